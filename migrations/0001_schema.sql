@@ -1,0 +1,125 @@
+-- Ties this database to one home folder, which holds the large payloads.
+CREATE TABLE installation (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    home_id  text NOT NULL,
+    has_started boolean NOT NULL DEFAULT false
+);
+
+CREATE TABLE users (
+    name          text PRIMARY KEY,
+    role          text NOT NULL,
+    password_hash text NOT NULL,
+    created_at    timestamptz NOT NULL DEFAULT now()
+);
+
+-- Tasks. `src/queue/mod.rs` describes the states.
+-- The tables around `tasks` have no foreign keys: each would cost a trigger call per row on the busiest path.
+
+CREATE SEQUENCE task_numbers;
+
+CREATE TABLE tasks (
+    id               bigint PRIMARY KEY,
+    parent_id        bigint,
+    -- The order in the lane: a number from `task_numbers`, taken when the task lined up.
+    turn             bigint,
+    accepted_at      timestamptz NOT NULL DEFAULT now(),
+    -- When the task may next be claimed: the end of its backoff, of its wait, or of its lease.
+    due_at           timestamptz NOT NULL DEFAULT now(),
+    finished_at      timestamptz,
+    -- Counts claims. A worker's every write names the attempt that it holds.
+    attempt          integer NOT NULL DEFAULT 0,
+    failures         integer NOT NULL DEFAULT 0,
+    -- How many unfinished tasks this one waits for.
+    awaited          integer NOT NULL DEFAULT 0,
+    -- False for the gateway's own tasks, which only borrow a correlation id for their logs.
+    from_client      boolean NOT NULL,
+    -- It reports on its parent, and so runs again when that is retried.
+    follows_parent   boolean NOT NULL,
+    state            text NOT NULL DEFAULT 'ready',
+    correlation_id   text COLLATE "C" NOT NULL,
+    business_task_id text,
+    reply_to         text,
+    entry_stream     text NOT NULL,
+    stream           text COLLATE "C" NOT NULL,
+    owner            text NOT NULL,
+    -- The tasks that wait for this one.
+    watchers         bigint[],
+    progress         text,
+    error            text,
+    report           text
+);
+CREATE UNIQUE INDEX correlation_id_is_accepted_once ON tasks (correlation_id) WHERE from_client;
+CREATE INDEX tasks_in_lane ON tasks (turn) WHERE finished_at IS NULL AND turn IS NOT NULL;
+CREATE INDEX tasks_to_claim ON tasks (stream, due_at, id) WHERE finished_at IS NULL AND turn IS NULL;
+CREATE INDEX tasks_by_parent ON tasks (parent_id) WHERE parent_id IS NOT NULL;
+-- Finished tasks pile up, so a share of the table is no measure of how much of the queue is dead.
+ALTER TABLE tasks SET (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 20000);
+
+-- What never changes stays out of the row that is updated.
+CREATE TABLE task_inputs (
+    task_id      bigint PRIMARY KEY,
+    job          text NOT NULL,
+    request      text,
+    payload      bytea,
+    payload_file text
+);
+-- Most payloads are compressed already.
+ALTER TABLE task_inputs ALTER payload SET STORAGE EXTERNAL;
+
+-- Whatever else may be used only once: a dropped file, an archive's name, the ids on a strict stream.
+CREATE TABLE task_keys (
+    key     text COLLATE "C" CONSTRAINT key_is_used_once PRIMARY KEY,
+    task_id bigint NOT NULL
+);
+
+-- The record store. Only the lane writes to it.
+
+-- Microseconds since 1970, never repeating and never going back. Unlike a transaction id, it survives a restore.
+CREATE SEQUENCE record_clock;
+CREATE FUNCTION tick_record_clock() RETURNS timestamptz LANGUAGE sql VOLATILE AS $$
+    SELECT timestamptz 'epoch' + interval '1 microsecond' * setval(
+        'record_clock', greatest(nextval('record_clock'), (extract(epoch FROM clock_timestamp()) * 1000000)::bigint))
+$$;
+CREATE SEQUENCE security_aliases;
+
+CREATE TABLE records (
+    -- A reading of `record_clock`. Changes commit in this order, so deltas and date filters both go by it.
+    changed_at     timestamptz NOT NULL,
+    security_alias bigint,
+    -- Tells apart the records under one key: those of a batch or a transaction, or equal ones without an id.
+    seq            integer NOT NULL,
+    effective_date date,
+    -- A deleted record stays, cut down to what identifies it, for deltas to report.
+    deleted        boolean NOT NULL,
+    feed           text COLLATE "C" NOT NULL,
+    key            text COLLATE "C" NOT NULL,
+    entity_id      text COLLATE "C",
+    source_name    text COLLATE "C",
+    -- The key of the security that this record refers to.
+    security       text COLLATE "C",
+    -- A security's other ids, in the form of its key.
+    identifiers    text[] COLLATE "C",
+    -- The kind of transaction that it came in, if no feed definition says so.
+    kind           text,
+    -- Canonical XML.
+    body           text NOT NULL,
+    PRIMARY KEY (key, feed, seq)
+);
+-- The predicate keeps the planner from using this index for look-ups by key while the table is still small.
+CREATE INDEX records_by_change ON records (feed, changed_at) WHERE changed_at IS NOT NULL;
+CREATE INDEX records_by_entity ON records (entity_id, feed) WHERE entity_id IS NOT NULL;
+CREATE INDEX records_by_date ON records (effective_date, feed) WHERE effective_date IS NOT NULL;
+-- New entries collect in the pending list, and are merged in bulk by autovacuum or by the next look-up.
+CREATE INDEX securities_by_identifier ON records USING gin (identifiers)
+    WITH (gin_pending_list_limit = 1048576) WHERE identifiers IS NOT NULL;
+
+CREATE TABLE failed_records (
+    task_id          bigint,
+    file             integer,
+    number           bigint,
+    identifier_name  text NOT NULL,
+    identifier_value text NOT NULL,
+    reason_code      integer NOT NULL,
+    description      text NOT NULL,
+    PRIMARY KEY (task_id, file, number)
+);

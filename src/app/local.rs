@@ -1,0 +1,67 @@
+//! How the commands find a gateway that runs from their home on this machine.
+//!
+//! Each process keeps a locked 0600 file in `run/`. Whoever can read it could read the database too.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::eagleml::value::token;
+use crate::home::Home;
+
+#[derive(Serialize, Deserialize)]
+pub struct Address {
+    pub url: String,
+    pub admin_url: String,
+    /// Good for this process only.
+    pub password: String,
+    host: String,
+}
+
+/// Withdrawn when it is dropped.
+pub(super) struct Announcement {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Address {
+    pub(super) fn new(url: String, admin_url: String) -> Self {
+        Self { url, admin_url, password: token() + &token(), host: this_host() }
+    }
+
+    pub(super) fn announce(&self, home: &Home) -> io::Result<Announcement> {
+        for (path, _, _) in Self::announced(home).filter(|(_, _, is_running)| !is_running) {
+            _ = fs::remove_file(path);
+        }
+        let path = home.run().join(format!("{}.json", token()));
+        let mut file = tempfile::NamedTempFile::new_in(home.run())?;
+        file.as_file().lock()?;
+        serde_json::to_writer(&mut file, self)?;
+        Ok(Announcement { _lock: file.persist(&path)?, path })
+    }
+
+    pub fn find(home: &Home) -> Option<Self> {
+        Self::announced(home).find(|(_, _, is_running)| *is_running).map(|(_, address, _)| address)
+    }
+
+    /// The files of this machine's gateways, and whether each is still running.
+    fn announced(home: &Home) -> impl Iterator<Item = (PathBuf, Self, bool)> {
+        fs::read_dir(home.run()).into_iter().flatten().flatten().filter_map(|entry| {
+            let file = File::open(entry.path()).ok()?;
+            let address: Self = serde_json::from_reader(io::BufReader::new(&file)).ok()?;
+            (address.host == this_host()).then(|| (entry.path(), address, file.try_lock_shared().is_err()))
+        })
+    }
+}
+
+impl Drop for Announcement {
+    fn drop(&mut self) {
+        _ = fs::remove_file(&self.path);
+    }
+}
+
+fn this_host() -> String {
+    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
+}

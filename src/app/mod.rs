@@ -1,0 +1,116 @@
+//! Wires the parts together, starts them, and stops them in order.
+
+mod configuration;
+pub mod local;
+
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use sqlx::PgPool;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+pub use configuration::Configuration;
+
+use crate::arrivals::Arrivals;
+use crate::database::Database;
+use crate::eagleml::value::token;
+use crate::gateway::Gateway;
+use crate::home::{self, Home};
+use crate::http::{self, Listener, Service};
+use crate::inbox::Inbox;
+use crate::payloads::Payloads;
+use crate::queue::{self, Queue};
+use crate::users::{self, Role, SignIn};
+use crate::workflow::Context;
+use crate::workflow::staging::Staging;
+
+/// Connections of one node: for the queue and its workers, and for callers.
+const WORKER_CONNECTIONS: u32 = 16;
+const CALLER_CONNECTIONS: u32 = 8;
+
+/// Runs the gateway until SIGTERM or SIGINT. `on_ready` is called once it serves.
+pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> anyhow::Result<()> {
+    let Configuration { home, settings, streams, feeds, tls } = configuration;
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // The commands of this machine use the admin listener, and could not check a certificate made for a public name.
+    let admin_tls = tls.clone().filter(|_| !settings.admin_listen.ip().is_loopback());
+    let (listener, admin_listener) =
+        (Listener::bind(settings.listen, tls)?, Listener::bind(settings.admin_listen, admin_tls)?);
+
+    home.create().with_context(|| format!("cannot make the home {}", home.root().display()))?;
+    let staging = Staging { folder: settings.staging_folder(&home), grace: settings.archive_grace };
+    std::fs::create_dir_all(&staging.folder).with_context(|| format!("cannot make {}", staging.folder.display()))?;
+    let database = Database::open(&home, settings.database_url.as_deref()).await?;
+    let pool = database.pool(CALLER_CONNECTIONS);
+    add_first_admin(&home, &pool).await?;
+
+    let options = queue::Options {
+        policies: streams.policies(),
+        lease: settings.lease,
+        max_pending_tasks: settings.max_pending_requests as usize,
+        max_pending_bytes: settings.max_pending_size.0 as usize,
+    };
+    let queue = Queue::start(database.pool(WORKER_CONNECTIONS), options);
+    let payloads = Payloads::new(home.payloads());
+    let arrivals = Arrivals { payloads, limits: settings.limits(), quiet_period: settings.quiet_period };
+    let context = Arc::new(Context { home: home.clone(), arrivals, feeds, staging, heartbeat: settings.lease / 4 });
+    let workers = queue.work(context.clone());
+    let gateway = Arc::new(Gateway {
+        streams,
+        context,
+        queue,
+        pool: pool.clone(),
+        sync_wait: settings.sync_wait,
+        reuse_archive_names: settings.reuse_archive_names,
+        stopping: CancellationToken::new(),
+        stopped: CancellationToken::new(),
+    });
+
+    let inboxes: JoinSet<()> =
+        Inbox::all(&gateway).context("cannot make a stream's folder")?.into_iter().map(Inbox::run).collect();
+    let address = local::Address::new(listener.url()?, admin_listener.url()?);
+    let service = Service {
+        gateway: gateway.clone(),
+        sign_in: SignIn::new(pool, &address.password),
+        public_url: settings.public_url,
+    };
+    let server = http::serve(service, [listener, admin_listener])?;
+    let (handle, mut serving) = (server.handle(), tokio::spawn(server));
+    let announcement = address.announce(&home)?;
+    tracing::info!(url = address.url, admin = address.admin_url, home = %home.root().display(), region = settings.region, "serving");
+    on_ready();
+
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        ended = &mut serving => ended?.context("the HTTP server failed")?,
+    }
+    tracing::info!("stopping");
+    drop(announcement);
+    gateway.stopping.cancel();
+    // Polls are still answered while the work finishes.
+    _ = tokio::join!(workers.stop(settings.stop_grace), tokio::time::timeout(settings.stop_grace, inboxes.join_all()));
+    gateway.stopped.cancel();
+    handle.stop(true).await;
+    drop(database);
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// Makes `admin` at the first start, and never again once it has been removed.
+async fn add_first_admin(home: &Home, pool: &PgPool) -> anyhow::Result<()> {
+    let mut transaction = pool.begin().await?;
+    let first = sqlx::query("UPDATE installation SET has_started = true WHERE NOT has_started");
+    if first.execute(&mut *transaction).await?.rows_affected() == 1 {
+        let given = std::env::var("EAGLEGATE_ADMIN_PASSWORD").ok().filter(|password| !password.is_empty());
+        let password = given.clone().unwrap_or_else(|| token() + &token());
+        if users::add(&mut *transaction, "admin", Role::Admin, &password, false).await? && given.is_none() {
+            let file = home.config().join("admin-password");
+            home::write_private(&file, format!("{password}\n").as_bytes())?;
+            tracing::info!(password_file = %file.display(), "made the user admin");
+        }
+    }
+    Ok(transaction.commit().await?)
+}

@@ -1,0 +1,66 @@
+//! Tells by its content whether a file has been written to its end. No pause of its writer can fool that.
+
+use std::io::{self, BufRead, Read, Seek};
+
+use encoding_rs::Encoding;
+use flate2::bufread::MultiGzDecoder;
+use zip::ZipArchive;
+
+use super::Format;
+use crate::limits::Limits;
+use crate::xml::{self, Cause, Reader};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Completeness {
+    /// More bytes would change nothing: it is whole, or already damaged.
+    Complete,
+    EndsEarly,
+    /// Neither XML nor an archive, so its content cannot tell.
+    Unknown,
+}
+
+pub fn completeness(mut input: impl BufRead + Seek, limits: &Limits) -> io::Result<Completeness> {
+    let format = Format::of(&mut input)?;
+    let head = input.fill_buf()?;
+    let ends_early = match format {
+        _ if head.len() < 4 => true,
+        Format::Zip => !ZipArchive::new(input).is_ok_and(|zip| zip.offset() == 0),
+        Format::Gzip => {
+            let inflated = io::copy(&mut MultiGzDecoder::new(input).take(limits.inflated_size), &mut io::sink());
+            inflated.is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof)
+        }
+        // Some writers set the length first and fill the file afterwards.
+        Format::Plain if head.starts_with(&[0; 4]) => true,
+        Format::Plain if !begins_like_xml(head) => return Ok(Completeness::Unknown),
+        Format::Plain => match read_through(&mut input, limits).map_err(|error| error.cause) {
+            Err(Cause::EndsEarly) => true,
+            Err(Cause::Io(error)) => return Err(error),
+            Err(Cause::Malformed(_)) => ends_in_zeros(&mut input)?,
+            _ => false,
+        },
+    };
+    Ok(if ends_early { Completeness::EndsEarly } else { Completeness::Complete })
+}
+
+fn begins_like_xml(head: &[u8]) -> bool {
+    let text = &head[Encoding::for_bom(head).map_or(0, |(_, length)| length)..];
+    text.iter().find(|&&byte| byte != 0 && !byte.is_ascii_whitespace()).is_none_or(|&byte| byte == b'<')
+}
+
+fn ends_in_zeros(input: &mut (impl Read + Seek)) -> io::Result<bool> {
+    let mut tail = [0; 4];
+    input.seek(io::SeekFrom::End(-4))?;
+    input.read_exact(&mut tail)?;
+    Ok(tail == [0; 4])
+}
+
+fn read_through(input: impl BufRead, limits: &Limits) -> Result<(), xml::Error> {
+    let mut reader = Reader::new(input, None, limits);
+    reader.root()?;
+    let mut depth = 1;
+    while depth > 0 {
+        reader.renew_budget();
+        depth += if reader.stream_text(&mut io::sink())?.is_some() { 1 } else { -1 };
+    }
+    Ok(())
+}

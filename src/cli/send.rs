@@ -1,0 +1,94 @@
+use std::fs::File;
+use std::io::{self, BufReader, Cursor, Read};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::client::{Client, Connection};
+use super::status::show;
+use crate::archive::Format;
+use crate::arrivals::decoded_name;
+use crate::home::Home;
+use crate::xml::{self, Writer};
+
+#[derive(clap::Args)]
+pub(super) struct Send {
+    /// EagleML, with or without a SOAP envelope, or a zip or gzip to load
+    file: PathBuf,
+    /// Wait for the task to end, and print its TSR in place of the ACK
+    #[arg(long)]
+    wait: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Send {
+    pub fn run(self, home: &Home) -> anyhow::Result<bool> {
+        let opened = File::open(&self.file).map(BufReader::new).and_then(|mut file| Ok((Format::of(&mut file)?, file)));
+        let (format, file) = opened.with_context(|| format!("cannot read {}", self.file.display()))?;
+        let client = Client::connect(home, &self.connection)?;
+        // It draws nothing unless standard error is a terminal.
+        let progress =
+            ProgressBar::new(file.get_ref().metadata()?.len()).with_finish(indicatif::ProgressFinish::AndClear);
+        progress.set_style(ProgressStyle::with_template("sending {bar:30} {bytes}/{total_bytes}")?);
+        let (file, name) = (progress.wrap_read(file), self.file.file_name().unwrap_or_default().to_string_lossy());
+        let mut reply = match format {
+            _ if decoded_name(&name).is_some() => client.submit(request_around(&name, file)),
+            Format::Plain => client.submit(file),
+            Format::Zip | Format::Gzip => client.submit(load_request(&name, file)),
+        }?;
+        if self.wait && !reply.is_final() {
+            let id = reply.task().correlation_id.clone();
+            progress.set_style(ProgressStyle::with_template("{spinner} {msg} is running ({elapsed})")?);
+            progress.set_message(id.clone());
+            progress.enable_steady_tick(Duration::from_millis(100));
+            reply =
+                client.status(&id, true).with_context(|| format!("{id} was accepted, but its status is not known"))?;
+        }
+        progress.finish_and_clear();
+        show(&reply, self.json)
+    }
+}
+
+/// An RTR that loads `content`, streamed.
+pub(super) fn load_request<R: Read>(name: &str, content: R) -> impl Read + use<R> {
+    request_around(name, Base64Encoder { content, encoded: Cursor::default() })
+}
+
+fn request_around<R: Read>(name: &str, base64: R) -> impl Read + use<R> {
+    let mut head = format!("<EagleML xmlns=\"{}\" eaglemlVersion=\"2-0\" eaglemlType=\"RunTaskRequest\">", xml::EML);
+    Writer::new(&mut head, "").parent("taskIdentifier", |xml| xml.text("correlationId", "LOAD_{GUID}"));
+    head.push_str("<taskParameters>");
+    for (name, value) in [("ActionType", "EXECUTE"), ("WorkflowName", "eagle_wrf_generic_load"), ("WorkflowData", name)]
+    {
+        Writer::new(&mut head, "").parent("taskParameter", |xml| {
+            xml.text("name", name);
+            xml.text("value", value);
+        });
+    }
+    head.push_str("<taskParameter><name>Data</name><value>");
+    Cursor::new(head).chain(base64).chain(&b"</value></taskParameter></taskParameters></EagleML>"[..])
+}
+
+/// The base64 crate encodes into a writer, but a request's body is a reader.
+struct Base64Encoder<R> {
+    content: R,
+    encoded: Cursor<String>,
+}
+
+impl<R: Read> Read for Base64Encoder<R> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if self.encoded.position() == self.encoded.get_ref().len() as u64 {
+            let mut block = Vec::new();
+            (&mut self.content).take(3 << 16).read_to_end(&mut block)?;
+            self.encoded = Cursor::new(BASE64_STANDARD.encode(block));
+        }
+        self.encoded.read(into)
+    }
+}

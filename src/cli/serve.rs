@@ -1,0 +1,57 @@
+use std::io::{Cursor, IsTerminal};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use tracing_subscriber::EnvFilter;
+
+use super::client::{Client, Connection};
+use crate::app::{self, Configuration};
+use crate::home::Home;
+
+const DEMO_RECORDS: &str = include_str!("../../examples/records.xml");
+
+#[derive(clap::Args)]
+pub(super) struct Serve {
+    /// The address for clients [default: 127.0.0.1:20421]
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<SocketAddr>,
+    /// The address for operators [default: 127.0.0.1:20422]
+    #[arg(long, value_name = "ADDRESS")]
+    admin_listen: Option<SocketAddr>,
+    /// Also send a sample load, and print its ACK and TSR
+    #[arg(long)]
+    demo: bool,
+}
+
+impl Serve {
+    pub fn run(self, home: Home) -> anyhow::Result<bool> {
+        let flags = [("listen", self.listen), ("admin_listen", self.admin_listen)];
+        let flags = flags.map(|(key, address)| (key, address.map(|address| address.to_string())));
+        let configuration = Configuration::load(home.clone(), &flags)?;
+        let filter = EnvFilter::new(format!("actix_server=warn,sqlx=error,{}", configuration.settings.log));
+        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
+        logs.with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init();
+
+        let runtime = tokio::runtime::Runtime::new()?;
+        let served = runtime.block_on(app::serve(configuration, || {
+            if self.demo {
+                std::thread::spawn(move || demo(&home).map_err(|error| tracing::error!("the demo failed: {error:#}")));
+            }
+        }));
+        // What a blocking thread still does has been handed back to the queue.
+        runtime.shutdown_timeout(Duration::from_millis(100));
+        served.map(|()| true)
+    }
+}
+
+fn demo(home: &Home) -> anyhow::Result<()> {
+    let client = Client::connect(home, &Connection::default())?;
+    let acknowledgement = client.submit(super::send::load_request("records.xml", Cursor::new(DEMO_RECORDS)))?;
+    let status = client.status(&acknowledgement.task().correlation_id, true)?;
+    for (title, reply) in [("ACK", acknowledgement), ("TSR", status)] {
+        super::print(format_args!("\nThe sample load's {title}:"));
+        super::status::show(&reply, false)?;
+    }
+    super::print("\nThe gateway goes on serving. Ctrl-C stops it.");
+    Ok(())
+}

@@ -1,0 +1,69 @@
+//! These go straight to the database, so they work while no gateway runs, and when every password is lost.
+
+use anyhow::ensure;
+
+use crate::app::Configuration;
+use crate::database::Database;
+use crate::home::Home;
+use crate::users::{self, Role};
+
+#[derive(clap::Subcommand)]
+pub(super) enum User {
+    /// Add a user
+    #[command(after_help = "Example:\n  eaglegate user add feeder --role load --password-stdin < password.txt")]
+    Add {
+        name: String,
+        #[arg(long)]
+        role: Role,
+        /// Read the password from the first line of standard input
+        #[arg(long, required = true)]
+        password_stdin: bool,
+        /// If the user exists, change its role and password
+        #[arg(long)]
+        replace: bool,
+    },
+    /// List the users and their roles
+    #[command(after_help = "Example:\n  eaglegate user list --json")]
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Remove a user. Its tasks stay
+    #[command(after_help = "Example:\n  eaglegate user remove feeder")]
+    Remove { name: String },
+}
+
+impl User {
+    #[tokio::main(flavor = "current_thread")]
+    pub async fn run(self, home: Home) -> anyhow::Result<bool> {
+        let Configuration { home, settings, .. } = Configuration::load(home, &[])?;
+        home.create()?;
+        let database = Database::open(&home, settings.database_url.as_deref()).await?;
+        let pool = database.pool(1);
+        match self {
+            Self::Add { name, role, replace, .. } => {
+                let password = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+                let added = users::add(&pool, &name, role, password.trim_start_matches('\u{feff}'), replace).await?;
+                ensure!(added, "the user {name} exists. Give --replace to change its role and password");
+                super::print(format_args!("{name} has the role {role}."));
+            }
+            Self::List { json: true } => super::print(serde_json::to_string_pretty(&users::list(&pool).await?)?),
+            Self::List { json: false } => {
+                users::list(&pool)
+                    .await?
+                    .iter()
+                    .for_each(|user| super::print(format_args!("{:8}{}", user.role, user.name)));
+            }
+            Self::Remove { name } => {
+                ensure!(
+                    users::remove(&pool, &name).await?,
+                    "there is no user {name}; `eaglegate user list` shows them"
+                );
+                super::print(format_args!("Removed {name}."));
+            }
+        }
+        pool.close().await;
+        Ok(true)
+    }
+}

@@ -1,0 +1,62 @@
+//! Connections to Postgres, and its schema.
+
+mod pairing;
+mod private;
+
+use std::time::Duration;
+
+use anyhow::Context;
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{ConnectOptions, Connection, PgPool};
+
+pub use private::PrivatePostgres;
+
+use crate::home::Home;
+
+/// A database that is migrated and belongs to the home.
+pub struct Database {
+    options: PgConnectOptions,
+    /// Stops when this is dropped.
+    _private: Option<PrivatePostgres>,
+}
+
+impl Database {
+    /// Without a `url`, this is the home's private Postgres, which is started if no other process runs it.
+    pub async fn open(home: &Home, url: Option<&str>) -> anyhow::Result<Self> {
+        let (options, private) = match url {
+            Some(url) => (url.parse().context("DATABASE_URL is not a Postgres URL")?, None),
+            None => {
+                let private = PrivatePostgres::start(home.postgres()).await?;
+                (private.connect_options(), Some(private))
+            }
+        };
+        let options = options.application_name("eaglegate").disable_statement_logging();
+        let mut connection = options.connect().await.context("cannot connect to Postgres")?;
+        sqlx::migrate!().run(&mut connection).await.context("cannot migrate the database")?;
+        pairing::check(&mut connection, home).await?;
+        connection.close().await?;
+        Ok(Self { options, _private: private })
+    }
+
+    pub fn pool(&self, size: u32) -> PgPool {
+        PgPoolOptions::new()
+            .max_connections(size)
+            .acquire_timeout(Duration::from_secs(5))
+            .after_connect(|connection, _| {
+                Box::pin(async { sqlx::raw_sql(include_str!("session.sql")).execute(connection).await.map(drop) })
+            })
+            .connect_lazy_with(self.options.clone())
+    }
+}
+
+/// Whether the database itself is away, rather than unhappy with one statement.
+pub fn is_outage(error: &sqlx::Error) -> bool {
+    match error {
+        // The classes of connection failures, and of shutdowns by the operator.
+        sqlx::Error::Database(error) => {
+            error.code().is_some_and(|code| code.starts_with("08") || code.starts_with("57P"))
+        }
+        sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed => true,
+        _ => false,
+    }
+}

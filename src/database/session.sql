@@ -1,0 +1,7 @@
+-- A plan that was prepared while a table was empty would go on scanning all of it as it grows.
+SET enable_seqscan = off;
+-- Planning each batch anew costs more than running it.
+SET plan_cache_mode = force_generic_plan;
+SET jit = off;
+-- An ACK promises durability, whatever the server's default.
+SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';

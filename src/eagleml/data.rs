@@ -1,0 +1,159 @@
+//! Data messages: transactions, and the objects in them.
+
+use std::borrow::Cow;
+use std::io::{self, BufRead, Write};
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use crate::xml::{self, Element, Reader, Tag};
+
+/// Objects wait for the end of their transaction, where a `batchKey` may still follow, until they are this large.
+const HELD_BYTES: usize = 1 << 20;
+
+/// What a transaction says about its objects.
+#[derive(Debug, Default, BorshSerialize, BorshDeserialize)]
+pub struct Instructions {
+    pub action: Option<String>,
+    pub processing_options: Option<String>,
+    pub batch_key: Option<String>,
+    pub transaction_id: Option<String>,
+}
+
+pub struct Object<'a> {
+    /// Such as `reference` or `warehouse`.
+    pub transaction_kind: &'a str,
+    pub instructions: &'a Instructions,
+    /// Its place in the transaction, from 0.
+    pub index: u32,
+    /// Canonical text.
+    pub body: String,
+}
+
+pub trait Visitor {
+    /// An error stops the reading.
+    fn object(&mut self, object: Object<'_>) -> io::Result<()>;
+    /// An element that is neither an object nor known.
+    fn passed_over(&mut self, element: Element<'_>);
+}
+
+pub fn transaction_kind(element_name: &str) -> Option<&str> {
+    element_name.strip_suffix("Transaction")
+}
+
+pub(super) fn expect_root(reader: &mut Reader<impl BufRead>, root: &Tag) -> Result<(), xml::Error> {
+    match root.name() {
+        "EagleML" => Ok(()),
+        other => Err(reader.unexpected(format!("expected an EagleML element of {}, found <{other:.200}>", xml::EML))),
+    }
+}
+
+/// Reads a data file to its end.
+pub fn read(reader: &mut Reader<impl BufRead>, visitor: &mut impl Visitor) -> Result<(), xml::Error> {
+    let root = reader.root()?;
+    expect_root(reader, &root)?;
+    let mut held = Vec::new();
+    while let Some(tag) = reader.next_child()? {
+        if let Some(kind) = transaction_kind(tag.name()) {
+            read_transaction(reader, kind, &mut held, visitor)?;
+        } else {
+            if !matches!(tag.name(), "header" | "taskIdentifier" | "taskTypeEnum" | "synchronousExecution") {
+                visitor.passed_over(tag.element());
+            }
+            reader.skip()?;
+        }
+        reader.renew_budget();
+    }
+    reader.finish()
+}
+
+fn read_transaction(
+    reader: &mut Reader<impl BufRead>,
+    kind: &str,
+    held: &mut Vec<String>,
+    visitor: &mut impl Visitor,
+) -> Result<(), xml::Error> {
+    let mut instructions = Instructions::default();
+    let (mut held_bytes, mut released) = (0, 0);
+    loop {
+        reader.renew_budget();
+        let tag = reader.next_child()?;
+        if let Some(tag) = &tag {
+            let element = reader.take(tag)?;
+            if instructions.note(element) {
+                if released > 0 {
+                    let name = tag.name();
+                    return Err(reader.unexpected(format!("in a transaction this large, <{name}> must come first")));
+                }
+            } else if element.namespace().is_some() || (!element.has_children() && element.value().is_some()) {
+                visitor.passed_over(element);
+            } else {
+                held_bytes += element.as_str().len();
+                held.push(element.as_str().to_owned());
+            }
+        }
+        if tag.is_none() || held_bytes > HELD_BYTES {
+            for body in held.drain(..) {
+                let object = Object { transaction_kind: kind, instructions: &instructions, index: released, body };
+                visitor.object(object).map_err(|error| reader.error(error.into()))?;
+                released += 1;
+            }
+        }
+        if tag.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+impl Instructions {
+    /// Takes what `element` says, if it is an instruction.
+    fn note(&mut self, element: Element<'_>) -> bool {
+        let field = match element.name() {
+            "header" | "identifier" => {
+                element.children().for_each(|child| _ = self.note(child));
+                return true;
+            }
+            "objectType" => return true,
+            "action" => &mut self.action,
+            "processingOptions" => &mut self.processing_options,
+            "batchKey" => &mut self.batch_key,
+            "transactionId" => &mut self.transaction_id,
+            _ => return false,
+        };
+        *field = element.value().map(Cow::into_owned).or(field.take());
+        true
+    }
+}
+
+/// Lifts the transactions out of a request into a data file, leaving its envelope and credentials behind.
+#[derive(Default)]
+pub(super) struct Copier {
+    begun: bool,
+}
+
+impl Copier {
+    pub fn copy(
+        &mut self,
+        reader: &mut Reader<impl BufRead>,
+        transaction: &Tag,
+        out: &mut impl Write,
+    ) -> Result<(), xml::Error> {
+        let root = if std::mem::replace(&mut self.begun, true) { "" } else { "<EagleML>\n" };
+        let mut written = write!(out, "{root}{}", transaction.as_str());
+        reader.renew_budget();
+        while written.is_ok()
+            && let Some(tag) = reader.next_child()?
+        {
+            written = out.write_all(reader.take(&tag)?.as_str().as_bytes());
+            reader.renew_budget();
+        }
+        written.and_then(|()| writeln!(out, "</{}>", transaction.name())).map_err(|error| reader.error(error.into()))
+    }
+
+    /// Whether there was any transaction.
+    pub fn finish(self, out: &mut impl Write) -> io::Result<bool> {
+        if self.begun {
+            out.write_all(b"</EagleML>\n")?;
+        }
+        Ok(self.begun)
+    }
+}

@@ -1,0 +1,76 @@
+use serde::{Deserialize, Serialize};
+
+/// Clients rely on these numbers: never change or reuse one. `docs/protocol.md` lists them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    UnresolvedSecurity = -21,
+    Duplicate = 1,
+
+    BadMessage = 100,
+    UnknownStream = 101,
+    UnknownWorkflow = 102,
+    NotOffered = 103,
+    MissingParameter = 104,
+    BadParameter = 105,
+    UnknownParameter = 106,
+    ArchiveNameUsed = 107,
+    UnknownTask = 108,
+    NotAllowed = 109,
+
+    TaskFailed = 200,
+    DamagedFile = 201,
+    LimitExceeded = 202,
+    BadRecord = 203,
+    UnresolvedEntity = 204,
+    BatchKept = 205,
+    UnknownObjectType = 206,
+    AlreadyStored = 207,
+    PassedOver = 208,
+    ListCut = 209,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Severity {
+    Error,
+    Warning,
+    Info,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reason {
+    #[serde(rename = "reasonTypeEnum")]
+    pub severity: Severity,
+    #[serde(rename = "reasonCode")]
+    pub code: i32,
+    pub description: String,
+}
+
+impl Reason {
+    pub fn error(code: Code, description: impl ToString) -> Self {
+        Self::new(Severity::Error, code, description)
+    }
+
+    pub fn warning(code: Code, description: impl ToString) -> Self {
+        Self::new(Severity::Warning, code, description)
+    }
+
+    pub fn info(code: Code, description: impl ToString) -> Self {
+        Self::new(Severity::Info, code, description)
+    }
+
+    /// Descriptions quote their senders, so they are cut short and kept to one printable line.
+    fn new(severity: Severity, code: Code, description: impl ToString) -> Self {
+        let printable = |character: char| if character.is_control() { '\u{fffd}' } else { character };
+        let description = description.to_string().chars().take(2_000).map(printable).collect();
+        Self { severity, code: code as i32, description }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    pub fn has(&self, code: Code) -> bool {
+        self.code == code as i32
+    }
+}

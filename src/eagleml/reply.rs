@@ -1,0 +1,254 @@
+//! The TaskAcknowledgement and the TaskStatusResponse, as XML and as JSON.
+
+use chrono::Utc;
+use serde::{Deserialize, Serialize};
+
+use super::{Reason, Severity, value};
+use crate::xml::{self, Writer};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Reply {
+    Acknowledgement(Acknowledgement),
+    Status(StatusResponse),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TaskIdentifier {
+    pub correlation_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub business_task_id: Option<String>,
+    /// The request's `replyTo`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub send_to: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Acknowledgement {
+    #[serde(flatten)]
+    pub task: TaskIdentifier,
+    pub is_negative: bool,
+    pub reasons: Vec<Reason>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StatusResponse {
+    #[serde(flatten)]
+    pub task: TaskIdentifier,
+    pub status: Status,
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Status {
+    Success,
+    Failed,
+    NoData,
+    InProgress,
+}
+
+/// What a task has to say beyond its status. A finished task stores this.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub reasons: Vec<Reason>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub load_details: Option<LoadDetails>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LoadDetails {
+    pub uri: String,
+    pub eagle_stat_id: i64,
+    pub task_name: String,
+    pub files: Vec<FileSummary>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FileSummary {
+    pub file_name: String,
+    /// The kinds of transaction in the file, such as `ENTITY`.
+    pub r#type: String,
+    pub failed_records: u64,
+    pub total_records: u64,
+    /// The file could not be read to its end, so nothing of it was loaded.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub damaged: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub records: Vec<FailedRecord>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FailedRecord {
+    /// The record's number in its file, from 1.
+    pub eagle_detail_id: u64,
+    pub identifier_name: String,
+    pub identifier_value: String,
+    pub reason: Reason,
+}
+
+impl Acknowledgement {
+    /// Negative if any reason is an error.
+    pub fn new(task: TaskIdentifier, reasons: Vec<Reason>) -> Self {
+        Self { task, is_negative: reasons.iter().any(Reason::is_error), reasons }
+    }
+}
+
+impl StatusResponse {
+    pub fn failed(task: TaskIdentifier, reasons: Vec<Reason>) -> Self {
+        Self { task, status: Status::Failed, report: Report { reasons, ..Report::default() } }
+    }
+}
+
+impl Status {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Success => "SUCCESS",
+            Self::Failed => "FAILED",
+            Self::NoData => "NO_DATA",
+            Self::InProgress => "IN_PROGRESS",
+        }
+    }
+}
+
+impl Reply {
+    pub fn task(&self) -> &TaskIdentifier {
+        match self {
+            Self::Acknowledgement(acknowledgement) => &acknowledgement.task,
+            Self::Status(response) => &response.task,
+        }
+    }
+
+    pub fn is_failure(&self) -> bool {
+        match self {
+            Self::Acknowledgement(acknowledgement) => acknowledgement.is_negative,
+            Self::Status(response) => response.status == Status::Failed,
+        }
+    }
+
+    /// Whether this is the last word on the message: a refusal, or the TSR of a task that has ended.
+    pub fn is_final(&self) -> bool {
+        match self {
+            Self::Acknowledgement(acknowledgement) => acknowledgement.is_negative,
+            Self::Status(response) => response.status != Status::InProgress,
+        }
+    }
+
+    /// A document of its own, as in a reply file: every element is in the EagleML namespace.
+    pub fn to_document(&self) -> String {
+        let mut out = String::from(xml::DECLARATION);
+        self.write("", &mut out);
+        out.push('\n');
+        out
+    }
+
+    /// With a prefix, only the root's children are in the EagleML namespace, as Eagle has it inside SOAP.
+    pub fn write(&self, prefix: &'static str, out: &mut String) {
+        let kind = match self {
+            Self::Acknowledgement(_) => "TaskAcknowledgement",
+            Self::Status(_) => "TaskStatusResponse",
+        };
+        let colon = if prefix.is_empty() { "" } else { ":" };
+        out.extend([
+            "<EagleML xmlns",
+            colon,
+            prefix.trim_end_matches(':'),
+            "=\"",
+            xml::EML,
+            "\" xmlns:xsi=\"",
+            xml::XSI,
+        ]);
+        out.extend(["\" eaglemlVersion=\"2-0\" eaglemlType=\"", kind, "\" xsi:type=\"", prefix, kind, "\">"]);
+        let xml = &mut Writer::new(out, prefix);
+        xml.parent("header", |xml| {
+            xml.text("messageId", &value::token());
+            xml.text("sentBy", "http://www.eagleinvsys.com/");
+            xml.optional("sendTo", self.task().send_to.as_deref());
+            xml.text("creationTimestamp", &value::timestamp(Utc::now()));
+        });
+        match self {
+            Self::Acknowledgement(acknowledgement) => write_acknowledgement(acknowledgement, xml),
+            Self::Status(response) => xml.parent("statusItem", |xml| write_status(response, xml)),
+        }
+        out.push_str("</EagleML>");
+    }
+}
+
+fn write_acknowledgement(acknowledgement: &Acknowledgement, xml: &mut Writer<'_>) {
+    xml.parent("taskIdentifier", |xml| {
+        xml.text("correlationId", &acknowledgement.task.correlation_id);
+        xml.optional("businessTaskId", acknowledgement.task.business_task_id.as_deref());
+    });
+    xml.value("isNegative", acknowledgement.is_negative);
+    acknowledgement.reasons.iter().for_each(|reason| write_reason(reason, xml));
+}
+
+fn write_status(StatusResponse { task, status, report }: &StatusResponse, xml: &mut Writer<'_>) {
+    xml.parent("taskIdentifier", |xml| {
+        xml.text_with("correlationId", " correlationIdScheme=\"correlationIdScheme\"", &task.correlation_id);
+        if let Some(id) = &task.business_task_id {
+            xml.text_with("businessTaskId", " correlationIdScheme=\"businessTaskIdScheme\"", id);
+        }
+    });
+    xml.text("status", status.as_str());
+    match status {
+        Status::Success | Status::NoData => xml.text("severityCode", "0"),
+        Status::Failed => xml.text("severityCode", "1"),
+        Status::InProgress => {}
+    }
+    report.reasons.iter().for_each(|reason| write_reason(reason, xml));
+    if let Some(load) = &report.load_details {
+        xml.parent("taskUnit", |xml| xml.parent("loadDetails", |xml| write_load(load, xml)));
+    }
+}
+
+fn write_load(load: &LoadDetails, xml: &mut Writer<'_>) {
+    xml.text("URI", &load.uri);
+    xml.parent("details", |xml| {
+        for file in &load.files {
+            xml.parent("file", |xml| {
+                xml.text("fileName", &file.file_name);
+                xml.text("type", &file.r#type);
+                xml.parent("summary", |xml| {
+                    xml.value("eagleStatId", load.eagle_stat_id);
+                    xml.value("failedRecords", file.failed_records);
+                    xml.value("totalRecords", file.total_records);
+                    xml.text("taskType", "Stream");
+                    xml.text("taskName", &load.task_name);
+                });
+                file.records.iter().for_each(|record| write_failed_record(record, xml));
+            });
+        }
+    });
+}
+
+fn write_failed_record(record: &FailedRecord, xml: &mut Writer<'_>) {
+    xml.parent("record", |xml| {
+        xml.value("eagleDetailId", record.eagle_detail_id);
+        xml.parent("identifier", |xml| {
+            xml.text("identifierName", &record.identifier_name);
+            xml.text("identifierValue", &record.identifier_value);
+        });
+        write_reason(&record.reason, xml);
+    });
+}
+
+fn write_reason(reason: &Reason, xml: &mut Writer<'_>) {
+    let severity = match reason.severity {
+        Severity::Error => "ERROR",
+        Severity::Warning => "WARNING",
+        Severity::Info => "INFO",
+    };
+    xml.parent("reason", |xml| {
+        xml.text("reasonTypeEnum", severity);
+        xml.value("reasonCode", reason.code);
+        xml.text("description", &reason.description);
+    });
+}

@@ -1,0 +1,57 @@
+//! Single values, as Eagle's clients and their users write them.
+
+use chrono::{DateTime, NaiveDate, NaiveDateTime, SecondsFormat, TimeZone, Utc};
+use rand::RngExt;
+
+pub fn flag(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "yes" | "y" | "true" | "1" => Some(true),
+        "no" | "n" | "false" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+/// `YYYY-MM-DD` or `YYYYMMDD`. A time or zone may follow, and does not move the day.
+pub fn date(text: &str) -> Option<NaiveDate> {
+    let (month_at, day_at) = if text.get(4..5)? == "-" && text.get(7..8)? == "-" { (5, 8) } else { (4, 6) };
+    let number = |start: usize, length: usize| {
+        text.get(start..start + length).filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()))?.parse().ok()
+    };
+    let date = NaiveDate::from_ymd_opt(number(0, 4)? as i32, number(month_at, 2)?, number(day_at, 2)?)?;
+    let rest = &text[day_at + 2..];
+    (rest.is_empty() || rest.starts_with(['T', ' ', 'Z', '+', '-'])).then_some(date)
+}
+
+/// ISO 8601, or Eagle's `YYYY-MM-DD HH-MI-SS`. A time without an offset is in `zone`.
+pub fn moment(text: &str, zone: &impl TimeZone) -> Option<DateTime<Utc>> {
+    const LOCAL: [&str; 6] = [
+        "%Y-%m-%dT%H:%M:%S%.f",
+        "%Y-%m-%d %H:%M:%S%.f",
+        "%Y-%m-%d %H-%M-%S",
+        "%Y-%m-%dT%H:%M",
+        "%Y-%m-%d %H:%M",
+        "%Y%m%dT%H%M%S",
+    ];
+    LOCAL.iter().find_map(|format| match NaiveDateTime::parse_from_str(text, format) {
+        Ok(local) => in_zone(local, zone),
+        Err(_) => Some(DateTime::parse_from_str(text, &format!("{format}%#z")).ok()?.to_utc()),
+    })
+}
+
+/// A local time that the clocks skip counts as the hour after it; one that they repeat, as its first occurrence.
+pub fn in_zone(local: NaiveDateTime, zone: &impl TimeZone) -> Option<DateTime<Utc>> {
+    let resolve = |local: NaiveDateTime| zone.from_local_datetime(&local).earliest();
+    resolve(local).or_else(|| resolve(local + chrono::Duration::hours(1))).map(|moment| moment.to_utc())
+}
+
+/// Whole seconds and a numeric offset, as Eagle writes it.
+pub fn timestamp(moment: DateTime<Utc>) -> String {
+    moment.to_rfc3339_opts(SecondsFormat::Secs, false)
+}
+
+/// Sixteen random characters of A-Z and 0-9, like Eagle's own ids.
+pub fn token() -> String {
+    const ALPHABET: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
+    let mut random = rand::rng();
+    (0..16).map(|_| char::from(ALPHABET[random.random_range(..ALPHABET.len())])).collect()
+}

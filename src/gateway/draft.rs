@@ -1,0 +1,101 @@
+//! Checks a message and turns it into a plan for a task. Nothing is stored here.
+
+use super::notification::Notifications;
+use super::parameters::Parameters;
+use super::route::{self, Work};
+use super::{Denied, Dropped, Gateway, ids};
+use crate::eagleml::{Code, Kind, Message, Reason, value};
+use crate::home::{confine, relative_parts};
+use crate::streams::Stream;
+use crate::users::{Role, User};
+use crate::workflow::Job;
+
+/// A message while it is checked.
+pub(super) struct Draft<'a> {
+    pub gateway: &'a Gateway,
+    pub message: &'a Message,
+    pub sender: &'a User,
+    pub dropped: Option<&'a Dropped>,
+    pub parameters: Parameters<'a>,
+}
+
+pub(super) struct Checked<'a> {
+    pub reasons: Vec<Reason>,
+    pub notifications: Notifications,
+    /// `None` if the message is refused.
+    pub plan: Option<Plan<'a>>,
+}
+
+pub(super) struct Plan<'a> {
+    pub entry: &'a Stream,
+    pub stream: &'a Stream,
+    pub job: Job,
+}
+
+impl<'a> Draft<'a> {
+    pub fn check(mut self) -> Result<Checked<'a>, Denied> {
+        self.require(Role::Load, "send messages")?;
+        self.check_header();
+        let notifications = Notifications::take(&mut self);
+        let plan = self.plan()?.filter(|_| !self.parameters.is_refused());
+        Ok(Checked { reasons: self.parameters.reasons, notifications, plan })
+    }
+
+    fn plan(&mut self) -> Result<Option<Plan<'a>>, Denied> {
+        let (streams, kind) = (&self.gateway.streams, self.message.kind());
+        if matches!(kind, Kind::Reply | Kind::StatusRequest) {
+            let declared = self.message.declared_type.as_deref().unwrap_or_default();
+            self.parameters
+                .refuse(Code::BadMessage, format!("A {declared} starts no task. Send a RunTaskRequest or data."));
+            return Ok(None);
+        }
+        let entry = route::entry(streams, self.message, self.dropped);
+        let Some((stream, work)) = route::forward(streams, entry, kind, &mut self.parameters) else { return Ok(None) };
+        let ignored = [entry.ignored_parameters.as_slice(), &stream.ignored_parameters].concat();
+        let job = match work {
+            Work::Load => self.load(&ignored),
+        };
+        Ok(job.map(|job| Plan { entry, stream, job }))
+    }
+
+    fn check_header(&mut self) {
+        let message = self.message;
+        if let Some(problem) = ids::problem(message.correlation_id.as_deref().unwrap_or_default()) {
+            self.parameters.refuse(Code::BadMessage, format!("taskIdentifier/correlationId {problem}."));
+        }
+        let others = [("businessTaskId", &message.business_task_id), ("messageId", &message.header.message_id)];
+        for (name, _) in others.iter().filter(|(_, id)| id.as_ref().is_some_and(|id| id.len() > 5 * ids::LONGEST)) {
+            self.parameters.refuse(Code::BadMessage, format!("{name} is longer than {} bytes.", 5 * ids::LONGEST));
+        }
+        if let Some(text) = message.synchronous_execution.as_deref().filter(|text| value::flag(text).is_none()) {
+            self.parameters
+                .refuse(Code::BadMessage, format!("synchronousExecution is \"{text:.60}\"; write yes or no."));
+        }
+    }
+
+    pub fn require(&self, role: Role, activity: &str) -> Result<(), Denied> {
+        if self.sender.role.includes(role) {
+            return Ok(());
+        }
+        Err(Denied::Forbidden(format!("the role {} may not {activity}; that takes the role {role}", self.sender.role)))
+    }
+
+    /// A parameter that names a folder under `data/msgcenter` for us to write into.
+    pub fn folder(&mut self, name: &'static str) -> Option<String> {
+        let given = self.parameters.take(name)?;
+        let home = &self.gateway.context.home;
+        let (code, problem) = match confine(&home.message_center(), given) {
+            Err(problem) => (Code::BadParameter, format!("is not a folder under data/msgcenter: {problem}")),
+            // A file there would act with the stream's role.
+            Ok(path) => match self.gateway.streams.watching(home, &path) {
+                Some(stream) if !self.sender.role.includes(stream.role) => (
+                    Code::NotAllowed,
+                    format!("belongs to the stream {}, which takes the role {}", stream.name, stream.role),
+                ),
+                _ => return Some(relative_parts(given).ok()?.join("/")),
+            },
+        };
+        self.parameters.refuse(code, format!("{name} \"{given:.200}\" {problem}."));
+        None
+    }
+}

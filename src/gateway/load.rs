@@ -1,0 +1,71 @@
+//! The parameters of a load.
+
+use chrono::Utc;
+
+use super::draft::Draft;
+use crate::eagleml::{Code, Content, Kind, Reason, value};
+use crate::home::relative_parts;
+use crate::workflow::Job;
+use crate::workflow::load::Load;
+use crate::workflow::place::Place;
+use crate::workflow::staging::Input;
+
+impl Draft<'_> {
+    pub fn load(&mut self, ignored: &[String]) -> Option<Job> {
+        let input = self.input();
+        let folder = self.folder("LocalFileFolder");
+        self.parameters.report_unknown(ignored, |text| Reason::warning(Code::UnknownParameter, text));
+        let (mut input, warnings) = (input?, self.parameters.reasons.clone());
+        if let Some(folder) = folder {
+            return Some(Job::Place(Place { input, folder, warnings }));
+        }
+        if self.message.content == Content::None && !self.gateway.reuse_archive_names {
+            input.name_key = Some(format!("archive {}", input.name));
+        }
+        Some(Job::Load(Load { input, warnings }))
+    }
+
+    /// The file to work on: the message itself, its `Data`, or a name in staging.
+    fn input(&mut self) -> Option<Input> {
+        let (message, parameters) = (self.message, &mut self.parameters);
+        let (given, other_name) = (parameters.take("WorkflowData"), parameters.take("FileName"));
+        parameters.take("Data");
+        let method = parameters.choice("DeliveryMethod", &[("FILE", false), ("FTP", true)]);
+        if let Content::Broken(problem) = &message.content {
+            parameters.refuse(Code::BadParameter, problem);
+        } else if method == Some(true) && message.content == Content::None {
+            parameters
+                .refuse(Code::NotOffered, "DeliveryMethod FTP is not offered yet. Stage the file, or send it as Data.");
+        }
+
+        let name = match (given.or(other_name), message.kind()) {
+            (None, Kind::Data) => {
+                let own = || format!("{}.xml", message.correlation_id.as_deref().unwrap_or_default());
+                self.dropped.map_or_else(own, |file| file.name.clone())
+            }
+            (Some(_), Kind::Data) => {
+                parameters
+                    .refuse(Code::BadParameter, "A data message holds its records, and cannot also name an archive.");
+                return None;
+            }
+            (None, _) => {
+                parameters
+                    .refuse(Code::MissingParameter, "WorkflowData is missing. It names the archive, also with Data.");
+                return None;
+            }
+            (Some(name), _) => match relative_parts(name) {
+                Ok(parts) if !parts.is_empty() => parts.join("/"),
+                other => {
+                    let problem = other.err().unwrap_or("it is empty");
+                    parameters.refuse(
+                        Code::BadParameter,
+                        format!("WorkflowData \"{name:.200}\" is not a file name: {problem}."),
+                    );
+                    return None;
+                }
+            },
+        };
+        let expires_at = message.header.expiry_timestamp.as_deref().and_then(|text| value::moment(text, &Utc));
+        Some(Input { name, expires_at, name_key: None })
+    }
+}

@@ -1,0 +1,69 @@
+//! A message's task parameters. Taking one marks it as known, and every problem is collected for one refusal.
+
+use crate::definitions::suggestion;
+use crate::eagleml::{Code, Parameter, Reason};
+
+pub(super) struct Parameters<'a> {
+    untaken: Vec<&'a Parameter>,
+    known: Vec<&'static str>,
+    pub reasons: Vec<Reason>,
+}
+
+impl<'a> Parameters<'a> {
+    pub fn new(given: &'a [Parameter]) -> Self {
+        Self { untaken: given.iter().collect(), known: Vec::with_capacity(16), reasons: Vec::new() }
+    }
+
+    /// An empty value counts as none, since clients fill in templates.
+    pub fn take(&mut self, name: &'static str) -> Option<&'a str> {
+        let miscased = self.untaken.iter().find(|each| each.name != name && each.name.eq_ignore_ascii_case(name));
+        if let Some(given) = miscased.map(|parameter| &parameter.name) {
+            self.refuse(Code::BadParameter, format!("Parameter names are case-sensitive: write {name}, not {given}."));
+        }
+        self.take_in_any_case(name).filter(|value| !value.is_empty())
+    }
+
+    pub fn take_in_any_case(&mut self, name: &'static str) -> Option<&'a str> {
+        self.known.push(name);
+        let mut taken = self.untaken.extract_if(.., |each| each.name.eq_ignore_ascii_case(name));
+        let first = taken.next()?;
+        if taken.filter(|other| other.value != first.value).count() > 0 {
+            self.refuse(Code::BadParameter, format!("{name} is given more than once, with different values."));
+        }
+        Some(&first.value)
+    }
+
+    /// One of `choices`, written in any letter case.
+    pub fn choice<T: Copy>(&mut self, name: &'static str, choices: &[(&str, T)]) -> Option<T> {
+        let given = self.take(name)?;
+        self.choose(name, given, choices)
+    }
+
+    pub fn choose<T: Copy>(&mut self, name: &str, given: &str, choices: &[(&str, T)]) -> Option<T> {
+        let chosen = choices.iter().find(|(choice, _)| choice.eq_ignore_ascii_case(given));
+        if chosen.is_none() {
+            let choices: Vec<&str> = choices.iter().map(|(choice, _)| *choice).collect();
+            self.refuse(
+                Code::BadParameter,
+                format!("{name} is \"{given:.200}\", but must be one of {}.", choices.join(", ")),
+            );
+        }
+        chosen.map(|(_, value)| *value)
+    }
+
+    pub fn refuse(&mut self, code: Code, description: impl ToString) {
+        self.reasons.push(Reason::error(code, description));
+    }
+
+    pub fn is_refused(&self) -> bool {
+        self.reasons.iter().any(Reason::is_error)
+    }
+
+    /// Gives a reason for each parameter that nobody took, unless it is `ignored`.
+    pub fn report_unknown(&mut self, ignored: &[String], reason: impl Fn(String) -> Reason) {
+        for Parameter { name, .. } in self.untaken.drain(..).filter(|each| !ignored.contains(&each.name)) {
+            let hint = suggestion(name, self.known.iter().copied());
+            self.reasons.push(reason(format!("The parameter \"{name:.200}\" is unknown.{hint}")));
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The gateway's folder tree, which follows Eagle's `estar/tpe`, and the rules for paths inside it.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+pub const REPLY_FOLDER: &str = "cmw/reply";
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    root: PathBuf,
+}
+
+impl Home {
+    /// `root`, or by default the user's data folder.
+    pub fn at(root: Option<PathBuf>) -> io::Result<Self> {
+        let data = if nix::unistd::geteuid().is_root() { Some("/var/lib".into()) } else { dirs::data_dir() };
+        let root = root.or(data.map(|data| data.join("eaglegate")));
+        let root = root.ok_or_else(|| io::Error::other("this user has no data folder; give --home"))?;
+        Ok(Self { root: std::path::absolute(root)? })
+    }
+
+    /// Makes what is missing.
+    pub fn create(&self) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o750).create(&self.root)?;
+        for private in [self.config(), self.payloads(), self.run()] {
+            DirBuilder::new().recursive(true).mode(0o700).create(private)?;
+        }
+        [self.streams(), self.feeds(), self.message_center().join(REPLY_FOLDER)].iter().try_for_each(fs::create_dir_all)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn settings_file(&self) -> PathBuf {
+        self.root.join("eaglegate.toml")
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.root.join("config")
+    }
+
+    pub fn streams(&self) -> PathBuf {
+        self.root.join("streams")
+    }
+
+    pub fn feeds(&self) -> PathBuf {
+        self.root.join("feeds")
+    }
+
+    pub fn postgres(&self) -> PathBuf {
+        self.root.join("postgres")
+    }
+
+    /// Where running gateways leave their address for the client commands.
+    pub fn run(&self) -> PathBuf {
+        self.root.join("run")
+    }
+
+    pub fn payloads(&self) -> PathBuf {
+        self.root.join("data/payloads")
+    }
+
+    /// The only part of the home that a message can name.
+    pub fn message_center(&self) -> PathBuf {
+        self.root.join("data/msgcenter")
+    }
+}
+
+/// Joins a path that a message supplied to `base`, or says why that would not stay inside it.
+pub fn confine(base: &Path, supplied: &str) -> Result<PathBuf, &'static str> {
+    let mut path = base.to_owned();
+    for part in relative_parts(supplied)? {
+        path.push(part);
+        if path.is_symlink() {
+            return Err("it leads through a link");
+        }
+    }
+    Ok(path)
+}
+
+/// The folder and file names of a relative path. Eagle's users write both kinds of slash.
+pub fn relative_parts(supplied: &str) -> Result<Vec<&str>, &'static str> {
+    if supplied.starts_with(['/', '\\']) || supplied.get(1..2) == Some(":") {
+        return Err("it is an absolute path");
+    }
+    let parts = supplied.split(['/', '\\']).filter(|part| !matches!(*part, "" | "."));
+    let checked = parts.map(|part| match part {
+        ".." => Err("it leads to a parent folder"),
+        _ if part.starts_with('.') => Err("a name in it begins with a dot"),
+        _ if part.contains(char::is_control) => Err("it holds a control character"),
+        _ if part.len() > 255 || supplied.len() > 1_000 => Err("it is too long"),
+        _ => Ok(part),
+    });
+    checked.collect()
+}
+
+/// Makes the names in a folder survive a power cut.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
+}
+
+/// Writes a file that only its owner can read, whole or not at all.
+pub fn write_private(path: &Path, content: &[u8]) -> io::Result<File> {
+    let folder = path.parent().unwrap_or(path);
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(content)?;
+    file.as_file().sync_all()?;
+    let file = file.persist(path)?;
+    sync_folder(folder)?;
+    Ok(file)
+}

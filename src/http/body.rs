@@ -1,0 +1,226 @@
+//! Receives a request's body, plain or MTOM: into memory if it is small, and else into a nameless file.
+
+use std::collections::HashMap;
+use std::io::{self, BufReader, Cursor, Read, Seek, Write};
+use std::ops::Range;
+use std::path::Path;
+use std::time::Duration;
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use actix_web::{HttpRequest, web};
+use bytes::Bytes;
+use encoding_rs::Encoding;
+use futures_util::{Stream, StreamExt};
+use mime::Mime;
+use tempfile::SpooledTempFile;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+
+use super::Problem;
+use crate::eagleml::Attachments;
+use crate::limits::{Exceeded, Limits};
+use crate::payloads::Input;
+
+/// Up to this size a body stays in memory, and is parsed without leaving the HTTP worker.
+const SMALL: usize = 128 << 10;
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+
+/// What the Content-Type header says.
+#[derive(Default)]
+pub(super) struct MediaType {
+    pub charset: Option<&'static Encoding>,
+    pub boundary: Option<String>,
+    pub action: Option<String>,
+    pub is_soap_12: bool,
+}
+
+impl MediaType {
+    pub fn of(request: &HttpRequest) -> Self {
+        Self::parse(request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default())
+    }
+
+    fn parse(header: &str) -> Self {
+        // The action may also stand inside MTOM's start-info, in escaped quotes that the parser does not take.
+        let action = header.split_once("action=").and_then(|(_, rest)| rest.split(';').next()).map(str::to_owned);
+        let parsed: Option<Mime> = header.replace("\\\"", "").parse().ok();
+        let parameter = |name: mime::Name<'static>| Some(parsed.as_ref()?.get_param(name)?.as_str());
+        Self {
+            charset: parameter(mime::CHARSET).and_then(|label| Encoding::for_label(label.as_bytes())),
+            boundary: parameter(mime::BOUNDARY).map(str::to_owned),
+            action,
+            is_soap_12: header.contains("application/soap+xml"),
+        }
+    }
+}
+
+/// A body that is still coming in.
+pub(super) struct Incoming<'a> {
+    source: Source,
+    pub charset: Option<&'static Encoding>,
+    head: Vec<u8>,
+    is_whole: bool,
+    limits: &'a Limits,
+    received: u64,
+}
+
+enum Source {
+    Plain(web::Payload),
+    /// The XML is the first part.
+    Multipart(multer::Multipart<'static>, Option<Box<multer::Field<'static>>>),
+}
+
+/// A body that has arrived.
+pub(super) struct Body {
+    pub xml: Box<dyn Input>,
+    pub parts: Parts,
+    pub is_small: bool,
+}
+
+impl<'a> Incoming<'a> {
+    pub fn new(payload: web::Payload, media: &MediaType, limits: &'a Limits) -> Self {
+        let source = match &media.boundary {
+            Some(boundary) => Source::Multipart(multipart(payload, boundary, limits.request_size), None),
+            None => Source::Plain(payload),
+        };
+        Self { source, charset: media.charset, head: Vec::new(), is_whole: false, limits, received: 0 }
+    }
+
+    /// The beginning of the XML: enough for a SOAP header, and all that is read before the caller is known.
+    pub async fn head(&mut self) -> Result<&[u8], Problem> {
+        while !self.is_whole && self.head.len() <= SMALL {
+            match self.next_chunk().await? {
+                Some(chunk) => self.head.extend_from_slice(&chunk),
+                None => self.is_whole = true,
+            }
+        }
+        Ok(&self.head)
+    }
+
+    pub async fn receive(&mut self, request: &HttpRequest, folder: &Path) -> Result<Body, Problem> {
+        let declared = request.headers().get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
+        self.check_size(declared.unwrap_or(0))?;
+        self.head().await?;
+        let is_small = self.is_whole && matches!(self.source, Source::Plain(_));
+        let xml: Box<dyn Input> = if self.is_whole {
+            Box::new(Cursor::new(std::mem::take(&mut self.head)))
+        } else {
+            let mut file = tempfile::tempfile_in(folder)?;
+            file.write_all(&std::mem::take(&mut self.head))?;
+            self.copy_part(&mut file).await?;
+            file.rewind()?;
+            Box::new(BufReader::with_capacity(64 << 10, file))
+        };
+        let mut parts = Parts { file: tempfile::spooled_tempfile_in(SMALL, folder), by_id: HashMap::new() };
+        while let Some(id) = self.next_part().await? {
+            if parts.by_id.len() as u64 == self.limits.parameters {
+                return Err(Exceeded::Parameters(self.limits.parameters).into());
+            }
+            let start = parts.file.stream_position()?;
+            self.copy_part(&mut parts.file).await?;
+            parts.by_id.insert(id, start..parts.file.stream_position()?);
+        }
+        Ok(Body { xml, parts, is_small })
+    }
+
+    pub async fn drain(self) {
+        if let Source::Plain(payload) = self.source {
+            drain(payload).await;
+        }
+    }
+
+    async fn copy_part(&mut self, out: &mut impl Write) -> Result<(), Problem> {
+        while let Some(chunk) = self.next_chunk().await? {
+            out.write_all(&chunk)?;
+        }
+        Ok(())
+    }
+
+    /// Moves to the next part of a multipart body, and returns its Content-ID.
+    async fn next_part(&mut self) -> Result<Option<String>, Problem> {
+        let Source::Multipart(parts, current) = &mut self.source else { return Ok(None) };
+        *current = None;
+        *current = patiently(parts.next_field()).await?.map_err(|error| multipart_problem(&error))?.map(Box::new);
+        let id = |part: &multer::Field<'_>| {
+            Some(part.headers().get("content-id")?.to_str().ok()?.trim_matches(['<', '>', ' ']).into())
+        };
+        Ok(current.as_deref().map(|part| id(part).unwrap_or_default()))
+    }
+
+    async fn next_chunk(&mut self) -> Result<Option<Bytes>, Problem> {
+        if matches!(self.source, Source::Multipart(_, None)) {
+            self.next_part().await?;
+            if let Source::Multipart(_, Some(root)) = &self.source {
+                self.charset = root.content_type().and_then(|media| MediaType::parse(media.as_ref()).charset);
+            }
+        }
+        let chunk = match &mut self.source {
+            Source::Plain(payload) => patiently(payload.next()).await?.transpose().map_err(Problem::bad_request)?,
+            Source::Multipart(_, Some(part)) => {
+                patiently(part.chunk()).await?.map_err(|error| multipart_problem(&error))?
+            }
+            Source::Multipart(_, None) => None,
+        };
+        self.received += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
+        self.check_size(self.received).map(|()| chunk)
+    }
+
+    fn check_size(&self, size: u64) -> Result<(), Problem> {
+        if size > self.limits.request_size {
+            Err(Exceeded::RequestSize(self.limits.request_size).into())
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// The multipart parser wants a stream that can move between threads, which actix's cannot.
+fn multipart(mut payload: web::Payload, boundary: &str, limit: u64) -> multer::Multipart<'static> {
+    let (sender, mut chunks) = mpsc::channel(1);
+    actix_web::rt::spawn(async move {
+        while let Some(chunk) = payload.next().await {
+            if sender.send(chunk.map_err(|error| error.to_string())).await.is_err() {
+                return drain(payload).await;
+            }
+        }
+    });
+    let limit = multer::Constraints::new().size_limit(multer::SizeLimit::new().whole_stream(limit));
+    multer::Multipart::with_constraints(
+        futures_util::stream::poll_fn(move |context| chunks.poll_recv(context)),
+        boundary,
+        limit,
+    )
+}
+
+fn multipart_problem(error: &multer::Error) -> Problem {
+    match error {
+        multer::Error::StreamSizeExceeded { limit } => Exceeded::RequestSize(*limit).into(),
+        _ => Problem::bad_request(format!("the MTOM body cannot be read: {error}")),
+    }
+}
+
+async fn patiently<T>(read: impl Future<Output = T>) -> Result<T, Problem> {
+    timeout(LONGEST_SILENCE, read)
+        .await
+        .map_err(|_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body stopped coming"))
+}
+
+/// Most clients look at a refusal only after they have sent everything, and see a reset if we hang up before.
+pub(super) async fn drain<T, E>(mut payload: impl Stream<Item = Result<T, E>> + Unpin) {
+    _ = timeout(Duration::from_secs(1), async { while let Some(Ok(_)) = payload.next().await {} }).await;
+}
+
+/// MTOM attachments, one after the other in one file.
+pub(super) struct Parts {
+    file: SpooledTempFile,
+    by_id: HashMap<String, Range<u64>>,
+}
+
+impl Attachments for Parts {
+    fn copy(&mut self, href: &str, out: &mut dyn Write) -> Option<io::Result<u64>> {
+        let id = percent_encoding::percent_decode_str(href.strip_prefix("cid:")?).decode_utf8_lossy();
+        let part = self.by_id.get(&*id)?;
+        let start = self.file.seek(io::SeekFrom::Start(part.start));
+        Some(start.and_then(|_| io::copy(&mut (&mut self.file).take(part.end - part.start), out)))
+    }
+}

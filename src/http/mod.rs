@@ -1,0 +1,52 @@
+//! The HTTP entrance: SOAP, and the REST routes under `/eagle/v2`.
+
+mod body;
+mod problem;
+mod server;
+mod sign_in;
+mod soap;
+mod tasks;
+
+use std::sync::Arc;
+
+use actix_web::middleware::from_fn;
+use actix_web::{HttpResponse, web};
+
+pub use server::{Listener, serve, tls_config};
+
+use crate::gateway::Gateway;
+use crate::users::SignIn;
+use problem::Problem;
+
+pub struct Service {
+    pub gateway: Arc<Gateway>,
+    pub sign_in: SignIn,
+    /// What clients call us, if a proxy stands in front.
+    pub public_url: Option<String>,
+}
+
+const SOAP_PATHS: [&str; 2] = ["/EagleMLWebService20", "/services/eagle/v2/EagleMLWebService20"];
+
+fn routes(app: &mut web::ServiceConfig) {
+    // These three are open. SOAP signs its callers in itself, because the password may be in the envelope.
+    app.service(web::resource(SOAP_PATHS).post(soap::call).get(soap::wsdl))
+        .route("/healthz", web::get().to(|| async { "ok\n" }))
+        .route("/readyz", web::get().to(ready));
+    app.service(
+        web::scope("")
+            .wrap(from_fn(sign_in::required))
+            .route("/eagle/v2/tasks", web::post().to(tasks::submit))
+            .route("/eagle/v2/tasks/{id}", web::get().to(tasks::status))
+            .route("/eagle/v2/tasks/{id}/failures", web::get().to(tasks::failures))
+            .route("/eagle/v2/tasks/{id}/retry", web::post().to(tasks::retry))
+            .default_service(web::to(|| async { Problem::not_found("there is no such route").response() })),
+    );
+}
+
+async fn ready(service: web::Data<Service>) -> HttpResponse {
+    let gateway = &service.gateway;
+    if !gateway.stopping.is_cancelled() && gateway.queue.is_ready().await {
+        return HttpResponse::Ok().body("ready\n");
+    }
+    Problem::unavailable("no task can be committed now").response()
+}

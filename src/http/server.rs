@@ -1,0 +1,64 @@
+//! The listeners, and TLS.
+
+use std::net::{SocketAddr, TcpListener};
+use std::path::Path;
+use std::time::Duration;
+
+use actix_web::dev::Server;
+use actix_web::{App, HttpServer, web};
+use anyhow::Context;
+use rustls::ServerConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+use super::Service;
+
+pub struct Listener {
+    socket: TcpListener,
+    tls: Option<ServerConfig>,
+}
+
+impl Listener {
+    pub fn bind(address: SocketAddr, tls: Option<ServerConfig>) -> anyhow::Result<Self> {
+        let socket = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+        // The standard library's backlog of 128 would drop connections in a burst.
+        nix::sys::socket::listen(&socket, nix::sys::socket::Backlog::MAXCONN)?;
+        Ok(Self { socket, tls })
+    }
+
+    /// How a program on this machine reaches it.
+    pub fn url(&self) -> std::io::Result<String> {
+        let mut address = self.socket.local_addr()?;
+        if address.ip().is_unspecified() {
+            address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
+        }
+        Ok(format!("{}://{address}", if self.tls.is_some() { "https" } else { "http" }))
+    }
+}
+
+pub fn tls_config(certificate: &Path, key: &Path) -> anyhow::Result<ServerConfig> {
+    let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
+    let chain = chain.with_context(|| format!("cannot read the PEM certificate {}", certificate.display()))?;
+    let key =
+        PrivateKeyDer::from_pem_file(key).with_context(|| format!("cannot read the PEM key {}", key.display()))?;
+    let builder = ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
+    builder.with_single_cert(chain, key).context("tls_certificate and tls_key do not fit together")
+}
+
+pub fn serve(service: Service, listeners: impl IntoIterator<Item = Listener>) -> std::io::Result<Server> {
+    let service = web::Data::new(service);
+    let mut server = HttpServer::new(move || App::new().app_data(service.clone()).configure(super::routes))
+        .disable_signals()
+        .tcp_nodelay(true)
+        // Longer than clients keep an idle connection, so that we never close one that is just being used again.
+        .keep_alive(Duration::from_secs(120))
+        .shutdown_timeout(2);
+    for Listener { socket, tls } in listeners {
+        server = match tls {
+            Some(tls) => server.listen_rustls_0_23(socket, tls)?,
+            None => server.listen(socket)?,
+        };
+    }
+    Ok(server.run())
+}

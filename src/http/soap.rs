@@ -1,0 +1,128 @@
+//! The SOAP endpoint.
+
+use std::time::Duration;
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::{CONTENT_TYPE, HOST};
+use actix_web::{HttpRequest, HttpResponse, web};
+
+use super::body::{Body, Incoming, MediaType};
+use super::{Problem, Service, sign_in};
+use crate::eagleml::{Kind, Reply};
+use crate::gateway::{Submission, unknown_task};
+use crate::soap::{self, Blame, Envelope, Form, Request, Version};
+use crate::users::User;
+use crate::workflow::status_response;
+use crate::xml::Reader;
+
+pub(super) async fn wsdl(request: HttpRequest, service: web::Data<Service>) -> HttpResponse {
+    let base = service.public_url.clone().unwrap_or_else(|| {
+        let scheme = if request.app_config().secure() { "https" } else { "http" };
+        let host = request.headers().get(HOST).and_then(|host| host.to_str().ok());
+        let host = host.or(request.uri().authority().map(|authority| authority.as_str()));
+        format!("{scheme}://{}", host.unwrap_or(request.app_config().host()))
+    });
+    // The public URL may be the gateway's root or the endpoint itself.
+    let base = base.trim_end_matches('/');
+    let path = if base.ends_with(super::SOAP_PATHS[0]) { "" } else { request.path() };
+    HttpResponse::Ok().content_type("text/xml; charset=utf-8").body(soap::wsdl(&format!("{base}{path}")))
+}
+
+pub(super) async fn call(request: HttpRequest, payload: web::Payload, service: web::Data<Service>) -> HttpResponse {
+    let mut exchange = Exchange::new(&request, &service);
+    let answer = exchange.answer(payload, None).await;
+    let Exchange { media, envelope, .. } = exchange;
+    let by_media_type = if media.is_soap_12 { Version::Soap12 } else { Version::Soap11 };
+    let version = if envelope.has_root { envelope.version } else { Some(by_media_type) };
+    let form = Form { version, mtom: media.boundary.is_some() };
+    let mut problem = match answer {
+        Ok(reply) => {
+            let (content_type, body) = form.reply(&reply);
+            return HttpResponse::Ok().insert_header((CONTENT_TYPE, content_type)).body(body);
+        }
+        Err(problem) => problem,
+    };
+    let blame = match problem.status {
+        status if status.is_server_error() => Blame::Receiver,
+        StatusCode::BAD_REQUEST if envelope.misunderstood_header => Blame::MustUnderstand,
+        _ => Blame::Sender,
+    };
+    // SOAP 1.1 has one status for all faults, and SOAP 1.2 has 400 only for the sender's.
+    if problem.status == StatusCode::BAD_REQUEST && (version == Some(Version::Soap11) || blame == Blame::MustUnderstand)
+    {
+        problem.status = StatusCode::INTERNAL_SERVER_ERROR;
+    }
+    let (content_type, body) = form.fault(blame, &problem.detail);
+    problem.response_with(content_type, body)
+}
+
+/// One message and its answer.
+pub(super) struct Exchange<'a> {
+    request: &'a HttpRequest,
+    service: &'a Service,
+    media: MediaType,
+    envelope: Envelope,
+}
+
+impl<'a> Exchange<'a> {
+    pub fn new(request: &'a HttpRequest, service: &'a Service) -> Self {
+        Self { request, service, media: MediaType::of(request), envelope: Envelope::default() }
+    }
+
+    /// `user` is the caller, if already signed in.
+    pub async fn answer(&mut self, payload: web::Payload, user: Option<User>) -> Result<Reply, Problem> {
+        let gateway = &self.service.gateway;
+        let arrivals = &gateway.context.arrivals;
+        let mut incoming = Incoming::new(payload, &self.media, &arrivals.limits);
+        let (sender, mut body) = match self.receive(&mut incoming, user).await {
+            Ok(received) => received,
+            Err(problem) => {
+                incoming.drain().await;
+                return Err(problem);
+            }
+        };
+
+        let (charset, limits, mut bulk, is_small) =
+            (incoming.charset, arrivals.limits, arrivals.payloads.spool(), body.is_small);
+        let parse = move || {
+            let (mut reader, mut envelope) = (Reader::new(body.xml, charset, &limits), Envelope::default());
+            (Request::read(&mut reader, &mut envelope, &mut body.parts, &mut bulk), envelope, bulk)
+        };
+        let (request, envelope, bulk) =
+            if is_small { parse() } else { web::block(parse).await.map_err(Problem::unavailable)? };
+        self.envelope = envelope;
+        let Request { message, synchronous_operation } = request?;
+
+        let action = self.action();
+        if message.kind() == Kind::StatusRequest || (action == "TaskStatusRequest" && message.has_only_identifiers()) {
+            let id = message.correlation_id.unwrap_or_default();
+            let found = gateway.find(&sender, &id, Duration::ZERO).await?;
+            return Ok(Reply::Status(found.map_or_else(|| unknown_task(&id), status_response)));
+        }
+        let synchronous = synchronous_operation || action == "RunTaskRequestSync";
+        Ok(gateway.call(Submission { message, bulk, sender, dropped: None }, synchronous).await?)
+    }
+
+    async fn receive(&mut self, incoming: &mut Incoming<'_>, user: Option<User>) -> Result<(User, Body), Problem> {
+        let arrivals = &self.service.gateway.context.arrivals;
+        let user = match (user, sign_in::basic(self.request)) {
+            (Some(user), _) => user,
+            (None, Some(password)) => sign_in::check(self.service, self.request, Some(password)).await?,
+            (None, None) => {
+                incoming.head().await?;
+                let charset = incoming.charset;
+                // What is wrong with the XML is told only to a caller who has signed in.
+                _ = self.envelope.open(&mut Reader::new(incoming.head().await?, charset, &arrivals.limits));
+                sign_in::check(self.service, self.request, self.envelope.password.take()).await?
+            }
+        };
+        Ok((user, incoming.receive(self.request, arrivals.payloads.folder()).await?))
+    }
+
+    /// The operation that the SOAPAction names, whether quoted or bare, alone or at the end of a URI.
+    fn action(&self) -> &str {
+        let header = self.request.headers().get("soapaction").and_then(|value| value.to_str().ok());
+        let action = self.media.action.as_deref().or(header).unwrap_or_default();
+        action.trim_matches(['"', '\\', '\'', ' ']).rsplit(['/', '#', ':']).next().unwrap_or_default()
+    }
+}

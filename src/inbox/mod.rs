@@ -1,0 +1,90 @@
+//! The folder entrance. A file goes through three steps, and a crash between any two of them is harmless:
+//!
+//! 1. When its content shows that it is whole, it is [claimed](claim) under a token.
+//! 2. It is [offered](offer) to the gateway, which commits that token with the task.
+//! 3. It is put away in `processed/` or `failed/`.
+
+mod claim;
+mod offer;
+mod scan;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use notify::{RecursiveMode, Watcher};
+use tokio::sync::Notify;
+use tokio::task::spawn_blocking;
+
+use crate::gateway::Gateway;
+use crate::streams::Stream;
+use crate::users::User;
+use scan::Scanner;
+
+/// Network shares send no events, so events only ever hurry a scan.
+const POLL: Duration = Duration::from_millis(500);
+/// A file that is being written sends events without end.
+const EVENT_PAUSE: Duration = Duration::from_millis(10);
+
+pub struct Inbox {
+    gateway: Arc<Gateway>,
+    stream: String,
+    sender: User,
+    folder: PathBuf,
+}
+
+impl Inbox {
+    /// One for each stream that has a folder, which is made if it is missing.
+    pub fn all(gateway: &Arc<Gateway>) -> std::io::Result<Vec<Self>> {
+        let watched =
+            gateway.streams.all().iter().filter_map(|stream| Some((stream, stream.folder(&gateway.context.home)?)));
+        let open = |(stream, folder): (&Stream, PathBuf)| {
+            claim::create_folders(&folder)?;
+            let sender = User { name: format!("folder:{}", stream.name), role: stream.role };
+            Ok(Self { gateway: gateway.clone(), stream: stream.name.clone(), sender, folder })
+        };
+        watched.map(open).collect()
+    }
+
+    /// Runs until the gateway stops its intake.
+    pub async fn run(self) {
+        let changed = Arc::new(Notify::new());
+        let _watcher = self.watch(changed.clone()).map_err(|error| tracing::info!(%error, "a folder is only polled"));
+        let inbox = Arc::new(self);
+        let scanner = Arc::new(parking_lot::Mutex::new(Scanner::default()));
+        while !inbox.gateway.stopping.is_cancelled() {
+            match inbox.run_once(&scanner).await {
+                Ok(0) => {}
+                Ok(_) => continue,
+                Err(error) => {
+                    tracing::warn!(folder = ?inbox.folder, "files are waiting: {error:#}");
+                    inbox.gateway.stopping.run_until_cancelled(tokio::time::sleep(4 * POLL)).await;
+                }
+            }
+            tokio::time::sleep(EVENT_PAUSE).await;
+            inbox.gateway.stopping.run_until_cancelled(tokio::time::timeout(POLL, changed.notified())).await;
+        }
+    }
+
+    /// Takes in the files that are ready, oldest first, and returns how many.
+    async fn run_once(self: &Arc<Self>, scanner: &Arc<parking_lot::Mutex<Scanner>>) -> anyhow::Result<usize> {
+        let (inbox, shared) = (self.clone(), scanner.clone());
+        let claims =
+            spawn_blocking(move || shared.lock().claim_ready(&inbox.folder, &inbox.gateway.context.arrivals)).await??;
+        let mut taken = 0;
+        for claim in claims.into_iter().take_while(|_| !self.gateway.stopping.is_cancelled()) {
+            taken += usize::from(self.offer(claim).await?);
+        }
+        Ok(taken)
+    }
+
+    fn watch(&self, changed: Arc<Notify>) -> notify::Result<impl Watcher + use<>> {
+        let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+            // Our own reading must not wake us.
+            if !event.is_ok_and(|event| event.kind.is_access()) {
+                changed.notify_one();
+            }
+        })?;
+        watcher.watch(&self.folder, RecursiveMode::NonRecursive).map(|()| watcher)
+    }
+}

@@ -1,0 +1,113 @@
+//! Reads a claimed file and offers it to the gateway.
+
+use std::io;
+use std::sync::Arc;
+
+use tokio::task::spawn_blocking;
+
+use super::Inbox;
+use super::claim::{Claim, Secrets};
+use crate::archive::Format;
+use crate::arrivals::{self, Found};
+use crate::eagleml::{Code, Content, Kind, Message, Parameter, Reason};
+use crate::gateway::{Denied, Dropped, Submission};
+use crate::payloads::Spool;
+use crate::soap::{Envelope, Request};
+use crate::streams::Handler;
+use crate::xml::{Cause, Reader};
+
+/// Eagle's mark on the name of an archive that is to be loaded.
+const ARCHIVE_MARK: &str = "EAGLE_ML";
+
+enum Reading {
+    Message(Box<Message>, Spool),
+    Refused(Reason, Secrets),
+    /// Another file took its name just before it was claimed, and is still being written.
+    Unfinished,
+}
+
+impl Inbox {
+    /// False if the file has to wait.
+    pub(super) async fn offer(self: &Arc<Self>, claim: Claim) -> anyhow::Result<bool> {
+        let name = claim.name.to_string_lossy().replace(char::is_control, "_");
+        let dropped = Dropped { stream: self.stream.clone(), token: claim.token.clone(), name: name.clone() };
+        let inbox = self.clone();
+        let (reading, claim) = spawn_blocking(move || (inbox.read(&claim, &name), claim)).await?;
+        let (acknowledgement, secrets) = match reading? {
+            Reading::Unfinished => return Ok(false),
+            Reading::Refused(reason, secrets) => {
+                (self.gateway.refuse_file(&dropped, &self.sender, reason).await?, secrets)
+            }
+            Reading::Message(mut message, bulk) => {
+                let secrets = Secrets::At(std::mem::take(&mut message.secrets));
+                let submission =
+                    Submission { message: *message, bulk, sender: self.sender.clone(), dropped: Some(dropped.clone()) };
+                let acknowledgement = match self.gateway.accept(submission).await {
+                    Err(Denied::Forbidden(problem)) => {
+                        let reason = Reason::error(Code::NotAllowed, format!("In this folder, {problem}."));
+                        self.gateway.refuse_file(&dropped, &self.sender, reason).await
+                    }
+                    answered => answered,
+                };
+                (acknowledgement?, secrets)
+            }
+        };
+        let refusal = acknowledgement.is_negative.then_some(acknowledgement.reasons);
+        spawn_blocking(move || claim.put_away(refusal.as_deref(), &secrets)).await??;
+        Ok(true)
+    }
+
+    fn read(&self, claim: &Claim, name: &str) -> io::Result<Reading> {
+        let refuse = |code: Code, problem: &dyn std::fmt::Display| {
+            Reading::Refused(Reason::error(code, format!("{name} was not accepted: {problem}.")), Secrets::Unknown)
+        };
+        let arrivals = &self.gateway.context.arrivals;
+        let (path, takes_data) = (
+            claim.path(),
+            self.gateway.streams.named(&self.stream).is_some_and(|each| each.handler() == Handler::Load),
+        );
+        let mut file = match arrivals::open(&path) {
+            Ok((file, _)) => file,
+            Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::PermissionDenied) => {
+                return Ok(refuse(Code::BadMessage, &error));
+            }
+            Err(error) => return Err(error),
+        };
+
+        if Format::of(&mut file)? != Format::Plain || arrivals::decoded_name(name).is_some() {
+            return Ok(match takes_data && name.to_ascii_uppercase().contains(ARCHIVE_MARK) {
+                true => match arrivals.take(&path)? {
+                    Found::Ready(copy, _) => Reading::Message(Box::new(load_request(name)), copy),
+                    Found::Unusable(problem) => refuse(Code::BadMessage, &problem),
+                    Found::Missing | Found::Unfinished => Reading::Unfinished,
+                },
+                false if takes_data => {
+                    refuse(Code::BadMessage, &format!("the name of an archive must hold {ARCHIVE_MARK}"))
+                }
+                false => refuse(Code::BadMessage, &"this folder takes EagleML messages; an archive belongs in staging"),
+            });
+        }
+
+        let (mut reader, mut bulk) = (Reader::new(file, None, &arrivals.limits), arrivals.payloads.spool());
+        Ok(match Request::read(&mut reader, &mut Envelope::default(), &mut (), &mut bulk) {
+            Ok(Request { message, .. }) if takes_data && message.kind() != Kind::Data => {
+                let text =
+                    format!("{name} was not accepted: this folder takes data, and control messages go to inbound.");
+                Reading::Refused(Reason::error(Code::BadMessage, text), Secrets::At(message.secrets))
+            }
+            Ok(Request { message, .. }) => Reading::Message(Box::new(message), bulk),
+            Err(error) => match error.cause {
+                Cause::Io(error) => return Err(error),
+                Cause::EndsEarly if arrivals.wait_for_file(&path)?.is_some() => Reading::Unfinished,
+                Cause::Exceeded(_) => refuse(Code::LimitExceeded, &error),
+                _ => refuse(Code::BadMessage, &error),
+            },
+        })
+    }
+}
+
+/// The message that a dropped archive stands for.
+fn load_request(name: &str) -> Message {
+    let parameters = vec![Parameter { name: "WorkflowData".into(), value: name.replace(['\\', ':'], "_") }];
+    Message { parameters, content: Content::Data, ..Message::default() }
+}

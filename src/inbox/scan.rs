@@ -1,0 +1,87 @@
+//! Finds the files in a folder that are ready to be taken.
+
+use std::collections::{HashMap, VecDeque};
+use std::ffi::OsString;
+use std::fs;
+use std::io;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::claim::Claim;
+use crate::arrivals::{Arrivals, Stamp};
+use crate::home::sync_folder;
+
+/// So many files share one sync of the folder.
+const LARGEST_BATCH: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Scanner {
+    /// What the last listing found and has not been looked at, oldest first.
+    listed: VecDeque<(OsString, Stamp)>,
+    unfinished: HashMap<OsString, Unfinished>,
+}
+
+struct Unfinished {
+    stamp: Stamp,
+    /// When to look again if it has changed, and if it has not.
+    if_changed: Instant,
+    if_not: Instant,
+}
+
+impl Scanner {
+    /// The claims that were left behind, or else new ones.
+    pub fn claim_ready(&mut self, folder: &Path, arrivals: &Arrivals) -> io::Result<Vec<Claim>> {
+        let mut claims = Claim::abandoned(folder)?;
+        if self.listed.is_empty() {
+            self.list(folder)?;
+        }
+        let left_behind = claims.len();
+        while claims.len() < left_behind + LARGEST_BATCH
+            && let Some((name, stamp)) = self.listed.pop_front()
+        {
+            let started = Instant::now();
+            // A file that cannot be read is claimed too, to be set aside with the reason.
+            match arrivals.wait_for_file(&folder.join(&name)).unwrap_or_default() {
+                None => claims.extend(Claim::take(folder, &name)?),
+                Some(wait) => {
+                    // Each look reads all of the file, so a large one is looked at less often.
+                    let if_changed = Instant::now() + started.elapsed() * 4;
+                    let if_not = Instant::now() + wait + Duration::from_millis(10);
+                    self.unfinished.insert(name, Unfinished { stamp, if_changed, if_not });
+                }
+            }
+        }
+        // If a power cut undid a rename after its task was committed, the file would get a second token.
+        if claims.len() > left_behind {
+            sync_folder(folder)?;
+        }
+        Ok(claims)
+    }
+
+    fn list(&mut self, folder: &Path) -> io::Result<()> {
+        let mut files = Vec::new();
+        let mut still_unfinished = HashMap::new();
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            let name = entry.file_name();
+            let Some(metadata) = entry.metadata().ok().filter(|each| !each.is_dir() && !is_temporary(&name)) else {
+                continue;
+            };
+            let stamp = Stamp::of(&metadata);
+            let is_early =
+                |seen: &Unfinished| Instant::now() < if seen.stamp == stamp { seen.if_not } else { seen.if_changed };
+            match self.unfinished.remove(&name).filter(is_early) {
+                Some(seen) => _ = still_unfinished.insert(name, seen),
+                None => files.push((name, stamp)),
+            }
+        }
+        files.sort_by(|a, b| (a.1.modified, &a.0).cmp(&(b.1.modified, &b.0)));
+        (self.listed, self.unfinished) = (files.into(), still_unfinished);
+        Ok(())
+    }
+}
+
+fn is_temporary(name: &OsString) -> bool {
+    let name = name.to_string_lossy().to_ascii_lowercase();
+    name.starts_with('.') || [".tmp", ".part", ".filepart"].iter().any(|ending| name.ends_with(ending))
+}

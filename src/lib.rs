@@ -1,0 +1,35 @@
+//! A SOAP/EagleML message gateway. `docs/architecture.md` is the map; imports point down this list only.
+
+// The process
+pub mod app;
+pub mod cli;
+pub mod settings;
+
+// Entrances
+pub mod http;
+pub mod inbox;
+
+// Acceptance and routing
+pub mod gateway;
+pub mod streams;
+
+// What a task means
+pub mod workflow;
+
+// Services
+pub mod arrivals;
+pub mod database;
+pub mod definitions;
+pub mod home;
+pub mod payloads;
+pub mod queue;
+pub mod records;
+pub mod transport;
+pub mod users;
+
+// Formats
+pub mod archive;
+pub mod eagleml;
+pub mod limits;
+pub mod soap;
+pub mod xml;

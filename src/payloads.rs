@@ -1,0 +1,121 @@
+//! A task's input. A small one lives in the database; a large one is a file in the home, synced before the ACK.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, BufWriter, Cursor, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tempfile::NamedTempFile;
+
+use crate::home;
+
+const INLINE_LIMIT: usize = 64 << 10;
+const FILE_BUFFER: usize = 256 << 10;
+
+#[derive(Clone, Debug)]
+pub enum Payload {
+    Inline(Bytes),
+    /// A name in the payload folder.
+    File(String),
+}
+
+impl Payload {
+    pub fn inline(&self) -> Option<&[u8]> {
+        if let Self::Inline(bytes) = self { Some(bytes) } else { None }
+    }
+
+    pub fn file_name(&self) -> Option<&str> {
+        if let Self::File(name) = self { Some(name) } else { None }
+    }
+}
+
+pub trait Input: BufRead + Seek + Send {}
+
+impl<T: BufRead + Seek + Send> Input for T {}
+
+#[derive(Clone)]
+pub struct Payloads {
+    folder: Arc<Path>,
+}
+
+impl Payloads {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder: folder.into() }
+    }
+
+    /// For scratch files too: the system's own temporary folder may be small, or held in memory.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn spool(&self) -> Spool {
+        Spool { folder: self.folder.clone(), memory: Vec::new(), file: None }
+    }
+
+    pub fn open(&self, payload: &Payload) -> io::Result<Box<dyn Input>> {
+        Ok(match payload {
+            Payload::Inline(bytes) => Box::new(Cursor::new(bytes.clone())),
+            Payload::File(name) => Box::new(BufReader::with_capacity(FILE_BUFFER, File::open(self.folder.join(name))?)),
+        })
+    }
+
+    /// Removes a payload that no task came to own.
+    pub fn discard(&self, payload: &Payload) {
+        if let Payload::File(name) = payload
+            && let Err(error) = fs::remove_file(self.folder.join(name))
+        {
+            tracing::warn!(%error, name, "could not remove an unused payload");
+        }
+    }
+}
+
+/// A payload that is still being written. Dropping it leaves nothing behind.
+pub struct Spool {
+    folder: Arc<Path>,
+    memory: Vec<u8>,
+    file: Option<BufWriter<NamedTempFile>>,
+}
+
+impl Spool {
+    /// Reads what has been written. Nothing may be written afterwards.
+    pub fn reread(&mut self) -> io::Result<Box<dyn Input + '_>> {
+        self.flush()?;
+        Ok(match &self.file {
+            Some(file) => Box::new(BufReader::with_capacity(FILE_BUFFER, file.get_ref().reopen()?)),
+            None => Box::new(Cursor::new(&self.memory)),
+        })
+    }
+
+    /// Makes the content durable, as far as a file is needed for that.
+    pub async fn keep(self) -> io::Result<Payload> {
+        let Some(file) = self.file else { return Ok(Payload::Inline(self.memory.into())) };
+        tokio::task::spawn_blocking(move || {
+            let file = file.into_inner()?;
+            file.as_file().sync_all()?;
+            let name = format!("{:032x}", rand::random::<u128>());
+            file.persist(self.folder.join(&name))?;
+            home::sync_folder(&self.folder)?;
+            Ok(Payload::File(name))
+        })
+        .await?
+    }
+}
+
+impl Write for Spool {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.file.is_none() && self.memory.len() + bytes.len() > INLINE_LIMIT {
+            let mut file = BufWriter::with_capacity(FILE_BUFFER, NamedTempFile::new_in(&self.folder)?);
+            file.write_all(&std::mem::take(&mut self.memory))?;
+            self.file = Some(file);
+        }
+        match &mut self.file {
+            Some(file) => file.write(bytes),
+            None => self.memory.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.as_mut().map_or(Ok(()), Write::flush)
+    }
+}

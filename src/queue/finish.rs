@@ -1,0 +1,88 @@
+//! How a task ends, or is put off after a fault. The runner and the lane share this.
+
+use std::time::Duration;
+
+use sqlx::PgConnection;
+
+use super::{End, Fault, Outcome, Queue, Standing, Task};
+
+/// Tasks that have ended in a transaction that is not yet committed.
+#[derive(Default)]
+pub(super) struct Ended {
+    standings: Vec<Standing>,
+    released_watchers: bool,
+}
+
+pub(super) async fn finish(db: &mut PgConnection, tasks: &[Task], outcomes: Vec<Outcome>) -> sqlx::Result<Ended> {
+    let ids: Vec<i64> = tasks.iter().map(|task| task.id).collect();
+    let watchers: Vec<Option<Vec<i64>>> = sqlx::query_scalar(include_str!("sql/finish.sql"))
+        .bind(&ids)
+        .bind(outcomes.iter().map(|outcome| outcome.end.state()).collect::<Vec<_>>())
+        .bind(outcomes.iter().map(|outcome| outcome.report.as_deref()).collect::<Vec<_>>())
+        .bind(outcomes.iter().map(|outcome| outcome.error.as_deref()).collect::<Vec<_>>())
+        .fetch_all(&mut *db)
+        .await?;
+    let watchers: Vec<i64> = watchers.into_iter().flatten().flatten().collect();
+    if !watchers.is_empty() {
+        sqlx::query(include_str!("sql/release_watchers.sql")).bind(&watchers).bind(&ids).execute(db).await?;
+    }
+    let standings = tasks.iter().zip(outcomes).map(|(task, outcome)| Standing {
+        id: task.id,
+        identity: task.identity.clone(),
+        accepted_at: task.accepted_at,
+        state: outcome.end.state().to_owned(),
+        error: outcome.error,
+        report: outcome.report,
+    });
+    Ok(Ended { standings: standings.collect(), released_watchers: !watchers.is_empty() })
+}
+
+pub(super) async fn postpone(
+    db: &mut PgConnection,
+    task: &Task,
+    state: &str,
+    delay: Duration,
+    error: Option<&str>,
+) -> sqlx::Result<Ended> {
+    let query = sqlx::query(include_str!("sql/postpone.sql")).bind(task.id).bind(state).bind(delay.as_secs_f64());
+    query.bind(error).execute(db).await.map(|_| Ended::default())
+}
+
+impl Queue {
+    /// Schedules another attempt, or fails the task if that cannot help or none is left.
+    pub(super) async fn record_fault(&self, db: &mut PgConnection, task: &Task, fault: &Fault) -> sqlx::Result<Ended> {
+        // The text may come from a remote server, and Postgres cannot store NUL.
+        let error = fault.to_string().replace(char::is_control, " ");
+        let (policy, failures) = (self.policy(&task.stream), task.failures.unsigned_abs() + 1);
+        let error = match fault {
+            Fault::Outage(_) | Fault::LeaseLost => return postpone(db, task, "ready", Duration::ZERO, None).await,
+            Fault::Transient(_) if failures < policy.attempts => {
+                let delay = policy.delay_after(failures);
+                let id = task.identity.correlation_id.as_str();
+                tracing::warn!(correlationId = id, stream = task.stream, error, ?delay, "will be tried again");
+                return postpone(db, task, "ready", delay, Some(&error)).await;
+            }
+            Fault::Transient(_) => format!("{error} (after {failures} attempts)"),
+            Fault::Permanent(_) => error,
+        };
+        finish(db, std::slice::from_ref(task), vec![Outcome { end: End::Failed, report: None, error: Some(error) }])
+            .await
+    }
+
+    /// To be called after the commit.
+    pub(super) fn publish(&self, ended: Ended) {
+        if ended.released_watchers {
+            self.signals.wake_runner();
+        }
+        for standing in ended.standings {
+            let (id, task, state) = (standing.identity.correlation_id.as_str(), standing.id, standing.state.as_str());
+            match standing.end() {
+                Some(End::Failed) => {
+                    tracing::warn!(correlationId = id, task, state, error = standing.error, "finished")
+                }
+                _ => tracing::info!(correlationId = id, task, state, "finished"),
+            }
+            self.signals.ended(standing);
+        }
+    }
+}

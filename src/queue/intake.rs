@@ -1,0 +1,195 @@
+//! Group commit without a timer: write what has arrived, and let the next batch gather during that write.
+
+use std::sync::Arc;
+
+use sqlx::pool::PoolConnection;
+use sqlx::{Connection, PgConnection, Postgres};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+
+use super::{NewTask, Options, Queue, Standing};
+use crate::database::is_outage;
+use crate::payloads::Payload;
+
+const LARGEST_BATCH: usize = 256;
+
+/// Why a task was not committed.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("the task conflicts with an earlier one")]
+    Conflict(Box<Conflict>),
+    #[error("too many requests are waiting for their commit (settings max_pending_requests and max_pending_size)")]
+    Full,
+    /// If the connection broke during the commit, the task may be stored all the same.
+    #[error("the database is not available: {0}")]
+    Unavailable(String),
+}
+
+#[derive(Debug)]
+pub struct Conflict {
+    /// The key that is taken, or `None` for the correlation id.
+    pub key: Option<String>,
+    pub holder: Standing,
+}
+
+pub(super) struct Intake {
+    arrivals: mpsc::UnboundedSender<Arrival>,
+    free_places: Arc<Semaphore>,
+    free_bytes: Arc<Semaphore>,
+}
+
+pub(super) struct Arrival {
+    task: NewTask,
+    answer: oneshot::Sender<Result<i64, Refusal>>,
+    _room: [OwnedSemaphorePermit; 2],
+}
+
+impl Intake {
+    pub fn new(options: &Options) -> (Self, mpsc::UnboundedReceiver<Arrival>) {
+        let (arrivals, receiver) = mpsc::unbounded_channel();
+        let [free_places, free_bytes] =
+            [options.max_pending_tasks, options.max_pending_bytes].map(|room| Arc::new(Semaphore::new(room)));
+        (Self { arrivals, free_places, free_bytes }, receiver)
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.free_places.available_permits() > 0
+    }
+}
+
+impl Queue {
+    /// Returns the task's id once it is durable.
+    pub async fn submit(&self, task: NewTask) -> Result<i64, Refusal> {
+        let inline = task.payload.as_ref().and_then(Payload::inline).map_or(0, <[u8]>::len);
+        let size = inline + task.job.len() + task.request.as_ref().map_or(0, String::len);
+        let size = u32::try_from(size.min(self.options.max_pending_bytes)).unwrap_or(u32::MAX);
+        let place = self.intake.free_places.clone().try_acquire_owned().map_err(|_| Refusal::Full)?;
+        let bytes = self.intake.free_bytes.clone().try_acquire_many_owned(size).map_err(|_| Refusal::Full)?;
+        let (answer, answered) = oneshot::channel();
+        _ = self.intake.arrivals.send(Arrival { task, answer, _room: [place, bytes] });
+        answered.await.unwrap_or_else(|_| Err(Refusal::Unavailable("the gateway is stopping".into())))
+    }
+}
+
+pub(super) async fn run(queue: Arc<Queue>, mut arrivals: mpsc::UnboundedReceiver<Arrival>) {
+    let mut writer = Writer { queue, connection: None };
+    let mut batch = Vec::new();
+    while arrivals.recv_many(&mut batch, LARGEST_BATCH).await > 0 {
+        let answers = writer.commit(&batch.iter().map(|arrival| &arrival.task).collect::<Vec<_>>()).await;
+        for (arrival, answer) in batch.drain(..).zip(answers) {
+            if answer.is_ok() {
+                writer.queue.signals.announce(&arrival.task);
+            }
+            _ = arrival.answer.send(answer);
+        }
+    }
+}
+
+/// Keeps its connection, because the pool would test it before and after each use.
+struct Writer {
+    queue: Arc<Queue>,
+    connection: Option<PoolConnection<Postgres>>,
+}
+
+impl Writer {
+    async fn commit(&mut self, tasks: &[&NewTask]) -> Vec<Result<i64, Refusal>> {
+        let mut stored = self.store(tasks).await;
+        if stored.as_ref().is_err_and(is_outage) {
+            // The kept connection may have broken long ago, in a restart that is over.
+            stored = self.store(tasks).await;
+        }
+        let mut answers = Vec::with_capacity(tasks.len());
+        for (index, task) in tasks.iter().enumerate() {
+            let id = match &stored {
+                Ok(ids) => Ok(ids[index]),
+                Err(error) if is_outage(error) => {
+                    answers.push(Err(Refusal::Unavailable(error.to_string())));
+                    continue;
+                }
+                // One bad row must not fail its neighbours.
+                Err(_) => self.store(&[task]).await.map(|ids| ids[0]),
+            };
+            answers.push(match id {
+                Ok(Some(id)) => Ok(id),
+                refused => Err(self.explain(task, refused.err()).await),
+            });
+        }
+        answers
+    }
+
+    /// The ids of the tasks. One whose correlation id is taken gets none.
+    async fn store(&mut self, tasks: &[&NewTask]) -> sqlx::Result<Vec<Option<i64>>> {
+        let mut connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => self.queue.pool.acquire().await?,
+        };
+        let rows: Vec<_> = tasks.iter().map(|&task| (None, task)).collect();
+        let ids = if tasks.iter().all(|task| task.keys.is_empty() && task.children.is_empty()) {
+            insert(&mut connection, &rows).await?
+        } else {
+            let mut transaction = connection.begin().await?;
+            let ids = insert(&mut transaction, &rows).await?;
+            let stored = || ids.iter().zip(tasks).filter_map(|(id, task)| Some(((*id)?, *task)));
+            let keys = stored().flat_map(|(id, task)| task.keys.iter().map(move |key| (key.as_str(), id)));
+            let (keys, holders): (Vec<_>, Vec<_>) = keys.unzip();
+            let query = sqlx::query("INSERT INTO task_keys SELECT * FROM unnest($1::text[], $2::bigint[])");
+            query.bind(keys).bind(holders).execute(&mut *transaction).await?;
+            let children = stored().flat_map(|(id, task)| task.children.iter().map(move |child| (Some(id), child)));
+            insert(&mut transaction, &children.collect::<Vec<_>>()).await?;
+            transaction.commit().await?;
+            ids
+        };
+        self.connection = Some(connection);
+        Ok(ids)
+    }
+
+    async fn explain(&self, task: &NewTask, error: Option<sqlx::Error>) -> Refusal {
+        match self.queue.conflict(task.identity.from_client.then_some(&task.identity.correlation_id), &task.keys).await
+        {
+            Ok(Some(conflict)) => Refusal::Conflict(Box::new(conflict)),
+            other => Refusal::Unavailable(error.or(other.err()).map_or_else(String::new, |error| error.to_string())),
+        }
+    }
+}
+
+impl Queue {
+    async fn conflict(&self, correlation_id: Option<&String>, keys: &[String]) -> sqlx::Result<Option<Conflict>> {
+        if let Some(id) = correlation_id
+            && let Some(holder) = super::find(&self.pool, id).await?
+        {
+            return Ok(Some(Conflict { key: None, holder }));
+        }
+        for key in keys {
+            if let Some(holder) = super::key_holder(&self.pool, key).await? {
+                return Ok(Some(Conflict { key: Some(key.clone()), holder }));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Inserts tasks, each under its parent if it has one, in one statement.
+pub(super) async fn insert(db: &mut PgConnection, rows: &[(Option<i64>, &NewTask)]) -> sqlx::Result<Vec<Option<i64>>> {
+    fn column<'a, T>(rows: &[(Option<i64>, &'a NewTask)], field: impl Fn(&'a NewTask) -> T) -> Vec<T> {
+        rows.iter().map(|(_, task)| field(task)).collect()
+    }
+    if rows.is_empty() {
+        return Ok(Vec::new());
+    }
+    sqlx::query_scalar(include_str!("sql/insert.sql"))
+        .bind(rows.iter().map(|(parent, _)| *parent).collect::<Vec<_>>())
+        .bind(column(rows, |task| task.identity.from_client))
+        .bind(column(rows, |task| task.in_lane))
+        .bind(column(rows, |task| task.identity.correlation_id.as_str()))
+        .bind(column(rows, |task| task.identity.business_task_id.as_deref()))
+        .bind(column(rows, |task| task.identity.reply_to.as_deref()))
+        .bind(column(rows, |task| task.identity.owner.as_str()))
+        .bind(column(rows, |task| task.entry_stream.as_str()))
+        .bind(column(rows, |task| task.stream.as_str()))
+        .bind(column(rows, |task| task.job.as_str()))
+        .bind(column(rows, |task| task.request.as_deref()))
+        .bind(column(rows, |task| task.payload.as_ref().and_then(Payload::inline)))
+        .bind(column(rows, |task| task.payload.as_ref().and_then(Payload::file_name)))
+        .bind(column(rows, |task| task.follows_parent))
+        .fetch_one(db)
+        .await
+}

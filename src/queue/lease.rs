@@ -1,0 +1,113 @@
+//! A worker's hold on a task. Every write checks it, so a worker that has lost its lease can write nothing.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::{PgPool, Postgres, Transaction};
+
+use super::finish::{Ended, finish, postpone};
+use super::{Fault, NewTask, Outcome, Queue, Task, intake};
+use crate::payloads::Payload;
+
+pub struct Lease {
+    pub task: Task,
+    pub(super) queue: Arc<Queue>,
+}
+
+/// Where a run leaves its task. None of the waits holds a slot or a connection.
+#[derive(Debug)]
+pub enum Step {
+    Finish(Outcome),
+    /// Run again after this time.
+    Sleep(Duration),
+    /// Run again when the parent has ended.
+    AwaitParent,
+    /// Add these children and save this progress, then run again when all children have ended.
+    AwaitChildren(Vec<NewTask>, String),
+    /// Go to the back of the lane.
+    LineUp,
+}
+
+impl Lease {
+    /// For reading. Writes go through [`Self::begin`].
+    pub fn pool(&self) -> &PgPool {
+        &self.queue.pool
+    }
+
+    /// A transaction that can commit only while no other worker has the task.
+    pub async fn begin(&self) -> Result<Transaction<'static, Postgres>, Fault> {
+        let mut transaction = self.queue.pool.begin_with(self.queue.begin_statement()).await?;
+        let held = sqlx::query("SELECT FROM tasks WHERE id = $1 AND attempt = $2 AND state = 'running' FOR UPDATE");
+        let held = held.bind(self.task.id).bind(self.task.attempt).fetch_optional(&mut *transaction).await?;
+        held.map(|_| transaction).ok_or(Fault::LeaseLost)
+    }
+
+    /// What an earlier run has saved.
+    pub fn progress<T: serde::de::DeserializeOwned + Default>(&self) -> Result<T, Fault> {
+        Ok(self.task.progress.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default())
+    }
+
+    /// Commits how far the task has come.
+    pub async fn save(&self, progress: &impl serde::Serialize) -> Result<(), Fault> {
+        let mut transaction = self.begin().await?;
+        self.set_progress(&mut transaction, &serde_json::to_string(progress)?).await?;
+        Ok(transaction.commit().await?)
+    }
+
+    /// Commits an input that arrived after the task.
+    pub async fn attach(&self, payload: &Payload) -> Result<(), Fault> {
+        let mut transaction = self.begin().await?;
+        let query = sqlx::query("UPDATE task_inputs SET payload = $2, payload_file = $3 WHERE task_id = $1");
+        query.bind(self.task.id).bind(payload.inline()).bind(payload.file_name()).execute(&mut *transaction).await?;
+        Ok(transaction.commit().await?)
+    }
+
+    async fn set_progress(&self, db: &mut sqlx::PgConnection, progress: &str) -> sqlx::Result<()> {
+        let query = sqlx::query("UPDATE tasks SET progress = $2 WHERE id = $1");
+        query.bind(self.task.id).bind(progress).execute(db).await.map(drop)
+    }
+
+    /// Commits the end of this run.
+    pub(super) async fn conclude(&self, result: Result<Step, Fault>) -> Result<(), Fault> {
+        let (queue, task) = (&self.queue, &self.task);
+        let mut transaction = self.begin().await?;
+        let db = &mut *transaction;
+        let mut ended = Ended::default();
+        let awaiting = |ids: Vec<i64>| sqlx::query(include_str!("sql/await.sql")).bind(task.id).bind(ids);
+        match &result {
+            Ok(Step::AwaitParent) => _ = awaiting(task.parent_id.into_iter().collect()).execute(db).await?,
+            Ok(Step::AwaitChildren(children, progress)) => {
+                self.set_progress(db, progress).await?;
+                intake::insert(db, &children.iter().map(|child| (Some(task.id), child)).collect::<Vec<_>>()).await?;
+                let all = sqlx::query_scalar("SELECT id FROM tasks WHERE parent_id = $1 AND NOT follows_parent");
+                awaiting(all.bind(task.id).fetch_all(&mut *db).await?).execute(db).await?;
+            }
+            Ok(Step::LineUp) => {
+                let line_up =
+                    "UPDATE tasks SET state = 'ready', due_at = now(), turn = nextval('task_numbers') WHERE id = $1";
+                sqlx::query(line_up).bind(task.id).execute(db).await?;
+            }
+            Ok(Step::Sleep(delay)) => ended = postpone(db, task, "waiting", *delay, None).await?,
+            Ok(Step::Finish(outcome)) => ended = finish(db, std::slice::from_ref(task), vec![outcome.clone()]).await?,
+            Err(fault) => ended = queue.record_fault(db, task, fault).await?,
+        }
+        transaction.commit().await?;
+        queue.publish(ended);
+        match result {
+            Ok(Step::LineUp) => queue.signals.wake_lane(),
+            Ok(Step::AwaitChildren(children, _)) => children.iter().for_each(|child| queue.signals.announce(child)),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Queue {
+    /// Begins a transaction that a suspended node cannot hold for longer than a lease.
+    pub(super) fn begin_statement(&self) -> sqlx::AssertSqlSafe<String> {
+        let limit = self.options.lease.as_millis();
+        sqlx::AssertSqlSafe(format!(
+            "BEGIN; SET LOCAL statement_timeout = {limit}; SET LOCAL idle_in_transaction_session_timeout = {limit}"
+        ))
+    }
+}

@@ -1,0 +1,147 @@
+//! The durable task table. It knows nothing of what a task means: a job and a report are opaque text.
+//!
+//! ```text
+//!              ┌──── backoff, or handed back at a stop ────┐
+//!              ▼                                           │
+//! accepted ─ ready ── claimed, with a lease ── running ────┼── succeeded | no_data | failed
+//!              ▲                                  │        │                           │
+//!              ├── time passed or tasks ended ─ waiting    │                           │
+//!              └───────────────────────────────────────────┴───────── retried ─────────┘
+//! ```
+//!
+//! A task with a `turn` is never claimed. It stays `ready` until the [lane](lane) applies and finishes it in one
+//! transaction. A running task whose lease has run out is claimed like a ready one, and that counts as a failure.
+
+mod finish;
+mod intake;
+mod lane;
+mod lease;
+mod runner;
+mod signals;
+mod task;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::{PgConnection, PgExecutor, PgPool};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use intake::{Conflict, Refusal};
+pub use lease::{Lease, Step};
+pub use signals::Watch;
+pub use task::{End, Fault, Identity, NewTask, Outcome, Policy, Standing, Task};
+
+/// What gives tasks their meaning.
+pub trait Worker: Send + Sync + 'static {
+    /// Takes a claimed task one step further.
+    fn run(&self, lease: &Lease) -> impl Future<Output = Result<Step, Fault>> + Send;
+
+    /// Applies tasks of the lane, in order and inside its transaction, and gives one outcome for each.
+    fn apply(
+        &self,
+        lane: &mut PgConnection,
+        tasks: &[Task],
+    ) -> impl Future<Output = Result<Vec<Outcome>, Fault>> + Send;
+}
+
+pub struct Options {
+    /// By stream. A node runs only the streams that it knows.
+    pub policies: HashMap<String, Policy>,
+    pub lease: Duration,
+    pub max_pending_tasks: usize,
+    pub max_pending_bytes: usize,
+}
+
+pub struct Queue {
+    pool: PgPool,
+    options: Options,
+    intake: intake::Intake,
+    signals: signals::Signals,
+}
+
+/// The loops that run tasks on this node.
+pub struct Workers {
+    tracker: TaskTracker,
+    stop: Stop,
+}
+
+#[derive(Clone, Default)]
+struct Stop {
+    /// Begin nothing new.
+    draining: CancellationToken,
+    /// Let go of what is still running.
+    abandoning: CancellationToken,
+}
+
+impl Queue {
+    /// Takes tasks in. Running them needs [`Self::work`].
+    pub fn start(pool: PgPool, options: Options) -> Arc<Self> {
+        let (intake, arrivals) = intake::Intake::new(&options);
+        let queue = Arc::new(Self { pool, options, intake, signals: signals::Signals::default() });
+        tokio::spawn(intake::run(queue.clone(), arrivals));
+        tokio::spawn(signals::run(queue.clone()));
+        queue
+    }
+
+    pub fn work(self: &Arc<Self>, worker: impl Worker) -> Workers {
+        let (worker, tracker, stop) = (Arc::new(worker), TaskTracker::new(), Stop::default());
+        tracker.spawn(runner::run(self.clone(), worker.clone(), stop.clone()));
+        tracker.spawn(lane::run(self.clone(), worker, stop.clone()));
+        tracker.close();
+        Workers { tracker, stop }
+    }
+
+    /// Sends a failed task back to the step that failed. False if it has not failed.
+    pub async fn retry(&self, task_id: i64) -> sqlx::Result<bool> {
+        let retried = sqlx::query(include_str!("sql/retry.sql")).bind(task_id).execute(&self.pool).await?;
+        self.signals.wake_runner();
+        self.signals.wake_lane();
+        Ok(retried.rows_affected() > 0)
+    }
+
+    /// Whether a task could be committed now.
+    pub async fn is_ready(&self) -> bool {
+        let writable = sqlx::query_scalar("SELECT current_setting('transaction_read_only') = 'off'");
+        self.intake.has_room() && writable.fetch_one(&self.pool).await.unwrap_or(false)
+    }
+
+    fn policy(&self, stream: &str) -> Policy {
+        self.options.policies.get(stream).copied().unwrap_or_default()
+    }
+}
+
+impl Workers {
+    /// Lets work finish for `grace`, then hands back the rest.
+    pub async fn stop(self, grace: Duration) {
+        self.stop.draining.cancel();
+        if tokio::time::timeout(grace, self.tracker.wait()).await.is_err() {
+            self.stop.abandoning.cancel();
+            // If the database is away, the leases run out by themselves.
+            _ = tokio::time::timeout(Duration::from_secs(3), self.tracker.wait()).await;
+        }
+    }
+}
+
+/// The task that a client sent under this id.
+pub async fn find(db: impl PgExecutor<'_>, correlation_id: &str) -> sqlx::Result<Option<Standing>> {
+    let query = concat!(include_str!("sql/standing.sql"), "WHERE from_client AND correlation_id = $1");
+    sqlx::query_as(query).bind(correlation_id).fetch_optional(db).await
+}
+
+pub async fn standing(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Standing> {
+    sqlx::query_as(concat!(include_str!("sql/standing.sql"), "WHERE id = $1")).bind(task_id).fetch_one(db).await
+}
+
+/// The task that holds one of its [`NewTask::keys`].
+pub async fn key_holder(db: impl PgExecutor<'_>, key: &str) -> sqlx::Result<Option<Standing>> {
+    let query = concat!(include_str!("sql/standing.sql"), "WHERE id = (SELECT task_id FROM task_keys WHERE key = $1)");
+    sqlx::query_as(query).bind(key).fetch_optional(db).await
+}
+
+/// Lets a later task use a key that this one holds.
+pub async fn release_key(db: impl PgExecutor<'_>, task_id: i64, key: &str) -> sqlx::Result<()> {
+    let query = sqlx::query("DELETE FROM task_keys WHERE key = $1 AND task_id = $2");
+    query.bind(key).bind(task_id).execute(db).await.map(drop)
+}

@@ -1,0 +1,142 @@
+//! Wakes whoever waits for work or for a task's end: in memory on this node, by a coalesced NOTIFY on others.
+//!
+//! NOTIFY is only a hint. Polling stands behind it, so a lost listener costs time and nothing else.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use sqlx::postgres::PgListener;
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
+
+use super::{NewTask, Queue, Standing};
+
+const HINT_PAUSE: Duration = Duration::from_millis(50);
+const POLL: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub(super) struct Signals {
+    pub runner: Notify,
+    pub lane: Notify,
+    other_nodes: Notify,
+    /// By correlation id.
+    watches: Mutex<HashMap<String, watch::Sender<Option<Standing>>>>,
+}
+
+impl Signals {
+    pub fn wake_runner(&self) {
+        self.runner.notify_one();
+        self.other_nodes.notify_one();
+    }
+
+    pub fn wake_lane(&self) {
+        self.lane.notify_one();
+    }
+
+    pub fn announce(&self, task: &NewTask) {
+        if task.in_lane {
+            self.wake_lane()
+        } else {
+            self.wake_runner()
+        }
+        task.children.iter().for_each(|child| self.announce(child));
+    }
+
+    pub fn ended(&self, standing: Standing) {
+        self.other_nodes.notify_one();
+        self.tell_watchers(standing);
+    }
+
+    fn tell_watchers(&self, standing: Standing) {
+        if standing.identity.from_client
+            && let Some(watchers) = self.watches.lock().get(&standing.identity.correlation_id)
+        {
+            watchers.send_replace(Some(standing));
+        }
+    }
+}
+
+/// Interest in the end of a client's task. It holds no connection.
+pub struct Watch<'a> {
+    signals: &'a Signals,
+    correlation_id: String,
+    ended: watch::Receiver<Option<Standing>>,
+}
+
+impl Queue {
+    /// Call this before submitting the task or reading its state, so that its end cannot slip through.
+    pub fn watch(&self, correlation_id: &str) -> Watch<'_> {
+        let ended = self.signals.watches.lock().entry(correlation_id.to_owned()).or_default().subscribe();
+        Watch { signals: &self.signals, correlation_id: correlation_id.to_owned(), ended }
+    }
+
+    /// Finds the watched tasks that have ended on other nodes.
+    async fn poll_watches(&self) -> sqlx::Result<()> {
+        let ids: Vec<String> = self.signals.watches.lock().keys().cloned().collect();
+        if !ids.is_empty() {
+            let query = concat!(
+                include_str!("sql/standing.sql"),
+                "WHERE from_client AND correlation_id = ANY ($1) AND finished_at IS NOT NULL"
+            );
+            let ended: Vec<Standing> = sqlx::query_as(query).bind(ids).fetch_all(&self.pool).await?;
+            ended.into_iter().for_each(|standing| self.signals.tell_watchers(standing));
+        }
+        Ok(())
+    }
+}
+
+impl Watch<'_> {
+    pub async fn ended(&mut self) -> Option<Standing> {
+        self.ended.changed().await.ok()?;
+        self.ended.borrow().clone()
+    }
+}
+
+impl Drop for Watch<'_> {
+    fn drop(&mut self) {
+        let mut watches = self.signals.watches.lock();
+        // Lets go of the channel under the lock, so that exactly one of two last watchers finds it unused.
+        self.ended = watch::channel(None).1;
+        if watches.get(&self.correlation_id).is_some_and(|watchers| watchers.receiver_count() == 0) {
+            watches.remove(&self.correlation_id);
+        }
+    }
+}
+
+pub(super) async fn run(queue: Arc<Queue>) {
+    let node = rand::random::<u64>().to_string();
+    let hinted = Notify::new();
+    let send_hints = async {
+        loop {
+            queue.signals.other_nodes.notified().await;
+            _ = sqlx::query("SELECT pg_notify('eaglegate', $1)").bind(&node).execute(&queue.pool).await;
+            sleep(HINT_PAUSE).await;
+        }
+    };
+    let receive_hints = async {
+        loop {
+            _ = listen(&queue, &node, &hinted).await;
+            sleep(POLL).await;
+        }
+    };
+    let poll = async {
+        loop {
+            _ = timeout(POLL, hinted.notified()).await;
+            _ = queue.poll_watches().await;
+        }
+    };
+    tokio::join!(send_hints, receive_hints, poll);
+}
+
+async fn listen(queue: &Queue, node: &str, hinted: &Notify) -> sqlx::Result<()> {
+    let mut listener = PgListener::connect_with(&queue.pool).await?;
+    listener.listen("eaglegate").await?;
+    loop {
+        if listener.recv().await?.payload() != node {
+            queue.signals.runner.notify_one();
+            hinted.notify_one();
+        }
+    }
+}

@@ -1,0 +1,10 @@
+-- $1: one id for each time that a task which it waited for has ended. $2: the tasks that ended.
+WITH forgotten AS (
+    UPDATE tasks SET watchers = NULL WHERE id = ANY ($2) AND watchers IS NOT NULL
+)
+UPDATE tasks
+SET awaited = awaited - ended.count,
+    state = CASE WHEN awaited <= ended.count THEN 'ready' ELSE state END,
+    due_at = CASE WHEN awaited <= ended.count THEN now() ELSE due_at END
+FROM (SELECT id, count(*)::integer FROM unnest($1::bigint[]) AS id GROUP BY id) ended
+WHERE tasks.id = ended.id AND state = 'waiting'

@@ -1,0 +1,1 @@
+SELECT id, correlation_id, business_task_id, reply_to, owner, from_client, accepted_at, state, error, report FROM tasks

@@ -1,0 +1,88 @@
+//! What the store reads out of a record's XML, to key it, resolve it and filter it.
+
+use std::borrow::Cow;
+
+use chrono::NaiveDate;
+
+use crate::eagleml::value;
+use crate::xml::Element;
+
+/// The elements that name a security, in the order in which they are trusted.
+pub(super) const SECURITY_FIELDS: [&str; 6] =
+    ["primaryAssetId", "primaryAssetType", "cusip", "isin", "sedol", "xrefIdentifiers"];
+
+/// A record's direct children, found once.
+pub(super) struct Fields<'a>(Vec<(&'a str, Element<'a>)>);
+
+impl<'a> Fields<'a> {
+    pub fn of(body: &'a str) -> Self {
+        let mut fields = Vec::with_capacity(32);
+        fields.extend(Element::new(body).children().map(|child| (child.name(), child)));
+        Self(fields)
+    }
+
+    pub fn all(&self, name: &str) -> impl Iterator<Item = Element<'a>> {
+        self.0.iter().filter(move |(each, _)| *each == name).map(|(_, element)| *element)
+    }
+
+    pub fn value(&self, name: &str) -> Option<Cow<'a, str>> {
+        self.all(name).next()?.value()
+    }
+
+    /// Each id as `value^TYPE`, the form of a security's key. So a `cusip` finds a primary id of type CUSIP too.
+    fn security_ids(&self) -> Vec<String> {
+        let mut ids = Vec::new();
+        let mut add = |id: Option<Cow<'_, str>>, kind: Option<Cow<'_, str>>| {
+            if let Some(id) = id {
+                let mut key = String::with_capacity(id.len() + 12);
+                push_key_part(&id, &mut key);
+                key.push('^');
+                let kind_start = key.len();
+                push_key_part(&kind.unwrap_or_default(), &mut key);
+                key[kind_start..].make_ascii_uppercase();
+                ids.push(key);
+            }
+        };
+        add(self.value("primaryAssetId"), self.value("primaryAssetType"));
+        for scheme in ["cusip", "isin", "sedol"] {
+            add(self.value(scheme), Some(scheme.into()));
+        }
+        for reference in self.all("xrefIdentifiers").flat_map(Element::children) {
+            add(reference.child_value("xId"), reference.child_value("xIdType"));
+        }
+        ids
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Columns {
+    pub entity_id: Option<String>,
+    pub effective_date: Option<NaiveDate>,
+    pub source_name: Option<String>,
+    /// A security's own ids, or those by which another record names one.
+    pub security_ids: Vec<String>,
+}
+
+impl Columns {
+    pub fn of(fields: &Fields<'_>) -> Self {
+        Self {
+            entity_id: fields.value("entityId").map(Cow::into_owned),
+            effective_date: fields.value("effectiveDate").and_then(|text| value::date(&text)),
+            source_name: fields.value("sourceName").map(Cow::into_owned),
+            security_ids: fields.security_ids(),
+        }
+    }
+}
+
+/// Keys join their parts with `^`, and one that begins with `#` is a hash. Values must not be mistaken for either.
+pub(super) fn push_key_part(part: &str, key: &mut String) {
+    if !part.bytes().any(|byte| matches!(byte, b'^' | b'#' | b'\\')) {
+        return key.push_str(part);
+    }
+    for character in part.chars() {
+        if matches!(character, '^' | '#' | '\\') {
+            key.push('\\');
+        }
+        key.push(character);
+    }
+}

@@ -1,0 +1,151 @@
+//! Feed definitions: one TOML file for each object type, built in or added in the home.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use include_dir::{Dir, include_dir};
+use serde::Deserialize;
+
+use crate::definitions::{self, Problems};
+
+static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/feeds");
+
+pub(super) const SECURITIES: &str = "genericSMF";
+pub(super) const ENTITIES: &str = "genericEntity";
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Feed {
+    /// The object's element name, which is the name of the file.
+    #[serde(skip)]
+    pub name: String,
+    /// False for the stand-in that an object type without a definition gets.
+    #[serde(skip)]
+    pub is_defined: bool,
+    /// More element names that share this feed's keys.
+    pub other_objects: Vec<String>,
+    pub order: u32,
+    /// The kind of transaction that an extract puts these objects in.
+    pub transaction: String,
+    pub keyed_by: KeyedBy,
+    /// Element names. `security` is the resolved security, and a trailing `?` marks one that may be absent.
+    pub key: Vec<String>,
+    pub references: Vec<Reference>,
+    pub keep_unresolved: bool,
+    /// Elements whose children are list items even when there is only one.
+    pub lists: Vec<String>,
+    pub feed_type: Option<String>,
+    pub resource: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum KeyedBy {
+    /// The `key` elements.
+    Fields,
+    /// `batchKey`, else the `key` elements. All records under a key are replaced together.
+    Batch,
+    /// `transactionId`, else content.
+    Transaction,
+    Content,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Reference {
+    Entity,
+    Security,
+}
+
+impl Default for Feed {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            is_defined: false,
+            other_objects: Vec::new(),
+            order: 100,
+            transaction: "reference".into(),
+            keyed_by: KeyedBy::Fields,
+            key: Vec::new(),
+            references: Vec::new(),
+            keep_unresolved: false,
+            lists: Vec::new(),
+            feed_type: None,
+            resource: None,
+        }
+    }
+}
+
+impl Feed {
+    /// Whether its records can be applied as they are read, whatever else the load holds.
+    pub fn stands_alone(&self) -> bool {
+        self.references.is_empty() && self.keyed_by == KeyedBy::Fields
+    }
+
+    /// Whether other records can refer to its records.
+    pub fn is_referred_to(&self) -> bool {
+        self.name == SECURITIES || self.name == ENTITIES
+    }
+
+    pub(super) fn refers_to(&self, reference: Reference) -> bool {
+        self.references.contains(&reference)
+    }
+
+    fn problem(&self) -> Option<&'static str> {
+        let has_security_in_key = self.key.iter().any(|field| field == "security");
+        match self.keyed_by {
+            KeyedBy::Fields | KeyedBy::Batch if self.key.is_empty() => {
+                Some("key is missing: list the elements that identify a record, or set keyed_by")
+            }
+            KeyedBy::Transaction | KeyedBy::Content if !self.key.is_empty() => {
+                Some("key has no use with this keyed_by")
+            }
+            KeyedBy::Batch if has_security_in_key => Some("the key of a batch cannot hold security"),
+            _ if has_security_in_key && !self.refers_to(Reference::Security) => {
+                Some("key holds security, so references must too")
+            }
+            _ => None,
+        }
+    }
+}
+
+pub struct Feeds {
+    /// In load order.
+    all: Vec<Arc<Feed>>,
+    by_object: HashMap<String, Arc<Feed>>,
+}
+
+impl Feeds {
+    pub fn load(folder: &Path, problems: &mut Problems) -> Self {
+        let (mut all, mut by_object) = (Vec::new(), HashMap::new());
+        for (name, feed) in definitions::load::<Feed>(&BUILT_IN, folder, problems) {
+            let place = format!("{}/{name}.toml", folder.display());
+            let feed = Arc::new(Feed { name, is_defined: true, ..feed });
+            if let Some(problem) = feed.problem() {
+                problems.add(&place, problem);
+            }
+            for object in feed.other_objects.iter().chain([&feed.name]) {
+                if let Some(other) = by_object.insert(object.clone(), feed.clone()) {
+                    problems.add(&place, format!("{object} already belongs to the feed {}", other.name));
+                }
+            }
+            all.push(feed);
+        }
+        all.sort_by_key(|feed| feed.order);
+        Self { all, by_object }
+    }
+
+    pub fn all(&self) -> &[Arc<Feed>] {
+        &self.all
+    }
+
+    /// The feed of an object type. One without a definition is keyed by content and loaded last.
+    pub fn of(&self, object: &str) -> Arc<Feed> {
+        // People also write the name as objectType has it, with a capital.
+        let in_any_case = || self.by_object.iter().find(|(name, _)| name.eq_ignore_ascii_case(object));
+        let defined = self.by_object.get(object).or_else(|| Some(in_any_case()?.1));
+        let stand_in = || Feed { name: object.into(), order: u32::MAX, keyed_by: KeyedBy::Content, ..Feed::default() };
+        defined.cloned().unwrap_or_else(|| Arc::new(stand_in()))
+    }
+}

@@ -1,0 +1,18 @@
+//! The record store: what a record is keyed by, what it refers to, and how it is written.
+//!
+//! Every write here must run in the [lane](crate::queue). Being the only writer, a load can read the stored
+//! records, decide in memory, and write the result in bulk.
+
+mod columns;
+mod copy;
+mod feed;
+mod merge;
+mod record;
+mod resolve;
+mod write;
+
+pub use feed::{Feed, Feeds, KeyedBy};
+pub use merge::merge;
+pub use record::{Action, Record};
+pub use resolve::resolve;
+pub use write::{BatchCut, cut_batches, write};

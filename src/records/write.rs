@@ -1,0 +1,197 @@
+//! Applies records in bulk: one look-up, the merging in memory, then one COPY of all that is new or changed.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use sqlx::{PgConnection, Row};
+
+use super::columns::{Columns, Fields, SECURITY_FIELDS};
+use super::copy::Rows;
+use super::feed::SECURITIES;
+use super::{Action, Feed, KeyedBy, Record, merge};
+use crate::xml::Element;
+
+const COPY: &str = "COPY records (changed_at, security_alias, seq, effective_date, deleted, feed, key, entity_id, \
+                    source_name, security, identifiers, kind, body) FROM STDIN (FORMAT binary)";
+
+/// One row of the store, as it is and as it will be.
+struct Slot<'a> {
+    /// The first of the records that have this row's key.
+    record: &'a Record,
+    stored: Option<Version<'a>>,
+    changed: Option<Version<'a>>,
+    row_address: Option<&'a str>,
+    alias: Option<i64>,
+}
+
+struct Version<'a> {
+    body: Cow<'a, str>,
+    deleted: bool,
+    security: Option<&'a str>,
+    /// `None` if they must still be read from the body.
+    columns: Option<Cow<'a, Columns>>,
+}
+
+/// Applies resolved records in their order. A row that ends up as it was is not written.
+pub async fn write(db: &mut PgConnection, records: &mut [&mut Record]) -> sqlx::Result<()> {
+    if records.is_empty() {
+        return Ok(());
+    }
+    let mut slots: Vec<Slot<'_>> = Vec::with_capacity(records.len());
+    let mut by_key = HashMap::with_capacity(records.len());
+    let places = records.iter().map(|record| {
+        *by_key.entry((&record.key, &record.feed.name, record.seq)).or_insert_with(|| {
+            slots.push(Slot { record, stored: None, changed: None, row_address: None, alias: None });
+            slots.len() - 1
+        })
+    });
+    let places: Vec<usize> = places.collect();
+
+    let stored = sqlx::query(include_str!("sql/stored.sql"))
+        .bind(slots.iter().map(|slot| slot.record.key.as_str()).collect::<Vec<_>>())
+        .bind(slots.iter().map(|slot| slot.record.feed.name.as_str()).collect::<Vec<_>>())
+        .bind(slots.iter().map(|slot| slot.record.seq).collect::<Vec<_>>())
+        .fetch_all(&mut *db)
+        .await?;
+    for row in &stored {
+        let slot = &mut slots[row.try_get::<i64, _>(0)? as usize - 1];
+        let body = Cow::Borrowed(row.try_get(2)?);
+        slot.stored = Some(Version { body, deleted: row.try_get(3)?, security: row.try_get(4)?, columns: None });
+        (slot.row_address, slot.alias) = (row.try_get(1)?, row.try_get(5)?);
+    }
+
+    let were_stored: Vec<bool> = records.iter().zip(places).map(|(record, place)| slots[place].apply(record)).collect();
+    slots.retain(Slot::differs);
+    replace_rows(db, slots).await?;
+    records.iter_mut().zip(were_stored).for_each(|(record, was_stored)| record.was_stored = was_stored);
+    Ok(())
+}
+
+impl<'a> Slot<'a> {
+    /// Returns whether the row held exactly this record already.
+    fn apply(&mut self, record: &'a Record) -> bool {
+        let current = self.changed.as_ref().or(self.stored.as_ref()).filter(|version| !version.deleted);
+        let as_sent = |security: Option<&'a str>| Version {
+            body: Cow::Borrowed(&record.body),
+            deleted: false,
+            security,
+            columns: Some(Cow::Borrowed(&record.columns)),
+        };
+        let was_stored = record.action != Action::Delete && current.is_some_and(|current| current.body == record.body);
+        self.changed = Some(match (record.action, current) {
+            (Action::Delete, None) => return false,
+            (Action::Delete, Some(current)) => Version {
+                body: Cow::Owned(remains(&current.body, record)),
+                deleted: true,
+                security: current.security,
+                columns: Some(Cow::Owned(Columns::of(&Fields::of(&current.body)))),
+            },
+            (Action::Merge, Some(current)) if !was_stored => {
+                let security = record.security.as_deref().or(current.security);
+                match merge(&current.body, &record.body, &record.feed.lists) {
+                    merged if merged == record.body => as_sent(security),
+                    merged => Version { body: Cow::Owned(merged), deleted: false, security, columns: None },
+                }
+            }
+            _ => as_sent(record.security.as_deref()),
+        });
+        was_stored
+    }
+
+    fn differs(&self) -> bool {
+        match (&self.stored, &self.changed) {
+            (_, None) => false,
+            (Some(old), Some(new)) if !old.deleted => {
+                new.deleted || old.body != new.body || old.security != new.security
+            }
+            (_, Some(new)) => !new.deleted,
+        }
+    }
+
+    fn needs_alias(&self) -> bool {
+        self.alias.is_none() && self.record.feed.name == SECURITIES
+    }
+}
+
+/// What is kept of a deleted record: enough to name it in a delta.
+fn remains(body: &str, deletion: &Record) -> String {
+    if deletion.keyed_by == KeyedBy::Content {
+        return body.to_owned();
+    }
+    let feed = &deletion.feed;
+    let identifies = |name: &str| {
+        let mut key = feed.key.iter().map(|field| field.trim_end_matches('?'));
+        key.any(|field| field == name || (field == "security" && SECURITY_FIELDS.contains(&name)))
+    };
+    let object = Element::new(body);
+    let kept: String = object.children().filter(|child| identifies(child.name())).map(Element::as_str).collect();
+    format!("<{0}>{kept}</{0}>", object.written_name())
+}
+
+/// Postgres updates a row by deleting and inserting it, and COPY is by far its fastest way to insert.
+async fn replace_rows(db: &mut PgConnection, slots: Vec<Slot<'_>>) -> sqlx::Result<()> {
+    if slots.is_empty() {
+        return Ok(());
+    }
+    let (now, mut last_alias): (DateTime<Utc>, i64) = sqlx::query_as(include_str!("sql/make_room.sql"))
+        .bind(slots.iter().filter_map(|slot| slot.row_address).collect::<Vec<_>>())
+        .bind(slots.iter().filter(|slot| slot.needs_alias()).count() as i64)
+        .fetch_one(&mut *db)
+        .await?;
+    let mut copy = db.copy_in_raw(COPY).await?;
+    let mut rows = Rows::new();
+    for slot in slots {
+        last_alias += i64::from(slot.needs_alias());
+        let alias = slot.alias.or(slot.needs_alias().then_some(last_alias));
+        let (record, Some(version)) = (slot.record, slot.changed) else { continue };
+        let columns = version.columns.unwrap_or_else(|| Cow::Owned(Columns::of(&Fields::of(&version.body))));
+        let other_ids = columns.security_ids.iter().filter(|id| alias.is_some() && **id != record.key);
+        rows.begin(13);
+        rows.timestamp(now);
+        rows.bytes(alias.map(i64::to_be_bytes));
+        rows.bytes(Some(record.seq.to_be_bytes()));
+        rows.date(columns.effective_date);
+        rows.bytes(Some([u8::from(version.deleted)]));
+        rows.bytes(Some(&record.feed.name));
+        rows.bytes(Some(&record.key));
+        rows.bytes(columns.entity_id.as_ref());
+        rows.bytes(columns.source_name.as_ref());
+        rows.bytes(version.security);
+        rows.text_array(other_ids);
+        rows.bytes(record.transaction_kind.as_ref());
+        rows.bytes(Some(version.body.as_bytes()));
+        // Postgres starts on the first rows while the rest are encoded.
+        if rows.buffer.len() >= 128 << 10 {
+            copy.send(rows.buffer.as_slice()).await?;
+            rows.buffer.clear();
+        }
+    }
+    copy.send(rows.finish()).await?;
+    copy.finish().await.map(drop)
+}
+
+/// Records to delete from a stored batch.
+pub struct BatchCut {
+    pub feed: Arc<Feed>,
+    pub key: String,
+    /// Those from this `seq` on.
+    pub first: i32,
+    /// Only those of this security.
+    pub security: Option<String>,
+}
+
+pub async fn cut_batches(db: &mut PgConnection, cuts: &[BatchCut]) -> sqlx::Result<()> {
+    if cuts.is_empty() {
+        return Ok(());
+    }
+    sqlx::query(include_str!("sql/cut_batches.sql"))
+        .bind(cuts.iter().map(|cut| cut.key.as_str()).collect::<Vec<_>>())
+        .bind(cuts.iter().map(|cut| cut.feed.name.as_str()).collect::<Vec<_>>())
+        .bind(cuts.iter().map(|cut| cut.first).collect::<Vec<_>>())
+        .bind(cuts.iter().map(|cut| cut.security.as_deref()).collect::<Vec<_>>())
+        .execute(db)
+        .await
+        .map(drop)
+}

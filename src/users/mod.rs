@@ -1,0 +1,96 @@
+//! Who may sign in, and what each role may do.
+
+mod sign_in;
+
+use std::fmt;
+
+use anyhow::{Context, ensure};
+use argon2::Argon2;
+use argon2::password_hash::PasswordHasher;
+use chrono::{DateTime, Utc};
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+use sqlx::{PgExecutor, PgPool};
+
+pub use sign_in::{Rejection, SignIn};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum, sqlx::Type)]
+#[serde(rename_all = "lowercase")]
+#[sqlx(type_name = "text", rename_all = "lowercase")]
+pub enum Role {
+    /// Send loads and data messages, and see its own tasks
+    Load,
+    /// Also extract, distribute, start i2i and read the data service
+    Submit,
+    /// Only the i2i requests of its own SID, and their results
+    Spoke,
+    /// See all tasks, but no payload or result
+    Read,
+    /// Everything
+    Admin,
+}
+
+impl Role {
+    /// Whether this role may do all that `other` may.
+    pub fn includes(self, other: Self) -> bool {
+        self == other || self == Self::Admin || (self == Self::Submit && other == Self::Load)
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct User {
+    pub name: String,
+    pub role: Role,
+}
+
+impl User {
+    pub fn sees_tasks_of(&self, owner: &str) -> bool {
+        self.name == owner || self.role.includes(Role::Read)
+    }
+}
+
+#[derive(Serialize, sqlx::FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct Account {
+    pub name: String,
+    pub role: Role,
+    pub created_at: DateTime<Utc>,
+}
+
+/// False if the name is taken, unless `replace` is set.
+pub async fn add(
+    db: impl PgExecutor<'_>,
+    name: &str,
+    role: Role,
+    password: &str,
+    replace: bool,
+) -> anyhow::Result<bool> {
+    // Basic sign-in ends the name at a colon. Ours that stand for folders and commands have one.
+    let fits = (1..=200).contains(&name.len()) && !name.contains(|each: char| each == ':' || each.is_control());
+    ensure!(fits && name.trim() == name, "a user name has 1 to 200 bytes, no colon and no control character");
+    ensure!(!password.is_empty(), "the password is empty");
+    let query = sqlx::query(
+        "INSERT INTO users (name, role, password_hash) VALUES ($1, $2, $3)
+         ON CONFLICT (name) DO UPDATE SET role = $2, password_hash = $3 WHERE $4",
+    );
+    let added = query.bind(name).bind(role).bind(hash(password)?).bind(replace).execute(db).await?;
+    Ok(added.rows_affected() == 1)
+}
+
+pub async fn list(pool: &PgPool) -> sqlx::Result<Vec<Account>> {
+    sqlx::query_as("SELECT name, role, created_at FROM users ORDER BY name").fetch_all(pool).await
+}
+
+pub async fn remove(pool: &PgPool, name: &str) -> sqlx::Result<bool> {
+    Ok(sqlx::query("DELETE FROM users WHERE name = $1").bind(name).execute(pool).await?.rows_affected() == 1)
+}
+
+fn hash(password: &str) -> anyhow::Result<String> {
+    Ok(Argon2::default().hash_password(password.as_bytes()).context("cannot hash the password")?.to_string())
+}

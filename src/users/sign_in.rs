@@ -1,0 +1,134 @@
+//! Checks passwords: at once for those who know theirs, and slowly for those who guess.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use argon2::Argon2;
+use argon2::password_hash::PasswordVerifier;
+use argon2::password_hash::phc::PasswordHash;
+use parking_lot::Mutex;
+use sqlx::PgPool;
+use tokio::sync::{Mutex as Turnstile, Semaphore};
+use tokio::time::{sleep, timeout};
+
+use super::{Role, User};
+
+/// How long a removed user or an old password still works.
+const RECHECK_AFTER: Duration = Duration::from_secs(1);
+const FORGET_AFTER: Duration = Duration::from_secs(600);
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+
+#[derive(Debug)]
+pub enum Rejection {
+    Wrong,
+    Throttled,
+    Unavailable(sqlx::Error),
+}
+
+/// Guesses at one name from one address take turns. All unknown names count as one.
+type Guesser = (Option<IpAddr>, Option<String>);
+
+pub struct SignIn {
+    pool: PgPool,
+    /// The user name and password that this process gives to the commands of its home.
+    local: blake3::Hash,
+    salt: [u8; 32],
+    verified: Mutex<HashMap<blake3::Hash, Verified>>,
+    /// Each holds its guesser's failures in a row.
+    turnstiles: Mutex<HashMap<Guesser, Arc<Turnstile<Failures>>>>,
+    /// A check takes 19 MiB and a core.
+    hashing: Semaphore,
+}
+
+#[derive(Clone)]
+struct Verified {
+    role: Role,
+    password_hash: Arc<str>,
+    at: Instant,
+}
+
+#[derive(Default)]
+struct Failures {
+    count: u32,
+    next_try: Option<Instant>,
+}
+
+impl SignIn {
+    pub const LOCAL_USER: &str = "eaglegate-command";
+
+    pub fn new(pool: PgPool, local_password: &str) -> Self {
+        let salt = rand::random();
+        let local = fingerprint(&salt, Self::LOCAL_USER, local_password);
+        Self { pool, local, salt, verified: Mutex::default(), turnstiles: Mutex::default(), hashing: Semaphore::new(1) }
+    }
+
+    pub async fn check(&self, name: &str, password: &str, peer: Option<IpAddr>) -> Result<User, Rejection> {
+        let fingerprint = fingerprint(&self.salt, name, password);
+        if fingerprint == self.local {
+            return Ok(User { name: "command:local".into(), role: Role::Admin });
+        }
+        let user = |role: Role| User { name: name.to_owned(), role };
+        if let Some(verified) = self.verified.lock().get(&fingerprint).filter(|each| each.at.elapsed() < RECHECK_AFTER)
+        {
+            return Ok(user(verified.role));
+        }
+
+        let query =
+            sqlx::query_as("SELECT role, password_hash FROM users WHERE name = $1").bind(name.replace('\0', ":"));
+        let account: Option<(Role, String)> = query.fetch_optional(&self.pool).await.map_err(Rejection::Unavailable)?;
+        let stored_hash = account.as_ref().map(|(_, hash)| hash.as_str());
+        let is_known_good =
+            || self.verified.lock().get(&fingerprint).is_some_and(|known| Some(&*known.password_hash) == stored_hash);
+        let turnstile;
+        let mut turn = None;
+        if !is_known_good() {
+            turnstile = self.turnstile((peer, account.as_ref().map(|_| name.to_owned())));
+            let failures =
+                turn.insert(timeout(LONGEST_WAIT, turnstile.lock()).await.map_err(|_| Rejection::Throttled)?);
+            // Many connections of one client arrive together, and the first of them has checked for all.
+            if !is_known_good() && !self.verify(password, stored_hash, failures).await {
+                tracing::warn!(user = ?stored_hash.map(|_| name), ?peer, "wrong user name or password");
+                return Err(Rejection::Wrong);
+            }
+        }
+        let (role, password_hash) = account.clone().ok_or(Rejection::Wrong)?;
+        let mut verified = self.verified.lock();
+        verified.retain(|_, each| each.at.elapsed() < FORGET_AFTER);
+        verified.insert(fingerprint, Verified { role, password_hash: password_hash.into(), at: Instant::now() });
+        drop(turn);
+        Ok(user(role))
+    }
+
+    async fn verify(&self, password: &str, stored_hash: Option<&str>, failures: &mut Failures) -> bool {
+        sleep(failures.next_try.map_or(Duration::ZERO, |at| at.saturating_duration_since(Instant::now()))).await;
+        // The attempt counts as failed until it is not, so that hanging up early gains nothing.
+        failures.count += 1;
+        failures.next_try = Some(Instant::now() + Duration::from_millis(10 << failures.count.min(7)));
+        let _permit = self.hashing.acquire().await;
+        let (password, stored_hash) = (password.to_owned(), stored_hash.map(str::to_owned));
+        let verify = move || match stored_hash.and_then(|hash| PasswordHash::new(&hash).ok()) {
+            Some(hash) => Argon2::default().verify_password(password.as_bytes(), &hash).is_ok(),
+            // An unknown name takes as long as a known one.
+            None => super::hash(&password).is_ok_and(|_| false),
+        };
+        let is_right = tokio::task::spawn_blocking(verify).await.unwrap_or(false);
+        if is_right {
+            *failures = Failures::default();
+        }
+        is_right
+    }
+
+    fn turnstile(&self, guesser: Guesser) -> Arc<Turnstile<Failures>> {
+        let is_stale = |failures: &Failures| failures.next_try.is_none_or(|at| at.elapsed() > FORGET_AFTER);
+        let mut turnstiles = self.turnstiles.lock();
+        turnstiles.retain(|_, each| Arc::strong_count(each) > 1 || !each.try_lock().is_ok_and(|each| is_stale(&each)));
+        turnstiles.entry(guesser).or_default().clone()
+    }
+}
+
+fn fingerprint(salt: &[u8; 32], name: &str, password: &str) -> blake3::Hash {
+    let mut hasher = blake3::Hasher::new_keyed(salt);
+    hasher.update(&name.len().to_le_bytes()).update(name.as_bytes()).update(password.as_bytes()).finalize()
+}

@@ -1,0 +1,97 @@
+//! The failed records of a load. All are kept, to be fetched and to be retried.
+
+use sqlx::{PgConnection, PgExecutor};
+
+use super::step::{Entry, Origin};
+use crate::eagleml::{Code, FailedRecord, Reason, Report, Severity};
+use crate::queue::{Fault, Task};
+
+/// What earlier runs of a task have applied, which a retry must not apply again.
+#[derive(Default)]
+pub(super) struct Applied {
+    /// By index: whether the file was read to its end.
+    whole_files: Vec<bool>,
+    /// Files and numbers, in order.
+    failed: Vec<(i32, i64)>,
+}
+
+impl Applied {
+    pub fn contains(&self, origin: Origin) -> bool {
+        self.whole_files.get(origin.file as usize) == Some(&true)
+            && self.failed.binary_search(&(origin.file, origin.number)).is_err()
+    }
+}
+
+/// Forgets the failures of the run before, which this run will try again.
+pub(super) async fn reopen(db: &mut PgConnection, task: &Task) -> Result<Applied, Fault> {
+    let Some(report) = &task.earlier_report else { return Ok(Applied::default()) };
+    let files = serde_json::from_str::<Report>(report)?.load_details.map(|details| details.files).unwrap_or_default();
+    let query = sqlx::query_as("DELETE FROM failed_records WHERE task_id = $1 RETURNING file, number");
+    let mut failed: Vec<(i32, i64)> = query.bind(task.id).fetch_all(db).await?;
+    failed.sort_unstable();
+    Ok(Applied { whole_files: files.iter().map(|file| !file.damaged).collect(), failed })
+}
+
+/// Stores those of `entries` that have a problem.
+pub(super) async fn store(db: &mut PgConnection, entries: &[Entry]) -> sqlx::Result<()> {
+    let failed = || entries.iter().filter_map(|entry| Some((entry, entry.record.problem.as_ref()?)));
+    if failed().next().is_none() {
+        return Ok(());
+    }
+    let identifiers = failed().map(|(entry, _)| entry.record.identifier());
+    let (names, values): (Vec<_>, Vec<_>) = identifiers.map(|(name, value)| (name, format!("{value:.200}"))).unzip();
+    let query = "INSERT INTO failed_records SELECT * FROM
+                 unnest($1::bigint[], $2::integer[], $3::bigint[], $4::text[], $5::text[], $6::integer[], $7::text[])";
+    sqlx::query(query)
+        .bind(failed().map(|(entry, _)| entry.origin.task_id).collect::<Vec<_>>())
+        .bind(failed().map(|(entry, _)| entry.origin.file).collect::<Vec<_>>())
+        .bind(failed().map(|(entry, _)| entry.origin.number).collect::<Vec<_>>())
+        .bind(names)
+        .bind(values)
+        .bind(failed().map(|(_, problem)| problem.code).collect::<Vec<_>>())
+        .bind(failed().map(|(_, problem)| problem.description.as_str()).collect::<Vec<_>>())
+        .execute(db)
+        .await
+        .map(drop)
+}
+
+/// For each file that has failures, how many.
+pub(super) async fn count(db: &mut PgConnection, task_id: i64) -> sqlx::Result<Vec<(i32, i64)>> {
+    let query = sqlx::query_as("SELECT file, count(*) FROM failed_records WHERE task_id = $1 GROUP BY file");
+    query.bind(task_id).fetch_all(db).await
+}
+
+/// The bad records come first, before those that only shared a batch with one.
+pub(super) async fn most_telling(db: &mut PgConnection, task_id: i64, limit: i64) -> sqlx::Result<Vec<Failure>> {
+    let query = "SELECT * FROM failed_records WHERE task_id = $1 ORDER BY reason_code = $2, file, number LIMIT $3";
+    sqlx::query_as(query).bind(task_id).bind(Code::BatchKept as i32).bind(limit).fetch_all(db).await
+}
+
+/// The next failures after a file and number.
+pub async fn page(db: impl PgExecutor<'_>, task_id: i64, after: (i32, i64)) -> sqlx::Result<Vec<Failure>> {
+    let query = "SELECT * FROM failed_records WHERE task_id = $1 AND (task_id, file, number) > ($1, $2, $3)
+                 ORDER BY task_id, file, number LIMIT 2000";
+    sqlx::query_as(query).bind(task_id).bind(after.0).bind(after.1).fetch_all(db).await
+}
+
+#[derive(sqlx::FromRow)]
+pub struct Failure {
+    /// An index into the files of the report.
+    pub file: i32,
+    pub number: i64,
+    identifier_name: String,
+    identifier_value: String,
+    reason_code: i32,
+    description: String,
+}
+
+impl From<Failure> for FailedRecord {
+    fn from(failure: Failure) -> Self {
+        Self {
+            eagle_detail_id: failure.number.unsigned_abs(),
+            identifier_name: failure.identifier_name,
+            identifier_value: failure.identifier_value,
+            reason: Reason { severity: Severity::Error, code: failure.reason_code, description: failure.description },
+        }
+    }
+}

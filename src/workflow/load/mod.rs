@@ -1,0 +1,76 @@
+//! `eagle_wrf_generic_load`.
+//!
+//! A thread [reads](read) the inputs into [steps](step) while the lane [applies](apply) them, so that parsing and
+//! Postgres each have a core. Records that refer to nothing go straight through. The others are [held](held) on
+//! disk until the whole input has been read, and then follow in feed order.
+
+mod apply;
+pub mod failures;
+mod held;
+mod read;
+mod report;
+mod step;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use sqlx::PgConnection;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+
+use super::Context;
+use super::staging::{Arrival, Input};
+use crate::eagleml::Reason;
+use crate::queue::{Fault, Lease, Outcome, Step, Task};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Load {
+    pub input: Input,
+    /// From acceptance, to be repeated in the TSR.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Reason>,
+}
+
+impl Load {
+    /// For a load that was accepted before its archive was there.
+    pub(super) async fn await_input(&self, context: &Arc<Context>, lease: &Lease) -> Result<Step, Fault> {
+        Ok(match self.input.arrival(context, lease).await? {
+            Arrival::Here(_) => Step::LineUp,
+            Arrival::LookAgainIn(delay) => Step::Sleep(delay),
+        })
+    }
+}
+
+/// Has the effect of applying the loads one after the other, though small ones share their statements.
+pub(super) async fn apply_all(
+    context: &Arc<Context>,
+    db: &mut PgConnection,
+    loads: Vec<(&Task, Load)>,
+) -> Result<Vec<Outcome>, Fault> {
+    let mut sources = Vec::with_capacity(loads.len());
+    for (task, load) in &loads {
+        let payload = task.payload.clone().ok_or_else(|| Fault::Permanent("its input is no longer kept".into()))?;
+        let applied = failures::reopen(db, task).await?;
+        sources.push(read::Source { task_id: task.id, name: load.input.name.clone(), payload, applied });
+    }
+
+    let (sender, mut chunks) = mpsc::channel(2);
+    let reading = tokio::task::spawn_blocking({
+        let context = context.clone();
+        move || read::read_all(&context, sources, step::Sender::new(sender))
+    });
+    let mut applier = apply::Applier::default();
+    loop {
+        match timeout(context.heartbeat, chunks.recv()).await {
+            Ok(Some(steps)) => applier.apply(db, steps).await?,
+            Ok(None) => break,
+            Err(_) => _ = sqlx::query("SELECT").execute(&mut *db).await?,
+        }
+    }
+
+    let mut outcomes = Vec::with_capacity(loads.len());
+    for ((task, load), reading) in loads.into_iter().zip(reading.await??) {
+        outcomes.push(report::conclude(db, task, load, reading, applier.take_tally(task.id)).await?);
+    }
+    Ok(outcomes)
+}

@@ -1,0 +1,79 @@
+//! A load's status and the details of its TSR.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use sqlx::PgConnection;
+
+use super::apply::Tally;
+use super::read::Reading;
+use super::{Load, failures};
+use crate::eagleml::{Code, LoadDetails, Reason, Report};
+use crate::queue::{self, End, Fault, Outcome, Task};
+use crate::workflow::status;
+
+const MOST_LISTED: usize = 1_000;
+const UNSAFE_IN_URI: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'/');
+
+pub(super) async fn conclude(
+    db: &mut PgConnection,
+    task: &Task,
+    load: Load,
+    reading: Reading,
+    tally: Tally,
+) -> Result<Outcome, Fault> {
+    let Reading { mut files, damage: mut reasons, undefined_types, passed_over } = reading;
+    reasons.truncate(MOST_LISTED);
+    let mut bad_records = 0;
+    if tally.has_failures {
+        for (file, count) in failures::count(db, task.id).await? {
+            files[file as usize].failed_records = count.unsigned_abs();
+            bad_records += count.unsigned_abs();
+        }
+        for failure in failures::most_telling(db, task.id, MOST_LISTED as i64).await? {
+            files[failure.file as usize].records.push(failure.into());
+        }
+    }
+    files.iter_mut().filter(|file| file.damaged).for_each(|file| file.failed_records = file.total_records);
+    let total: u64 = files.iter().map(|file| file.total_records).sum();
+    let failed: u64 = files.iter().map(|file| file.failed_records).sum();
+    if bad_records > 0 {
+        reasons.push(Reason::error(Code::BadRecord, format!("{failed} of {total} records were not loaded.")));
+    }
+    if bad_records > MOST_LISTED as u64 {
+        let all =
+            format!("/eagle/v2/tasks/{}/failures", utf8_percent_encode(&task.identity.correlation_id, UNSAFE_IN_URI));
+        reasons.push(Reason::info(
+            Code::ListCut,
+            format!("Only {MOST_LISTED} failed records are listed. GET {all} gives all."),
+        ));
+    }
+
+    let end = match (reasons.is_empty(), total) {
+        (false, _) => End::Failed,
+        (true, 0) => End::NoData,
+        (true, _) => End::Succeeded,
+    };
+    // Nothing was loaded under this name, so a corrected archive may use it.
+    if let Some(key) = load.input.name_key.filter(|_| end == End::Failed && failed == total) {
+        queue::release_key(&mut *db, task.id, &key).await?;
+    }
+
+    reasons.extend(load.warnings);
+    reasons.extend(undefined_types.iter().map(|name| {
+        let text = format!("{name} has no feed definition. Its records are stored, and keyed by their content.");
+        Reason::warning(Code::UnknownObjectType, text)
+    }));
+    reasons.extend(passed_over.iter().map(|name| {
+        Reason::warning(
+            Code::PassedOver,
+            format!("<{name}> is neither a transaction nor an object, and was passed over."),
+        )
+    }));
+    if tally.already_stored > 0 {
+        let text =
+            format!("{} records without an id were already stored, and were not added again.", tally.already_stored);
+        reasons.push(Reason::warning(Code::AlreadyStored, text));
+    }
+    let uri = format!("file://{}", utf8_percent_encode(&load.input.name, UNSAFE_IN_URI));
+    let details = LoadDetails { uri, eagle_stat_id: task.id, task_name: task.stream.clone(), files };
+    status::outcome(end, &Report { reasons, load_details: Some(details) })
+}

@@ -1,0 +1,97 @@
+//! What the reading thread tells the lane to do.
+
+use std::io;
+
+use tokio::sync::mpsc;
+
+use crate::records::{BatchCut, Record};
+
+/// Large enough to make round trips negligible, and small enough to stay in the processor's cache.
+const CHUNK_BYTES: usize = 1 << 20;
+
+/// Where a record stood.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Origin {
+    pub task_id: i64,
+    pub file: i32,
+    /// From 1.
+    pub number: i64,
+}
+
+pub(super) struct Entry {
+    pub origin: Origin,
+    pub record: Record,
+}
+
+pub(super) enum Step {
+    /// Only checks a record of a batch. All of a batch's records are vetted before the first is applied.
+    Vet(Entry),
+    Apply(Entry),
+    /// The batch of this task is complete, and what the stored one had beyond it goes.
+    CloseBatch(i64, BatchCut),
+    /// What follows is from a file that has not been read to its end yet.
+    BeginFile,
+    KeepFile,
+    UndoFile,
+}
+
+/// Sends steps in chunks, and sees to it that a damaged file has no effect.
+pub(super) struct Sender {
+    channel: mpsc::Sender<Vec<Step>>,
+    steps: Vec<Step>,
+    bytes: usize,
+    file: File,
+}
+
+enum File {
+    None,
+    /// All of its steps are still here, from this index on. A small file so needs no savepoint.
+    Unsent(usize),
+    PartlySent,
+}
+
+impl Sender {
+    pub fn new(channel: mpsc::Sender<Vec<Step>>) -> Self {
+        Self { channel, steps: Vec::new(), bytes: 0, file: File::None }
+    }
+
+    pub fn send(&mut self, step: Step) -> io::Result<()> {
+        self.bytes += size_of::<Step>();
+        if let Step::Vet(entry) | Step::Apply(entry) = &step {
+            self.bytes += entry.record.body.len();
+        }
+        self.steps.push(step);
+        if self.bytes >= CHUNK_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    pub fn begin_file(&mut self) {
+        self.file = File::Unsent(self.steps.len());
+    }
+
+    pub fn end_file(&mut self, is_whole: bool) {
+        match std::mem::replace(&mut self.file, File::None) {
+            File::Unsent(first) if !is_whole => self.steps.truncate(first),
+            File::PartlySent => self.steps.push(if is_whole { Step::KeepFile } else { Step::UndoFile }),
+            _ => {}
+        }
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        if let File::Unsent(first) = self.file {
+            self.steps.insert(first, Step::BeginFile);
+            self.file = File::PartlySent;
+        }
+        self.bytes = 0;
+        let next = Vec::with_capacity(self.steps.len());
+        self.channel.blocking_send(std::mem::replace(&mut self.steps, next)).map_err(|_| Self::abandoned())
+    }
+
+    /// Fails if the lane has given up on the transaction.
+    pub fn check(&self) -> io::Result<()> {
+        if self.channel.is_closed() { Err(Self::abandoned()) } else { Ok(()) }
+    }
+
+    fn abandoned() -> io::Error {
+        nix::errno::Errno::ECANCELED.into()
+    }
+}

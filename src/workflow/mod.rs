@@ -1,0 +1,84 @@
+//! What a task means. [`Job`] is the one list of things that the gateway can do.
+
+mod delivery;
+pub mod load;
+pub mod notify;
+pub mod place;
+pub mod staging;
+mod status;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use sqlx::PgConnection;
+
+pub use status::status_response;
+
+use crate::arrivals::Arrivals;
+use crate::home::{Home, REPLY_FOLDER, confine};
+use crate::queue::{Fault, Lease, Outcome, Step, Task, Worker};
+use crate::records::Feeds;
+use crate::transport::{Folder, Transport};
+
+/// Stored with each task, as JSON.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Job {
+    Load(load::Load),
+    Place(place::Place),
+    Notify(notify::Notify),
+}
+
+impl Job {
+    /// The file that the job works on, if it has one.
+    pub fn input(&self) -> Option<&staging::Input> {
+        match self {
+            Self::Load(load) => Some(&load.input),
+            Self::Place(place) => Some(&place.input),
+            Self::Notify(_) => None,
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("a job has only string keys")
+    }
+}
+
+/// What workflows work with.
+pub struct Context {
+    pub home: Home,
+    pub arrivals: Arrivals,
+    pub feeds: Feeds,
+    pub staging: staging::Staging,
+    /// How often a long transaction must show that it is alive.
+    pub heartbeat: Duration,
+}
+
+impl Context {
+    /// A folder under `data/msgcenter` that a message named. It was checked at acceptance, but links can appear since.
+    fn folder(&self, relative: &str) -> Result<Box<dyn Transport>, Fault> {
+        let base = self.home.message_center();
+        // The operator may have made a link of the default folder.
+        let path = if relative == REPLY_FOLDER { Ok(base.join(relative)) } else { confine(&base, relative) };
+        Ok(Box::new(Folder(path.map_err(|problem| Fault::Permanent(format!("cannot use {relative}: {problem}")))?)))
+    }
+}
+
+impl Worker for Arc<Context> {
+    async fn run(&self, lease: &Lease) -> Result<Step, Fault> {
+        match serde_json::from_str(&lease.task.job)? {
+            Job::Load(load) => load.await_input(self, lease).await,
+            Job::Place(place) => place.run(self, lease).await,
+            Job::Notify(notify) => notify.run(self, lease).await,
+        }
+    }
+
+    async fn apply(&self, lane: &mut PgConnection, tasks: &[Task]) -> Result<Vec<Outcome>, Fault> {
+        let loads = tasks.iter().map(|task| match serde_json::from_str(&task.job)? {
+            Job::Load(load) => Ok((task, load)),
+            _ => Err(Fault::Permanent("only a load can run in the lane".into())),
+        });
+        load::apply_all(self, lane, loads.collect::<Result<_, _>>()?).await
+    }
+}

@@ -1,0 +1,83 @@
+//! An input that is put in the staging folder, before or after its control message.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::Context;
+use crate::arrivals::Found;
+use crate::home::confine;
+use crate::payloads::Payload;
+use crate::queue::{self, Fault, Lease};
+
+const POLL: Duration = Duration::from_millis(200);
+
+pub struct Staging {
+    pub folder: PathBuf,
+    /// How long a task without an `expiryTimestamp` waits for its input to appear.
+    pub grace: Duration,
+}
+
+/// The file that a task works on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Input {
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<DateTime<Utc>>,
+    /// The task key that keeps a later task from loading this name again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name_key: Option<String>,
+}
+
+pub(super) enum Arrival {
+    Here(Payload),
+    LookAgainIn(Duration),
+}
+
+impl Context {
+    pub async fn take_staged(self: &Arc<Self>, name: &str) -> std::io::Result<Found> {
+        let (context, name) = (self.clone(), name.to_owned());
+        let take = move || match confine(&context.staging.folder, &name) {
+            Ok(path) => context.arrivals.take(&path),
+            Err(problem) => Ok(Found::Unusable(problem.into())),
+        };
+        tokio::task::spawn_blocking(take).await?
+    }
+}
+
+impl Input {
+    /// The task's payload. If it has none yet, it is taken out of staging and committed.
+    pub(super) async fn arrival(&self, context: &Arc<Context>, lease: &Lease) -> Result<Arrival, Fault> {
+        let task = &lease.task;
+        if let Some(payload) = &task.payload {
+            return Ok(Arrival::Here(payload.clone()));
+        }
+        let started = Instant::now();
+        let deadline = self.expires_at.unwrap_or(task.accepted_at + context.staging.grace);
+        let (name, folder) = (&self.name, context.staging.folder.display());
+        let problem = match context.take_staged(name).await? {
+            Found::Ready(copy, original) => {
+                let payload = copy.keep().await?;
+                lease.attach(&payload).await?;
+                original.remove();
+                return Ok(Arrival::Here(payload));
+            }
+            // Each look reads all of the file, so a large one is looked at less often.
+            Found::Unfinished => return Ok(Arrival::LookAgainIn(POLL.max(started.elapsed() * 4))),
+            Found::Missing if task.now < deadline => return Ok(Arrival::LookAgainIn(POLL)),
+            Found::Missing => {
+                format!("{name} did not arrive in {folder} by {}", crate::eagleml::value::timestamp(deadline))
+            }
+            Found::Unusable(problem) => format!("{name} in {folder} cannot be used: {problem}"),
+        };
+        if let Some(key) = &self.name_key {
+            let mut transaction = lease.begin().await?;
+            queue::release_key(&mut *transaction, task.id, key).await?;
+            transaction.commit().await?;
+        }
+        Err(Fault::Permanent(problem))
+    }
+}

@@ -1,0 +1,208 @@
+//! Builds canonical text from the parser's events.
+
+use std::ops::Range;
+
+use quick_xml::XmlVersion;
+use quick_xml::events::BytesStart;
+use quick_xml::name::{NamespaceResolver, QName, ResolveResult};
+
+use super::{Cause, EML, WSDL, XSI, escape_attribute, escape_text, is_blank, is_legal};
+
+#[derive(Default)]
+pub(super) struct Builder {
+    pub text: String,
+    open: Vec<Open>,
+    /// Where the text since the last tag begins.
+    run_start: usize,
+    /// The indentation dropped from open elements: where it stood, and its place in `blanks`.
+    /// It comes back if the element turns out to mix text with elements.
+    dropped: Vec<(usize, Range<usize>)>,
+    blanks: String,
+}
+
+struct Open {
+    name: Range<usize>,
+    has_children: bool,
+    has_text: bool,
+    /// Whether the default namespace is not EagleML's here.
+    foreign_default: bool,
+    first_dropped: usize,
+}
+
+impl Builder {
+    /// Starts anew inside an element whose canonical start tag is given.
+    pub fn begin(&mut self, tag: &str) {
+        let name_end = tag.find([' ', '>']).unwrap_or(tag.len());
+        self.text.clear();
+        self.open.clear();
+        self.dropped.clear();
+        self.blanks.clear();
+        self.text.push_str(tag);
+        self.enter(1..name_end, tag[name_end..].starts_with(" xmlns=\""));
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    pub fn start(&mut self, start: &BytesStart<'_>, names: &NamespaceResolver) -> Result<(), Cause> {
+        self.settle_run();
+        let mut foreign_default = self.open.last().is_some_and(|parent| parent.foreign_default);
+        let name_start = self.text.len() + 1;
+        let name_length = write_start_tag(start, names, &mut foreign_default, &mut self.text)?;
+        self.enter(name_start..name_start + name_length, foreign_default);
+        Ok(())
+    }
+
+    pub fn characters(&mut self, text: &str) {
+        escape_text(text, &mut self.text);
+    }
+
+    pub fn end(&mut self) {
+        if self.open.last().is_some_and(|element| element.has_children) {
+            self.settle_run();
+        }
+        let Some(element) = self.open.pop() else { return };
+        self.dropped.truncate(element.first_dropped);
+        self.text.push_str("</");
+        self.text.extend_from_within(element.name);
+        self.text.push('>');
+        self.run_start = self.text.len();
+    }
+
+    fn enter(&mut self, name: Range<usize>, foreign_default: bool) {
+        let first_dropped = self.dropped.len();
+        self.open.push(Open { name, has_children: false, has_text: false, foreign_default, first_dropped });
+        self.run_start = self.text.len();
+    }
+
+    /// Decides whether the text beside a child element is content or indentation.
+    fn settle_run(&mut self) {
+        let Some(parent) = self.open.last_mut() else { return };
+        parent.has_children = true;
+        let run = &self.text[self.run_start..];
+        if run.is_empty() || parent.has_text {
+            return;
+        }
+        if is_blank(run) {
+            self.dropped.push((self.run_start, self.blanks.len()..self.blanks.len() + run.len()));
+            self.blanks.push_str(run);
+            self.text.truncate(self.run_start);
+            return;
+        }
+        parent.has_text = true;
+        let Some(&(first, _)) = self.dropped.get(parent.first_dropped) else { return };
+        let tail = self.text.split_off(first);
+        let mut copied = 0;
+        for (place, blank) in self.dropped.drain(parent.first_dropped..) {
+            self.text.push_str(&tail[copied..place - first]);
+            self.text.push_str(&self.blanks[blank]);
+            copied = place - first;
+        }
+        self.text.push_str(&tail[copied..]);
+    }
+}
+
+/// Writes a canonical start tag, and returns the length of its name.
+pub(super) fn write_start_tag(
+    start: &BytesStart<'_>,
+    names: &NamespaceResolver,
+    foreign_default: &mut bool,
+    out: &mut String,
+) -> Result<usize, Cause> {
+    let (local, prefix) = start.name().decompose();
+    let prefix = prefix.map(|prefix| prefix.into_inner());
+    check_name(local.into_inner())?;
+    // Clients send EagleML in either of its namespaces or in none, and some pad the name with spaces.
+    let foreign = bound(names.resolve_element(start.name()).0)?.filter(|&name| name != EML && name != WSDL);
+    let name = if foreign.is_some() { start.name().into_inner() } else { local.into_inner() };
+    let tag_start = out.len();
+    out.push('<');
+    out.push_str(name);
+    match foreign {
+        Some(namespace) => {
+            declare(prefix, namespace, tag_start, out)?;
+            *foreign_default |= prefix.is_none();
+        }
+        None if std::mem::take(foreign_default) => declare(None, EML, tag_start, out)?,
+        None => {}
+    }
+    if !start.attributes_raw().is_empty() {
+        write_attributes(start, names, tag_start, out)?;
+    }
+    out.push('>');
+    Ok(name.len())
+}
+
+fn write_attributes(
+    start: &BytesStart<'_>,
+    names: &NamespaceResolver,
+    tag_start: usize,
+    out: &mut String,
+) -> Result<(), Cause> {
+    for attribute in start.attributes() {
+        let attribute = attribute.map_err(malformed)?;
+        if attribute.key.as_namespace_binding().is_some() {
+            continue;
+        }
+        let value = attribute.normalized_value(XmlVersion::Implicit1_0).map_err(malformed)?;
+        if !value.chars().all(is_legal) {
+            return Err(malformed("an attribute refers to a character that is not allowed"));
+        }
+        let (local, prefix) = attribute.key.decompose();
+        check_name(local.into_inner())?;
+        if let Some(prefix) = prefix.filter(|prefix| !prefix.is_xml()) {
+            let namespace = bound(names.resolve_attribute(attribute.key).0)?.unwrap_or_default();
+            declare(Some(prefix.into_inner()), namespace, tag_start, out)?;
+            // The value of xsi:type is a name too, and its prefix must stay bound.
+            let type_name = QName(value.trim());
+            if namespace == XSI
+                && local.into_inner() == "type"
+                && let Some(prefix) = type_name.prefix()
+                && let Ok(Some(namespace)) = bound(names.resolve_element(type_name).0)
+            {
+                declare(Some(prefix.into_inner()), namespace, tag_start, out)?;
+            }
+        }
+        out.extend([" ", attribute.key.into_inner(), "=\""]);
+        escape_attribute(&value, out);
+        out.push('"');
+    }
+    Ok(())
+}
+
+fn bound(resolved: ResolveResult<'_>) -> Result<Option<&str>, Cause> {
+    match resolved {
+        ResolveResult::Bound(namespace) => {
+            Ok(Some(namespace.into_inner().trim_ascii()).filter(|name| !name.is_empty()))
+        }
+        ResolveResult::Unbound => Ok(None),
+        ResolveResult::Unknown(prefix) => Err(malformed(format!("the prefix {prefix} is not declared"))),
+    }
+}
+
+/// Declares a prefix on the tag that begins at `tag_start`, unless that tag already does.
+fn declare(prefix: Option<&str>, namespace: &str, tag_start: usize, out: &mut String) -> Result<(), Cause> {
+    prefix.map(check_name).transpose()?;
+    let key = prefix.map_or_else(|| " xmlns=\"".to_owned(), |prefix| format!(" xmlns:{prefix}=\""));
+    if !out[tag_start..].contains(&key) {
+        out.push_str(&key);
+        escape_attribute(&quick_xml::escape::unescape(namespace).map_err(malformed)?, out);
+        out.push('"');
+    }
+    Ok(())
+}
+
+/// The parser takes anything for a name, but we write names out again.
+fn check_name(name: &str) -> Result<(), Cause> {
+    let fits = |byte: u8| byte.is_ascii_alphanumeric() | matches!(byte, b'_' | b'-' | b'.' | 0x80..);
+    let begins_well = name.bytes().next().is_some_and(|first| !matches!(first, b'0'..=b'9' | b'-' | b'.'));
+    if begins_well && name.bytes().fold(true, |all, byte| all & fits(byte)) {
+        return Ok(());
+    }
+    Err(malformed(format!("\"{name:.60}\" is not a name; a literal < is written &lt;")))
+}
+
+pub(super) fn malformed(problem: impl ToString) -> Cause {
+    Cause::Malformed(problem.to_string())
+}

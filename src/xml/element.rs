@@ -1,0 +1,118 @@
+use std::borrow::Cow;
+
+use memchr::{memchr, memrchr};
+use quick_xml::escape::unescape;
+use quick_xml::events::attributes::Attributes;
+
+/// A view of one element in canonical text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Element<'a> {
+    text: &'a str,
+    content_start: usize,
+}
+
+impl<'a> Element<'a> {
+    pub fn new(canonical: &'a str) -> Self {
+        let content_start = memchr(b'>', canonical.as_bytes()).map_or(canonical.len(), |end| end + 1);
+        Self { text: canonical, content_start }
+    }
+
+    pub fn as_str(self) -> &'a str {
+        self.text
+    }
+
+    pub fn start_tag(self) -> &'a str {
+        &self.text[..self.content_start]
+    }
+
+    /// The name as it is written, with its prefix if it has one.
+    pub fn written_name(self) -> &'a str {
+        let tag = self.start_tag();
+        let end = tag.bytes().position(|byte| byte == b' ' || byte == b'>').unwrap_or(tag.len());
+        tag.get(1..end).unwrap_or_default()
+    }
+
+    /// The name of an EagleML element. For any other it includes the namespace, and so equals no EagleML name.
+    pub fn name(self) -> &'a str {
+        let (tag, name) = (self.start_tag(), self.written_name());
+        if tag.len() <= name.len() + 2 || !(name.contains(':') || tag[1 + name.len()..].starts_with(" xmlns=\"")) {
+            return name;
+        }
+        tag.match_indices('"').nth(1).map_or(name, |(declaration_end, _)| &tag[1..=declaration_end])
+    }
+
+    pub fn local_name(self) -> &'a str {
+        self.written_name().rsplit(':').next().unwrap_or_default()
+    }
+
+    /// `None` for an EagleML element.
+    pub fn namespace(self) -> Option<&'a str> {
+        self.name().split('"').nth(1).filter(|&namespace| namespace != super::EML)
+    }
+
+    /// Names and still escaped values, namespace declarations included.
+    pub fn attributes(self) -> impl Iterator<Item = (&'a str, Cow<'a, str>)> {
+        let tag = self.start_tag().trim_end_matches('>');
+        let mut attributes = Attributes::new(tag, tag.len().min(1 + self.written_name().len()));
+        attributes.with_checks(false);
+        attributes.flatten().map(|attribute| (attribute.key.into_inner(), attribute.value))
+    }
+
+    /// The trimmed value of the attribute with this local name.
+    pub fn attribute(self, local_name: &str) -> Option<String> {
+        let named = |name: &str| !name.starts_with("xmlns") && name.rsplit(':').next() == Some(local_name);
+        let (_, value) = self.attributes().find(|(name, _)| named(name))?;
+        Some(unescape(value.trim()).ok()?.into_owned())
+    }
+
+    /// The canonical text between the tags.
+    pub fn content(self) -> &'a str {
+        let rest = &self.text[self.content_start..];
+        &rest[..memrchr(b'<', rest.as_bytes()).unwrap_or(0)]
+    }
+
+    pub fn has_children(self) -> bool {
+        self.content().contains('<')
+    }
+
+    /// Whether there is text directly inside, alone or beside child elements.
+    pub fn has_text(self) -> bool {
+        self.children().map(|child| child.text.len()).sum::<usize>() < self.content().len()
+    }
+
+    /// The text exactly as it was sent.
+    pub fn text(self) -> Cow<'a, str> {
+        unescape(self.content()).unwrap_or(Cow::Borrowed(self.content()))
+    }
+
+    /// The text without the spaces and line breaks that people type around a value, or `None` if that leaves nothing.
+    pub fn value(self) -> Option<Cow<'a, str>> {
+        let value = match self.text() {
+            Cow::Borrowed(text) => Cow::Borrowed(text.trim()),
+            Cow::Owned(text) => Cow::Owned(text.trim().to_owned()),
+        };
+        (!value.is_empty()).then_some(value)
+    }
+
+    pub fn children(self) -> impl Iterator<Item = Element<'a>> {
+        let content = self.content();
+        let mut tags = memchr::memchr_iter(b'<', content.as_bytes());
+        std::iter::from_fn(move || {
+            let start = tags.next()?;
+            let mut depth = 1;
+            let end_tag = tags.find(|&tag| {
+                depth += if content.as_bytes().get(tag + 1) == Some(&b'/') { -1 } else { 1 };
+                depth == 0
+            })?;
+            Some(Element::new(&content[start..=end_tag + memchr(b'>', &content.as_bytes()[end_tag..])?]))
+        })
+    }
+
+    pub fn child(self, name: &str) -> Option<Element<'a>> {
+        self.children().find(|child| child.name() == name)
+    }
+
+    pub fn child_value(self, name: &str) -> Option<Cow<'a, str>> {
+        self.child(name)?.value()
+    }
+}
