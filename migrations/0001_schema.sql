@@ -108,10 +108,19 @@ CREATE TABLE records (
 -- The predicate keeps the planner from using this index for look-ups by key while the table is still small.
 CREATE INDEX records_by_change ON records (feed, changed_at) WHERE changed_at IS NOT NULL;
 CREATE INDEX records_by_entity ON records (entity_id, feed) WHERE entity_id IS NOT NULL;
-CREATE INDEX records_by_date ON records (effective_date, feed) WHERE effective_date IS NOT NULL;
--- New entries collect in the pending list, and are merged in bulk by autovacuum or by the next look-up.
-CREATE INDEX securities_by_identifier ON records USING gin (identifiers)
-    WITH (gin_pending_list_limit = 1048576) WHERE identifiers IS NOT NULL;
+-- A security has one row whatever its date, so it is not worth an entry here.
+CREATE INDEX records_by_date ON records (effective_date, feed) WHERE effective_date IS NOT NULL AND security_alias IS NULL;
+
+-- Finds a security by its other ids. The first load that needs it brings it up to date, in sorted bulk. A GIN index
+-- on `identifiers` cost a fifth of every load of securities, and as much again in the background.
+-- An entry is only a hint: it counts while the security's `identifiers` still has the id.
+CREATE TABLE security_ids (
+    id       text COLLATE "C",
+    security text COLLATE "C",
+    PRIMARY KEY (id, security)
+);
+CREATE TABLE security_ids_mark (indexed_until timestamptz PRIMARY KEY);
+INSERT INTO security_ids_mark VALUES ('-infinity');
 
 CREATE TABLE failed_records (
     task_id          bigint,

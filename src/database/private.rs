@@ -6,6 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -36,12 +38,15 @@ impl PrivatePostgres {
         let folder = File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
         let server = Server::find(path)?;
         let log = server.log_path();
-        let (stop, stopped) = mpsc::channel();
+        let ((stop, stopped), has_run) = (mpsc::channel(), server.has_run.clone());
         let mut postgres = Self { folder, supervisor: Some((stop, thread::spawn(move || server.supervise(&stopped)))) };
         let started = Instant::now();
         loop {
             match postgres.connect_options().connect().await {
-                Ok(connection) => return Ok(connection.close().await.map(|()| postgres)?),
+                Ok(connection) => {
+                    has_run.store(true, Ordering::Relaxed);
+                    return Ok(connection.close().await.map(|()| postgres)?);
+                }
                 Err(error) if started.elapsed() > PATIENCE => {
                     bail!("Postgres did not start ({error}); see {}", log.display())
                 }
@@ -76,6 +81,8 @@ struct Server {
     programs: PathBuf,
     /// Postgres refuses to run as root.
     user: Option<User>,
+    /// Until it has, a server that ends is an error and is not started again.
+    has_run: Arc<AtomicBool>,
 }
 
 impl Server {
@@ -91,7 +98,7 @@ impl Server {
             std::os::unix::fs::chown(&folder, Some(found.uid.as_raw()), Some(found.gid.as_raw()))?;
             user = Some(found);
         }
-        Ok(Self { folder, programs, user })
+        Ok(Self { folder, programs, user, has_run: Arc::default() })
     }
 
     /// Runs on a thread of its own, because the signal that stops an orphaned Postgres follows the spawning thread.
@@ -104,21 +111,19 @@ impl Server {
             }
         }
         self.initialise()?;
-        let mut first_start = true;
         loop {
             // The server of a gateway that was killed may still be shutting down.
             let has_predecessor = self.folder.join("data/postmaster.pid").exists();
-            let (mut server, started) = (self.spawn()?, Instant::now());
+            let mut server = self.spawn()?;
             while server.try_wait()?.is_none() {
                 if !goes_on() {
                     kill(Pid::from_raw(server.id().cast_signed()), FAST_SHUTDOWN)?;
                     return Ok(server.wait().map(drop)?);
                 }
             }
-            let failed_at_once = first_start && !has_predecessor && started.elapsed() < Duration::from_secs(1);
-            ensure!(!failed_at_once, "Postgres did not start; see {}", self.log_path().display());
+            let may_work = has_predecessor || self.has_run.load(Ordering::Relaxed);
+            ensure!(may_work, "Postgres did not start; see {}", self.log_path().display());
             tracing::warn!(log = %self.log_path().display(), "the private Postgres is not running; starting it again");
-            first_start = false;
         }
     }
 

@@ -1,5 +1,7 @@
 -- A plan that was prepared while a table was empty would go on scanning all of it as it grows.
 SET enable_seqscan = off;
+SET enable_hashjoin = off;
+SET enable_mergejoin = off;
 -- Planning each batch anew costs more than running it.
 SET plan_cache_mode = force_generic_plan;
 SET jit = off;

@@ -29,9 +29,10 @@ const SOAP_PATHS: [&str; 2] = ["/EagleMLWebService20", "/services/eagle/v2/Eagle
 
 fn routes(app: &mut web::ServiceConfig) {
     // These three are open. SOAP signs its callers in itself, because the password may be in the envelope.
-    app.service(web::resource(SOAP_PATHS).post(soap::call).get(soap::wsdl))
-        .route("/healthz", web::get().to(|| async { "ok\n" }))
-        .route("/readyz", web::get().to(ready));
+    for path in SOAP_PATHS {
+        app.service(web::resource(path).post(soap::call).get(soap::wsdl));
+    }
+    app.route("/healthz", web::get().to(|| async { "ok\n" })).route("/readyz", web::get().to(ready));
     app.service(
         web::scope("")
             .wrap(from_fn(sign_in::required))

@@ -28,11 +28,19 @@ struct Lane<W> {
 
 pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop) {
     let mut lane = Lane { queue, worker, connection: None, suspects: 0 };
+    let mut in_outage = false;
     while !stop.draining.is_cancelled() {
         let pause = match stop.abandoning.run_until_cancelled(lane.run_once()).await {
-            Some(Ok(pause)) => pause,
+            Some(Ok(pause)) => {
+                if std::mem::take(&mut in_outage) {
+                    tracing::info!("the database is back");
+                }
+                pause
+            }
             Some(Err(error)) => {
-                tracing::warn!(%error, "loads are waiting for the database");
+                if !std::mem::replace(&mut in_outage, true) {
+                    tracing::warn!(%error, "tasks are waiting for the database");
+                }
                 lane.disconnect();
                 POLL
             }

@@ -59,7 +59,8 @@ impl Record {
             feed,
         };
         let keyed = record.set_key(&object, &fields).inspect_err(|_| record.key.clear());
-        let checked = keyed.and_then(|()| record.set_action(object.instructions)).and_then(|()| record.check_lengths());
+        let checked =
+            keyed.and_then(|()| record.set_action(object.instructions, &fields)).and_then(|()| record.check_lengths());
         record.problem = checked.err().map(|problem| Reason::error(Code::BadRecord, problem));
         record.body = object.body;
         record
@@ -136,10 +137,16 @@ impl Record {
         Ok(())
     }
 
-    fn set_action(&mut self, instructions: &Instructions) -> Result<(), String> {
+    fn set_action(&mut self, instructions: &Instructions, fields: &Fields<'_>) -> Result<(), String> {
         let action = instructions.action.as_deref().unwrap_or("ADD");
         let is = |names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(action));
-        let options = instructions.processing_options.as_deref().unwrap_or_default();
+        // Merging where a replacement was meant would keep what the sender took away, so the object may say it too.
+        let options = instructions
+            .processing_options
+            .as_deref()
+            .map(Cow::Borrowed)
+            .or_else(|| fields.value("processingOptions"))
+            .unwrap_or_default();
         let reinsert =
             options.split(|each: char| !each.is_alphanumeric()).any(|each| each.eq_ignore_ascii_case("REINSERT"));
         self.action = match self.keyed_by {

@@ -37,8 +37,8 @@ pub async fn resolve(db: &mut PgConnection, records: &mut [&mut Record]) -> sqlx
         return Ok(());
     }
 
-    // Every look-up would otherwise read through all of the index's pending list.
-    sqlx::raw_sql(include_str!("sql/merge_pending_identifiers.sql")).execute(&mut *db).await?;
+    let index_more = || sqlx::query(include_str!("sql/index_security_ids.sql")).bind(SECURITIES);
+    while index_more().execute(&mut *db).await?.rows_affected() > 0 {}
     let all_ids = open.iter().flat_map(|record| &record.columns.security_ids).map(String::as_str).collect();
     let by_any_id = find(db, include_str!("sql/securities_by_any_id.sql"), all_ids).await?;
     open.into_iter().for_each(|record| record.choose_security(&by_any_id));
@@ -108,6 +108,8 @@ impl Record {
         for id in &self.columns.security_ids {
             let fitting = matches.get(id).into_iter().flatten().filter(|(_, is_deleted)| *is_deleted == deleted);
             let mut fitting: Vec<&str> = fitting.map(|(key, _)| key.as_str()).collect();
+            fitting.sort_unstable();
+            fitting.dedup();
             fitting.retain(|key| found.is_empty() || found.contains(key));
             // A security's own key outranks another's cross-reference to it.
             if fitting.contains(&id.as_str()) {

@@ -195,12 +195,22 @@ fn declare(prefix: Option<&str>, namespace: &str, tag_start: usize, out: &mut St
 
 /// The parser takes anything for a name, but we write names out again.
 fn check_name(name: &str) -> Result<(), Cause> {
-    let fits = |byte: u8| byte.is_ascii_alphanumeric() | matches!(byte, b'_' | b'-' | b'.' | 0x80..);
-    let begins_well = name.bytes().next().is_some_and(|first| !matches!(first, b'0'..=b'9' | b'-' | b'.'));
-    if begins_well && name.bytes().fold(true, |all, byte| all & fits(byte)) {
+    let is_plain = name.bytes().fold(true, |all, byte| all & (byte.is_ascii_alphanumeric() | (byte == b'_')));
+    if name.starts_with(begins_name) && (is_plain || name.chars().all(continues_name)) {
         return Ok(());
     }
     Err(malformed(format!("\"{name:.60}\" is not a name; a literal < is written &lt;")))
+}
+
+/// NameStartChar of XML 1.0, without the colon.
+fn begins_name(character: char) -> bool {
+    matches!(u32::from(character),
+        0x61..=0x7A | 0x41..=0x5A | 0x5F | 0xC0..=0xD6 | 0xD8..=0xF6 | 0xF8..=0x2FF | 0x370..=0x37D | 0x37F..=0x1FFF
+        | 0x200C..=0x200D | 0x2070..=0x218F | 0x2C00..=0x2FEF | 0x3001..=0xD7FF | 0xF900..=0xFDCF | 0xFDF0..=0xEFFFF)
+}
+
+fn continues_name(character: char) -> bool {
+    begins_name(character) || matches!(character, '0'..='9' | '-' | '.' | '\u{B7}' | '\u{300}'..='\u{36F}' | '‿' | '⁀')
 }
 
 pub(super) fn malformed(problem: impl ToString) -> Cause {

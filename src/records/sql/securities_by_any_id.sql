@@ -1,10 +1,12 @@
 -- An id without a type ends in ^, and fits a primary id of any type.
-SELECT id, key, deleted
-FROM unnest($1::text[]) AS id,
+SELECT wanted, key, deleted
+FROM unnest($1::text[]) AS wanted,
 LATERAL (
     SELECT key, deleted FROM records
-    WHERE key BETWEEN id AND CASE WHEN id LIKE '%^' THEN id || '~' ELSE id END AND feed = $2
-    UNION
-    SELECT key, deleted FROM records WHERE identifiers @> ARRAY[id]
+    WHERE key BETWEEN wanted AND CASE WHEN wanted LIKE '%^' THEN wanted || '~' ELSE wanted END AND feed = $2
+    UNION ALL
+    SELECT key, deleted
+    FROM security_ids hint, LATERAL (SELECT * FROM records WHERE key = hint.security AND feed = $2 LIMIT 1) security
+    WHERE hint.id = wanted AND wanted = ANY (identifiers)
     LIMIT 1000
 ) found

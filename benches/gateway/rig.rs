@@ -1,0 +1,105 @@
+//! A gateway with default settings in a fresh home. Peers use its Postgres too.
+
+use std::fs::{self, File};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use eaglegate::app::local::Address;
+use eaglegate::home::Home;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tempfile::TempDir;
+
+pub const PASSWORD: &str = "benchmark";
+
+pub struct Rig {
+    pub address: SocketAddr,
+    process: Child,
+    home: TempDir,
+}
+
+impl Rig {
+    pub fn start() -> Self {
+        // The system's temporary folder may be held in memory, where a sync costs nothing.
+        let home = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let process = Command::new(env!("CARGO_BIN_EXE_eaglegate"))
+            .args(["serve", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0", "--home"])
+            .arg(home.path())
+            .env_remove("DATABASE_URL")
+            .env("EAGLEGATE_ADMIN_PASSWORD", PASSWORD)
+            .stderr(File::create(home.path().join("log")).unwrap())
+            .spawn()
+            .unwrap();
+        let found = (0..3_000).find_map(|_| {
+            std::thread::sleep(Duration::from_millis(20));
+            Address::find(&Home::at(Some(home.path().into())).unwrap())
+        });
+        let address = found.expect("the gateway starts").url.trim_start_matches("http://").parse().unwrap();
+        let rig = Self { address, process, home };
+        assert_eq!(rig.sql("SELECT current_setting('fsync') || current_setting('synchronous_commit')"), "onon");
+        rig
+    }
+
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.home.path().join(relative)
+    }
+
+    /// Runs a Postgres client against the gateway's database, and returns what it printed.
+    pub fn client(&self, command: &mut Command) -> String {
+        // A socket's path must be short, wherever the checkout is.
+        let socket = File::open(self.path("postgres")).unwrap();
+        let socket = format!("/proc/{}/fd/{}", std::process::id(), std::os::fd::AsRawFd::as_raw_fd(&socket));
+        let output = command.envs([
+            ("PGHOST", socket.as_str()),
+            ("PGPORT", "5432"),
+            ("PGUSER", "eaglegate"),
+            ("PGDATABASE", "postgres"),
+        ]);
+        let output = output.output().unwrap();
+        assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    }
+
+    pub fn sql(&self, query: &str) -> String {
+        self.client(Command::new("psql").args(["-XAtq", "-vON_ERROR_STOP=1", "-c", query]))
+    }
+
+    /// Keeps one measurement from paying for the writes of the one before.
+    pub fn settle(&self) {
+        self.sql("VACUUM ANALYZE");
+        self.sql("CHECKPOINT");
+    }
+
+    /// The most memory that the gateway has held, in MB.
+    pub fn peak_memory(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() * 1_024 / 1_000_000
+    }
+
+    /// A synchronous call, which must succeed. Returns the TSR.
+    pub fn run(&self, message: &str) -> String {
+        let reply = crate::http::once(self.address, &crate::http::post("RunTaskRequestSync", message));
+        let id = reply.split("</m:correlationId>").next().unwrap().rsplit('>').next().unwrap();
+        let poll = || crate::http::once(self.address, &crate::http::get(&format!("/eagle/v2/tasks/{id}?wait=3600")));
+        let reply = if reply.contains(">IN_PROGRESS<") { poll() } else { reply };
+        assert!(reply.contains(">SUCCESS<"), "{reply:.2000}");
+        reply
+    }
+
+    /// Stages a copy of an archive and loads it. Returns the seconds from the request to the TSR.
+    pub fn load(&self, archive: &std::path::Path) -> f64 {
+        let name = format!("{}.zip", rand::random::<u64>());
+        fs::copy(archive, self.path("data/msgcenter/cmw/in").join(&name)).unwrap();
+        crate::time(|| _ = self.run(&crate::data::load_request("LOAD_{GUID}", &[("WorkflowData", &name)])))
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        kill(Pid::from_raw(self.process.id() as i32), Signal::SIGTERM).unwrap();
+        self.process.wait().unwrap();
+    }
+}

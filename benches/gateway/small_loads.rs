@@ -1,0 +1,89 @@
+//! RTRs with a zip of one record, beside pgbench on the bare SQL of insert, claim, upsert and complete.
+
+use std::io::Cursor;
+use std::ops::Range;
+use std::process::Command;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use crate::rig::Rig;
+use crate::{data, http, median, report, time};
+
+const ROUNDS: u64 = 3;
+const LOADS: u64 = 60_000;
+
+pub fn run() {
+    let rig = Rig::start();
+    rig.sql(include_str!("../peers/task_tables.sql"));
+    let (mut ours, mut crowded, mut best) = (Vec::new(), Vec::new(), Vec::new());
+    for round in 0..ROUNDS {
+        let (requests, last) = (requests(round * LOADS..(round + 1) * LOADS, "RunTaskRequest"), requests_end(round));
+        rig.settle();
+        let seconds = time(|| {
+            http::send_all(rig.address, 64, &requests, http::expect("isNegative>false<"));
+            // Loads apply in order, so when this one has ended, all have.
+            rig.run(&last);
+        });
+        ours.push(LOADS as f64 / seconds);
+        let rates = [64, 16, 4].map(|clients| pgbench(&rig, clients));
+        crowded.push(rates[0]);
+        best.push(rates.into_iter().fold(0.0, f64::max));
+    }
+    assert_eq!(rig.sql("SELECT count(*) FROM records WHERE feed = 'genericSMF'"), (ROUNDS * LOADS).to_string());
+    let (ours, best) = (median(ours), median(best));
+    report("request to stored record, 64 connections", format!("{ours:.0}/s"));
+    report("pgbench, 64 connections", format!("{:.0}/s", median(crowded)));
+    report("pgbench, best of 4, 16 and 64 connections", format!("{best:.0}/s"));
+    report("ratio to pgbench's best", format!("{:.1}x", ours / best));
+
+    let one_by_one = requests(ROUNDS * LOADS..ROUNDS * LOADS + 3_000, "RunTaskRequestSync");
+    let seconds = time(|| http::send_all(rig.address, 1, &one_by_one, http::expect(">SUCCESS<")));
+    report("one synchronous load at a time", format!("{:.2} ms", seconds / 3.0));
+    report("pgbench, one connection", format!("{:.2} ms", 1_000.0 / pgbench(&rig, 1)));
+
+    let polls: Vec<_> =
+        (0..LOADS).map(|index| http::get(&format!("/eagle/v2/tasks/L{}", data::cusip(index)))).collect();
+    let seconds = time(|| http::send_all(rig.address, 64, &polls, http::expect(">SUCCESS<")));
+    report("status polls, 64 connections", format!("{:.0}/s", LOADS as f64 / seconds));
+    report("peak memory", format!("{} MB", rig.peak_memory()));
+}
+
+fn requests(indexes: Range<u64>, action: &str) -> Vec<String> {
+    indexes
+        .map(|index| http::post(action, &request(&format!("L{}", data::cusip(index)), data::security(index, 0))))
+        .collect()
+}
+
+fn requests_end(round: u64) -> String {
+    request("END_{GUID}", data::entity(round))
+}
+
+fn request(id: &str, transaction: String) -> String {
+    let mut zip = Cursor::new(Vec::new());
+    data::write_zip(&mut zip, [transaction].into_iter());
+    data::load_request(id, &[("WorkflowData", "load.zip.base64"), ("Data", &BASE64_STANDARD.encode(zip.get_ref()))])
+}
+
+/// Task life cycles a second.
+fn pgbench(rig: &Rig, clients: u32) -> f64 {
+    rig.sql("TRUNCATE peer_tasks, peer_records");
+    rig.sql("CHECKPOINT");
+    let mut pgbench = Command::new("pgbench");
+    // Without this, the claim keeps the plan that it got on the empty table, and the peer is far slower.
+    pgbench.env("PGOPTIONS", "-c enable_seqscan=off");
+    pgbench.args([
+        "-n",
+        "-Mprepared",
+        "-T4",
+        "-j2",
+        &format!("-c{clients}"),
+        "-f",
+        "benches/peers/task_life_cycle.sql",
+    ]);
+    let output = rig.client(&mut pgbench);
+    output
+        .split("tps = ")
+        .nth(1)
+        .and_then(|rest| rest.split(' ').next()?.parse().ok())
+        .expect("pgbench prints its rate")
+}

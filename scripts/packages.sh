@@ -1,0 +1,25 @@
+# shellcheck shell=bash
+# Sourced by the other scripts.
+
+# What building and running the gateway needs.
+base_packages=(build-essential ca-certificates postgresql postgresql-client)
+
+# Installs those of the base packages and of its arguments that are missing, and says which before it does.
+install_packages() {
+    local package missing=() as_root=()
+    for package in "${base_packages[@]}" "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+
+    echo "Installing system packages: ${missing[*]}"
+    if ((EUID != 0)); then
+        if ! command -v sudo >/dev/null; then
+            echo "That needs root, and there is no sudo. As root, run: apt-get install ${missing[*]}" >&2
+            return 1
+        fi
+        as_root=(sudo)
+    fi
+    "${as_root[@]}" apt-get update -q
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "${missing[@]}"
+}

@@ -1,0 +1,11 @@
+-- One slice of the securities that changed since the mark. It updates no row when there is none.
+WITH changed AS (
+    SELECT key, identifiers, changed_at FROM records
+    WHERE feed = $1 AND changed_at > (SELECT indexed_until FROM security_ids_mark)
+    ORDER BY changed_at
+    FETCH FIRST 50000 ROWS WITH TIES
+), indexed AS (
+    INSERT INTO security_ids SELECT unnest(identifiers), key FROM changed ORDER BY 1 ON CONFLICT DO NOTHING
+)
+UPDATE security_ids_mark SET indexed_until = last FROM (SELECT max(changed_at) FROM changed) slice(last)
+WHERE indexed_until < last

@@ -1,0 +1,107 @@
+use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
+
+use crate::support::*;
+
+#[test]
+fn send_takes_messages_data_and_archives_and_status_follows_them() {
+    let archive = zip(&[("r.xml", RECORDS), ("s.xml", &data(&securities(3_000)))]);
+    let home =
+        Home::new().with("a & b.zip", &archive).with("a.zip.base64", base64(&archive)).with("r.gz", gzip(RECORDS));
+    let home = home
+        .with("r.xml", RECORDS)
+        .with("c.xml", envelope(&small_load("C 1", &[])))
+        .with("bad.xml", "<EagleML><a></b>");
+    let send = |name: &str, more: &[&str]| home.run(&[&["send", home.path(name).to_str().unwrap()], more].concat());
+    assert_has(&send("r.xml", &[]).1, "no gateway runs from");
+
+    let _gateway = home.start();
+    for name in ["a & b.zip", "a.zip.base64", "r.gz", "r.xml"] {
+        let (succeeded, output) = send(name, &["--wait"]);
+        assert!(succeeded && output.contains("<status>SUCCESS</status>"), "{name}: {output}");
+    }
+    let (succeeded, output) = send("c.xml", &["--json"]);
+    assert!(succeeded);
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&output).unwrap()["isNegative"], false);
+    assert_has(&home.run(&["status", "C 1", "--wait", "--json"]).1, "\"status\": \"SUCCESS\"");
+
+    let failures = [
+        (send("c.xml", &["--wait"]), "already accepted"),
+        (send("bad.xml", &[]), "line 1, column 17"),
+        (send("missing.xml", &[]), "cannot read"),
+        (home.run(&["status", "UNKNOWN"]), "<status>FAILED</status>"),
+        (home.run(&["status", "C 1", "--user", "admin", "--password", "wrong"]), "401"),
+    ];
+    for ((succeeded, output), cause) in failures {
+        assert!(!succeeded);
+        assert_has(&output, cause);
+    }
+}
+
+#[test]
+fn users_are_managed_with_or_without_a_running_gateway() {
+    let home = Home::new();
+    let add =
+        |more: &[&str], input: &str| home.run_with_input(&[&["user", "add", "--password-stdin"], more].concat(), input);
+    assert!(add(&["feeder", "--role", "load"], "first\r\n").0);
+    let gateway = home.start();
+    Answer::of(gateway.soap_as(("feeder", "first"), small_load("A", &[]))).accepted();
+    assert_has(&add(&["feeder", "--role", "read"], "second").1, "--replace");
+    assert_has(&add(&["a:b", "--role", "read"], "x").1, "no colon");
+    assert_has(&add(&["other", "--role", "read"], "\n").1, "password is empty");
+    assert!(add(&["feeder", "--role", "read", "--replace"], "second").0);
+    assert_eq!(home.run(&["user", "list"]), (true, "admin   admin\nread    feeder\n".into()));
+    assert_has(&home.sql("SELECT password_hash FROM users"), "$argon2id$");
+    assert!(!home.run(&["user", "remove", "nobody"]).0);
+}
+
+#[test]
+fn check_reports_every_problem_at_once() {
+    let home = Home::new().with("eaglegate.toml", "\u{feff}region = 'test'\r\n");
+    assert_has(&home.run(&["check"]).1, "No problems");
+    let home = home
+        .with("eaglegate.toml", "sync_wiat = '5s'\nlease = 'soon'\ntls_key = 'k.pem'\nadmin_listen = '0.0.0.0:1'")
+        .with("streams/a.toml", "handler = 'pigeon'\nfolder = '../config'")
+        .with("streams/b.toml", "handler = 'load'\nfolder = 'inbound'")
+        .with("streams/c.toml", "\nhandler = load")
+        .with("feeds/issuer.toml", "order = 1");
+    let (succeeded, output) = home.run(&["check"]);
+    assert!(!succeeded);
+    let expected = [
+        "sync_wiat is unknown. Did you mean sync_wait?",
+        "eaglegate.toml: lease: ",
+        "tls_certificate and tls_key go together",
+        "admin_listen is 0.0.0.0:1",
+        "a.toml: handler: unknown variant `pigeon`",
+        "a.toml: folder must lie under data/msgcenter",
+        "its folder is already that of b",
+        "c.toml: line 2: ",
+        "issuer.toml: key is missing",
+    ];
+    expected.iter().for_each(|problem| assert_has(&output, problem));
+    assert_has(&home.run(&["serve"]).1, expected[0]);
+    assert!(home.run(&["check", "--json"]).1.starts_with("{\"problems\":["));
+}
+
+#[test]
+fn the_demo_runs_with_no_configuration_in_a_home_with_a_long_path() {
+    let outer = Home::new();
+    let home = outer.path(&"deep/".repeat(30));
+    let mut serve = outer.command(&["serve", "--demo", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0", "--home"]);
+    let mut serve = serve.arg(&home).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let lines = std::io::BufRead::lines(std::io::BufReader::new(serve.stdout.take().unwrap()));
+    let output: String = lines.map(Result::unwrap).take_while(|line| !line.contains("goes on serving")).collect();
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(serve.id() as i32), nix::sys::signal::SIGINT).unwrap();
+    assert!(serve.wait().unwrap().success());
+    assert_has(&output, "<isNegative>false</isNegative>");
+    assert_has(&output, "<status>SUCCESS</status>");
+    assert_eq!(std::fs::metadata(home.join("config/admin-password")).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn every_command_has_help_with_an_example() {
+    for command in ["", "serve", "send", "status", "check", "user", "user add", "user list", "user remove"] {
+        let arguments: Vec<&str> = command.split_whitespace().chain(["--help"]).collect();
+        assert_has(&Home::new().run(&arguments).1, "Example:\n  eaglegate ");
+    }
+}

@@ -1,0 +1,16 @@
+//! Tests of the real server on real Postgres, as its users meet it.
+
+mod archives;
+mod clients;
+mod commands;
+mod folder;
+mod limits;
+mod loads;
+mod properties;
+mod queue;
+mod recovery;
+mod routing;
+mod sign_in;
+mod soap;
+mod staging;
+mod support;

@@ -1,0 +1,100 @@
+use std::os::unix::fs::symlink;
+
+use crate::support::*;
+
+#[test]
+fn a_staged_archive_is_taken_at_acceptance_and_its_name_is_used_once() {
+    let gateway = Gateway::with_settings(r"w_staging_in_folder = 'cmw\staged'");
+    let (home, archive) = (&gateway.home, zip(&[("r.xml", RECORDS)]));
+    let lane = home.block_lane();
+    home.put("cmw/staged/a.zip", &archive);
+    gateway.send(staged_load("A", "a.zip", &[])).accepted();
+    assert!(home.names("cmw/staged").is_empty());
+    drop(lane);
+    gateway.await_task("A").expect("SUCCESS");
+
+    home.put("cmw/staged/a.zip", &archive);
+    gateway.send(staged_load("B", "a.zip", &[])).refused(107, "already used by A");
+    assert_eq!(home.names("cmw/staged"), ["a.zip"]);
+    home.start_with(&[("EAGLEGATE_REUSE_ARCHIVE_NAMES", "yes")]).run(staged_load("B", "a.zip", &[])).expect("SUCCESS");
+
+    home.put("cmw/staged/b.zip.B64", format!("\u{feff}{}\r\n", base64(&archive)));
+    gateway.run(staged_load("C", "b.zip.B64", &[])).expect("SUCCESS");
+    home.put("cmw/staged/c.zip", zip(&[("r.xml", "<EagleML>")]));
+    gateway.run(staged_load("D", "c.zip", &[])).expect("FAILED");
+    home.put("cmw/staged/c.zip", &archive);
+    gateway.run(staged_load("E", "c.zip", &[])).expect("SUCCESS");
+}
+
+#[test]
+fn a_task_waits_for_its_archive_without_holding_up_others() {
+    let home = Home::new().with("eaglegate.toml", "archive_grace = '1s'");
+    let gateway = home.with("streams/eagle_ml-2-0_default_cm_execwkfl.toml", "concurrency = 1").start();
+    let (home, archive) = (&gateway.home, zip(&[("r.xml", RECORDS)]));
+    let patient = with_header(
+        &staged_load("PATIENT", "late.zip", &[]),
+        "<expiryTimestamp>2999-01-01T00:00:00Z</expiryTimestamp>",
+    );
+    gateway.send(patient).accepted();
+    home.put("cmw/in/slow.zip", &archive[..300]);
+    gateway.send(staged_load("SLOW", "slow.zip", &[])).accepted();
+    gateway.run(small_load("OTHER", &[])).expect("SUCCESS");
+
+    let folder = home.center("cmw/in").display().to_string();
+    gateway
+        .run(staged_load("NEVER", "never.zip", &[]))
+        .expect("FAILED")
+        .says(200, &format!("never.zip did not arrive in {folder}"));
+    for (id, name) in [("PATIENT", "late.zip"), ("SLOW", "slow.zip")] {
+        gateway.get(&format!("/eagle/v2/tasks/{id}")).expect("IN_PROGRESS");
+        home.put(&format!("cmw/in/{name}"), &archive);
+        assert_eq!(gateway.await_task(id).expect("SUCCESS").text("totalRecords"), "4");
+    }
+    home.put("cmw/in/never.zip", &archive);
+    gateway.retry("NEVER").expect("SUCCESS");
+    assert!(home.names("cmw/in").is_empty());
+}
+
+#[test]
+fn an_archive_that_stays_cut_short_fails_after_the_quiet_period() {
+    let gateway = Gateway::with_settings("quiet_period = '1s'");
+    gateway.home.put("cmw/in/cut.zip", &zip(&[("r.xml", RECORDS)])[..300]);
+    gateway.run(staged_load("CUT", "cut.zip", &[])).expect("FAILED").says(201, "truncated");
+}
+
+#[test]
+fn no_path_in_a_message_leads_out_of_its_folder() {
+    let gateway = Gateway::start();
+    let home = &gateway.home;
+    symlink(home.path("config/home-id"), home.center("cmw/in/link.xml")).unwrap();
+    symlink(home.path("config"), home.center("door")).unwrap();
+    for name in ["../../../../config/home-id", "..\\x.zip", "/etc/hostname", "C:\\x.zip", "link.xml"] {
+        gateway.send(staged_load("P", name, &[])).refused(105, name);
+    }
+    for parameter in ["LocalFileFolder", "CustomReplyLocation", "CustomAckLocation"] {
+        for folder in ["../../config", "a/../../..", "/tmp", "door", "door/below", "inbound/.claimed"] {
+            let more = [(parameter, folder), ("ReplyDeliveryMethod", "FILE"), ("ACKDeliveryMethod", "FILE")];
+            gateway.send(small_load("P", &more)).refused(105, &format!("{parameter} \"{folder}\""));
+        }
+    }
+}
+
+#[test]
+fn local_file_folder_places_the_decoded_file_and_overwrites_nothing() {
+    let gateway = Home::new()
+        .with("streams/eagle_ml-2-0_default_cm_execwkfl.toml", "attempts = 2\nfirst_retry_delay = '10ms'")
+        .start();
+    let place = |content: &str| {
+        gateway.run(inline_load("P{GUID}", "notes.csv.base64", content.as_bytes(), &[("LocalFileFolder", "out\\a")]))
+    };
+    place("first").expect("SUCCESS");
+    place("second").expect("FAILED").says(200, "exists already, and is not overwritten (after 2 attempts)");
+    assert_eq!(std::fs::read_dir(gateway.home.center("out/a")).unwrap().count(), 1);
+    assert_eq!(gateway.home.await_file("out/a/notes.csv"), "first");
+
+    let to_ndfa = [("LocalFileFolder", "in/RAW/eagle_ml-2-0_default_cm_ndfa/incoming/")];
+    let answer =
+        gateway.run(inline_load("N", "EAGLE_ML_1.zip.base64", &zip(&[("r.xml", RECORDS)]), &to_ndfa)).expect("SUCCESS");
+    assert!(answer.all("loadDetails").is_empty());
+    gateway.home.await_sql("SELECT count(*) FROM records", "4");
+}

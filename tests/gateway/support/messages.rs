@@ -1,0 +1,121 @@
+use std::io::{Cursor, Write};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use zip::write::SimpleFileOptions;
+
+pub const EML: &str = "http://www.eagleinvsys.com/2011/EagleML-2-0";
+pub const WSDL: &str = "http://www.eagleinvsys.com/2011/wsdl/EagleML-2-0";
+pub const SOAP_11: &str = "http://schemas.xmlsoap.org/soap/envelope/";
+pub const SOAP_12: &str = "http://www.w3.org/2003/05/soap-envelope";
+pub const RECORDS: &str = include_str!("../../../examples/records.xml");
+
+pub fn rtr(id: &str, parameters: &[(&str, &str)]) -> String {
+    let parameter = |(name, value): &(&str, &str)| {
+        format!("<taskParameter><name>{name}</name><value>{value}</value></taskParameter>")
+    };
+    format!(
+        "<EagleML xmlns=\"{EML}\" eaglemlVersion=\"2-0\">\n<header></header>\n\
+         <taskIdentifier><correlationId>{id}</correlationId></taskIdentifier>\n\
+         <taskParameters>{}</taskParameters>\n</EagleML>",
+        parameters.iter().map(parameter).collect::<String>()
+    )
+}
+
+pub fn staged_load(id: &str, name: &str, more: &[(&str, &str)]) -> String {
+    rtr(
+        id,
+        &[&[("ActionType", "EXECUTE"), ("WorkflowName", "eagle_wrf_generic_load"), ("WorkflowData", name)], more]
+            .concat(),
+    )
+}
+
+pub fn inline_load(id: &str, name: &str, content: &[u8], more: &[(&str, &str)]) -> String {
+    staged_load(id, name, &[&[("Data", base64(content).as_str())], more].concat())
+}
+
+/// A load of one entity that is named after the task.
+pub fn small_load(id: &str, more: &[(&str, &str)]) -> String {
+    inline_load(id, "small.xml", data(&entity(id)).as_bytes(), more)
+}
+
+pub fn with_header(message: &str, header: &str) -> String {
+    message.replacen("<header></header>", &format!("<header>{header}</header>"), 1)
+}
+
+pub fn envelope(message: &str) -> String {
+    envelope_with(SOAP_11, "", message)
+}
+
+pub fn envelope_with(namespace: &str, headers: &str, message: &str) -> String {
+    format!(
+        "<s:Envelope xmlns:s=\"{namespace}\"><s:Header>{headers}</s:Header><s:Body>\
+         <w:runTaskRequest xmlns:w=\"{WSDL}\">{message}</w:runTaskRequest></s:Body></s:Envelope>"
+    )
+}
+
+pub fn security_header(children: &str) -> String {
+    let namespace = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-secext-1.0.xsd";
+    format!(
+        "<e:Security xmlns:e=\"{namespace}\" s:mustUnderstand=\"1\"><e:UsernameToken>{children}</e:UsernameToken></e:Security>"
+    )
+}
+
+pub fn data(transactions: &str) -> String {
+    format!("<EagleML xmlns=\"{EML}\" eaglemlVersion=\"2-0\">{transactions}</EagleML>")
+}
+
+pub fn transaction(header: &str, object: &str, fields: &str) -> String {
+    format!("<referenceTransaction><header>{header}</header><{object}>{fields}</{object}></referenceTransaction>")
+}
+
+pub fn entity(id: &str) -> String {
+    transaction("", "genericEntity", &format!("<entityId>{id}</entityId>"))
+}
+
+pub fn primary_id(id: &str) -> String {
+    format!("<primaryAssetId>{id}</primaryAssetId><primaryAssetType>CUSIP</primaryAssetType>")
+}
+
+pub fn security(id: &str, more: &str) -> String {
+    transaction("", "genericSMF", &format!("{}{more}", primary_id(id)))
+}
+
+pub fn securities(count: usize) -> String {
+    (0..count)
+        .map(|index| security(&format!("S{index}"), &format!("<issueName>Issue {index:0400}</issueName>")))
+        .collect()
+}
+
+pub const DAY: &str = "<effectiveDate>2026-03-02</effectiveDate><sourceName>CUST</sourceName>";
+
+pub fn position(entity: &str, security: &str, quantity: u32) -> String {
+    let fields = format!("<entityId>{entity}</entityId>{DAY}{}<quantity>{quantity}</quantity>", primary_id(security));
+    transaction("", "warehousePosition", &fields)
+}
+
+pub fn with_action(transactions: &str, action: &str) -> String {
+    transactions.replace("<header>", &format!("<header><action>{action}</action>"))
+}
+
+pub fn base64(content: &[u8]) -> String {
+    BASE64_STANDARD.encode(content)
+}
+
+pub fn zip(members: &[(&str, &str)]) -> Vec<u8> {
+    zip_with(members, SimpleFileOptions::default())
+}
+
+pub fn zip_with(members: &[(&str, &str)], options: SimpleFileOptions) -> Vec<u8> {
+    let mut writer = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, content) in members {
+        writer.start_file(*name, options).unwrap();
+        writer.write_all(content.as_bytes()).unwrap();
+    }
+    writer.finish().unwrap().into_inner()
+}
+
+pub fn gzip(content: &str) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(content.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}

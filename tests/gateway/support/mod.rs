@@ -1,0 +1,30 @@
+//! The real binary on its private Postgres, and the messages that tests send it.
+
+mod answer;
+mod messages;
+mod server;
+pub mod trees;
+
+use std::time::{Duration, Instant};
+
+pub use answer::Answer;
+pub use messages::*;
+pub use server::{ADMIN, Gateway, Home};
+
+/// Polls until `check` gives something.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    loop {
+        if let Some(found) = check() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(25));
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text:.3000}");
+}
