@@ -132,3 +132,23 @@ CREATE TABLE failed_records (
     description      text NOT NULL,
     PRIMARY KEY (task_id, file, number)
 );
+
+-- `src/records/marks.rs` describes these two.
+CREATE TABLE delta_marks (
+    id        bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    uid       text NOT NULL,
+    feed      text COLLATE "C" NOT NULL,
+    filters   jsonb NOT NULL,
+    first_run timestamptz NOT NULL,
+    confirmed timestamptz,
+    last_run  timestamptz NOT NULL DEFAULT now()
+);
+CREATE UNIQUE INDEX one_mark_for_a_uid_feed_and_filters ON delta_marks (uid, feed, md5(filters::text));
+
+CREATE TABLE delta_keys (
+    mark_id bigint,
+    as_of   timestamptz NOT NULL,
+    is_held boolean NOT NULL,
+    key     text COLLATE "C",
+    PRIMARY KEY (mark_id, key)
+);

@@ -6,6 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 pub const REPLY_FOLDER: &str = "cmw/reply";
+pub const EXTRACT_FOLDER: &str = "cmw/extracts";
 
 #[derive(Clone, Debug)]
 pub struct Home {
@@ -27,7 +28,8 @@ impl Home {
         for private in [self.config(), self.payloads(), self.run()] {
             DirBuilder::new().recursive(true).mode(0o700).create(private)?;
         }
-        [self.streams(), self.feeds(), self.message_center().join(REPLY_FOLDER)].iter().try_for_each(fs::create_dir_all)
+        let outgoing = [REPLY_FOLDER, EXTRACT_FOLDER].map(|folder| self.message_center().join(folder));
+        [self.streams(), self.feeds()].iter().chain(&outgoing).try_for_each(fs::create_dir_all)
     }
 
     pub fn root(&self) -> &Path {

@@ -30,6 +30,7 @@ pub mod users;
 // Formats
 pub mod archive;
 pub mod eagleml;
+pub mod export;
 pub mod limits;
 pub mod soap;
 pub mod xml;

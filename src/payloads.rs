@@ -1,7 +1,7 @@
-//! A task's input. A small one lives in the database; a large one is a file in the home, synced before the ACK.
+//! A task's input or result. A small one lives in the database; a large one is a file in the home, synced before the ACK.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, BufWriter, Cursor, Seek, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Cursor, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -21,6 +21,10 @@ pub enum Payload {
 }
 
 impl Payload {
+    pub fn from_columns(inline: Option<Vec<u8>>, file_name: Option<String>) -> Option<Self> {
+        inline.map(|bytes| Self::Inline(bytes.into())).or(file_name.map(Self::File))
+    }
+
     pub fn inline(&self) -> Option<&[u8]> {
         if let Self::Inline(bytes) = self { Some(bytes) } else { None }
     }
@@ -50,7 +54,7 @@ impl Payloads {
     }
 
     pub fn spool(&self) -> Spool {
-        Spool { folder: self.folder.clone(), memory: Vec::new(), file: None }
+        Spool { folder: self.folder.clone(), memory: Cursor::default(), file: None }
     }
 
     pub fn open(&self, payload: &Payload) -> io::Result<Box<dyn Input>> {
@@ -73,7 +77,7 @@ impl Payloads {
 /// A payload that is still being written. Dropping it leaves nothing behind.
 pub struct Spool {
     folder: Arc<Path>,
-    memory: Vec<u8>,
+    memory: Cursor<Vec<u8>>,
     file: Option<BufWriter<NamedTempFile>>,
 }
 
@@ -83,13 +87,13 @@ impl Spool {
         self.flush()?;
         Ok(match &self.file {
             Some(file) => Box::new(BufReader::with_capacity(FILE_BUFFER, file.get_ref().reopen()?)),
-            None => Box::new(Cursor::new(&self.memory)),
+            None => Box::new(Cursor::new(self.memory.get_ref())),
         })
     }
 
     /// Makes the content durable, as far as a file is needed for that.
     pub async fn keep(self) -> io::Result<Payload> {
-        let Some(file) = self.file else { return Ok(Payload::Inline(self.memory.into())) };
+        let Some(file) = self.file else { return Ok(Payload::Inline(self.memory.into_inner().into())) };
         tokio::task::spawn_blocking(move || {
             let file = file.into_inner()?;
             file.as_file().sync_all()?;
@@ -104,9 +108,11 @@ impl Spool {
 
 impl Write for Spool {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.file.is_none() && self.memory.len() + bytes.len() > INLINE_LIMIT {
+        if self.file.is_none() && self.memory.position() as usize + bytes.len() > INLINE_LIMIT {
             let mut file = BufWriter::with_capacity(FILE_BUFFER, NamedTempFile::new_in(&self.folder)?);
-            file.write_all(&std::mem::take(&mut self.memory))?;
+            let memory = std::mem::take(&mut self.memory);
+            file.write_all(memory.get_ref())?;
+            file.seek(SeekFrom::Start(memory.position()))?;
             self.file = Some(file);
         }
         match &mut self.file {
@@ -117,5 +123,14 @@ impl Write for Spool {
 
     fn flush(&mut self) -> io::Result<()> {
         self.file.as_mut().map_or(Ok(()), Write::flush)
+    }
+}
+
+impl Seek for Spool {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        match &mut self.file {
+            Some(file) => file.seek(to),
+            None => self.memory.seek(to),
+        }
     }
 }

@@ -20,6 +20,7 @@ pub struct Settings {
     pub region: String,
     pub database_url: Option<String>,
     pub log: String,
+    pub time_zone: chrono_tz::Tz,
 
     pub listen: SocketAddr,
     pub admin_listen: SocketAddr,
@@ -58,6 +59,7 @@ impl Default for Settings {
             region: "local".into(),
             database_url: None,
             log: "info".into(),
+            time_zone: chrono_tz::UTC,
             listen: (Ipv4Addr::LOCALHOST, 20421).into(),
             admin_listen: (Ipv4Addr::LOCALHOST, 20422).into(),
             tls_certificate: None,

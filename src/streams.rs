@@ -15,6 +15,7 @@ use crate::users::Role;
 static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/streams");
 
 pub const CONTROL: &str = "eagle_ml-2-0_default_cm_control_message";
+pub const EXTRACT: &str = "eagle_ml-2-0_default_out_q";
 pub const WORKFLOW: &str = "eagle_ml-2-0_default_cm_execwkfl";
 
 #[derive(Debug, Deserialize)]
@@ -50,6 +51,8 @@ pub enum Handler {
     Workflow,
     /// Loads whatever it is given.
     Load,
+    /// Runs `ActionType=EXTRACT`.
+    Extract,
     /// Runs only the gateway's own tasks.
     Internal,
 }

@@ -45,21 +45,10 @@ pub fn dependents() {
     report("peak memory", format!("{} MB", rig.peak_memory()));
 }
 
-pub fn ten_times() {
-    let (archive, size) = data::archive((0..10 * COUNT).map(|index| data::security(index, 0)));
-    let rig = Rig::start();
-    report(
-        &format!("{} new securities ({} MB)", 10 * COUNT, size / 1_000_000),
-        rate(10 * COUNT, rig.load(archive.path())),
-    );
-    assert_eq!(rig.sql("SELECT count(*) FROM records"), (10 * COUNT).to_string());
-    report("peak memory", format!("{} MB", rig.peak_memory()));
-}
-
 fn python(rig: &Rig, archive: &Path) -> f64 {
     time(|| _ = rig.client(Command::new("/usr/bin/python3").arg("benches/peers/lxml_copy.py").arg(archive)))
 }
 
-fn rate(count: u64, seconds: f64) -> String {
+pub fn rate(count: u64, seconds: f64) -> String {
     format!("{seconds:.2} s ({:.0}/s)", count as f64 / seconds)
 }

@@ -2,17 +2,19 @@
 
 mod bulk_load;
 mod data;
+mod extracts;
 mod http;
 mod rig;
 mod small_loads;
 
 type Benchmark = fn();
 
-const BENCHMARKS: [(&str, Benchmark); 4] = [
+const BENCHMARKS: [(&str, Benchmark); 5] = [
     ("small-loads", small_loads::run),
     ("bulk-load", bulk_load::securities),
     ("dependent-load", bulk_load::dependents),
-    ("huge-load", bulk_load::ten_times),
+    ("extract", extracts::full),
+    ("large-store", extracts::large_store),
 ];
 
 fn main() {

@@ -4,6 +4,7 @@ mod configuration;
 pub mod local;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context as _;
 use sqlx::PgPool;
@@ -26,9 +27,10 @@ use crate::users::{self, Role, SignIn};
 use crate::workflow::Context;
 use crate::workflow::staging::Staging;
 
-/// Connections of one node: for the queue and its workers, and for callers.
+/// Connections of one node: for the queue and its workers, for callers, and for long reads.
 const WORKER_CONNECTIONS: u32 = 16;
 const CALLER_CONNECTIONS: u32 = 8;
+const READER_CONNECTIONS: u32 = 6;
 
 /// Runs the gateway until SIGTERM or SIGINT. `on_ready` is called once it serves.
 pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> anyhow::Result<()> {
@@ -55,7 +57,15 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
     let queue = Queue::start(database.pool(WORKER_CONNECTIONS), options);
     let payloads = Payloads::new(home.payloads());
     let arrivals = Arrivals { payloads, limits: settings.limits(), quiet_period: settings.quiet_period };
-    let context = Arc::new(Context { home: home.clone(), arrivals, feeds, staging, heartbeat: settings.lease / 4 });
+    let context = Arc::new(Context {
+        home: home.clone(),
+        arrivals,
+        feeds,
+        staging,
+        readers: database.patient_pool(READER_CONNECTIONS, Duration::from_secs(60)),
+        time_zone: settings.time_zone,
+        heartbeat: settings.lease / 4,
+    });
     let workers = queue.work(context.clone());
     let gateway = Arc::new(Gateway {
         streams,

@@ -38,10 +38,15 @@ impl Database {
         Ok(Self { options, _private: private })
     }
 
+    /// For short statements: a wait of more than a few seconds for a connection is an outage.
     pub fn pool(&self, size: u32) -> PgPool {
+        self.patient_pool(size, Duration::from_secs(5))
+    }
+
+    pub fn patient_pool(&self, size: u32, patience: Duration) -> PgPool {
         PgPoolOptions::new()
             .max_connections(size)
-            .acquire_timeout(Duration::from_secs(5))
+            .acquire_timeout(patience)
             .after_connect(|connection, _| {
                 Box::pin(async { sqlx::raw_sql(include_str!("session.sql")).execute(connection).await.map(drop) })
             })

@@ -1,6 +1,7 @@
 //! Data messages: transactions, and the objects in them.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::io::{self, BufRead, Write};
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -23,7 +24,7 @@ pub struct Object<'a> {
     /// Such as `reference` or `warehouse`.
     pub transaction_kind: &'a str,
     pub instructions: &'a Instructions,
-    /// Its place in the transaction, from 0.
+    /// Its place among the objects of its type in a transaction that has an id, from 0.
     pub index: u32,
     /// Canonical text.
     pub body: String,
@@ -38,6 +39,19 @@ pub trait Visitor {
 
 pub fn transaction_kind(element_name: &str) -> Option<&str> {
     element_name.strip_suffix("Transaction")
+}
+
+/// A list of one item looks like a field. A feed names its `lists`; others are known by their plural (`groups/group`).
+pub fn is_list(parent: Element<'_>, lists: &[String]) -> bool {
+    let name = parent.name();
+    let holds_only = |singular: String| {
+        let mut items = parent.children().map(|child| child.name().to_ascii_lowercase());
+        !singular.is_empty() && items.all(|item| singular.ends_with(&item) || item.ends_with(&singular))
+    };
+    let endings = [("s", ""), ("es", ""), ("ies", "y"), ("List", "")].into_iter();
+    let mut singulars =
+        endings.filter_map(|(plural, singular)| Some(name.strip_suffix(plural)?.to_ascii_lowercase() + singular));
+    lists.iter().any(|list| list == name) || singulars.any(holds_only)
 }
 
 pub(super) fn expect_root(reader: &mut Reader<impl BufRead>, root: &Tag) -> Result<(), xml::Error> {
@@ -73,14 +87,14 @@ fn read_transaction(
     visitor: &mut impl Visitor,
 ) -> Result<(), xml::Error> {
     let mut instructions = Instructions::default();
-    let (mut held_bytes, mut released) = (0, 0);
+    let (mut held_bytes, mut released, mut counts) = (0, false, HashMap::<String, u32>::new());
     loop {
         reader.renew_budget();
         let tag = reader.next_child()?;
         if let Some(tag) = &tag {
             let element = reader.take(tag)?;
             if instructions.note(element) {
-                if released > 0 {
+                if released {
                     let name = tag.name();
                     return Err(reader.unexpected(format!("in a transaction this large, <{name}> must come first")));
                 }
@@ -93,9 +107,14 @@ fn read_transaction(
         }
         if tag.is_none() || held_bytes > HELD_BYTES {
             for body in held.drain(..) {
-                let object = Object { transaction_kind: kind, instructions: &instructions, index: released, body };
+                let count = instructions
+                    .transaction_id
+                    .as_ref()
+                    .map(|_| counts.entry(Element::new(&body).name().into()).or_default());
+                let index = count.map_or(0, |count| std::mem::replace(count, *count + 1));
+                let object = Object { transaction_kind: kind, instructions: &instructions, index, body };
                 visitor.object(object).map_err(|error| reader.error(error.into()))?;
-                released += 1;
+                released = true;
             }
         }
         if tag.is_none() {

@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use crate::xml::Writer;
+
 /// Clients rely on these numbers: never change or reuse one. `docs/protocol.md` lists them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
@@ -27,6 +29,10 @@ pub enum Code {
     AlreadyStored = 207,
     PassedOver = 208,
     ListCut = 209,
+
+    ResultCut = 300,
+    Unfiltered = 301,
+    PartialBatch = 302,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +70,19 @@ impl Reason {
         let printable = |character: char| if character.is_control() { '\u{fffd}' } else { character };
         let description = description.to_string().chars().take(2_000).map(printable).collect();
         Self { severity, code: code as i32, description }
+    }
+
+    pub fn write(&self, xml: &mut Writer<'_>) {
+        let severity = match self.severity {
+            Severity::Error => "ERROR",
+            Severity::Warning => "WARNING",
+            Severity::Info => "INFO",
+        };
+        xml.parent("reason", |xml| {
+            xml.text("reasonTypeEnum", severity);
+            xml.value("reasonCode", self.code);
+            xml.text("description", &self.description);
+        });
     }
 
     pub fn is_error(&self) -> bool {

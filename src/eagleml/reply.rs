@@ -3,7 +3,7 @@
 use chrono::Utc;
 use serde::{Deserialize, Serialize};
 
-use super::{Reason, Severity, value};
+use super::{Reason, value};
 use crate::xml::{self, Writer};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,6 +58,16 @@ pub struct Report {
     pub reasons: Vec<Reason>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub load_details: Option<LoadDetails>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extract_details: Option<ExtractDetails>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ExtractDetails {
+    /// `NO_DATA` if there is no file.
+    pub extract_file_name: String,
+    pub total_records: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -187,7 +197,7 @@ fn write_acknowledgement(acknowledgement: &Acknowledgement, xml: &mut Writer<'_>
         xml.optional("businessTaskId", acknowledgement.task.business_task_id.as_deref());
     });
     xml.value("isNegative", acknowledgement.is_negative);
-    acknowledgement.reasons.iter().for_each(|reason| write_reason(reason, xml));
+    acknowledgement.reasons.iter().for_each(|reason| reason.write(xml));
 }
 
 fn write_status(StatusResponse { task, status, report }: &StatusResponse, xml: &mut Writer<'_>) {
@@ -203,9 +213,16 @@ fn write_status(StatusResponse { task, status, report }: &StatusResponse, xml: &
         Status::Failed => xml.text("severityCode", "1"),
         Status::InProgress => {}
     }
-    report.reasons.iter().for_each(|reason| write_reason(reason, xml));
+    report.reasons.iter().for_each(|reason| reason.write(xml));
     if let Some(load) = &report.load_details {
         xml.parent("taskUnit", |xml| xml.parent("loadDetails", |xml| write_load(load, xml)));
+    } else if let Some(extract) = &report.extract_details {
+        xml.parent("taskUnit", |xml| {
+            xml.parent("extractDetails", |xml| {
+                xml.text("extractFileName", &extract.extract_file_name);
+                xml.value("totalRecords", extract.total_records);
+            });
+        });
     }
 }
 
@@ -236,19 +253,6 @@ fn write_failed_record(record: &FailedRecord, xml: &mut Writer<'_>) {
             xml.text("identifierName", &record.identifier_name);
             xml.text("identifierValue", &record.identifier_value);
         });
-        write_reason(&record.reason, xml);
-    });
-}
-
-fn write_reason(reason: &Reason, xml: &mut Writer<'_>) {
-    let severity = match reason.severity {
-        Severity::Error => "ERROR",
-        Severity::Warning => "WARNING",
-        Severity::Info => "INFO",
-    };
-    xml.parent("reason", |xml| {
-        xml.text("reasonTypeEnum", severity);
-        xml.value("reasonCode", reason.code);
-        xml.text("description", &reason.description);
+        record.reason.write(xml);
     });
 }

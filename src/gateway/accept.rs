@@ -37,7 +37,7 @@ impl Gateway {
             dropped,
             parameters: Parameters::new(&message.parameters),
         };
-        let Checked { reasons, notifications, plan } = draft.check()?;
+        let Checked { reasons, notifications, plan } = draft.check().await?;
         let acceptance =
             Acceptance { gateway: self, identity: identity(message, &sender), dropped, notifications, reasons };
         match plan {

@@ -33,15 +33,15 @@ pub(super) struct Plan<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn check(mut self) -> Result<Checked<'a>, Denied> {
+    pub async fn check(mut self) -> Result<Checked<'a>, Denied> {
         self.require(Role::Load, "send messages")?;
         self.check_header();
         let notifications = Notifications::take(&mut self);
-        let plan = self.plan()?.filter(|_| !self.parameters.is_refused());
+        let plan = self.plan().await?.filter(|_| !self.parameters.is_refused());
         Ok(Checked { reasons: self.parameters.reasons, notifications, plan })
     }
 
-    fn plan(&mut self) -> Result<Option<Plan<'a>>, Denied> {
+    async fn plan(&mut self) -> Result<Option<Plan<'a>>, Denied> {
         let (streams, kind) = (&self.gateway.streams, self.message.kind());
         if matches!(kind, Kind::Reply | Kind::StatusRequest) {
             let declared = self.message.declared_type.as_deref().unwrap_or_default();
@@ -54,6 +54,7 @@ impl<'a> Draft<'a> {
         let ignored = [entry.ignored_parameters.as_slice(), &stream.ignored_parameters].concat();
         let job = match work {
             Work::Load => self.load(&ignored),
+            Work::Extract | Work::GenericExtract => Some(self.extract(work == Work::GenericExtract, &ignored).await?),
         };
         Ok(job.map(|job| Plan { entry, stream, job }))
     }

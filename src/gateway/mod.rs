@@ -1,7 +1,10 @@
 //! The one way in. Every entrance hands its messages to [`Gateway::accept`].
 
 mod accept;
+mod data;
 mod draft;
+mod extract;
+mod filters;
 mod ids;
 mod load;
 mod notification;
@@ -13,6 +16,8 @@ use std::time::Duration;
 
 use sqlx::PgPool;
 use tokio_util::sync::CancellationToken;
+
+pub use data::BadQuery;
 
 use crate::eagleml::{Code, Message, Reason, Reply, Status, StatusResponse, value};
 use crate::payloads::Spool;

@@ -5,7 +5,7 @@ use crate::eagleml::{Code, Parameter, Reason};
 
 pub(super) struct Parameters<'a> {
     untaken: Vec<&'a Parameter>,
-    known: Vec<&'static str>,
+    known: Vec<&'a str>,
     pub reasons: Vec<Reason>,
 }
 
@@ -15,7 +15,7 @@ impl<'a> Parameters<'a> {
     }
 
     /// An empty value counts as none, since clients fill in templates.
-    pub fn take(&mut self, name: &'static str) -> Option<&'a str> {
+    pub fn take(&mut self, name: &'a str) -> Option<&'a str> {
         let miscased = self.untaken.iter().find(|each| each.name != name && each.name.eq_ignore_ascii_case(name));
         if let Some(given) = miscased.map(|parameter| &parameter.name) {
             self.refuse(Code::BadParameter, format!("Parameter names are case-sensitive: write {name}, not {given}."));
@@ -23,8 +23,10 @@ impl<'a> Parameters<'a> {
         self.take_in_any_case(name).filter(|value| !value.is_empty())
     }
 
-    pub fn take_in_any_case(&mut self, name: &'static str) -> Option<&'a str> {
-        self.known.push(name);
+    pub fn take_in_any_case(&mut self, name: &'a str) -> Option<&'a str> {
+        if !self.known.contains(&name) {
+            self.known.push(name);
+        }
         let mut taken = self.untaken.extract_if(.., |each| each.name.eq_ignore_ascii_case(name));
         let first = taken.next()?;
         if taken.filter(|other| other.value != first.value).count() > 0 {
@@ -34,7 +36,7 @@ impl<'a> Parameters<'a> {
     }
 
     /// One of `choices`, written in any letter case.
-    pub fn choice<T: Copy>(&mut self, name: &'static str, choices: &[(&str, T)]) -> Option<T> {
+    pub fn choice<T: Copy>(&mut self, name: &'a str, choices: &[(&str, T)]) -> Option<T> {
         let given = self.take(name)?;
         self.choose(name, given, choices)
     }
@@ -51,6 +53,10 @@ impl<'a> Parameters<'a> {
         chosen.map(|(_, value)| *value)
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.untaken.iter().any(|each| each.name.eq_ignore_ascii_case(name))
+    }
+
     pub fn refuse(&mut self, code: Code, description: impl ToString) {
         self.reasons.push(Reason::error(code, description));
     }
@@ -62,7 +68,8 @@ impl<'a> Parameters<'a> {
     /// Gives a reason for each parameter that nobody took, unless it is `ignored`.
     pub fn report_unknown(&mut self, ignored: &[String], reason: impl Fn(String) -> Reason) {
         for Parameter { name, .. } in self.untaken.drain(..).filter(|each| !ignored.contains(&each.name)) {
-            let hint = suggestion(name, self.known.iter().copied());
+            let hint = Some(suggestion(name, self.known.iter().copied())).filter(|hint| !hint.is_empty());
+            let hint = hint.unwrap_or_else(|| format!(" Known here are {}.", self.known.join(", ")));
             self.reasons.push(reason(format!("The parameter \"{name:.200}\" is unknown.{hint}")));
         }
     }

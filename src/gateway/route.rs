@@ -6,12 +6,15 @@ use crate::definitions::suggestion;
 use crate::eagleml::{Code, Kind, Message};
 use crate::streams::{self, Handler, Stream, Streams};
 
-const WORKFLOWS: [(&str, Work); 1] = [("eagle_wrf_generic_load", Work::Load)];
+const WORKFLOWS: [(&str, Work); 2] =
+    [("eagle_wrf_generic_load", Work::Load), ("eagle_wrf_generic_extract", Work::GenericExtract)];
 
 /// What a message asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Work {
     Load,
+    Extract,
+    GenericExtract,
 }
 
 /// The stream that `sendTo` names, else that of the folder, else the front door.
@@ -32,8 +35,10 @@ pub(super) fn forward<'a>(
         (parameters.take("StreamName"), parameters.take("ActionType"), parameters.take("WorkflowName"));
     let named = name.map_or(Some(entry), |name| stream_named(streams, name, parameters));
     let work = match (action.map(str::to_ascii_uppercase).as_deref(), workflow) {
-        (None | Some("EXECUTE" | "LOAD"), Some(workflow)) => workflow_named(workflow, parameters),
+        (None | Some("EXECUTE" | "LOAD" | "EXTRACT"), Some(workflow)) => workflow_named(workflow, parameters),
         (Some("LOAD"), None) => Some(Work::Load),
+        (Some("EXTRACT"), None) => Some(Work::Extract),
+        (None, None) if kind != Kind::Data && named?.handler() == Handler::Extract => Some(Work::Extract),
         (None | Some("EXECUTE"), None) if kind == Kind::Data || named?.handler() == Handler::Load => Some(Work::Load),
         (None | Some("EXECUTE"), None) => {
             let known = WORKFLOWS.map(|(name, _)| name).join(", ");
@@ -41,14 +46,21 @@ pub(super) fn forward<'a>(
             None
         }
         (Some(other), _) => {
-            let text = format!("ActionType {other:.200} is not offered by this gateway. It offers EXECUTE and LOAD.");
+            let text =
+                format!("ActionType {other:.200} is not offered by this gateway. It offers EXECUTE, LOAD and EXTRACT.");
             parameters.refuse(Code::NotOffered, text);
             None
         }
     };
     let (stream, work) = (named?, work?);
-    match stream.handler() {
-        Handler::Control if kind != Kind::Data => Some((streams.built_in(streams::WORKFLOW), work)),
+    match (stream.handler(), work) {
+        (Handler::Control, Work::Extract) => Some((streams.built_in(streams::EXTRACT), work)),
+        (Handler::Control, _) if kind != Kind::Data => Some((streams.built_in(streams::WORKFLOW), work)),
+        (Handler::Extract, Work::Load) | (Handler::Load, Work::Extract | Work::GenericExtract) => {
+            let does = if work == Work::Load { "extracts" } else { "loads" };
+            parameters.refuse(Code::BadParameter, format!("The stream {} only {does}.", stream.name));
+            None
+        }
         _ => Some((stream, work)),
     }
 }

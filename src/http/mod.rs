@@ -1,7 +1,9 @@
 //! The HTTP entrance: SOAP, and the REST routes under `/eagle/v2`.
 
 mod body;
+mod data;
 mod problem;
+mod relay;
 mod server;
 mod sign_in;
 mod soap;
@@ -40,6 +42,9 @@ fn routes(app: &mut web::ServiceConfig) {
             .route("/eagle/v2/tasks/{id}", web::get().to(tasks::status))
             .route("/eagle/v2/tasks/{id}/failures", web::get().to(tasks::failures))
             .route("/eagle/v2/tasks/{id}/retry", web::post().to(tasks::retry))
+            .route("/eagle/v2/tasks/{id}/result", web::get().to(data::result))
+            .route("/eagle/v2/openapi.json", web::get().to(openapi))
+            .route("/eagle/v2/{resource}", web::get().to(data::records))
             .default_service(web::to(|| async { Problem::not_found("there is no such route").response() })),
     );
 }
@@ -50,4 +55,8 @@ async fn ready(service: web::Data<Service>) -> HttpResponse {
         return HttpResponse::Ok().body("ready\n");
     }
     Problem::unavailable("no task can be committed now").response()
+}
+
+async fn openapi() -> HttpResponse {
+    HttpResponse::Ok().content_type("application/json").body(include_str!("../../schemas/openapi.json"))
 }

@@ -23,6 +23,8 @@ impl Listener {
         let socket = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
         // The standard library's backlog of 128 would drop connections in a burst.
         nix::sys::socket::listen(&socket, nix::sys::socket::Backlog::MAXCONN)?;
+        // Connections inherit this. It ends one whose client has stopped reading, which actix would keep for ever.
+        nix::sys::socket::setsockopt(&socket, nix::sys::socket::sockopt::TcpUserTimeout, &60_000)?;
         Ok(Self { socket, tls })
     }
 

@@ -97,7 +97,7 @@ pub(super) async fn retry(
     Ok(respond(&request, StatusCode::OK, &Reply::Status(status_response(visible(&service, &user, &id).await?))))
 }
 
-async fn visible(service: &Service, user: &User, id: &str) -> Result<Standing, Problem> {
+pub(super) async fn visible(service: &Service, user: &User, id: &str) -> Result<Standing, Problem> {
     let found = service.gateway.find(user, id, Duration::ZERO).await?;
     found.ok_or_else(|| Problem::not_found(format!("no task that you may see has the correlationId {id:.200}")))
 }

@@ -18,6 +18,8 @@ pub struct Lease {
 #[derive(Debug)]
 pub enum Step {
     Finish(Outcome),
+    /// Finish in a transaction from [`Lease::begin`], together with what it has written.
+    FinishWith(Transaction<'static, Postgres>, Outcome),
     /// Run again after this time.
     Sleep(Duration),
     /// Run again when the parent has ended.
@@ -47,30 +49,36 @@ impl Lease {
         Ok(self.task.progress.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default())
     }
 
-    /// Commits how far the task has come.
+    /// Commits how far the task has come. The fields of `progress` join those that were saved before.
     pub async fn save(&self, progress: &impl serde::Serialize) -> Result<(), Fault> {
         let mut transaction = self.begin().await?;
         self.set_progress(&mut transaction, &serde_json::to_string(progress)?).await?;
         Ok(transaction.commit().await?)
     }
 
-    /// Commits an input that arrived after the task.
-    pub async fn attach(&self, payload: &Payload) -> Result<(), Fault> {
+    /// Commits a payload that came about after the task, together with the progress that it stands for.
+    pub async fn attach(&self, payload: &Payload, progress: &impl serde::Serialize) -> Result<(), Fault> {
         let mut transaction = self.begin().await?;
+        self.set_progress(&mut transaction, &serde_json::to_string(progress)?).await?;
         let query = sqlx::query("UPDATE task_inputs SET payload = $2, payload_file = $3 WHERE task_id = $1");
         query.bind(self.task.id).bind(payload.inline()).bind(payload.file_name()).execute(&mut *transaction).await?;
         Ok(transaction.commit().await?)
     }
 
     async fn set_progress(&self, db: &mut sqlx::PgConnection, progress: &str) -> sqlx::Result<()> {
-        let query = sqlx::query("UPDATE tasks SET progress = $2 WHERE id = $1");
+        let query = sqlx::query(
+            "UPDATE tasks SET progress = (coalesce(progress, '{}')::jsonb || $2::jsonb)::text WHERE id = $1",
+        );
         query.bind(self.task.id).bind(progress).execute(db).await.map(drop)
     }
 
     /// Commits the end of this run.
     pub(super) async fn conclude(&self, result: Result<Step, Fault>) -> Result<(), Fault> {
         let (queue, task) = (&self.queue, &self.task);
-        let mut transaction = self.begin().await?;
+        let (mut transaction, result) = match result {
+            Ok(Step::FinishWith(transaction, outcome)) => (transaction, Ok(Step::Finish(outcome))),
+            other => (self.begin().await?, other),
+        };
         let db = &mut *transaction;
         let mut ended = Ended::default();
         let awaiting = |ids: Vec<i64>| sqlx::query(include_str!("sql/await.sql")).bind(task.id).bind(ids);
@@ -88,7 +96,9 @@ impl Lease {
                 sqlx::query(line_up).bind(task.id).execute(db).await?;
             }
             Ok(Step::Sleep(delay)) => ended = postpone(db, task, "waiting", *delay, None).await?,
-            Ok(Step::Finish(outcome)) => ended = finish(db, std::slice::from_ref(task), vec![outcome.clone()]).await?,
+            Ok(Step::Finish(outcome) | Step::FinishWith(_, outcome)) => {
+                ended = finish(db, std::slice::from_ref(task), vec![outcome.clone()]).await?
+            }
             Err(fault) => ended = queue.record_fault(db, task, fault).await?,
         }
         transaction.commit().await?;

@@ -28,6 +28,7 @@ use sqlx::{PgConnection, PgExecutor, PgPool};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::payloads::Payload;
 pub use intake::{Conflict, Refusal};
 pub use lease::{Lease, Step};
 pub use signals::Watch;
@@ -132,6 +133,11 @@ pub async fn find(db: impl PgExecutor<'_>, correlation_id: &str) -> sqlx::Result
 
 pub async fn standing(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Standing> {
     sqlx::query_as(concat!(include_str!("sql/standing.sql"), "WHERE id = $1")).bind(task_id).fetch_one(db).await
+}
+
+pub async fn payload(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Option<Payload>> {
+    let query = sqlx::query_as("SELECT payload, payload_file FROM task_inputs WHERE task_id = $1").bind(task_id);
+    Ok(query.fetch_optional(db).await?.and_then(|(inline, file_name)| Payload::from_columns(inline, file_name)))
 }
 
 /// The task that holds one of its [`NewTask::keys`].

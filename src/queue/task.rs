@@ -50,7 +50,7 @@ pub struct Task {
     pub now: DateTime<Utc>,
     pub job: String,
     pub payload: Option<Payload>,
-    /// What the last [`super::Lease::save`] wrote.
+    /// What [`super::Lease::save`] has written.
     pub progress: Option<String>,
     /// The report of the run before a retry.
     pub earlier_report: Option<String>,
@@ -58,7 +58,6 @@ pub struct Task {
 
 impl FromRow<'_, PgRow> for Task {
     fn from_row(row: &PgRow) -> sqlx::Result<Self> {
-        let inline = row.try_get::<Option<Vec<u8>>, _>("payload")?.map(|bytes| Payload::Inline(bytes.into()));
         Ok(Self {
             id: row.try_get("id")?,
             parent_id: row.try_get("parent_id")?,
@@ -69,7 +68,7 @@ impl FromRow<'_, PgRow> for Task {
             accepted_at: row.try_get("accepted_at")?,
             now: row.try_get("now")?,
             job: row.try_get("job")?,
-            payload: inline.or(row.try_get::<Option<String>, _>("payload_file")?.map(Payload::File)),
+            payload: Payload::from_columns(row.try_get("payload")?, row.try_get("payload_file")?),
             progress: row.try_get("progress")?,
             earlier_report: row.try_get("report")?,
         })

@@ -4,12 +4,9 @@ use std::borrow::Cow;
 
 use chrono::NaiveDate;
 
+use super::key::push_part;
 use crate::eagleml::value;
 use crate::xml::Element;
-
-/// The elements that name a security, in the order in which they are trusted.
-pub(super) const SECURITY_FIELDS: [&str; 6] =
-    ["primaryAssetId", "primaryAssetType", "cusip", "isin", "sedol", "xrefIdentifiers"];
 
 /// A record's direct children, found once.
 pub(super) struct Fields<'a>(Vec<(&'a str, Element<'a>)>);
@@ -35,10 +32,10 @@ impl<'a> Fields<'a> {
         let mut add = |id: Option<Cow<'_, str>>, kind: Option<Cow<'_, str>>| {
             if let Some(id) = id {
                 let mut key = String::with_capacity(id.len() + 12);
-                push_key_part(&id, &mut key);
+                push_part(&id, &mut key);
                 key.push('^');
                 let kind_start = key.len();
-                push_key_part(&kind.unwrap_or_default(), &mut key);
+                push_part(&kind.unwrap_or_default(), &mut key);
                 key[kind_start..].make_ascii_uppercase();
                 ids.push(key);
             }
@@ -71,18 +68,5 @@ impl Columns {
             source_name: fields.value("sourceName").map(Cow::into_owned),
             security_ids: fields.security_ids(),
         }
-    }
-}
-
-/// Keys join their parts with `^`, and one that begins with `#` is a hash. Values must not be mistaken for either.
-pub(super) fn push_key_part(part: &str, key: &mut String) {
-    if !part.bytes().any(|byte| matches!(byte, b'^' | b'#' | b'\\')) {
-        return key.push_str(part);
-    }
-    for character in part.chars() {
-        if matches!(character, '^' | '#' | '\\') {
-            key.push('\\');
-        }
-        key.push(character);
     }
 }

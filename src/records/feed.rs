@@ -35,7 +35,9 @@ pub struct Feed {
     pub keep_unresolved: bool,
     /// Elements whose children are list items even when there is only one.
     pub lists: Vec<String>,
-    pub feed_type: Option<String>,
+    /// The fields that extracts can filter on, beyond those of the key and the references.
+    pub filters: Vec<String>,
+    feed_type: Option<String>,
     pub resource: Option<String>,
 }
 
@@ -71,6 +73,7 @@ impl Default for Feed {
             references: Vec::new(),
             keep_unresolved: false,
             lists: Vec::new(),
+            filters: Vec::new(),
             feed_type: None,
             resource: None,
         }
@@ -86,6 +89,20 @@ impl Feed {
     /// Whether other records can refer to its records.
     pub fn is_referred_to(&self) -> bool {
         self.name == SECURITIES || self.name == ENTITIES
+    }
+
+    /// What an extract calls it. Several feeds may share one.
+    pub fn feed_type(&self) -> &str {
+        self.feed_type.as_ref().unwrap_or(&self.name)
+    }
+
+    pub(super) fn key_fields(&self) -> impl Iterator<Item = &str> {
+        self.key.iter().map(|field| field.trim_end_matches('?'))
+    }
+
+    /// How the stored record with this key is keyed.
+    pub(super) fn keyed_by_for(&self, key: &str) -> KeyedBy {
+        if self.keyed_by != KeyedBy::Batch && key.starts_with('#') { KeyedBy::Content } else { self.keyed_by }
     }
 
     pub(super) fn refers_to(&self, reference: Reference) -> bool {
@@ -105,6 +122,16 @@ impl Feed {
             _ if has_security_in_key && !self.refers_to(Reference::Security) => {
                 Some("key holds security, so references must too")
             }
+            _ if !self
+                .filters
+                .iter()
+                .all(|field| matches!(field.as_str(), "entityId" | "effectiveDate" | "sourceName")) =>
+            {
+                Some("filters can hold entityId, effectiveDate and sourceName")
+            }
+            _ if !self.transaction.chars().all(|each| each.is_ascii_alphabetic()) => {
+                Some("transaction must be a word, such as reference")
+            }
             _ => None,
         }
     }
@@ -118,7 +145,7 @@ pub struct Feeds {
 
 impl Feeds {
     pub fn load(folder: &Path, problems: &mut Problems) -> Self {
-        let (mut all, mut by_object) = (Vec::new(), HashMap::new());
+        let (mut all, mut by_object) = (Vec::<Arc<Feed>>::new(), HashMap::new());
         for (name, feed) in definitions::load::<Feed>(&BUILT_IN, folder, problems) {
             let place = format!("{}/{name}.toml", folder.display());
             let feed = Arc::new(Feed { name, is_defined: true, ..feed });
@@ -132,7 +159,11 @@ impl Feeds {
             }
             all.push(feed);
         }
-        all.sort_by_key(|feed| feed.order);
+        // The feeds of one type stay together, since they share a file in an extract.
+        let first_order = |kind: &str| all.iter().filter(|feed| feed.feed_type() == kind).map(|feed| feed.order).min();
+        let orders: HashMap<String, _> =
+            all.iter().map(|feed| (feed.name.clone(), first_order(feed.feed_type()))).collect();
+        all.sort_by(|a, b| (orders[&a.name], a.feed_type()).cmp(&(orders[&b.name], b.feed_type())));
         Self { all, by_object }
     }
 

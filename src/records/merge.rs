@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::eagleml::data::is_list;
 use crate::xml::Element;
 
 /// `lists` names the elements whose children are list items. Merging an update again changes nothing.
@@ -22,10 +23,10 @@ fn merge_element(stored: Element<'_>, update: Element<'_>, lists: &[String], out
     }
     write_start_tag(stored, update, out);
     let same_fields = old.list.len() == new.list.len() && old.list.iter().zip(&new.list).all(|(a, b)| a.0 == b.0);
-    if same_fields && !is_list(update, &new, lists) && new.are_distinct() {
+    if same_fields && !is_list(update, lists) && new.are_distinct() {
         old.list.iter().zip(&new.list).for_each(|(old, new)| merge_element(old.1, new.1, lists, out));
     } else {
-        merge_children(&old, &new, is_list(stored, &old, lists), lists, out);
+        merge_children(&old, &new, is_list(stored, lists), lists, out);
     }
     out.extend(["</", update.written_name(), ">"]);
 }
@@ -59,20 +60,6 @@ fn write_new_items(stored: &[Element<'_>], updates: &[Element<'_>], out: &mut St
             _ => out.push_str(item.as_str()),
         }
     }
-}
-
-/// A list of one item looks like a field. The feed names its lists; others are known by their plural (`groups/group`).
-fn is_list(parent: Element<'_>, children: &Children<'_>, lists: &[String]) -> bool {
-    let name = parent.name();
-    let is_plural_of = |stem: &str, item: &str| {
-        let (stem, item) = (stem.to_ascii_lowercase(), item.to_ascii_lowercase());
-        stem.ends_with(&item) || item.ends_with(&stem)
-    };
-    let stems = [("s", ""), ("es", ""), ("ies", "y"), ("List", "")];
-    let mut stems =
-        stems.iter().filter_map(|(plural, singular)| Some(format!("{}{singular}", name.strip_suffix(plural)?)));
-    lists.iter().any(|list| list == name)
-        || stems.any(|stem| !stem.is_empty() && children.list.iter().all(|(item, _)| is_plural_of(&stem, item)))
 }
 
 fn write_start_tag(stored: Element<'_>, update: Element<'_>, out: &mut String) {

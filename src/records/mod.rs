@@ -1,18 +1,24 @@
-//! The record store: what a record is keyed by, what it refers to, and how it is written.
+//! The record store: what a record is keyed by, what it refers to, and how it is written and read.
 //!
-//! Every write here must run in the [lane](crate::queue). Being the only writer, a load can read the stored
+//! Every write of a record must run in the [lane](crate::queue). Being the only writer, a load can read the stored
 //! records, decide in memory, and write the result in bulk.
 
 mod columns;
 mod copy;
 mod feed;
+mod filter;
+mod key;
+pub mod marks;
 mod merge;
 mod record;
 mod resolve;
+mod select;
 mod write;
 
 pub use feed::{Feed, Feeds, KeyedBy};
+pub use filter::Filters;
 pub use merge::merge;
 pub use record::{Action, Record};
 pub use resolve::resolve;
+pub use select::{Selected, Selection, Snapshot, Tally, stored_feeds};
 pub use write::{BatchCut, cut_batches, write};

@@ -1,7 +1,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::columns::{Columns, Fields, push_key_part};
+use super::columns::{Columns, Fields};
+use super::key::push_part;
 use super::{Feed, KeyedBy};
 use crate::eagleml::data::{Instructions, Object};
 use crate::eagleml::{Code, Reason, value};
@@ -90,10 +91,10 @@ impl Record {
             };
             match (&instructions.transaction_id, own()) {
                 (Some(id), _) => {
-                    push_key_part(id, &mut self.key);
+                    push_part(id, &mut self.key);
                     self.seq = object.index.cast_signed();
                 }
-                (None, Some(id)) => push_key_part(&id, &mut self.key),
+                (None, Some(id)) => push_part(&id, &mut self.key),
                 (None, None) => self.keyed_by = KeyedBy::Content,
             }
         }
@@ -132,7 +133,7 @@ impl Record {
                 (_, Some(text)) => text,
             };
             // A derived batch key must equal the one that a sender would write.
-            if self.keyed_by == KeyedBy::Batch { self.key.push_str(&part) } else { push_key_part(&part, &mut self.key) }
+            if self.keyed_by == KeyedBy::Batch { self.key.push_str(&part) } else { push_part(&part, &mut self.key) }
         }
         Ok(())
     }

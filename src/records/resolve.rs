@@ -4,9 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use sqlx::PgConnection;
 
-use super::columns::push_key_part;
 use super::feed::{ENTITIES, Reference, SECURITIES};
-use super::{Action, Record};
+use super::{Action, Record, key};
 use crate::eagleml::{Code, Reason};
 
 /// For each id, the keys of the securities that have it, and whether they are deleted.
@@ -48,9 +47,7 @@ pub async fn resolve(db: &mut PgConnection, records: &mut [&mut Record]) -> sqlx
 async fn resolve_entities(db: &mut PgConnection, records: &mut [&mut Record]) -> sqlx::Result<()> {
     let entity_key = |record: &Record| {
         let must_exist = record.problem.is_none() && record.feed.refers_to(Reference::Entity) && record.must_resolve();
-        let mut key = String::new();
-        push_key_part(record.columns.entity_id.as_ref().filter(|_| must_exist)?, &mut key);
-        Some(key)
+        record.columns.entity_id.as_deref().filter(|_| must_exist).map(key::escaped)
     };
     let wanted: HashSet<String> = records.iter().filter_map(|record| entity_key(record)).collect();
     if wanted.is_empty() {

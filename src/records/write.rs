@@ -7,11 +7,10 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use sqlx::{PgConnection, Row};
 
-use super::columns::{Columns, Fields, SECURITY_FIELDS};
+use super::columns::{Columns, Fields};
 use super::copy::Rows;
 use super::feed::SECURITIES;
-use super::{Action, Feed, KeyedBy, Record, merge};
-use crate::xml::Element;
+use super::{Action, Feed, Record, key, merge};
 
 const COPY: &str = "COPY records (changed_at, security_alias, seq, effective_date, deleted, feed, key, entity_id, \
                     source_name, security, identifiers, kind, body) FROM STDIN (FORMAT binary)";
@@ -83,7 +82,7 @@ impl<'a> Slot<'a> {
         self.changed = Some(match (record.action, current) {
             (Action::Delete, None) => return false,
             (Action::Delete, Some(current)) => Version {
-                body: Cow::Owned(remains(&current.body, record)),
+                body: Cow::Owned(key::remains(&record.feed, record.keyed_by, &current.body, current.security)),
                 deleted: true,
                 security: current.security,
                 columns: Some(Cow::Owned(Columns::of(&Fields::of(&current.body)))),
@@ -113,21 +112,6 @@ impl<'a> Slot<'a> {
     fn needs_alias(&self) -> bool {
         self.alias.is_none() && self.record.feed.name == SECURITIES
     }
-}
-
-/// What is kept of a deleted record: enough to name it in a delta.
-fn remains(body: &str, deletion: &Record) -> String {
-    if deletion.keyed_by == KeyedBy::Content {
-        return body.to_owned();
-    }
-    let feed = &deletion.feed;
-    let identifies = |name: &str| {
-        let mut key = feed.key.iter().map(|field| field.trim_end_matches('?'));
-        key.any(|field| field == name || (field == "security" && SECURITY_FIELDS.contains(&name)))
-    };
-    let object = Element::new(body);
-    let kept: String = object.children().filter(|child| identifies(child.name())).map(Element::as_str).collect();
-    format!("<{0}>{kept}</{0}>", object.written_name())
 }
 
 /// Postgres updates a row by deleting and inserting it, and COPY is by far its fastest way to insert.
@@ -172,7 +156,7 @@ async fn replace_rows(db: &mut PgConnection, slots: Vec<Slot<'_>>) -> sqlx::Resu
     copy.finish().await.map(drop)
 }
 
-/// Records to delete from a stored batch.
+/// Records to delete from a stored batch or transaction.
 pub struct BatchCut {
     pub feed: Arc<Feed>,
     pub key: String,

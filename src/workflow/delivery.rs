@@ -23,6 +23,21 @@ pub(super) async fn replace(mut transport: Box<dyn Transport>, name: String, con
     spawn_blocking(deliver).await?
 }
 
+/// Delivers once, and never over a file that exists.
+pub(super) async fn under_name(
+    lease: &Lease,
+    transport: Box<dyn Transport>,
+    name: String,
+    content: impl Read + Send + 'static,
+) -> Result<(), Fault> {
+    let location = transport.location(&name);
+    if once(lease, transport, [name].into_iter(), content).await? {
+        return Ok(());
+    }
+    // Whoever watches the folder may be about to take the other file.
+    Err(Fault::Transient(format!("{location} exists already, and is not overwritten")))
+}
+
 /// Delivers once, under the first of `names` that is free. False if none is.
 pub(super) async fn once(
     lease: &Lease,

@@ -1,6 +1,7 @@
 //! What a task means. [`Job`] is the one list of things that the gateway can do.
 
 mod delivery;
+pub mod extract;
 pub mod load;
 pub mod notify;
 pub mod place;
@@ -16,7 +17,7 @@ use sqlx::PgConnection;
 pub use status::status_response;
 
 use crate::arrivals::Arrivals;
-use crate::home::{Home, REPLY_FOLDER, confine};
+use crate::home::{EXTRACT_FOLDER, Home, REPLY_FOLDER, confine};
 use crate::queue::{Fault, Lease, Outcome, Step, Task, Worker};
 use crate::records::Feeds;
 use crate::transport::{Folder, Transport};
@@ -27,6 +28,7 @@ use crate::transport::{Folder, Transport};
 pub enum Job {
     Load(load::Load),
     Place(place::Place),
+    Extract(Box<extract::Extract>),
     Notify(notify::Notify),
 }
 
@@ -36,7 +38,7 @@ impl Job {
         match self {
             Self::Load(load) => Some(&load.input),
             Self::Place(place) => Some(&place.input),
-            Self::Notify(_) => None,
+            Self::Extract(_) | Self::Notify(_) => None,
         }
     }
 
@@ -51,6 +53,9 @@ pub struct Context {
     pub arrivals: Arrivals,
     pub feeds: Feeds,
     pub staging: staging::Staging,
+    /// For extracts, which hold a connection for as long as they read.
+    pub readers: sqlx::PgPool,
+    pub time_zone: chrono_tz::Tz,
     /// How often a long transaction must show that it is alive.
     pub heartbeat: Duration,
 }
@@ -59,8 +64,12 @@ impl Context {
     /// A folder under `data/msgcenter` that a message named. It was checked at acceptance, but links can appear since.
     fn folder(&self, relative: &str) -> Result<Box<dyn Transport>, Fault> {
         let base = self.home.message_center();
-        // The operator may have made a link of the default folder.
-        let path = if relative == REPLY_FOLDER { Ok(base.join(relative)) } else { confine(&base, relative) };
+        // The operator may have made a link of a default folder.
+        let path = if [REPLY_FOLDER, EXTRACT_FOLDER].contains(&relative) {
+            Ok(base.join(relative))
+        } else {
+            confine(&base, relative)
+        };
         Ok(Box::new(Folder(path.map_err(|problem| Fault::Permanent(format!("cannot use {relative}: {problem}")))?)))
     }
 }
@@ -70,6 +79,7 @@ impl Worker for Arc<Context> {
         match serde_json::from_str(&lease.task.job)? {
             Job::Load(load) => load.await_input(self, lease).await,
             Job::Place(place) => place.run(self, lease).await,
+            Job::Extract(extract) => extract.run(self, lease).await,
             Job::Notify(notify) => notify.run(self, lease).await,
         }
     }

@@ -27,11 +27,7 @@ impl Place {
         let name = self.input.name.rsplit('/').next().unwrap_or_default();
         let name = decoded_name(name).unwrap_or(name).to_owned();
         let (folder, content) = (context.folder(&self.folder)?, context.arrivals.payloads.open(&payload)?);
-        let location = folder.location(&name);
-        if !delivery::once(lease, folder, [name].into_iter(), content).await? {
-            // Whoever watches the folder may be about to take the other file.
-            return Err(Fault::Transient(format!("{location} exists already, and is not overwritten")));
-        }
+        delivery::under_name(lease, folder, name, content).await?;
         Ok(Step::Finish(status::outcome(End::Succeeded, &Report { reasons: self.warnings, ..Report::default() })?))
     }
 }

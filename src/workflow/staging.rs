@@ -61,7 +61,7 @@ impl Input {
         let problem = match context.take_staged(name).await? {
             Found::Ready(copy, original) => {
                 let payload = copy.keep().await?;
-                lease.attach(&payload).await?;
+                lease.attach(&payload, &serde_json::Map::new()).await?;
                 original.remove();
                 return Ok(Arrival::Here(payload));
             }

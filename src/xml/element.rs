@@ -75,9 +75,16 @@ impl<'a> Element<'a> {
         self.content().contains('<')
     }
 
-    /// Whether there is text directly inside, alone or beside child elements.
-    pub fn has_text(self) -> bool {
-        self.children().map(|child| child.text.len()).sum::<usize>() < self.content().len()
+    /// The text directly inside, without that of child elements, or `None` if there is none.
+    pub fn own_text(self) -> Option<String> {
+        let (mut rest, mut text) = (self.content(), String::new());
+        for child in self.children() {
+            let (before, _) = rest.split_once('<')?;
+            text.push_str(before);
+            rest = &rest[before.len() + child.text.len()..];
+        }
+        text.push_str(rest);
+        (!text.is_empty()).then(|| unescape(&text).unwrap_or_default().into_owned())
     }
 
     /// The text exactly as it was sent.

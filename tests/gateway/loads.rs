@@ -70,6 +70,13 @@ fn objects_of_one_transaction_are_all_kept() {
     let legs = "<amount>1</amount></accountingCash><accountingCash><amount>2</amount>";
     gateway.load(&transaction("<identifier><transactionId>T</transactionId></identifier>", "accountingCash", legs));
     assert_eq!(gateway.home.keys("accountingCash"), "T T");
+    let header =
+        "<identifier><transactionId>T</transactionId></identifier><processingOptions>REINSERT</processingOptions>";
+    gateway.load(&transaction(header, "accountingCash", "<amount>3</amount>"));
+    assert_eq!(gateway.home.records("accountingCash"), "<accountingCash><amount>3</amount></accountingCash>");
+    gateway.load(&transaction(header, "accountingCash", legs));
+    gateway.load(&with_action(&transaction(header, "accountingCash", ""), "DELETE"));
+    assert_eq!(gateway.home.keys("accountingCash"), "");
 }
 
 #[test]

@@ -3,6 +3,9 @@
 mod archives;
 mod clients;
 mod commands;
+mod data_service;
+mod deltas;
+mod extracts;
 mod folder;
 mod limits;
 mod loads;

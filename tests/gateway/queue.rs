@@ -69,7 +69,7 @@ impl Worker for Scripted {
         let task = &lease.task;
         match (task.job.as_str(), &self.pausing) {
             ("parent", _) if task.progress.is_none() => {
-                Ok(Step::AwaitChildren(["flaky", "doomed", "fine"].map(self::task).into(), "1".into()))
+                Ok(Step::AwaitChildren(["flaky", "doomed", "fine"].map(self::task).into(), "{}".into()))
             }
             ("parent", _) => {
                 let states =

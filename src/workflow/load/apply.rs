@@ -41,9 +41,7 @@ struct Pending {
 impl Pending {
     fn must_precede(&self, record: &Record) -> bool {
         (self.writes_referents && !record.feed.references.is_empty())
-            || (record.keyed_by == KeyedBy::Batch
-                && record.action != Action::Delete
-                && self.cut_keys.contains(&record.key))
+            || (is_in_group(record) && record.action != Action::Delete && self.cut_keys.contains(&record.key))
     }
 }
 
@@ -58,7 +56,7 @@ impl Applier {
                 Step::Vet(entry) => pending.vetting.push(entry),
                 Step::Apply(entry) => {
                     pending.writes_referents |= entry.record.feed.is_referred_to();
-                    if is_batch_deletion(&entry.record) {
+                    if deletes_group(&entry.record) {
                         pending.cut_keys.insert(entry.record.key.clone());
                     }
                     pending.writing.push(entry);
@@ -91,18 +89,19 @@ impl Applier {
         self.fail_spoiled_batches(&vetting, &mut writing);
 
         let good = writing.iter_mut().map(|entry| &mut entry.record).filter(|record| record.problem.is_none());
-        let (deletions, mut good): (Vec<&mut Record>, Vec<&mut Record>) =
-            good.partition(|each| is_batch_deletion(each));
+        let (deletions, mut good): (Vec<&mut Record>, Vec<&mut Record>) = good.partition(|each| deletes_group(each));
         records::write(db, &mut good).await?;
+        let replaced = replaced_transactions(&good);
 
         let deletions = deletions.into_iter().map(|record| BatchCut {
             feed: record.feed.clone(),
             key: record.key.clone(),
             first: 0,
-            security: record.security.clone(),
+            security: record.security.clone().filter(|_| record.keyed_by == KeyedBy::Batch),
         });
         let is_sound = |(task_id, cut): &(i64, BatchCut)| self.spoiler(*task_id, &cut.feed, &cut.key).is_none();
-        let cuts: Vec<BatchCut> = closing.into_iter().filter(is_sound).map(|(_, cut)| cut).chain(deletions).collect();
+        let cuts: Vec<BatchCut> =
+            closing.into_iter().filter(is_sound).map(|(_, cut)| cut).chain(deletions).chain(replaced).collect();
         records::cut_batches(db, &cuts).await?;
 
         for Entry { origin, record } in &writing {
@@ -139,6 +138,24 @@ impl Applier {
     }
 }
 
-fn is_batch_deletion(record: &Record) -> bool {
-    record.keyed_by == KeyedBy::Batch && record.action == Action::Delete
+/// A transaction that is reinserted loses the objects that it had beyond the new ones.
+fn replaced_transactions(written: &[&mut Record]) -> Vec<BatchCut> {
+    let objects = written.iter().filter(|record| record.keyed_by == KeyedBy::Transaction);
+    let last_objects: HashMap<_, _> = objects.map(|record| ((&record.feed.name, &record.key), record)).collect();
+    let cut = |last: &&mut Record| BatchCut {
+        feed: last.feed.clone(),
+        key: last.key.clone(),
+        first: last.seq + 1,
+        security: None,
+    };
+    last_objects.into_values().filter(|last| last.action == Action::Replace).map(cut).collect()
+}
+
+/// Whether several records can share its key, and be deleted together.
+fn is_in_group(record: &Record) -> bool {
+    matches!(record.keyed_by, KeyedBy::Batch | KeyedBy::Transaction)
+}
+
+fn deletes_group(record: &Record) -> bool {
+    is_in_group(record) && record.action == Action::Delete
 }

@@ -75,5 +75,5 @@ pub(super) async fn conclude(
     }
     let uri = format!("file://{}", utf8_percent_encode(&load.input.name, UNSAFE_IN_URI));
     let details = LoadDetails { uri, eagle_stat_id: task.id, task_name: task.stream.clone(), files };
-    status::outcome(end, &Report { reasons, load_details: Some(details) })
+    status::outcome(end, &Report { reasons, load_details: Some(details), ..Report::default() })
 }

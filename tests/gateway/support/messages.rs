@@ -119,3 +119,32 @@ pub fn gzip(content: &str) -> Vec<u8> {
     encoder.write_all(content.as_bytes()).unwrap();
     encoder.finish().unwrap()
 }
+
+pub fn unzip(archive: &[u8]) -> Vec<(String, String)> {
+    let mut zip = zip::ZipArchive::new(Cursor::new(archive)).unwrap();
+    let members = (0..zip.len()).map(|index| {
+        let member = zip.by_index(index).unwrap();
+        (member.name().unwrap().into_owned(), std::io::read_to_string(member).unwrap())
+    });
+    members.collect()
+}
+
+pub fn extract(id: &str, feed_type: &str, more: &[(&str, &str)]) -> String {
+    rtr(id, &[&[("ActionType", "EXTRACT"), ("FeedType", feed_type)], more].concat())
+}
+
+pub fn trade(id: &str, fields: &str) -> String {
+    transaction(&format!("<identifier><transactionId>{id}</transactionId></identifier>"), "warehouseTrade", fields)
+}
+
+/// The texts of the elements with this name in a result, sorted.
+pub fn texts(document: &str, name: &str) -> String {
+    if document.is_empty() {
+        return String::new();
+    }
+    let document = roxmltree::Document::parse(document).unwrap();
+    let mut texts: Vec<_> =
+        document.descendants().filter(|node| node.has_tag_name((EML, name))).filter_map(|node| node.text()).collect();
+    texts.sort_unstable();
+    texts.join(" ")
+}

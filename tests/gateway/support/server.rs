@@ -253,6 +253,32 @@ impl Gateway {
         self.get(&format!("/eagle/v2/tasks/{id}?wait=60"))
     }
 
+    /// Runs `ActionType=EXTRACT`, and returns the result, which is empty for NO_DATA.
+    #[track_caller]
+    pub fn extract(&self, feed_type: &str, more: &[(&str, &str)]) -> String {
+        let answer = self.run(super::extract("X_{GUID}", feed_type, more));
+        String::from_utf8(self.result(&answer)).unwrap()
+    }
+
+    /// Runs a generic extract, and returns the zip, which is empty for NO_DATA.
+    #[track_caller]
+    pub fn extract_all(&self, more: &[(&str, &str)]) -> Vec<u8> {
+        self.result(
+            &self.run(super::rtr("X_{GUID}", &[&[("WorkflowName", "eagle_wrf_generic_extract")], more].concat())),
+        )
+    }
+
+    #[track_caller]
+    pub fn result(&self, status: &Answer) -> Vec<u8> {
+        if status.text("status") == "NO_DATA" {
+            return Vec::new();
+        }
+        assert_eq!(status.text("status"), "SUCCESS", "{}", status.body);
+        let request =
+            self.request(ADMIN, Method::GET, &format!("/eagle/v2/tasks/{}/result", status.text("correlationId")));
+        request.send().unwrap().error_for_status().unwrap().bytes().unwrap().into()
+    }
+
     #[track_caller]
     pub fn retry(&self, id: &str) -> Answer {
         assert_eq!(Answer::of(self.request(ADMIN, Method::POST, &format!("/eagle/v2/tasks/{id}/retry"))).code, 200);

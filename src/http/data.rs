@@ -1,0 +1,82 @@
+//! The data service, and the results of extracts.
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::ContentDisposition;
+use actix_web::{HttpRequest, HttpResponse, body::SizedStream, web};
+use tokio_util::io::ReaderStream;
+
+use super::{Problem, Service, relay, tasks};
+use crate::eagleml::Parameter;
+use crate::export::Format;
+use crate::gateway::BadQuery;
+use crate::payloads::Payload;
+use crate::queue;
+use crate::users::{Role, User};
+use crate::workflow::status_response;
+
+pub(super) async fn records(
+    request: HttpRequest,
+    resource: web::Path<String>,
+    user: web::ReqData<User>,
+    service: web::Data<Service>,
+) -> Result<HttpResponse, Problem> {
+    require_submit(&user)?;
+    let pairs =
+        web::Query::<Vec<(String, String)>>::from_query(request.query_string()).map_err(Problem::bad_request)?;
+    if pairs.iter().any(|(_, value)| value.contains('\0')) {
+        return Err(Problem::bad_request("a parameter holds a NUL character"));
+    }
+    let given: Vec<_> =
+        pairs.0.into_iter().map(|(name, value)| Parameter { name, value: value.trim().into() }).collect();
+    let gateway = &service.gateway;
+    let query = gateway.query(&resource, &given).map_err(|bad| match bad {
+        BadQuery::UnknownResource(known) => Problem::not_found(format!("the resources are {}", known.join(", "))),
+        BadQuery::Parameters(reasons) => {
+            Problem::bad_request(reasons.iter().map(|reason| reason.description.as_str()).collect::<Vec<_>>().join(" "))
+        }
+    })?;
+    let (media_type, context) = (query.format.media_type(), &gateway.context);
+    let body =
+        relay::body(context.arrivals.payloads.folder(), |out| query.run(context.clone(), gateway.pool.clone(), out));
+    Ok(HttpResponse::Ok().content_type(media_type).body(body.await?))
+}
+
+pub(super) async fn result(
+    id: web::Path<String>,
+    user: web::ReqData<User>,
+    service: web::Data<Service>,
+) -> Result<HttpResponse, Problem> {
+    require_submit(&user)?;
+    let standing = tasks::visible(&service, &user, &id).await?;
+    let (task_id, response) = (standing.id, status_response(standing));
+    let details = response.report.extract_details;
+    let payload = if details.is_some() { queue::payload(&service.gateway.pool, task_id).await? } else { None };
+    let Some((details, payload)) = details.zip(payload) else {
+        return Err(Problem::not_found(format!("{id} has no result; its status is {}", response.status.as_str())));
+    };
+
+    let name = details.extract_file_name;
+    let format =
+        [Format::EagleML, Format::Csv, Format::Json].into_iter().find(|format| name.ends_with(format.extension()));
+    let mut answer = HttpResponse::Ok();
+    answer
+        .content_type(format.map_or("application/zip", Format::media_type))
+        .insert_header(ContentDisposition::attachment(name));
+    Ok(match payload {
+        Payload::Inline(bytes) => answer.body(bytes),
+        Payload::File(name) => {
+            let file = tokio::fs::File::open(service.gateway.context.arrivals.payloads.folder().join(name)).await?;
+            answer.body(SizedStream::new(file.metadata().await?.len(), ReaderStream::with_capacity(file, 256 << 10)))
+        }
+    })
+}
+
+fn require_submit(user: &User) -> Result<(), Problem> {
+    if user.role.includes(Role::Submit) {
+        return Ok(());
+    }
+    Err(Problem::new(
+        StatusCode::FORBIDDEN,
+        format!("the role {} may not read records; that takes the role submit", user.role),
+    ))
+}

@@ -1,0 +1,8 @@
+-- Skips through the index, from one feed to the next.
+WITH RECURSIVE found(feed) AS (
+    SELECT min(feed) FROM records WHERE changed_at IS NOT NULL
+    UNION ALL
+    SELECT (SELECT min(feed) FROM records WHERE feed > found.feed AND changed_at IS NOT NULL) FROM found
+    WHERE feed IS NOT NULL
+)
+SELECT feed FROM found WHERE feed IS NOT NULL

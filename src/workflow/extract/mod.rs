@@ -1,0 +1,155 @@
+//! `ActionType=EXTRACT` and `eagle_wrf_generic_extract`.
+//!
+//! The result is committed as the task's payload first, and copied to its folder afterwards. So it can be fetched
+//! whatever becomes of that file, and a retry delivers the same bytes.
+
+mod pipe;
+mod query;
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use zip::ZipWriter;
+
+pub use pipe::Output;
+pub use query::Query;
+
+use super::{Context, delivery, status};
+use crate::eagleml::{ExtractDetails, Reason, Report};
+use crate::export::Format;
+use crate::payloads::Payload;
+use crate::queue::{End, Fault, Lease, Step};
+use crate::records::{self, Filters, Selection, Snapshot, Tally, marks};
+use pipe::Pipe;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Extract {
+    /// By name, in load order.
+    pub feeds: Vec<String>,
+    /// Also the object types without a definition that the store has when the task runs.
+    pub with_undefined: bool,
+    pub filters: Filters,
+    pub max_rows: Option<u64>,
+    pub delta_uid: Option<String>,
+    pub format: Format,
+    pub zip: bool,
+    pub name_pattern: String,
+    /// Under `data/msgcenter`.
+    pub folder: String,
+    /// From acceptance, to be repeated in the TSR.
+    pub notes: Vec<Reason>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Progress {
+    extracted: Option<Extracted>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Extracted {
+    details: ExtractDetails,
+    caveats: Vec<Reason>,
+    /// Where each delta mark moves once the task has succeeded.
+    marks: Vec<(i64, DateTime<Utc>)>,
+}
+
+impl Extract {
+    pub(super) async fn run(self, context: &Arc<Context>, lease: &Lease) -> Result<Step, Fault> {
+        let (Extracted { details, caveats, marks }, payload) = match lease.progress::<Progress>()?.extracted {
+            Some(extracted) => (extracted, lease.task.payload.clone()),
+            None => self.produce(context, lease).await?,
+        };
+        if let Some(payload) = &payload {
+            let (folder, content) = (context.folder(&self.folder)?, context.arrivals.payloads.open(payload)?);
+            delivery::under_name(lease, folder, details.extract_file_name.clone(), content).await?;
+        }
+        let end = if payload.is_some() { End::Succeeded } else { End::NoData };
+        let report =
+            Report { reasons: [self.notes, caveats].concat(), extract_details: Some(details), ..Report::default() };
+        let mut transaction = lease.begin().await?;
+        marks::confirm(&mut transaction, &marks).await?;
+        Ok(Step::FinishWith(transaction, status::outcome(end, &report)?))
+    }
+
+    /// Writes the result, and commits it unless it has no record.
+    async fn produce(&self, context: &Context, lease: &Lease) -> Result<(Extracted, Option<Payload>), Fault> {
+        let selections = self.selections(context, lease).await?;
+        let (spool, mut marks) = (context.arrivals.payloads.spool(), Vec::new());
+        let (spool, tally) = if self.zip {
+            let (zip, tally) = self.write(context, lease, &selections, ZipWriter::new(spool), &mut marks).await?;
+            (zip.finish().map_err(std::io::Error::from)?, tally)
+        } else {
+            self.write(context, lease, &selections, spool, &mut marks).await?
+        };
+
+        let mut details = ExtractDetails { extract_file_name: "NO_DATA".into(), total_records: tally.records };
+        if tally.records == 0 {
+            return Ok((Extracted { details, caveats: Vec::new(), marks }, None));
+        }
+        let (id, date) =
+            (&lease.task.identity.correlation_id, lease.task.now.with_timezone(&context.time_zone).format("%Y%m%d"));
+        let extension = if self.zip { "zip" } else { self.format.extension() };
+        details.extract_file_name = format!("{id}_{}_{}_{date}.{extension}", self.name_pattern, tally.records);
+        let (extracted, payload) = (Extracted { details, caveats: query::caveats(tally), marks }, spool.keep().await?);
+        lease.attach(&payload, &Progress { extracted: Some(extracted.clone()) }).await?;
+        Ok((extracted, Some(payload)))
+    }
+
+    async fn selections(&self, context: &Context, lease: &Lease) -> Result<Vec<Selection>, Fault> {
+        let mut feeds: Vec<_> = self.feeds.iter().map(|name| context.feeds.of(name)).collect();
+        if self.with_undefined {
+            let stored = records::stored_feeds(lease.pool()).await?;
+            feeds.extend(stored.iter().map(|name| context.feeds.of(name)).filter(|feed| !feed.is_defined));
+        }
+        let selections =
+            feeds.into_iter().map(|feed| Selection { filters: self.filters.applying_to(&feed), feed, mark: None });
+        let mut selections: Vec<Selection> = selections.collect();
+        if let Some(uid) = &self.delta_uid {
+            let mut transaction = lease.begin().await?;
+            for selection in &mut selections {
+                selection.mark = Some(marks::open(&mut transaction, uid, &selection.feed, &self.filters).await?);
+            }
+            transaction.commit().await?;
+        }
+        Ok(selections)
+    }
+
+    async fn write<W: Output>(
+        &self,
+        context: &Context,
+        lease: &Lease,
+        selections: &[Selection],
+        output: W,
+        marks: &mut Vec<(i64, DateTime<Utc>)>,
+    ) -> Result<(W, Tally), Fault> {
+        let mut snapshot = Snapshot::begin(&context.readers, self.max_rows).await?;
+        let (pipe, mut tally) =
+            (Pipe::new(output, self.format, context.arrivals.payloads.folder().into()), Tally::default());
+        let reading = async {
+            for selection in selections {
+                let file = format!("{}.{}", selection.feed.feed_type(), self.format.extension());
+                let mut reached = None;
+                if let Some(mark) = &selection.mark {
+                    let last_change = snapshot.last_change(&selection.feed).await?;
+                    marks.push((mark.id, last_change));
+                    reached = selection.tracks_keys().then_some((mark, last_change));
+                }
+                let (pipe, file) = (&pipe, file.as_str());
+                let take = move |records: Vec<records::Selected>| async move {
+                    if let Some((mark, as_of)) = reached {
+                        let mut transaction = lease.begin().await?;
+                        marks::note_sent(&mut transaction, mark, as_of, &records).await?;
+                        transaction.commit().await?;
+                    }
+                    pipe.send(file, records).await
+                };
+                snapshot.read(selection, take).await?;
+            }
+            tally = snapshot.end().await?;
+            Ok(Vec::new())
+        };
+        let reading = reading.await;
+        Ok((pipe.finish(reading, None).await?, tally))
+    }
+}
