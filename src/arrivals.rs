@@ -109,10 +109,10 @@ impl Arrivals {
 
     /// How long to wait for this file if it does not change, or `None` if it is ready.
     pub fn wait_for_file(&self, path: &Path) -> io::Result<Option<Duration>> {
+        let (file, metadata) = open(path)?;
         if is_encoded(path) {
             return Ok(matches!(self.take(path)?, Found::Unfinished).then_some(Duration::from_secs(1)));
         }
-        let (file, metadata) = open(path)?;
         Ok(self.time_left(archive::completeness(file, &self.limits)?, &metadata))
     }
 

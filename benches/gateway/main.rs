@@ -9,8 +9,9 @@ mod small_loads;
 
 type Benchmark = fn();
 
-const BENCHMARKS: [(&str, Benchmark); 5] = [
+const BENCHMARKS: [(&str, Benchmark); 6] = [
     ("small-loads", small_loads::run),
+    ("folder", small_loads::dropped),
     ("bulk-load", bulk_load::securities),
     ("dependent-load", bulk_load::dependents),
     ("extract", extracts::full),

@@ -1,5 +1,6 @@
 //! RTRs with a zip of one record, beside pgbench on the bare SQL of insert, claim, upsert and complete.
 
+use std::fs;
 use std::io::Cursor;
 use std::ops::Range;
 use std::process::Command;
@@ -46,6 +47,28 @@ pub fn run() {
     let seconds = time(|| http::send_all(rig.address, 64, &polls, http::expect(">SUCCESS<")));
     report("status polls, 64 connections", format!("{:.0}/s", LOADS as f64 / seconds));
     report("peak memory", format!("{} MB", rig.peak_memory()));
+}
+
+pub fn dropped() {
+    const FILES: u64 = 5_000;
+    let rig = Rig::start();
+    let (prepared, center) = (rig.path("prepared"), rig.path("data/msgcenter"));
+    fs::create_dir(&prepared).unwrap();
+    let names: Vec<String> = (0..FILES).map(|index| format!("{index}.xml")).collect();
+    for (index, name) in (0..).zip(&names) {
+        fs::write(prepared.join(name), request(&format!("F{index}"), data::security(index, 0))).unwrap();
+    }
+    let seconds = time(|| {
+        names.iter().for_each(|name| fs::rename(prepared.join(name), center.join("inbound").join(name)).unwrap());
+        while (fs::read_dir(center.join("cmw/reply")).unwrap().count() as u64) < 2 * FILES {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
+    });
+    assert_eq!(rig.sql("SELECT count(*) FROM records"), FILES.to_string());
+    report(
+        &format!("{FILES} control files, from the drop to their ACK and TSR files"),
+        crate::bulk_load::rate(FILES, seconds),
+    );
 }
 
 fn requests(indexes: Range<u64>, action: &str) -> Vec<String> {

@@ -54,6 +54,10 @@ pub fn is_list(parent: Element<'_>, lists: &[String]) -> bool {
     lists.iter().any(|list| list == name) || singulars.any(holds_only)
 }
 
+pub(super) fn is_control_element(name: &str) -> bool {
+    matches!(name, "header" | "taskIdentifier" | "taskTypeEnum" | "synchronousExecution")
+}
+
 pub(super) fn expect_root(reader: &mut Reader<impl BufRead>, root: &Tag) -> Result<(), xml::Error> {
     match root.name() {
         "EagleML" => Ok(()),
@@ -70,7 +74,7 @@ pub fn read(reader: &mut Reader<impl BufRead>, visitor: &mut impl Visitor) -> Re
         if let Some(kind) = transaction_kind(tag.name()) {
             read_transaction(reader, kind, &mut held, visitor)?;
         } else {
-            if !matches!(tag.name(), "header" | "taskIdentifier" | "taskTypeEnum" | "synchronousExecution") {
+            if !is_control_element(tag.name()) {
                 visitor.passed_over(tag.element());
             }
             reader.skip()?;
@@ -147,6 +151,7 @@ impl Instructions {
 #[derive(Default)]
 pub(super) struct Copier {
     begun: bool,
+    passed_over: String,
 }
 
 impl Copier {
@@ -168,10 +173,17 @@ impl Copier {
         written.and_then(|()| writeln!(out, "</{}>", transaction.name())).map_err(|error| reader.error(error.into()))
     }
 
+    /// Keeps an unknown element without its content, for the load to warn of.
+    pub fn pass_over(&mut self, tag: &Tag) {
+        if self.passed_over.len() < 10_000 {
+            self.passed_over.extend([tag.as_str(), "</", tag.element().written_name(), ">"]);
+        }
+    }
+
     /// Whether there was any transaction.
     pub fn finish(self, out: &mut impl Write) -> io::Result<bool> {
         if self.begun {
-            out.write_all(b"</EagleML>\n")?;
+            writeln!(out, "{}</EagleML>", self.passed_over)?;
         }
         Ok(self.begun)
     }

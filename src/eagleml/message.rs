@@ -109,7 +109,12 @@ impl Message {
             match tag.name() {
                 "taskParameters" => message.read_parameters(reader, attachments, bulk)?,
                 name if data::transaction_kind(name).is_some() => transactions.copy(reader, &tag, bulk)?,
-                _ => message.note(reader.take(&tag)?),
+                name => {
+                    message.note(reader.take(&tag)?);
+                    if !data::is_control_element(name) {
+                        transactions.pass_over(&tag);
+                    }
+                }
             }
         }
         reader.check_budget()?;

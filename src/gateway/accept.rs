@@ -1,5 +1,7 @@
 //! From a checked message to a committed task and its ACK.
 
+use std::time::Duration;
+
 use super::draft::{Checked, Draft, Plan};
 use super::notification::{Notifications, notify_task};
 use super::parameters::Parameters;
@@ -9,8 +11,8 @@ use crate::eagleml::{Acknowledgement, Code, Content, Kind, Message, Reason, Task
 use crate::payloads::{Payload, Spool};
 use crate::queue::{self, Conflict, Identity, NewTask, Refusal};
 use crate::users::User;
-use crate::workflow::Job;
 use crate::workflow::notify::Notify;
+use crate::workflow::{Job, staging};
 
 /// A message that is getting its answer.
 struct Acceptance<'a> {
@@ -71,6 +73,9 @@ impl Acceptance<'_> {
                 return self.refuse().await;
             }
         };
+        if staged.is_some() {
+            self.let_earlier_loads_line_up().await;
+        }
         let acknowledgement = self.acknowledgement();
         let task = NewTask {
             identity: self.identity.clone(),
@@ -125,6 +130,17 @@ impl Acceptance<'_> {
             });
         }
         Ok(Ok((Some(bulk.keep().await?), None)))
+    }
+
+    /// Waits for a few seconds at most, since the sender waits too.
+    async fn let_earlier_loads_line_up(&self) {
+        let Gateway { context, pool, .. } = self.gateway;
+        let lining_up = async {
+            while context.is_earlier_load_ready(pool, i64::MAX).await.unwrap_or(false) {
+                tokio::time::sleep(staging::POLL).await;
+            }
+        };
+        _ = tokio::time::timeout(Duration::from_secs(10), lining_up).await;
     }
 
     /// What this task uses up, apart from its correlation id.

@@ -54,7 +54,7 @@ impl Claim {
     }
 
     /// The claims that nobody is working on, in the order in which they were made.
-    pub fn abandoned(folder: &Path) -> io::Result<Vec<Self>> {
+    pub fn abandoned(folder: &Path) -> io::Result<impl Iterator<Item = Self>> {
         create_folders(folder)?;
         let mut holders: Vec<PathBuf> =
             fs::read_dir(folder.join(CLAIMED))?.flatten().map(|entry| entry.path()).collect();
@@ -67,7 +67,7 @@ impl Claim {
             let token = holder.file_name()?.to_str()?.rsplit('-').next()?.to_owned();
             Some(Self { folder: folder.into(), holder, token, name: file.file_name(), _lock })
         });
-        Ok(claims.collect())
+        Ok(claims)
     }
 
     pub fn path(&self) -> PathBuf {

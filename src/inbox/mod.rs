@@ -16,7 +16,7 @@ use notify::{RecursiveMode, Watcher};
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 
-use crate::gateway::Gateway;
+use crate::gateway::{Denied, Gateway};
 use crate::streams::Stream;
 use crate::users::User;
 use scan::Scanner;
@@ -73,7 +73,13 @@ impl Inbox {
             spawn_blocking(move || shared.lock().claim_ready(&inbox.folder, &inbox.gateway.context.arrivals)).await??;
         let mut taken = 0;
         for claim in claims.into_iter().take_while(|_| !self.gateway.stopping.is_cancelled()) {
-            taken += usize::from(self.offer(claim).await?);
+            let path = claim.path();
+            match self.offer(claim).await {
+                Ok(is_taken) => taken += usize::from(is_taken),
+                // The files behind it must keep their order until the gateway takes messages again.
+                Err(error) if error.is::<Denied>() => return Err(error),
+                Err(error) => tracing::warn!(?path, "a file will be tried again: {error:#}"),
+            }
         }
         Ok(taken)
     }

@@ -29,14 +29,14 @@ struct Unfinished {
 }
 
 impl Scanner {
-    /// The claims that were left behind, or else new ones.
+    /// The claims that were left behind, and then new ones.
     pub fn claim_ready(&mut self, folder: &Path, arrivals: &Arrivals) -> io::Result<Vec<Claim>> {
-        let mut claims = Claim::abandoned(folder)?;
+        let mut claims = Claim::abandoned(folder)?.take(LARGEST_BATCH).collect::<Vec<_>>();
         if self.listed.is_empty() {
             self.list(folder)?;
         }
         let left_behind = claims.len();
-        while claims.len() < left_behind + LARGEST_BATCH
+        while claims.len() < LARGEST_BATCH
             && let Some((name, stamp)) = self.listed.pop_front()
         {
             let started = Instant::now();

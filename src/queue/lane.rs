@@ -29,7 +29,8 @@ struct Lane<W> {
 pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop) {
     let mut lane = Lane { queue, worker, connection: None, suspects: 0 };
     let mut in_outage = false;
-    while !stop.draining.is_cancelled() {
+    loop {
+        let is_last_round = stop.draining.is_cancelled();
         let pause = match stop.abandoning.run_until_cancelled(lane.run_once()).await {
             Some(Ok(pause)) => {
                 if std::mem::take(&mut in_outage) {
@@ -47,6 +48,9 @@ pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop)
             None => return lane.disconnect(),
         };
         if !pause.is_zero() {
+            if is_last_round {
+                return;
+            }
             tokio::select! {
                 () = lane.queue.signals.lane.notified(), if pause != LOCK_RETRY => {}
                 () = stop.draining.cancelled() => {}

@@ -70,7 +70,7 @@ pub struct Workers {
 
 #[derive(Clone, Default)]
 struct Stop {
-    /// Begin nothing new.
+    /// Claim nothing new, and let the lane run empty.
     draining: CancellationToken,
     /// Let go of what is still running.
     abandoning: CancellationToken,
@@ -138,6 +138,11 @@ pub async fn standing(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Sta
 pub async fn payload(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Option<Payload>> {
     let query = sqlx::query_as("SELECT payload, payload_file FROM task_inputs WHERE task_id = $1").bind(task_id);
     Ok(query.fetch_optional(db).await?.and_then(|(inline, file_name)| Payload::from_columns(inline, file_name)))
+}
+
+/// The jobs of clients' unfinished tasks outside the lane that were accepted before this one, and whether each has its payload.
+pub async fn not_lined_up(db: impl PgExecutor<'_>, before_task: i64) -> sqlx::Result<Vec<(String, bool)>> {
+    sqlx::query_as(include_str!("sql/not_lined_up.sql")).bind(before_task).fetch_all(db).await
 }
 
 /// The task that holds one of its [`NewTask::keys`].

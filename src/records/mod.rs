@@ -21,4 +21,4 @@ pub use merge::merge;
 pub use record::{Action, Record};
 pub use resolve::resolve;
 pub use select::{Selected, Selection, Snapshot, Tally, stored_feeds};
-pub use write::{BatchCut, cut_batches, write};
+pub use write::{BatchCut, Writer, cut_batches};

@@ -33,39 +33,71 @@ struct Version<'a> {
     columns: Option<Cow<'a, Columns>>,
 }
 
-/// Applies resolved records in their order. A row that ends up as it was is not written.
-pub async fn write(db: &mut PgConnection, records: &mut [&mut Record]) -> sqlx::Result<()> {
-    if records.is_empty() {
-        return Ok(());
+/// Writes the chunks of one transaction.
+#[derive(Default)]
+pub struct Writer {
+    /// The last chunk was large and all new, as in a first load or a new day's prices, so the next may well be.
+    expects_new: bool,
+}
+
+impl Writer {
+    /// Applies resolved records in their order. A row that ends up as it was is not written.
+    pub async fn write(&mut self, db: &mut PgConnection, records: &mut [&mut Record]) -> sqlx::Result<()> {
+        if records.is_empty() || (self.expects_new && insert_if_all_new(db, records).await?) {
+            return Ok(());
+        }
+        let (mut slots, places) = slots_of(records);
+        let stored = sqlx::query(include_str!("sql/stored.sql"))
+            .bind(slots.iter().map(|slot| slot.record.key.as_str()).collect::<Vec<_>>())
+            .bind(slots.iter().map(|slot| slot.record.feed.name.as_str()).collect::<Vec<_>>())
+            .bind(slots.iter().map(|slot| slot.record.seq).collect::<Vec<_>>())
+            .fetch_all(&mut *db)
+            .await?;
+        self.expects_new = stored.is_empty() && slots.len() >= 500;
+        for row in &stored {
+            let slot = &mut slots[row.try_get::<i64, _>(0)? as usize - 1];
+            let body = Cow::Borrowed(row.try_get(2)?);
+            slot.stored = Some(Version { body, deleted: row.try_get(3)?, security: row.try_get(4)?, columns: None });
+            (slot.row_address, slot.alias) = (row.try_get(1)?, row.try_get(5)?);
+        }
+
+        let were_stored: Vec<bool> =
+            records.iter().zip(places).map(|(record, place)| slots[place].apply(record)).collect();
+        replace_rows(db, slots).await?;
+        records.iter_mut().zip(were_stored).for_each(|(record, was_stored)| record.was_stored = was_stored);
+        Ok(())
     }
-    let mut slots: Vec<Slot<'_>> = Vec::with_capacity(records.len());
-    let mut by_key = HashMap::with_capacity(records.len());
+}
+
+/// Saves the look-up, which is a fifth of Postgres's work, by letting the primary key say whether it was needed.
+async fn insert_if_all_new(db: &mut PgConnection, records: &[&mut Record]) -> sqlx::Result<bool> {
+    // A deletion inserts nothing, so no key would object to it.
+    if records.iter().any(|record| record.action == Action::Delete) {
+        return Ok(false);
+    }
+    let (mut slots, places) = slots_of(records);
+    records.iter().zip(places).for_each(|(record, place)| _ = slots[place].apply(record));
+    sqlx::raw_sql("SAVEPOINT guess").execute(&mut *db).await?;
+    match replace_rows(db, slots).await {
+        Ok(()) => sqlx::raw_sql("RELEASE guess").execute(db).await.map(|_| true),
+        Err(sqlx::Error::Database(error)) if error.is_unique_violation() => {
+            sqlx::raw_sql("ROLLBACK TO guess; RELEASE guess").execute(db).await.map(|_| false)
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// A slot for each key, and for each record the place of its slot.
+fn slots_of<'a>(records: &'a [&mut Record]) -> (Vec<Slot<'a>>, Vec<usize>) {
+    let (mut slots, mut by_key) = (Vec::with_capacity(records.len()), HashMap::with_capacity(records.len()));
     let places = records.iter().map(|record| {
         *by_key.entry((&record.key, &record.feed.name, record.seq)).or_insert_with(|| {
             slots.push(Slot { record, stored: None, changed: None, row_address: None, alias: None });
             slots.len() - 1
         })
     });
-    let places: Vec<usize> = places.collect();
-
-    let stored = sqlx::query(include_str!("sql/stored.sql"))
-        .bind(slots.iter().map(|slot| slot.record.key.as_str()).collect::<Vec<_>>())
-        .bind(slots.iter().map(|slot| slot.record.feed.name.as_str()).collect::<Vec<_>>())
-        .bind(slots.iter().map(|slot| slot.record.seq).collect::<Vec<_>>())
-        .fetch_all(&mut *db)
-        .await?;
-    for row in &stored {
-        let slot = &mut slots[row.try_get::<i64, _>(0)? as usize - 1];
-        let body = Cow::Borrowed(row.try_get(2)?);
-        slot.stored = Some(Version { body, deleted: row.try_get(3)?, security: row.try_get(4)?, columns: None });
-        (slot.row_address, slot.alias) = (row.try_get(1)?, row.try_get(5)?);
-    }
-
-    let were_stored: Vec<bool> = records.iter().zip(places).map(|(record, place)| slots[place].apply(record)).collect();
-    slots.retain(Slot::differs);
-    replace_rows(db, slots).await?;
-    records.iter_mut().zip(were_stored).for_each(|(record, was_stored)| record.was_stored = was_stored);
-    Ok(())
+    let places = places.collect();
+    (slots, places)
 }
 
 impl<'a> Slot<'a> {
@@ -115,7 +147,8 @@ impl<'a> Slot<'a> {
 }
 
 /// Postgres updates a row by deleting and inserting it, and COPY is by far its fastest way to insert.
-async fn replace_rows(db: &mut PgConnection, slots: Vec<Slot<'_>>) -> sqlx::Result<()> {
+async fn replace_rows(db: &mut PgConnection, mut slots: Vec<Slot<'_>>) -> sqlx::Result<()> {
+    slots.retain(Slot::differs);
     if slots.is_empty() {
         return Ok(());
     }
@@ -167,15 +200,16 @@ pub struct BatchCut {
 }
 
 pub async fn cut_batches(db: &mut PgConnection, cuts: &[BatchCut]) -> sqlx::Result<()> {
-    if cuts.is_empty() {
-        return Ok(());
-    }
-    sqlx::query(include_str!("sql/cut_batches.sql"))
-        .bind(cuts.iter().map(|cut| cut.key.as_str()).collect::<Vec<_>>())
-        .bind(cuts.iter().map(|cut| cut.feed.name.as_str()).collect::<Vec<_>>())
-        .bind(cuts.iter().map(|cut| cut.first).collect::<Vec<_>>())
-        .bind(cuts.iter().map(|cut| cut.security.as_deref()).collect::<Vec<_>>())
-        .execute(db)
-        .await
-        .map(drop)
+    /// No statement of the lane may outlast a lease, however large the batch.
+    const SLICE: u64 = 100_000;
+    let cut_slice = || {
+        sqlx::query(include_str!("sql/cut_batches.sql"))
+            .bind(cuts.iter().map(|cut| cut.key.as_str()).collect::<Vec<_>>())
+            .bind(cuts.iter().map(|cut| cut.feed.name.as_str()).collect::<Vec<_>>())
+            .bind(cuts.iter().map(|cut| cut.first).collect::<Vec<_>>())
+            .bind(cuts.iter().map(|cut| cut.security.as_deref()).collect::<Vec<_>>())
+            .bind(SLICE.cast_signed())
+    };
+    while !cuts.is_empty() && cut_slice().execute(&mut *db).await?.rows_affected() == SLICE {}
+    Ok(())
 }

@@ -6,14 +6,16 @@ use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use sqlx::PgPool;
 
-use super::Context;
+use super::{Context, Job};
 use crate::arrivals::Found;
 use crate::home::confine;
 use crate::payloads::Payload;
 use crate::queue::{self, Fault, Lease};
 
-const POLL: Duration = Duration::from_millis(200);
+pub const POLL: Duration = Duration::from_millis(100);
+const SLOWEST_POLL: Duration = Duration::from_secs(2);
 
 pub struct Staging {
     pub folder: PathBuf,
@@ -46,6 +48,20 @@ impl Context {
         };
         tokio::task::spawn_blocking(take).await?
     }
+
+    /// Whether a load accepted before this task has its archive by now, and only has not lined up yet.
+    ///
+    /// Late archives are found by polling, and a large one is taken slowly. Without this, positions could overtake
+    /// the securities that were staged before them.
+    pub async fn is_earlier_load_ready(self: &Arc<Self>, pool: &PgPool, task_id: i64) -> Result<bool, Fault> {
+        let (context, earlier) = (self.clone(), queue::not_lined_up(pool, task_id).await?);
+        let is_ready = move |(job, has_payload): &(String, bool)| {
+            let Ok(Job::Load(load)) = serde_json::from_str(job) else { return false };
+            let staged = confine(&context.staging.folder, &load.input.name);
+            *has_payload || staged.is_ok_and(|path| matches!(context.arrivals.wait_for_file(&path), Ok(None)))
+        };
+        Ok(!earlier.is_empty() && tokio::task::spawn_blocking(move || earlier.iter().any(is_ready)).await?)
+    }
 }
 
 impl Input {
@@ -67,7 +83,10 @@ impl Input {
             }
             // Each look reads all of the file, so a large one is looked at less often.
             Found::Unfinished => return Ok(Arrival::LookAgainIn(POLL.max(started.elapsed() * 4))),
-            Found::Missing if task.now < deadline => return Ok(Arrival::LookAgainIn(POLL)),
+            Found::Missing if task.now < deadline => {
+                let waited = (task.now - task.accepted_at).to_std().unwrap_or_default();
+                return Ok(Arrival::LookAgainIn((waited / 30).clamp(POLL, SLOWEST_POLL)));
+            }
             Found::Missing => {
                 format!("{name} did not arrive in {folder} by {}", crate::eagleml::value::timestamp(deadline))
             }

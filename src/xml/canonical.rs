@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use quick_xml::XmlVersion;
 use quick_xml::events::BytesStart;
-use quick_xml::name::{NamespaceResolver, QName, ResolveResult};
+use quick_xml::name::{NamespaceResolver, Prefix, QName, ResolveResult};
 
 use super::{Cause, EML, WSDL, XSI, escape_attribute, escape_text, is_blank, is_legal};
 
@@ -110,12 +110,12 @@ pub(super) fn write_start_tag(
     foreign_default: &mut bool,
     out: &mut String,
 ) -> Result<usize, Cause> {
-    let (local, prefix) = start.name().decompose();
-    let prefix = prefix.map(|prefix| prefix.into_inner());
-    check_name(local.into_inner())?;
+    let written = start.name().into_inner();
+    // Nearly all names are plain, and one pass over them settles both that they are legal and that they have no prefix.
+    let (local, prefix) = if is_plain(written) { (written, None) } else { split_name(start.name())? };
     // Clients send EagleML in either of its namespaces or in none, and some pad the name with spaces.
-    let foreign = bound(names.resolve_element(start.name()).0)?.filter(|&name| name != EML && name != WSDL);
-    let name = if foreign.is_some() { start.name().into_inner() } else { local.into_inner() };
+    let foreign = bound(names.resolve_prefix(prefix, true))?.filter(|&name| name != EML && name != WSDL);
+    let (name, prefix) = (if foreign.is_some() { written } else { local }, prefix.map(Prefix::into_inner));
     let tag_start = out.len();
     out.push('<');
     out.push_str(name);
@@ -149,15 +149,14 @@ fn write_attributes(
         if !value.chars().all(is_legal) {
             return Err(malformed("an attribute refers to a character that is not allowed"));
         }
-        let (local, prefix) = attribute.key.decompose();
-        check_name(local.into_inner())?;
+        let (local, prefix) = split_name(attribute.key)?;
         if let Some(prefix) = prefix.filter(|prefix| !prefix.is_xml()) {
             let namespace = bound(names.resolve_attribute(attribute.key).0)?.unwrap_or_default();
             declare(Some(prefix.into_inner()), namespace, tag_start, out)?;
             // The value of xsi:type is a name too, and its prefix must stay bound.
             let type_name = QName(value.trim());
             if namespace == XSI
-                && local.into_inner() == "type"
+                && local == "type"
                 && let Some(prefix) = type_name.prefix()
                 && let Ok(Some(namespace)) = bound(names.resolve_element(type_name).0)
             {
@@ -193,10 +192,19 @@ fn declare(prefix: Option<&str>, namespace: &str, tag_start: usize, out: &mut St
     Ok(())
 }
 
+fn is_plain(name: &str) -> bool {
+    name.as_bytes().first().is_some_and(u8::is_ascii_alphabetic)
+        && name.bytes().fold(true, |all, byte| all & byte.is_ascii_alphanumeric())
+}
+
+fn split_name(name: QName<'_>) -> Result<(&str, Option<Prefix<'_>>), Cause> {
+    let (local, prefix) = name.decompose();
+    check_name(local.into_inner()).map(|()| (local.into_inner(), prefix))
+}
+
 /// The parser takes anything for a name, but we write names out again.
 fn check_name(name: &str) -> Result<(), Cause> {
-    let is_plain = name.bytes().fold(true, |all, byte| all & (byte.is_ascii_alphanumeric() | (byte == b'_')));
-    if name.starts_with(begins_name) && (is_plain || name.chars().all(continues_name)) {
+    if name.starts_with(begins_name) && name.chars().all(continues_name) {
         return Ok(());
     }
     Err(malformed(format!("\"{name:.60}\" is not a name; a literal < is written &lt;")))

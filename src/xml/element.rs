@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 
-use memchr::{memchr, memrchr};
+use memchr::memchr;
 use quick_xml::escape::unescape;
 use quick_xml::events::attributes::Attributes;
 
@@ -8,13 +8,16 @@ use quick_xml::events::attributes::Attributes;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Element<'a> {
     text: &'a str,
+    name_end: usize,
     content_start: usize,
 }
 
 impl<'a> Element<'a> {
     pub fn new(canonical: &'a str) -> Self {
-        let content_start = memchr(b'>', canonical.as_bytes()).map_or(canonical.len(), |end| end + 1);
-        Self { text: canonical, content_start }
+        let bytes = canonical.as_bytes();
+        let name_end = bytes.iter().position(|&byte| byte == b' ' || byte == b'>').unwrap_or(bytes.len());
+        let tag_end = if bytes.get(name_end) == Some(&b'>') { Some(name_end) } else { memchr(b'>', bytes) };
+        Self { text: canonical, name_end, content_start: tag_end.map_or(bytes.len(), |end| end + 1) }
     }
 
     pub fn as_str(self) -> &'a str {
@@ -27,9 +30,7 @@ impl<'a> Element<'a> {
 
     /// The name as it is written, with its prefix if it has one.
     pub fn written_name(self) -> &'a str {
-        let tag = self.start_tag();
-        let end = tag.bytes().position(|byte| byte == b' ' || byte == b'>').unwrap_or(tag.len());
-        tag.get(1..end).unwrap_or_default()
+        self.text.get(1..self.name_end).unwrap_or_default()
     }
 
     /// The name of an EagleML element. For any other it includes the namespace, and so equals no EagleML name.
@@ -67,8 +68,7 @@ impl<'a> Element<'a> {
 
     /// The canonical text between the tags.
     pub fn content(self) -> &'a str {
-        let rest = &self.text[self.content_start..];
-        &rest[..memrchr(b'<', rest.as_bytes()).unwrap_or(0)]
+        self.text.get(self.content_start..self.text.len().saturating_sub(self.name_end + 2)).unwrap_or_default()
     }
 
     pub fn has_children(self) -> bool {
@@ -89,7 +89,8 @@ impl<'a> Element<'a> {
 
     /// The text exactly as it was sent.
     pub fn text(self) -> Cow<'a, str> {
-        unescape(self.content()).unwrap_or(Cow::Borrowed(self.content()))
+        let content = self.content();
+        unescape(content).unwrap_or(Cow::Borrowed(content))
     }
 
     /// The text without the spaces and line breaks that people type around a value, or `None` if that leaves nothing.
@@ -111,7 +112,9 @@ impl<'a> Element<'a> {
                 depth += if content.as_bytes().get(tag + 1) == Some(&b'/') { -1 } else { 1 };
                 depth == 0
             })?;
-            Some(Element::new(&content[start..=end_tag + memchr(b'>', &content.as_bytes()[end_tag..])?]))
+            // The end tag is `</name>`.
+            let element = Element::new(&content[start..]);
+            Some(Element { text: content.get(start..end_tag + element.name_end + 2)?, ..element })
         })
     }
 

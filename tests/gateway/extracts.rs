@@ -51,6 +51,11 @@ fn an_extract_writes_a_named_file_that_can_be_fetched() {
     assert_eq!(home.names("out/x"), [format!("Z_funds é_3_{today}.zip")]);
     assert_eq!(unzip(&gateway.result(&answer))[0].0, "ENTITYEXTRACT.json");
 
+    gateway.load_archive(RECORDS.as_bytes()).expect("SUCCESS");
+    let example = gateway.run(include_str!("../../examples/extract.request.xml"));
+    assert_has(&String::from_utf8(gateway.result(&example)).unwrap(), ",F001,000123AB4,CUSIP,250000.00\r\n");
+    std::fs::remove_file(home.center("cmw/extracts").join(example.text("extractFileName"))).unwrap();
+
     let nothing = gateway.run(extract("EMPTY", "PRICEEXTRACT", &[])).expect("NO_DATA");
     assert_eq!([nothing.text("extractFileName"), nothing.text("severityCode")], ["NO_DATA", "0"]);
     assert!(home.names("cmw/extracts").is_empty());

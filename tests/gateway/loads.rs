@@ -65,6 +65,18 @@ fn loading_the_same_data_again_changes_nothing() {
 }
 
 #[test]
+fn a_large_load_of_new_records_still_merges_into_the_few_that_are_stored() {
+    let gateway = Gateway::start();
+    gateway.load(&(security("S9000", "<kept/>") + &security("GONE", "")));
+    let load = securities(20_000) + &with_action(&security("GONE", ""), "DELETE") + &security("S1", "<again/>");
+    gateway.load_archive(&gzip(&data(&load))).expect("SUCCESS");
+    let counts =
+        "SELECT count(*), count(DISTINCT security_alias), count(*) FILTER (WHERE body ~ 'kept.*Issue|Issue.*again')
+                  FROM records WHERE NOT deleted";
+    assert_eq!(gateway.home.sql(counts), "20000|20000|2");
+}
+
+#[test]
 fn objects_of_one_transaction_are_all_kept() {
     let gateway = Gateway::start();
     let legs = "<amount>1</amount></accountingCash><accountingCash><amount>2</amount>";
@@ -248,6 +260,7 @@ fn nothing_is_passed_over_in_silence() {
     let gateway = Gateway::start();
     let wrapped = data(&format!("<records>{}</records>", entity("E")));
     gateway.load_archive(wrapped.as_bytes()).expect("NO_DATA").says(208, "<records>");
+    gateway.load(&format!("{}<records>{}</records>", entity("D"), entity("E"))).says(208, "<records>");
     assert_eq!(gateway.load_archive(&zip(&[])).expect("NO_DATA").text("severityCode"), "0");
     gateway
         .run(data("").replace("eaglemlVersion", "eaglemlType='EntityTransactionMessage' eaglemlVersion"))

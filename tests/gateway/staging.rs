@@ -56,6 +56,27 @@ fn a_task_waits_for_its_archive_without_holding_up_others() {
 }
 
 #[test]
+fn a_small_late_archive_does_not_overtake_a_large_one() {
+    let gateway = Gateway::start();
+    for (round, positions_wait) in [(1, true), (2, false)] {
+        let [first, second] = ["S", "P"].map(|kind| format!("{kind}{round}"));
+        let send = |id: &str| gateway.send(staged_load(id, &format!("{id}.xml"), &[])).accepted();
+        send(&first);
+        if positions_wait {
+            send(&second);
+        }
+        gateway
+            .home
+            .put(&format!("cmw/in/{first}.xml"), data(&(securities(3_000) + &entity("F") + &security(&first, ""))));
+        gateway.home.put(&format!("cmw/in/{second}.xml"), data(&position("F", &first, 1)));
+        if !positions_wait {
+            send(&second);
+        }
+        gateway.await_task(&second).expect("SUCCESS");
+    }
+}
+
+#[test]
 fn an_archive_that_stays_cut_short_fails_after_the_quiet_period() {
     let gateway = Gateway::with_settings("quiet_period = '1s'");
     gateway.home.put("cmw/in/cut.zip", &zip(&[("r.xml", RECORDS)])[..300]);

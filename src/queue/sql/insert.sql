@@ -19,6 +19,8 @@ WITH given AS MATERIALIZED (
     RETURNING id
 ), inputs AS (
     INSERT INTO task_inputs (task_id, job, request, payload, payload_file)
-    SELECT id, job, request, payload, payload_file FROM given WHERE id IN (SELECT id FROM inserted)
+    SELECT id, job, request, payload, payload_file FROM given
+    -- IS TRUE makes it a hashed look-up, where a join would compare all pairs.
+    WHERE (id IN (SELECT id FROM inserted)) IS TRUE
 )
 SELECT array_agg(CASE WHEN id IN (SELECT id FROM inserted) THEN id END ORDER BY id) FROM given

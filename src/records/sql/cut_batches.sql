@@ -1,7 +1,7 @@
 UPDATE records
 SET deleted = true, changed_at = (SELECT tick_record_clock()), body = format('<%1$s></%1$s>', feed)
 WHERE ctid = ANY (ARRAY (
-    SELECT cut.ctid
+    SELECT DISTINCT cut.ctid
     FROM unnest($1::text[], $2::text[], $3::integer[], $4::text[]) AS batch(key, feed, first, security),
     LATERAL (
         SELECT ctid FROM records
@@ -9,4 +9,5 @@ WHERE ctid = ANY (ARRAY (
           AND (batch.security IS NULL OR security = batch.security)
         OFFSET 0
     ) cut
+    LIMIT $5
 ))

@@ -12,6 +12,7 @@ use crate::records::{self, Action, BatchCut, Feed, KeyedBy, Record};
 
 #[derive(Default)]
 pub(super) struct Applier {
+    writer: records::Writer,
     pending: Pending,
     /// The batches that have a bad record, with that record's identifier.
     spoiled: HashMap<BatchId, String>,
@@ -90,7 +91,7 @@ impl Applier {
 
         let good = writing.iter_mut().map(|entry| &mut entry.record).filter(|record| record.problem.is_none());
         let (deletions, mut good): (Vec<&mut Record>, Vec<&mut Record>) = good.partition(|each| deletes_group(each));
-        records::write(db, &mut good).await?;
+        self.writer.write(db, &mut good).await?;
         let replaced = replaced_transactions(&good);
 
         let deletions = deletions.into_iter().map(|record| BatchCut {
@@ -111,7 +112,12 @@ impl Applier {
                 self.tallies.entry(origin.task_id).or_default().already_stored += 1;
             }
         }
-        failures::store(db, &writing).await
+        failures::store(db, &writing).await?;
+        // Postgres would stand idle while a large chunk is freed.
+        if writing.len() > 1_000 {
+            tokio::task::spawn_blocking(|| drop(writing));
+        }
+        Ok(())
     }
 
     fn fail_spoiled_batches(&mut self, vetted: &[Entry], writing: &mut [Entry]) {

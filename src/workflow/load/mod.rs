@@ -19,7 +19,7 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::Context;
-use super::staging::{Arrival, Input};
+use super::staging::{Arrival, Input, POLL};
 use crate::eagleml::Reason;
 use crate::queue::{Fault, Lease, Outcome, Step, Task};
 
@@ -35,6 +35,7 @@ impl Load {
     /// For a load that was accepted before its archive was there.
     pub(super) async fn await_input(&self, context: &Arc<Context>, lease: &Lease) -> Result<Step, Fault> {
         Ok(match self.input.arrival(context, lease).await? {
+            Arrival::Here(_) if context.is_earlier_load_ready(lease.pool(), lease.task.id).await? => Step::Sleep(POLL),
             Arrival::Here(_) => Step::LineUp,
             Arrival::LookAgainIn(delay) => Step::Sleep(delay),
         })

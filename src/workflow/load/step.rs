@@ -6,8 +6,8 @@ use tokio::sync::mpsc;
 
 use crate::records::{BatchCut, Record};
 
-/// Large enough to make round trips negligible, and small enough to stay in the processor's cache.
-const CHUNK_BYTES: usize = 1 << 20;
+/// Large enough to make round trips negligible. Up to four chunks are in memory at a time.
+const CHUNK_BYTES: usize = 3 << 20;
 
 /// Where a record stood.
 #[derive(Clone, Copy, Debug)]
