@@ -77,7 +77,12 @@ pub fn load<T: DeserializeOwned + Default>(
         if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
             && !name(&path).starts_with('.')
         {
-            tables.entry(name(&path)).or_default().extend(read_table(&path, problems));
+            let known_problems = problems.0.len();
+            let table = read_table(&path, problems);
+            // Of a file that cannot be read, every key would be reported as missing too.
+            if problems.0.len() == known_problems {
+                tables.entry(name(&path)).or_default().extend(table);
+            }
         }
     }
     let interpreted = tables.into_iter().map(|(name, table)| {

@@ -97,7 +97,7 @@ impl Stream {
             Some(Ok(parts)) if parts.is_empty() => Some("folder must lie under data/msgcenter".into()),
             _ => None,
         };
-        let handler = self.handler.is_none().then(|| "handler is missing".into());
+        let handler = self.handler.is_none().then(|| "handler must be control, workflow, load or extract".into());
         let is_idle = self.concurrency == 0 || self.attempts == 0 || self.time_limit.is_zero();
         let idle = is_idle.then(|| "concurrency, attempts and time_limit must be more than 0".into());
         [folder, handler, idle].into_iter().flatten()
