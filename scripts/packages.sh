@@ -2,7 +2,7 @@
 # Sourced by the other scripts.
 
 # What building and running the gateway needs.
-base_packages=(build-essential ca-certificates postgresql postgresql-client)
+base_packages=(build-essential ca-certificates libclang-dev libssl-dev pkg-config postgresql postgresql-client zlib1g-dev)
 
 # Installs those of the base packages and of its arguments that are missing, and says which before it does.
 install_packages() {
@@ -22,4 +22,13 @@ install_packages() {
     fi
     "${as_root[@]}" apt-get update -q
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "${missing[@]}"
+
+    # The tests start these servers themselves, on loopback. Installing them must not open this machine to the network.
+    for package in "${missing[@]}"; do
+        if [[ -d /run/systemd/system && $package =~ ^(openssh-server|rabbitmq-server|vsftpd)$ ]]; then
+            [[ $package == openssh-server ]] && package=ssh
+            "${as_root[@]}" systemctl disable --now "$package.service"
+            "${as_root[@]}" systemctl disable --now "${package/rabbitmq-server/epmd}.socket" 2>/dev/null || true
+        fi
+    done
 }

@@ -82,7 +82,9 @@ pub fn decoded_name(name: &str) -> Option<&str> {
 
 impl Arrivals {
     /// Copies the file, decoding it if its name says so. The copy is what is judged, so the writer cannot race us.
-    pub fn take(&self, path: &Path) -> io::Result<Found> {
+    ///
+    /// `unchanged_for` is for a download, whose own times say nothing.
+    pub fn take(&self, path: &Path, unchanged_for: Option<Duration>) -> io::Result<Found> {
         let (mut file, metadata) = match open(path) {
             Ok(opened) => opened,
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Found::Missing),
@@ -100,7 +102,9 @@ impl Arrivals {
             None => archive::completeness(copy.reread()?, &self.limits)?,
         };
         let stamp = Stamp::of(&metadata);
-        if self.time_left(completeness, &metadata).is_some() || Stamp::of(&file.get_ref().metadata()?) != stamp {
+        if self.time_left(completeness, &metadata, unchanged_for).is_some()
+            || Stamp::of(&file.get_ref().metadata()?) != stamp
+        {
             return Ok(Found::Unfinished);
         }
         let original = Original { path: path.to_owned(), stamp };
@@ -111,21 +115,26 @@ impl Arrivals {
     pub fn wait_for_file(&self, path: &Path) -> io::Result<Option<Duration>> {
         let (file, metadata) = open(path)?;
         if is_encoded(path) {
-            return Ok(matches!(self.take(path)?, Found::Unfinished).then_some(Duration::from_secs(1)));
+            return Ok(matches!(self.take(path, None)?, Found::Unfinished).then_some(Duration::from_secs(1)));
         }
-        Ok(self.time_left(archive::completeness(file, &self.limits)?, &metadata))
+        Ok(self.time_left(archive::completeness(file, &self.limits)?, &metadata, None))
     }
 
-    fn time_left(&self, completeness: Completeness, metadata: &Metadata) -> Option<Duration> {
+    fn time_left(
+        &self,
+        completeness: Completeness,
+        metadata: &Metadata,
+        unchanged_for: Option<Duration>,
+    ) -> Option<Duration> {
         // Some copying tools backdate a file while they write it. They cannot do that to its status-change time.
         let changed =
             SystemTime::UNIX_EPOCH + Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32);
-        let ready_at = match completeness {
+        let (needed, since) = match completeness {
             Completeness::Complete => return None,
-            Completeness::EndsEarly => changed + self.quiet_period,
-            Completeness::Unknown => Stamp::of(metadata).modified.min(changed) + SETTLE_TIME,
+            Completeness::EndsEarly => (self.quiet_period, changed),
+            Completeness::Unknown => (SETTLE_TIME, Stamp::of(metadata).modified.min(changed)),
         };
-        ready_at.duration_since(SystemTime::now()).ok()
+        needed.checked_sub(unchanged_for.unwrap_or_else(|| since.elapsed().unwrap_or_default()))
     }
 }
 

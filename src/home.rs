@@ -25,11 +25,14 @@ impl Home {
     /// Makes what is missing.
     pub fn create(&self) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o750).create(&self.root)?;
-        for private in [self.config(), self.payloads(), self.run()] {
+        for private in [self.config(), self.payloads(), self.run(), self.certificates(), self.credentials()] {
             DirBuilder::new().recursive(true).mode(0o700).create(private)?;
         }
         let outgoing = [REPLY_FOLDER, EXTRACT_FOLDER].map(|folder| self.message_center().join(folder));
-        [self.streams(), self.feeds()].iter().chain(&outgoing).try_for_each(fs::create_dir_all)
+        [self.streams(), self.feeds(), self.distributions(), self.encryptions()]
+            .iter()
+            .chain(&outgoing)
+            .try_for_each(fs::create_dir_all)
     }
 
     pub fn root(&self) -> &Path {
@@ -50,6 +53,30 @@ impl Home {
 
     pub fn feeds(&self) -> PathBuf {
         self.root.join("feeds")
+    }
+
+    pub fn distributions(&self) -> PathBuf {
+        self.root.join("dynamic/metadata/distributions")
+    }
+
+    pub fn encryptions(&self) -> PathBuf {
+        self.root.join("dynamic/metadata/encryptions")
+    }
+
+    pub fn credentials(&self) -> PathBuf {
+        self.root.join("dynamic/dataservices/configs")
+    }
+
+    pub fn certificates(&self) -> PathBuf {
+        self.root.join("dynamic/dataservices/certificates")
+    }
+
+    pub fn known_hosts(&self) -> PathBuf {
+        self.root.join("dynamic/dataservices/certificates/known_hosts")
+    }
+
+    pub fn master_key(&self) -> PathBuf {
+        self.root.join("config/master.key")
     }
 
     pub fn postgres(&self) -> PathBuf {

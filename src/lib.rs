@@ -18,10 +18,12 @@ pub mod workflow;
 
 // Services
 pub mod arrivals;
+pub mod credentials;
 pub mod database;
 pub mod definitions;
 pub mod home;
 pub mod payloads;
+pub mod profiles;
 pub mod queue;
 pub mod records;
 pub mod transport;
@@ -32,5 +34,6 @@ pub mod archive;
 pub mod eagleml;
 pub mod export;
 pub mod limits;
+pub mod pgp;
 pub mod soap;
 pub mod xml;

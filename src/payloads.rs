@@ -48,7 +48,6 @@ impl Payloads {
         Self { folder: folder.into() }
     }
 
-    /// For scratch files too: the system's own temporary folder may be small, or held in memory.
     pub fn folder(&self) -> &Path {
         &self.folder
     }

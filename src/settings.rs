@@ -30,6 +30,8 @@ pub struct Settings {
     pub public_url: Option<String>,
 
     pub w_staging_in_folder: String,
+    #[serde(alias = "FTP_FILES_LOCATION")]
+    pub ftp_files_location: String,
     pub reuse_archive_names: bool,
     #[serde(with = "humantime_serde")]
     pub archive_grace: Duration,
@@ -41,6 +43,11 @@ pub struct Settings {
     pub stop_grace: Duration,
     #[serde(with = "humantime_serde")]
     pub lease: Duration,
+
+    pub master_key_file: Option<PathBuf>,
+    pub allowed_hosts: Vec<String>,
+    pub file_sink_root: Option<PathBuf>,
+    pub endpoints: serde_json::Map<String, serde_json::Value>,
 
     max_request_size: ByteSize,
     max_record_size: ByteSize,
@@ -67,12 +74,17 @@ impl Default for Settings {
             behind_tls_proxy: false,
             public_url: None,
             w_staging_in_folder: "cmw/in".into(),
+            ftp_files_location: "CMW/inbound".into(),
             reuse_archive_names: false,
             archive_grace: Duration::from_secs(30),
             quiet_period: Duration::from_secs(300),
             sync_wait: Duration::from_secs(60),
             stop_grace: Duration::from_secs(20),
             lease: Duration::from_secs(20),
+            master_key_file: None,
+            allowed_hosts: Vec::new(),
+            file_sink_root: None,
+            endpoints: serde_json::Map::new(),
             max_request_size: ByteSize(limits.request_size),
             max_record_size: ByteSize(limits.record_size),
             max_xml_depth: limits.xml_depth,

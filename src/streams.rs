@@ -16,6 +16,7 @@ static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/streams");
 
 pub const CONTROL: &str = "eagle_ml-2-0_default_cm_control_message";
 pub const EXTRACT: &str = "eagle_ml-2-0_default_out_q";
+pub const REST: &str = "eagle_default_ruleservice";
 pub const WORKFLOW: &str = "eagle_ml-2-0_default_cm_execwkfl";
 
 #[derive(Debug, Deserialize)]
@@ -53,6 +54,8 @@ pub enum Handler {
     Load,
     /// Runs `ActionType=EXTRACT`.
     Extract,
+    /// Runs a REST call that came in an RTR.
+    Rest,
     /// Runs only the gateway's own tasks.
     Internal,
 }
@@ -97,7 +100,7 @@ impl Stream {
             Some(Ok(parts)) if parts.is_empty() => Some("folder must lie under data/msgcenter".into()),
             _ => None,
         };
-        let handler = self.handler.is_none().then(|| "handler must be control, workflow, load or extract".into());
+        let handler = self.handler.is_none().then(|| "handler must be control, workflow, load, extract or rest".into());
         let is_idle = self.concurrency == 0 || self.attempts == 0 || self.time_limit.is_zero();
         let idle = is_idle.then(|| "concurrency, attempts and time_limit must be more than 0".into());
         [folder, handler, idle].into_iter().flatten()

@@ -2,19 +2,24 @@
 
 mod bulk_load;
 mod data;
+mod distribution;
 mod extracts;
 mod http;
+#[expect(dead_code, reason = "the tests start more kinds of server")]
+#[path = "../../tests/gateway/support/partners.rs"]
+mod partners;
 mod rig;
 mod small_loads;
 
 type Benchmark = fn();
 
-const BENCHMARKS: [(&str, Benchmark); 6] = [
+const BENCHMARKS: [(&str, Benchmark); 7] = [
     ("small-loads", small_loads::run),
     ("folder", small_loads::dropped),
     ("bulk-load", bulk_load::securities),
     ("dependent-load", bulk_load::dependents),
     ("extract", extracts::full),
+    ("distribution", distribution::run),
     ("large-store", extracts::large_store),
 ];
 

@@ -46,6 +46,16 @@ impl Rig {
         self.home.path().join(relative)
     }
 
+    pub fn command(&self, arguments: &[&str]) {
+        let output = Command::new(env!("CARGO_BIN_EXE_eaglegate"))
+            .args(arguments)
+            .arg("--home")
+            .arg(self.home.path())
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+
     /// Runs a Postgres client against the gateway's database, and returns what it printed.
     pub fn client(&self, command: &mut Command) -> String {
         // A socket's path must be short, wherever the checkout is.
@@ -85,7 +95,7 @@ impl Rig {
         let id = reply.split("</m:correlationId>").next().unwrap().rsplit('>').next().unwrap();
         let poll = || crate::http::once(self.address, &crate::http::get(&format!("/eagle/v2/tasks/{id}?wait=3600")));
         let reply = if reply.contains(">IN_PROGRESS<") { poll() } else { reply };
-        assert!(reply.contains(">SUCCESS<"), "{reply:.2000}");
+        assert!(reply.contains("severityCode>0<"), "{reply:.2000}");
         reply
     }
 

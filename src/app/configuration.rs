@@ -1,8 +1,10 @@
 use rustls::ServerConfig;
 
+use crate::credentials::Credentials;
 use crate::definitions::Problems;
 use crate::home::Home;
 use crate::http::tls_config;
+use crate::profiles::Profiles;
 use crate::records::Feeds;
 use crate::settings::Settings;
 use crate::streams::Streams;
@@ -13,19 +15,36 @@ pub struct Configuration {
     pub settings: Settings,
     pub streams: Streams,
     pub feeds: Feeds,
+    pub profiles: Profiles,
     pub tls: Option<ServerConfig>,
 }
 
 impl Configuration {
     pub fn load(home: Home, flags: &[(&str, Option<String>)]) -> Result<Self, Problems> {
         let mut problems = Problems::default();
-        let settings = Settings::load(&home, flags, &mut problems);
-        let streams = Streams::load(&home, &mut problems);
-        let feeds = Feeds::load(&home.feeds(), &mut problems);
+        let configuration = Self::read(home, flags, &mut problems);
+        if problems.0.is_empty() { Ok(configuration) } else { Err(problems) }
+    }
+
+    /// Defaults stand in for what is wrong. Profiles are not read yet: a bad one stops only the tasks that name it.
+    pub fn read(home: Home, flags: &[(&str, Option<String>)], problems: &mut Problems) -> Self {
+        let settings = Settings::load(&home, flags, problems);
+        let streams = Streams::load(&home, problems);
+        let feeds = Feeds::load(&home.feeds(), problems);
+        let profiles = Profiles {
+            credentials: Credentials::new(&home, settings.master_key_file.clone(), &settings.region),
+            allowed_hosts: settings.allowed_hosts.clone(),
+            file_root: settings
+                .file_sink_root
+                .as_ref()
+                .map_or_else(|| home.message_center(), |root| home.root().join(root)),
+            endpoints: settings.endpoints.clone(),
+            home: home.clone(),
+        };
         let tls = settings.tls_certificate.as_ref().zip(settings.tls_key.as_ref()).and_then(|(certificate, key)| {
             let config = tls_config(&home.root().join(certificate), &home.root().join(key));
             config.map_err(|error| problems.add(home.settings_file().display(), format!("{error:#}"))).ok()
         });
-        if problems.0.is_empty() { Ok(Self { home, settings, streams, feeds, tls }) } else { Err(problems) }
+        Self { home, settings, streams, feeds, profiles, tls }
     }
 }

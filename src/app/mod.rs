@@ -23,6 +23,7 @@ use crate::http::{self, Listener, Service};
 use crate::inbox::Inbox;
 use crate::payloads::Payloads;
 use crate::queue::{self, Queue};
+use crate::transport::Connections;
 use crate::users::{self, Role, SignIn};
 use crate::workflow::Context;
 use crate::workflow::staging::Staging;
@@ -34,7 +35,7 @@ const READER_CONNECTIONS: u32 = 6;
 
 /// Runs the gateway until SIGTERM or SIGINT. `on_ready` is called once it serves.
 pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> anyhow::Result<()> {
-    let Configuration { home, settings, streams, feeds, tls } = configuration;
+    let Configuration { home, settings, streams, feeds, profiles, tls } = configuration;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // The commands of this machine use the admin listener, and could not check a certificate made for a public name.
     let admin_tls = tls.clone().filter(|_| !settings.admin_listen.ip().is_loopback());
@@ -42,7 +43,14 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
         (Listener::bind(settings.listen, tls)?, Listener::bind(settings.admin_listen, admin_tls)?);
 
     home.create().with_context(|| format!("cannot make the home {}", home.root().display()))?;
-    let staging = Staging { folder: settings.staging_folder(&home), grace: settings.archive_grace };
+    // The system's temporary folder may be small, or held in memory.
+    _ = tempfile::env::override_temp_dir(&home.payloads());
+    profiles.credentials.create_key(&home)?;
+    let staging = Staging {
+        folder: settings.staging_folder(&home),
+        ftp_folder: settings.ftp_files_location.replace('\\', "/"),
+        grace: settings.archive_grace,
+    };
     std::fs::create_dir_all(&staging.folder).with_context(|| format!("cannot make {}", staging.folder.display()))?;
     let database = Database::open(&home, settings.database_url.as_deref()).await?;
     let pool = database.pool(CALLER_CONNECTIONS);
@@ -61,6 +69,8 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
         home: home.clone(),
         arrivals,
         feeds,
+        profiles,
+        connections: Connections::start(),
         staging,
         readers: database.patient_pool(READER_CONNECTIONS, Duration::from_secs(60)),
         time_zone: settings.time_zone,

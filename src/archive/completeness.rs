@@ -21,6 +21,7 @@ pub enum Completeness {
 
 pub fn completeness(mut input: impl BufRead + Seek, limits: &Limits) -> io::Result<Completeness> {
     let format = Format::of(&mut input)?;
+    let is_xml = begins_like_xml(input.fill_buf()?);
     let head = input.fill_buf()?;
     let ends_early = match format {
         _ if head.len() < 4 => true,
@@ -31,7 +32,8 @@ pub fn completeness(mut input: impl BufRead + Seek, limits: &Limits) -> io::Resu
         }
         // Some writers set the length first and fill the file afterwards.
         Format::Plain if head.starts_with(&[0; 4]) => true,
-        Format::Plain if !begins_like_xml(head) => return Ok(Completeness::Unknown),
+        Format::Plain if !is_xml => return Ok(Completeness::Unknown),
+        Format::Plain if ends_with_its_root(&mut input, limits)? => false,
         Format::Plain => match read_through(&mut input, limits).map_err(|error| error.cause) {
             Err(Cause::EndsEarly) => true,
             Err(Cause::Io(error)) => return Err(error),
@@ -45,6 +47,18 @@ pub fn completeness(mut input: impl BufRead + Seek, limits: &Limits) -> io::Resu
 fn begins_like_xml(head: &[u8]) -> bool {
     let text = &head[Encoding::for_bom(head).map_or(0, |(_, length)| length)..];
     text.iter().find(|&&byte| byte != 0 && !byte.is_ascii_whitespace()).is_none_or(|&byte| byte == b'<')
+}
+
+/// Spares a large file the parsing. Only an EagleML root is trusted so, since no element inside has that name.
+fn ends_with_its_root(input: &mut (impl BufRead + Seek), limits: &Limits) -> io::Result<bool> {
+    let is_eagleml = Reader::new(&mut *input, None, limits).root().is_ok_and(|root| root.name() == "EagleML");
+    let mut tail = Vec::new();
+    if is_eagleml && input.seek(io::SeekFrom::End(0))? > 1 << 20 {
+        input.seek(io::SeekFrom::End(-64))?;
+        input.read_to_end(&mut tail)?;
+    }
+    input.rewind()?;
+    Ok(tail.trim_ascii_end().ends_with(b"</EagleML>"))
 }
 
 fn ends_in_zeros(input: &mut (impl Read + Seek)) -> io::Result<bool> {

@@ -1,8 +1,13 @@
 use crate::app::Configuration;
+use crate::definitions::Problems;
 use crate::home::Home;
+use crate::pgp::Keyring;
 
 #[derive(clap::Args)]
 pub(super) struct Check {
+    /// Also sign in to each sink and endpoint
+    #[arg(long)]
+    connect: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -10,8 +15,25 @@ pub(super) struct Check {
 
 impl Check {
     pub fn run(self, home: Home) -> anyhow::Result<bool> {
-        let root = home.root().to_owned();
-        let problems = Configuration::load(home, &[]).err().unwrap_or_default().0;
+        let (root, mut problems) = (home.root().to_owned(), Problems::default());
+        let Configuration { home, profiles, .. } = Configuration::read(home, &[], &mut problems);
+        let runtime = tokio::runtime::Runtime::new()?;
+        for sink in profiles.all() {
+            match sink {
+                Err(problem) => problems.0.push(format!("{problem:#}")),
+                Ok((place, sink)) if self.connect => {
+                    let probe = runtime.spawn_blocking(move || sink.endpoint.connect()?.probe());
+                    runtime
+                        .block_on(probe)?
+                        .unwrap_or_else(|fault| problems.add(place, fault.to_string().replace(char::is_control, " ")));
+                }
+                Ok(_) => {}
+            }
+        }
+        let keys = Keyring::read(&home.certificates()).list();
+        problems.0.extend(keys.into_iter().filter(|key| !key.has_secret).filter_map(|key| key.problem));
+
+        let problems = problems.0;
         match problems.as_slice() {
             _ if self.json => super::print(serde_json::json!({ "problems": problems })),
             [] if !root.exists() => {

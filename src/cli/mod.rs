@@ -2,6 +2,7 @@
 
 mod check;
 mod client;
+mod secrets;
 mod send;
 mod serve;
 mod status;
@@ -36,7 +37,7 @@ enum Command {
     /// Print a task's TSR
     #[command(after_help = "Example:\n  eaglegate status DAILY_LOAD_0001 --wait --json")]
     Status(status::Status),
-    /// Report every problem in the settings, streams and feeds
+    /// Report every problem in the settings, streams, feeds, profiles and keys
     #[command(after_help = "Example:\n  eaglegate check --home /srv/eaglegate")]
     Check(check::Check),
     /// Add, list and remove users
@@ -45,6 +46,15 @@ enum Command {
         after_help = "Example:\n  eaglegate user add feeder --role load --password-stdin < password.txt"
     )]
     User(user::User),
+    /// Save, list and re-key stored credentials
+    #[command(subcommand, after_help = "Example:\n  eaglegate credentials set partners/acme < acme.json")]
+    Credentials(secrets::Credentials),
+    /// Import and list OpenPGP keys
+    #[command(subcommand, after_help = "Example:\n  eaglegate key import acme.asc")]
+    Key(secrets::Key),
+    /// Trust the host key of an SFTP server
+    #[command(after_help = "Example:\n  eaglegate trust sftp.acme.example:22")]
+    Trust(secrets::Trust),
 }
 
 pub fn main() -> ExitCode {
@@ -55,6 +65,9 @@ pub fn main() -> ExitCode {
         Command::Status(status) => status.run(&home),
         Command::Check(check) => check.run(home),
         Command::User(user) => user.run(home),
+        Command::Credentials(credentials) => credentials.run(home),
+        Command::Key(key) => key.run(&home),
+        Command::Trust(trust) => trust.run(&home),
     });
     match succeeded {
         Ok(true) => ExitCode::SUCCESS,

@@ -28,7 +28,10 @@ impl Serve {
         let flags = [("listen", self.listen), ("admin_listen", self.admin_listen)];
         let flags = flags.map(|(key, address)| (key, address.map(|address| address.to_string())));
         let configuration = Configuration::load(home.clone(), &flags)?;
-        let filter = EnvFilter::new(format!("actix_server=warn,sqlx=error,{}", configuration.settings.log));
+        let filter = EnvFilter::new(format!(
+            "actix_server=warn,sqlx=error,suppaftp=off,object_store=warn,{}",
+            configuration.settings.log
+        ));
         let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
         logs.with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init();
 

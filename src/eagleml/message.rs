@@ -10,9 +10,6 @@ use super::{Base64Decoder, NotBase64, data};
 use crate::limits::Exceeded;
 use crate::xml::{self, Cause, Element, Reader, Tag};
 
-/// Parameters whose values must not be stored or logged as they are.
-const SECRET_PARAMETERS: [&str; 2] = ["rest_body", "DistributionProfileJsonDefinition"];
-
 /// A request without its bulk, which [`Message::read`] streams away. Serialised, it holds no secret.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -87,8 +84,12 @@ impl Attachments for () {
 }
 
 impl Parameter {
+    /// `rest_body` and `DistributionProfileJsonDefinition` hold passwords, also when their names are misspelt.
     pub fn is_secret(&self) -> bool {
-        SECRET_PARAMETERS.iter().any(|secret| secret.eq_ignore_ascii_case(&self.name))
+        self.value.starts_with('{') && self.value.contains('"')
+            || ["rest_body", "DistributionProfileJsonDefinition"]
+                .iter()
+                .any(|secret| secret.eq_ignore_ascii_case(&self.name))
     }
 }
 

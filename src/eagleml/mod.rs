@@ -11,6 +11,6 @@ pub use base64::{Base64Decoder, NotBase64};
 pub use message::{Attachments, Content, Header, Kind, Message, Parameter};
 pub use reason::{Code, Reason, Severity};
 pub use reply::{
-    Acknowledgement, ExtractDetails, FailedRecord, FileSummary, LoadDetails, Reply, Report, Status, StatusResponse,
-    TaskIdentifier,
+    Acknowledgement, ExtractDetails, FailedRecord, FileSummary, LoadDetails, Reply, Report, SinkOutcome, Status,
+    StatusResponse, TaskIdentifier,
 };

@@ -18,6 +18,7 @@ pub enum Code {
     ArchiveNameUsed = 107,
     UnknownTask = 108,
     NotAllowed = 109,
+    BadProfile = 110,
 
     TaskFailed = 200,
     DamagedFile = 201,
@@ -33,6 +34,9 @@ pub enum Code {
     ResultCut = 300,
     Unfiltered = 301,
     PartialBatch = 302,
+
+    SinkFailed = 400,
+    Configured = 401,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

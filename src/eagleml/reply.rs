@@ -60,6 +60,19 @@ pub struct Report {
     pub load_details: Option<LoadDetails>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub extract_details: Option<ExtractDetails>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub delivery_details: Vec<SinkOutcome>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SinkOutcome {
+    pub name: String,
+    /// `SUCCESS`, `SKIPPED` or `FAILED`.
+    pub status: String,
+    pub location: Option<String>,
+    pub bytes: Option<u64>,
+    pub sha256: Option<String>,
+    pub attempts: i32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -214,16 +227,35 @@ fn write_status(StatusResponse { task, status, report }: &StatusResponse, xml: &
         Status::InProgress => {}
     }
     report.reasons.iter().for_each(|reason| reason.write(xml));
+    if report.load_details.is_some() || report.extract_details.is_some() || !report.delivery_details.is_empty() {
+        xml.parent("taskUnit", |xml| write_details(report, xml));
+    }
+}
+
+fn write_details(report: &Report, xml: &mut Writer<'_>) {
     if let Some(load) = &report.load_details {
-        xml.parent("taskUnit", |xml| xml.parent("loadDetails", |xml| write_load(load, xml)));
-    } else if let Some(extract) = &report.extract_details {
-        xml.parent("taskUnit", |xml| {
-            xml.parent("extractDetails", |xml| {
-                xml.text("extractFileName", &extract.extract_file_name);
-                xml.value("totalRecords", extract.total_records);
-            });
+        xml.parent("loadDetails", |xml| write_load(load, xml));
+    }
+    if let Some(extract) = &report.extract_details {
+        xml.parent("extractDetails", |xml| {
+            xml.text("extractFileName", &extract.extract_file_name);
+            xml.value("totalRecords", extract.total_records);
         });
     }
+    if !report.delivery_details.is_empty() {
+        xml.parent("deliveryDetails", |xml| report.delivery_details.iter().for_each(|sink| write_sink(sink, xml)));
+    }
+}
+
+fn write_sink(sink: &SinkOutcome, xml: &mut Writer<'_>) {
+    xml.parent("sink", |xml| {
+        xml.text("name", &sink.name);
+        xml.text("status", &sink.status);
+        xml.optional("location", sink.location.as_deref());
+        sink.bytes.into_iter().for_each(|bytes| xml.value("bytes", bytes));
+        xml.optional("sha256", sink.sha256.as_deref());
+        xml.value("attempts", sink.attempts);
+    });
 }
 
 fn write_load(load: &LoadDetails, xml: &mut Writer<'_>) {

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{self, BufReader, BufWriter, Seek, Write};
-use std::path::Path;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use tempfile::SpooledTempFile;
@@ -22,13 +21,9 @@ pub(super) struct Csv {
 }
 
 impl Csv {
-    pub fn begin(scratch: &Path) -> Self {
+    pub fn begin() -> Self {
         let columns = [("action".to_owned(), 0), ("objectType".to_owned(), 1)].into();
-        Self {
-            columns,
-            rows: BufWriter::with_capacity(64 << 10, tempfile::spooled_tempfile_in(1 << 20, scratch)),
-            count: 0,
-        }
+        Self { columns, rows: BufWriter::with_capacity(64 << 10, tempfile::spooled_tempfile(1 << 20)), count: 0 }
     }
 
     fn column(&mut self, name: &str) -> io::Result<u32> {

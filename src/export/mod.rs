@@ -6,7 +6,6 @@ mod json;
 
 use std::borrow::Cow;
 use std::io::{self, Write};
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -58,11 +57,11 @@ impl Format {
         }
     }
 
-    /// Begins a file of transactions of this kind. `scratch` is a folder for what must wait for the end.
-    pub fn begin(self, kind: &str, scratch: &Path, out: &mut dyn Write) -> io::Result<Box<dyn Exporter>> {
+    /// Begins a file of transactions of this kind.
+    pub fn begin(self, kind: &str, out: &mut dyn Write) -> io::Result<Box<dyn Exporter>> {
         Ok(match self {
             Self::EagleML => Box::new(eagleml::EagleML::begin(kind, out)?),
-            Self::Csv => Box::new(csv::Csv::begin(scratch)),
+            Self::Csv => Box::new(csv::Csv::begin()),
             Self::Json => Box::new(json::Json::begin(kind, out)?),
         })
     }

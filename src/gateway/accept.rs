@@ -116,7 +116,7 @@ impl Acceptance<'_> {
         message: &Message,
         mut bulk: Spool,
     ) -> std::io::Result<Result<(Option<Payload>, Option<Original>), Reason>> {
-        let Some(input) = job.input() else { return Ok(Ok((None, None))) };
+        let Some(input) = job.input().filter(|input| !input.by_ftp) else { return Ok(Ok((None, None))) };
         if message.content == Content::None && message.kind() == Kind::Data {
             std::io::Write::write_all(&mut bulk, b"<EagleML/>")?;
         } else if message.content == Content::None {

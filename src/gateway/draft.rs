@@ -36,7 +36,7 @@ impl<'a> Draft<'a> {
     pub async fn check(mut self) -> Result<Checked<'a>, Denied> {
         self.require(Role::Load, "send messages")?;
         self.check_header();
-        let notifications = Notifications::take(&mut self);
+        let notifications = Notifications::take(&mut self).await;
         let plan = self.plan().await?.filter(|_| !self.parameters.is_refused());
         Ok(Checked { reasons: self.parameters.reasons, notifications, plan })
     }
@@ -53,7 +53,9 @@ impl<'a> Draft<'a> {
         let Some((stream, work)) = route::forward(streams, entry, kind, &mut self.parameters) else { return Ok(None) };
         let ignored = [entry.ignored_parameters.as_slice(), &stream.ignored_parameters].concat();
         let job = match work {
-            Work::Load => self.load(&ignored),
+            Work::Load => self.load(&ignored).await,
+            Work::Distribute => self.distribute(&ignored).await?,
+            Work::Rest => self.rest_call(&ignored).await?,
             Work::Extract | Work::GenericExtract => Some(self.extract(work == Work::GenericExtract, &ignored).await?),
         };
         Ok(job.map(|job| Plan { entry, stream, job }))
@@ -84,19 +86,20 @@ impl<'a> Draft<'a> {
     /// A parameter that names a folder under `data/msgcenter` for us to write into.
     pub fn folder(&mut self, name: &'static str) -> Option<String> {
         let given = self.parameters.take(name)?;
-        let home = &self.gateway.context.home;
-        let (code, problem) = match confine(&home.message_center(), given) {
-            Err(problem) => (Code::BadParameter, format!("is not a folder under data/msgcenter: {problem}")),
-            // A file there would act with the stream's role.
-            Ok(path) => match self.gateway.streams.watching(home, &path) {
-                Some(stream) if !self.sender.role.includes(stream.role) => (
-                    Code::NotAllowed,
-                    format!("belongs to the stream {}, which takes the role {}", stream.name, stream.role),
-                ),
-                _ => return Some(relative_parts(given).ok()?.join("/")),
-            },
-        };
+        let (code, problem) =
+            match confine(&self.gateway.context.home.message_center(), given).map(|path| self.why_not_into(&path)) {
+                Err(problem) => (Code::BadParameter, format!("is not a folder under data/msgcenter: {problem}")),
+                Ok(Some(problem)) => (Code::NotAllowed, problem),
+                Ok(None) => return Some(relative_parts(given).ok()?.join("/")),
+            };
         self.parameters.refuse(code, format!("{name} \"{given:.200}\" {problem}."));
         None
+    }
+
+    /// A file in a watched folder would act with that stream's role.
+    pub fn why_not_into(&self, folder: &std::path::Path) -> Option<String> {
+        let stream = self.gateway.streams.watching(&self.gateway.context.home, folder)?;
+        let is_above = !self.sender.role.includes(stream.role);
+        is_above.then(|| format!("belongs to the stream {}, which takes the role {}", stream.name, stream.role))
     }
 }

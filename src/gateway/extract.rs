@@ -41,6 +41,7 @@ impl Draft<'_> {
             parameters.reasons.push(Reason::warning(Code::BadParameter, "A generic extract is always a zip."));
         }
         let delta_uid = self.delta_uid(max_rows.is_some());
+        let profile = self.profile().await?;
         // It may be a filter, and ignoring that would send too much.
         self.parameters.report_unknown(ignored, |text| Reason::error(Code::UnknownParameter, text));
         Ok(Job::Extract(Box::new(Extract {
@@ -53,6 +54,7 @@ impl Draft<'_> {
             zip: generic || zip == Some(true),
             name_pattern,
             folder,
+            profile,
             notes: self.parameters.reasons.clone(),
         })))
     }

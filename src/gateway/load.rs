@@ -5,14 +5,14 @@ use chrono::Utc;
 use super::draft::Draft;
 use crate::eagleml::{Code, Content, Kind, Reason, value};
 use crate::home::relative_parts;
-use crate::workflow::Job;
 use crate::workflow::load::Load;
 use crate::workflow::place::Place;
 use crate::workflow::staging::Input;
+use crate::workflow::{Job, fetch};
 
 impl Draft<'_> {
-    pub fn load(&mut self, ignored: &[String]) -> Option<Job> {
-        let input = self.input();
+    pub async fn load(&mut self, ignored: &[String]) -> Option<Job> {
+        let input = self.input().await;
         let folder = self.folder("LocalFileFolder");
         self.parameters.report_unknown(ignored, |text| Reason::warning(Code::UnknownParameter, text));
         let (mut input, warnings) = (input?, self.parameters.reasons.clone());
@@ -26,16 +26,20 @@ impl Draft<'_> {
     }
 
     /// The file to work on: the message itself, its `Data`, or a name in staging.
-    fn input(&mut self) -> Option<Input> {
+    pub async fn input(&mut self) -> Option<Input> {
         let (message, parameters) = (self.message, &mut self.parameters);
         let (given, other_name) = (parameters.take("WorkflowData"), parameters.take("FileName"));
         parameters.take("Data");
         let method = parameters.choice("DeliveryMethod", &[("FILE", false), ("FTP", true)]);
+        let by_ftp = method == Some(true) && message.content == Content::None && message.kind() != Kind::Data;
         if let Content::Broken(problem) = &message.content {
             parameters.refuse(Code::BadParameter, problem);
-        } else if method == Some(true) && message.content == Content::None {
-            parameters
-                .refuse(Code::NotOffered, "DeliveryMethod FTP is not offered yet. Stage the file, or send it as Data.");
+        }
+        if by_ftp
+            && let Err(fault) =
+                self.gateway.context.configured(|profiles| profiles.endpoint(fetch::ENDPOINT, None)).await
+        {
+            parameters.refuse(Code::BadParameter, format!("DeliveryMethod FTP cannot be used: {fault}."));
         }
 
         let name = match (given.or(other_name), message.kind()) {
@@ -66,6 +70,6 @@ impl Draft<'_> {
             },
         };
         let expires_at = message.header.expiry_timestamp.as_deref().and_then(|text| value::moment(text, &Utc));
-        Some(Input { name, expires_at, name_key: None })
+        Some(Input { name, by_ftp, expires_at, name_key: None })
     }
 }

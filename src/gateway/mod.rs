@@ -2,6 +2,7 @@
 
 mod accept;
 mod data;
+mod distribution;
 mod draft;
 mod extract;
 mod filters;

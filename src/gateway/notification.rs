@@ -3,7 +3,7 @@
 use super::draft::Draft;
 use super::ids;
 use crate::eagleml::{Acknowledgement, Code, Reason, value};
-use crate::home::REPLY_FOLDER;
+use crate::home::{REPLY_FOLDER, relative_parts};
 use crate::queue::{Identity, NewTask};
 use crate::workflow::Job;
 use crate::workflow::notify::{self, Destination, Notify};
@@ -20,15 +20,17 @@ enum When {
 enum Method {
     File,
     None,
-    Remote,
+    Callback,
+    /// The name of the endpoint, and the key of its `cfg` that a custom location sets.
+    Endpoint(&'static str, &'static str),
 }
 
 const METHODS: [(&str, Method); 6] = [
     ("FILE", Method::File),
-    ("FTP", Method::Remote),
-    ("WS", Method::Remote),
-    ("JMS", Method::Remote),
-    ("MQ", Method::Remote),
+    ("FTP", Method::Endpoint("ftp", "location")),
+    ("WS", Method::Callback),
+    ("JMS", Method::Endpoint("jms", "queue")),
+    ("MQ", Method::Endpoint("mq", "queue")),
     ("NONE", Method::None),
 ];
 
@@ -45,14 +47,14 @@ impl Notifications {
         Self { when: When::Always, acknowledgement: replies.clone(), status: replies }
     }
 
-    pub fn take(draft: &mut Draft<'_>) -> Self {
+    pub async fn take(draft: &mut Draft<'_>) -> Self {
         let when = take_when(draft, "SendNotification");
         // A load is one task here, so this has no child task to speak for.
         take_when(draft, "LoadSendNotification");
         Self {
             when,
-            acknowledgement: take_destination(draft, "ACKDeliveryMethod", "CustomAckLocation"),
-            status: take_destination(draft, "ReplyDeliveryMethod", "CustomReplyLocation"),
+            acknowledgement: take_destination(draft, "ACKDeliveryMethod", "CustomAckLocation").await,
+            status: take_destination(draft, "ReplyDeliveryMethod", "CustomReplyLocation").await,
         }
     }
 
@@ -99,25 +101,49 @@ fn take_when(draft: &mut Draft<'_>, name: &'static str) -> When {
     as_flag.or_else(|| draft.parameters.choose(name, given, &choices)).unwrap_or_default()
 }
 
-fn take_destination(
+async fn take_destination(
     draft: &mut Draft<'_>,
     method_name: &'static str,
     location_name: &'static str,
 ) -> Option<Destination> {
-    let default = if draft.dropped.is_some() { Method::File } else { Method::None };
-    match draft.parameters.choice(method_name, &METHODS).unwrap_or(default) {
-        Method::File => Some(Destination::Folder(draft.folder(location_name).unwrap_or_else(|| REPLY_FOLDER.into()))),
-        Method::None => {
-            if draft.parameters.take(location_name).is_some() {
-                let text = format!("{location_name} has no effect while {method_name} is NONE.");
-                draft.parameters.reasons.push(Reason::warning(Code::BadParameter, text));
-            }
-            None
-        }
-        Method::Remote => {
-            draft.parameters.take(location_name);
-            draft.parameters.refuse(Code::NotOffered, format!("{method_name} can only be FILE or NONE so far."));
-            (default == Method::File).then(|| Destination::Folder(REPLY_FOLDER.into()))
-        }
+    let context = &draft.gateway.context;
+    let callback = draft.message.header.reply_to.as_deref().filter(|name| context.profiles.is_callback(name));
+    let in_folder = draft.dropped.map(|_| Destination::Folder(REPLY_FOLDER.into()));
+    let default = if callback.is_some() {
+        Method::Callback
+    } else if in_folder.is_some() {
+        Method::File
+    } else {
+        Method::None
+    };
+    let method = draft.parameters.choice(method_name, &METHODS).unwrap_or(default);
+    if method == Method::File {
+        return Some(Destination::Folder(draft.folder(location_name).unwrap_or_else(|| REPLY_FOLDER.into())));
     }
+    let location = draft.parameters.take(location_name);
+    let destination = match (method, location) {
+        (Method::Callback, _) => match location.or(callback).filter(|name| context.profiles.is_callback(name)) {
+            Some(name) => Ok(Destination::Callback(name.into())),
+            None => Err(format!("replyTo or {location_name} must name an endpoint of the type HTTP in eaglegate.toml")),
+        },
+        (Method::Endpoint(name, key), _) => match location.map(relative_parts).transpose() {
+            Ok(parts) => Ok(Destination::Endpoint(name.into(), parts.map(|parts| (key.into(), parts.join("/"))))),
+            Err(problem) => Err(format!("{location_name} is not a relative name: {problem}")),
+        },
+        (_, Some(_)) => {
+            let text = format!("{location_name} has no effect while {method_name} is NONE.");
+            draft.parameters.reasons.push(Reason::warning(Code::BadParameter, text));
+            return None;
+        }
+        (_, None) => return None,
+    };
+    let problem = match destination {
+        Ok(destination) => match destination.sink(context).await {
+            Ok(_) => return Some(destination),
+            Err(fault) => fault.to_string(),
+        },
+        Err(problem) => problem,
+    };
+    draft.parameters.refuse(Code::BadParameter, format!("{method_name} cannot be used: {problem}."));
+    in_folder
 }

@@ -6,8 +6,11 @@ use crate::definitions::suggestion;
 use crate::eagleml::{Code, Kind, Message};
 use crate::streams::{self, Handler, Stream, Streams};
 
-const WORKFLOWS: [(&str, Work); 2] =
-    [("eagle_wrf_generic_load", Work::Load), ("eagle_wrf_generic_extract", Work::GenericExtract)];
+const WORKFLOWS: [(&str, Work); 3] = [
+    ("eagle_wrf_generic_load", Work::Load),
+    ("eagle_wrf_generic_extract", Work::GenericExtract),
+    ("eagle_wrf_distribute", Work::Distribute),
+];
 
 /// What a message asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +18,8 @@ pub(super) enum Work {
     Load,
     Extract,
     GenericExtract,
+    Distribute,
+    Rest,
 }
 
 /// The stream that `sendTo` names, else that of the folder, else the front door.
@@ -36,6 +41,9 @@ pub(super) fn forward<'a>(
     let named = name.map_or(Some(entry), |name| stream_named(streams, name, parameters));
     let work = match (action.map(str::to_ascii_uppercase).as_deref(), workflow) {
         (None | Some("EXECUTE" | "LOAD" | "EXTRACT"), Some(workflow)) => workflow_named(workflow, parameters),
+        (None | Some("EXECUTE"), None) if parameters.has("REST") || named?.handler() == Handler::Rest => {
+            Some(Work::Rest)
+        }
         (Some("LOAD"), None) => Some(Work::Load),
         (Some("EXTRACT"), None) => Some(Work::Extract),
         (None, None) if kind != Kind::Data && named?.handler() == Handler::Extract => Some(Work::Extract),
@@ -53,16 +61,17 @@ pub(super) fn forward<'a>(
         }
     };
     let (stream, work) = (named?, work?);
-    match (stream.handler(), work) {
-        (Handler::Control, Work::Extract) => Some((streams.built_in(streams::EXTRACT), work)),
-        (Handler::Control, _) if kind != Kind::Data => Some((streams.built_in(streams::WORKFLOW), work)),
-        (Handler::Extract, Work::Load) | (Handler::Load, Work::Extract | Work::GenericExtract) => {
-            let does = if work == Work::Load { "extracts" } else { "loads" };
-            parameters.refuse(Code::BadParameter, format!("The stream {} only {does}.", stream.name));
-            None
-        }
-        _ => Some((stream, work)),
-    }
+    let does = match (stream.handler(), work) {
+        (Handler::Control, Work::Extract) => return Some((streams.built_in(streams::EXTRACT), work)),
+        (Handler::Control, Work::Rest) => return Some((streams.built_in(streams::REST), work)),
+        (Handler::Control, _) if kind != Kind::Data => return Some((streams.built_in(streams::WORKFLOW), work)),
+        (Handler::Extract, Work::Load | Work::Distribute | Work::Rest) => "extracts",
+        (Handler::Load, _) if work != Work::Load => "loads",
+        (Handler::Rest, _) if work != Work::Rest => "runs REST calls",
+        _ => return Some((stream, work)),
+    };
+    parameters.refuse(Code::BadParameter, format!("The stream {} only {does}.", stream.name));
+    None
 }
 
 fn stream_named<'a>(streams: &'a Streams, name: &str, parameters: &mut Parameters<'_>) -> Option<&'a Stream> {

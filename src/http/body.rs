@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::io::{self, BufReader, Cursor, Read, Seek, Write};
 use std::ops::Range;
-use std::path::Path;
 use std::time::Duration;
 
 use actix_web::http::StatusCode;
@@ -97,7 +96,7 @@ impl<'a> Incoming<'a> {
         Ok(&self.head)
     }
 
-    pub async fn receive(&mut self, request: &HttpRequest, folder: &Path) -> Result<Body, Problem> {
+    pub async fn receive(&mut self, request: &HttpRequest) -> Result<Body, Problem> {
         let declared = request.headers().get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
         self.check_size(declared.unwrap_or(0))?;
         self.head().await?;
@@ -105,13 +104,13 @@ impl<'a> Incoming<'a> {
         let xml: Box<dyn Input> = if self.is_whole {
             Box::new(Cursor::new(std::mem::take(&mut self.head)))
         } else {
-            let mut file = tempfile::tempfile_in(folder)?;
+            let mut file = tempfile::tempfile()?;
             file.write_all(&std::mem::take(&mut self.head))?;
             self.copy_part(&mut file).await?;
             file.rewind()?;
             Box::new(BufReader::with_capacity(64 << 10, file))
         };
-        let mut parts = Parts { file: tempfile::spooled_tempfile_in(SMALL, folder), by_id: HashMap::new() };
+        let mut parts = Parts { file: tempfile::spooled_tempfile(SMALL), by_id: HashMap::new() };
         while let Some(id) = self.next_part().await? {
             if parts.by_id.len() as u64 == self.limits.parameters {
                 return Err(Exceeded::Parameters(self.limits.parameters).into());

@@ -36,8 +36,7 @@ pub(super) async fn records(
         }
     })?;
     let (media_type, context) = (query.format.media_type(), &gateway.context);
-    let body =
-        relay::body(context.arrivals.payloads.folder(), |out| query.run(context.clone(), gateway.pool.clone(), out));
+    let body = relay::body(|out| query.run(context.clone(), gateway.pool.clone(), out));
     Ok(HttpResponse::Ok().content_type(media_type).body(body.await?))
 }
 

@@ -1,6 +1,7 @@
 //! The HTTP entrance: SOAP, and the REST routes under `/eagle/v2`.
 
 mod body;
+mod configurations;
 mod data;
 mod problem;
 mod relay;
@@ -43,6 +44,14 @@ fn routes(app: &mut web::ServiceConfig) {
             .route("/eagle/v2/tasks/{id}/failures", web::get().to(tasks::failures))
             .route("/eagle/v2/tasks/{id}/retry", web::post().to(tasks::retry))
             .route("/eagle/v2/tasks/{id}/result", web::get().to(data::result))
+            .route("/eagle/v2/configurations", web::get().to(configurations::list))
+            .route("/eagle/v2/configurations/{group}", web::get().to(configurations::list))
+            .service(
+                web::resource("/eagle/v2/configurations/{group}/{name}")
+                    .get(configurations::list)
+                    .post(configurations::save)
+                    .delete(configurations::remove),
+            )
             .route("/eagle/v2/openapi.json", web::get().to(openapi))
             .route("/eagle/v2/{resource}", web::get().to(data::records))
             .default_service(web::to(|| async { Problem::not_found("there is no such route").response() })),

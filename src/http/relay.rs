@@ -6,7 +6,6 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use actix_web::body::{BodyStream, BoxBody};
@@ -30,7 +29,6 @@ struct Written {
 }
 
 pub(super) struct Relay {
-    folder: PathBuf,
     small: Vec<u8>,
     written: watch::Sender<Written>,
 }
@@ -42,7 +40,7 @@ impl Write for Relay {
         let file = self.written.borrow().file.clone();
         self.small.extend_from_slice(bytes);
         if file.is_some() || self.small.len() > SMALL {
-            let file = file.map_or_else(|| tempfile::tempfile_in(&self.folder).map(Arc::new), Ok)?;
+            let file = file.map_or_else(|| tempfile::tempfile().map(Arc::new), Ok)?;
             (&*file).write_all(&self.small)?;
             let length = self.small.drain(..).len() as u64;
             self.written.send_modify(|written| (written.file, written.length) = (Some(file), written.length + length));
@@ -59,12 +57,12 @@ impl Write for Relay {
 ///
 /// A fault before the first bytes is an error status. After them it cuts the connection, so that the client cannot
 /// take a part for the whole.
-pub(super) async fn body<F>(folder: &Path, produce: impl FnOnce(Relay) -> F) -> Result<BoxBody, Problem>
+pub(super) async fn body<F>(produce: impl FnOnce(Relay) -> F) -> Result<BoxBody, Problem>
 where
     F: Future<Output = Result<Relay, Fault>> + 'static,
 {
     let (written, mut progress) = watch::channel(Written::default());
-    let producing = produce(Relay { folder: folder.into(), small: Vec::new(), written: written.clone() });
+    let producing = produce(Relay { small: Vec::new(), written: written.clone() });
     actix_web::rt::spawn(async move {
         tokio::select! {
             end = producing => written.send_modify(|written| written.end = Some(end.map(|relay| relay.small).map_err(|fault| fault.to_string()))),

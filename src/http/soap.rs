@@ -116,7 +116,7 @@ impl<'a> Exchange<'a> {
                 sign_in::check(self.service, self.request, self.envelope.password.take()).await?
             }
         };
-        Ok((user, incoming.receive(self.request, arrivals.payloads.folder()).await?))
+        Ok((user, incoming.receive(self.request).await?))
     }
 
     /// The operation that the SOAPAction names, whether quoted or bare, alone or at the end of a URI.

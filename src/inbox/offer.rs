@@ -76,7 +76,7 @@ impl Inbox {
 
         if Format::of(&mut file)? != Format::Plain || arrivals::decoded_name(name).is_some() {
             return Ok(match takes_data && name.to_ascii_uppercase().contains(ARCHIVE_MARK) {
-                true => match arrivals.take(&path)? {
+                true => match arrivals.take(&path, None)? {
                     Found::Ready(copy, _) => Reading::Message(Box::new(load_request(name)), copy),
                     Found::Unusable(problem) => refuse(Code::BadMessage, &problem),
                     Found::Missing | Found::Unfinished => Reading::Unfinished,

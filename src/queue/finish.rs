@@ -31,6 +31,7 @@ pub(super) async fn finish(db: &mut PgConnection, tasks: &[Task], outcomes: Vec<
         identity: task.identity.clone(),
         accepted_at: task.accepted_at,
         state: outcome.end.state().to_owned(),
+        failures: task.failures,
         error: outcome.error,
         report: outcome.report,
     });
@@ -56,6 +57,7 @@ impl Queue {
         let (policy, failures) = (self.policy(&task.stream), task.failures.unsigned_abs() + 1);
         let error = match fault {
             Fault::Outage(_) | Fault::LeaseLost => return postpone(db, task, "ready", Duration::ZERO, None).await,
+            Fault::Busy(delay) => return postpone(db, task, "waiting", *delay, None).await,
             Fault::Transient(_) if failures < policy.attempts => {
                 let delay = policy.delay_after(failures);
                 let id = task.identity.correlation_id.as_str();

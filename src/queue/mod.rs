@@ -135,6 +135,14 @@ pub async fn standing(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Sta
     sqlx::query_as(concat!(include_str!("sql/standing.sql"), "WHERE id = $1")).bind(task_id).fetch_one(db).await
 }
 
+/// The children that a task waits for, in the order in which it made them.
+pub async fn children(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Vec<Standing>> {
+    // The sum keeps the planner from walking the primary key for its order.
+    let query =
+        concat!(include_str!("sql/standing.sql"), "WHERE parent_id = $1 AND NOT follows_parent ORDER BY id + 0");
+    sqlx::query_as(query).bind(task_id).fetch_all(db).await
+}
+
 pub async fn payload(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Option<Payload>> {
     let query = sqlx::query_as("SELECT payload, payload_file FROM task_inputs WHERE task_id = $1").bind(task_id);
     Ok(query.fetch_optional(db).await?.and_then(|(inline, file_name)| Payload::from_columns(inline, file_name)))

@@ -83,6 +83,8 @@ pub struct Standing {
     pub identity: Identity,
     pub accepted_at: DateTime<Utc>,
     pub state: String,
+    /// The failed attempts that were followed by another.
+    pub failures: i32,
     /// The last fault, also of a task that will be tried again.
     pub error: Option<String>,
     pub report: Option<String>,
@@ -134,6 +136,9 @@ pub enum Fault {
     /// The database is away, which is no fault of the task.
     #[error("{0}")]
     Outage(String),
+    /// Nothing has failed, but the task must wait this long for its turn somewhere.
+    #[error("waiting for a turn")]
+    Busy(Duration),
     #[error("another worker has taken over the task")]
     LeaseLost,
 }

@@ -1,17 +1,26 @@
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use super::{IfExists, Published, Transport};
+use super::{IfExists, Published, RemoteFolder, Transport};
 use crate::home::sync_folder;
 use crate::queue::Fault;
 
-/// A local folder, which is made if it is missing.
-pub struct Folder(pub PathBuf);
+/// A local folder.
+pub struct Folder(PathBuf);
 
 impl Folder {
+    pub(super) fn open(path: &Path, make_dir: bool) -> Result<Self, Fault> {
+        let folder = Self(path.into());
+        match make_dir {
+            true => fs::create_dir_all(path).map_err(|error| folder.fault(error)).map(|()| folder),
+            false if path.is_dir() => Ok(folder),
+            false => Err(Fault::Permanent(format!("{} does not exist, and make_dir is false", path.display()))),
+        }
+    }
+
     /// Renames, but never onto a file that exists.
     pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
         let mut source = TempPath::try_from_path(from)?;
@@ -25,35 +34,49 @@ impl Folder {
 }
 
 impl Transport for Folder {
-    fn upload(&mut self, temporary: &str, content: &mut dyn Read) -> Result<(), Fault> {
+    fn upload(&mut self, name: &str, content: &mut dyn Read, _: IfExists) -> Result<Published, Fault> {
         let mut write = || {
-            fs::create_dir_all(&self.0)?;
-            let mut file = File::create_new(self.0.join(temporary))?;
+            // A link of that name must not be written through.
+            _ = fs::remove_file(self.0.join(name));
+            let mut file = BufWriter::with_capacity(256 << 10, File::create_new(self.0.join(name))?);
             io::copy(content, &mut file)?;
-            file.sync_all()
+            file.into_inner()?.sync_all()
         };
-        write().map_err(|error| self.fault(error))
+        write().map(|()| Published::Done).map_err(|error| self.fault(error))
     }
 
-    fn publish(&mut self, temporary: &str, name: &str, if_exists: IfExists) -> Result<Published, Fault> {
-        let (from, to) = (self.0.join(temporary), self.0.join(name));
+    fn exists(&mut self, name: &str) -> Result<bool, Fault> {
+        Ok(self.0.join(name).symlink_metadata().is_ok())
+    }
+
+    fn as_folder(&mut self) -> Option<&mut dyn RemoteFolder> {
+        Some(self)
+    }
+}
+
+impl RemoteFolder for Folder {
+    fn rename(&mut self, from: &str, to: &str, if_exists: IfExists) -> Result<Published, Fault> {
+        let (from, to) = (self.0.join(from), self.0.join(to));
         let renamed = match if_exists {
             IfExists::Keep => Self::rename_new(&from, &to),
             IfExists::Replace => fs::rename(&from, &to),
         };
         match renamed.and_then(|()| sync_folder(&self.0)) {
             Ok(()) => Ok(Published::Done),
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(Published::NameTaken),
-            Err(error) if error.kind() == io::ErrorKind::NotFound && self.0.is_dir() => Ok(Published::UploadGone),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(Published::NameTaken),
+            Err(error) if error.kind() == ErrorKind::NotFound && self.0.is_dir() => Ok(Published::UploadGone),
             Err(error) => Err(self.fault(error)),
         }
     }
 
-    fn discard(&mut self, temporary: &str) {
-        _ = fs::remove_file(self.0.join(temporary));
+    fn remove(&mut self, name: &str) -> Result<(), Fault> {
+        fs::remove_file(self.0.join(name)).map_err(|error| self.fault(error))
     }
 
-    fn location(&self, name: &str) -> String {
-        self.0.join(name).display().to_string()
+    fn download(&mut self, name: &str, out: &mut dyn Write) -> Result<bool, Fault> {
+        match crate::arrivals::open(&self.0.join(name)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            opened => Ok(io::copy(&mut opened?.0, out).map(|_| true)?),
+        }
     }
 }

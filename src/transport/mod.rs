@@ -1,27 +1,59 @@
 //! The ways out of the gateway. Every delivery goes through [`Transport`], whatever it carries.
 
+mod amqp;
+mod connections;
+mod endpoint;
 mod file;
+mod ftp;
+pub mod host_keys;
+mod http;
+mod s3;
+mod sftp;
 
-use std::io::Read;
+use std::io::{Read, Write};
+use std::time::Duration;
 
+pub use connections::{Connection, Connections};
+pub use endpoint::{Endpoint, Login, Server, Tls};
 pub use file::Folder;
 
-use crate::eagleml::value;
 use crate::queue::Fault;
 
-/// One destination that files can be put into. Calls block.
+/// How long a server may stay silent.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// One folder, bucket, URL or queue, connected. Calls block.
 pub trait Transport: Send {
-    /// Stores all of `content` under a name that nobody reads yet. Success means that the other side has it for good.
-    fn upload(&mut self, temporary: &str, content: &mut dyn Read) -> Result<(), Fault>;
+    /// Stores all of `content`. Success means that the other side has confirmed it.
+    ///
+    /// Only a transport that cannot tell by [`Self::exists`] looks at `if_exists`.
+    fn upload(&mut self, name: &str, content: &mut dyn Read, if_exists: IfExists) -> Result<Published, Fault>;
 
-    /// Gives an upload its final name, in one step.
-    fn publish(&mut self, temporary: &str, name: &str, if_exists: IfExists) -> Result<Published, Fault>;
+    /// False also if the other side will not say.
+    fn exists(&mut self, _name: &str) -> Result<bool, Fault> {
+        Ok(false)
+    }
 
-    /// Removes an upload that will not be published.
-    fn discard(&mut self, temporary: &str);
+    /// `None` if an upload appears whole or not at all, and so needs no temporary name.
+    fn as_folder(&mut self) -> Option<&mut dyn RemoteFolder> {
+        None
+    }
 
-    /// Where a file of this name is, for people to read.
-    fn location(&self, name: &str) -> String;
+    /// Shows that the sign-in and the place work, and leaves no file there.
+    fn probe(&mut self) -> Result<(), Fault> {
+        self.exists("eaglegate-probe").map(drop)
+    }
+}
+
+/// A transport whose files can be seen while they are written.
+pub trait RemoteFolder {
+    /// Onto a name that exists, some servers overwrite and others fail.
+    fn rename(&mut self, from: &str, to: &str, if_exists: IfExists) -> Result<Published, Fault>;
+
+    fn remove(&mut self, name: &str) -> Result<(), Fault>;
+
+    /// False if there is no such file.
+    fn download(&mut self, name: &str, out: &mut dyn Write) -> Result<bool, Fault>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,13 +66,46 @@ pub enum IfExists {
 pub enum Published {
     Done,
     NameTaken,
-    /// After a crash, this means that an earlier attempt has published it.
+    /// An earlier attempt has published it, or the server took it away when it was closed.
     UploadGone,
 }
 
-/// Uploads under a fresh name, because some servers append to a file that is opened again.
-pub fn upload(transport: &mut dyn Transport, content: &mut dyn Read) -> Result<String, Fault> {
-    let temporary = format!(".eaglegate-{}.tmp", value::token());
-    transport.upload(&temporary, content).inspect_err(|_| transport.discard(&temporary))?;
-    Ok(temporary)
+impl dyn Transport {
+    /// Gives an upload its final name. `if_exists` decides, whatever the server would do.
+    pub fn publish(&mut self, temporary: &str, name: &str, if_exists: IfExists) -> Result<Published, Fault> {
+        if if_exists == IfExists::Keep && self.exists(name)? {
+            return Ok(if self.exists(temporary)? { Published::NameTaken } else { Published::UploadGone });
+        }
+        let folder = self.folder()?;
+        let renamed = folder.rename(temporary, name, if_exists);
+        // Moving the old file aside proves that renames work, before anything of the partner's is removed.
+        let aside = format!("{temporary}.old");
+        if renamed.is_ok()
+            || if_exists == IfExists::Keep
+            || !matches!(folder.rename(name, &aside, if_exists), Ok(Published::Done))
+        {
+            return renamed;
+        }
+        let renamed = folder.rename(temporary, name, if_exists);
+        _ = match renamed {
+            Ok(Published::Done) => folder.remove(&aside),
+            _ => folder.rename(&aside, name, if_exists).map(drop),
+        };
+        renamed
+    }
+
+    pub fn folder(&mut self) -> Result<&mut dyn RemoteFolder, Fault> {
+        self.as_folder().ok_or_else(|| Fault::Permanent("this needs an endpoint of the type FTP, SFTP or FILE".into()))
+    }
+}
+
+const NO_RENAME: &str = "If the server allows no rename, set upload_mode to direct or done_file";
+
+fn join(folder: &str, name: &str) -> String {
+    if folder.is_empty() { name.to_owned() } else { format!("{}/{name}", folder.trim_end_matches('/')) }
+}
+
+/// `a`, `a/b` and `a/b/c` for `a/b/c`.
+fn ancestors(folder: &str) -> impl Iterator<Item = &str> {
+    folder.match_indices('/').map(|(end, _)| &folder[..end]).chain([folder]).filter(|each| !each.is_empty())
 }

@@ -1,72 +1,186 @@
-//! Puts a file somewhere, whole or not at all.
+//! Puts a file into a sink, whole or not at all.
 
-use std::io::Read;
+use std::io::{self, Read};
 
+use aws_lc_rs::digest::{self, SHA256};
 use serde::{Deserialize, Serialize};
-use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
 
+use super::{Context, encoding};
+use crate::eagleml::value::token;
+use crate::payloads::Payload;
+use crate::profiles::{OnClash, Sink, UploadMode};
 use crate::queue::{Fault, Lease};
-use crate::transport::{self, IfExists, Published, Transport};
+use crate::transport::{Connection, Endpoint, IfExists, Published};
 
-/// Committed before the rename. From then on a retry only renames, and an upload that is gone means done.
+pub(super) struct Delivery<'a> {
+    pub context: &'a Context,
+    pub sink: &'a Sink,
+    pub payload: &'a Payload,
+    /// With a lease, each step is committed, so that the file arrives once. Without, it may arrive again.
+    pub lease: Option<&'a Lease>,
+}
+
+/// What arrived, after compression and encryption.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Receipt {
+    pub location: String,
+    pub bytes: u64,
+    pub sha256: String,
+}
+
 #[derive(Default, Serialize, Deserialize)]
 struct Progress {
-    uploaded: Option<String>,
+    upload: Option<Upload>,
 }
 
-/// For a file that may be delivered again without harm, which saves a commit.
-pub(super) async fn replace(mut transport: Box<dyn Transport>, name: String, content: String) -> Result<(), Fault> {
-    let deliver = move || {
-        let temporary = transport::upload(&mut *transport, &mut content.as_bytes())?;
-        transport.publish(&temporary, &name, IfExists::Replace).inspect_err(|_| transport.discard(&temporary)).map(drop)
-    };
-    spawn_blocking(deliver).await?
+/// Committed before the rename. From then on a retry only renames, and an upload that is gone means done.
+#[derive(Clone, Serialize, Deserialize)]
+struct Upload {
+    /// `None` if it is written under its final name, which is then ours to overwrite.
+    temporary: Option<String>,
+    receipt: Receipt,
 }
 
-/// Delivers once, and never over a file that exists.
-pub(super) async fn under_name(
-    lease: &Lease,
-    transport: Box<dyn Transport>,
-    name: String,
-    content: impl Read + Send + 'static,
-) -> Result<(), Fault> {
-    let location = transport.location(&name);
-    if once(lease, transport, [name].into_iter(), content).await? {
-        return Ok(());
+impl Delivery<'_> {
+    /// Fails if the name is taken. Whoever watches the folder may be about to take that file, so a retry can help.
+    pub async fn under_free_name(&self, name: &str) -> Result<Receipt, Fault> {
+        let taken = || {
+            Fault::Transient(format!("{} exists already, and is not overwritten", self.sink.endpoint.location(name)))
+        };
+        self.under(name).await?.ok_or_else(taken)
     }
-    // Whoever watches the folder may be about to take the other file.
-    Err(Fault::Transient(format!("{location} exists already, and is not overwritten")))
-}
 
-/// Delivers once, under the first of `names` that is free. False if none is.
-pub(super) async fn once(
-    lease: &Lease,
-    mut transport: Box<dyn Transport>,
-    names: impl Iterator<Item = String> + Send + 'static,
-    mut content: impl Read + Send + 'static,
-) -> Result<bool, Fault> {
-    let progress: Progress = lease.progress()?;
-    let temporary = match progress.uploaded {
-        Some(temporary) => temporary,
-        None => {
-            let uploaded;
-            (uploaded, transport) =
-                spawn_blocking(move || (transport::upload(&mut *transport, &mut content), transport)).await?;
-            let temporary = uploaded?;
-            lease.save(&Progress { uploaded: Some(temporary.clone()) }).await?;
-            temporary
+    /// `None` if the name is taken and the sink does not replace files.
+    pub async fn under(&self, name: &str) -> Result<Option<Receipt>, Fault> {
+        let name = format!("{name}{}", self.sink.endings());
+        // After the profile was corrected, what an earlier attempt left somewhere else counts for nothing.
+        let earlier = self.lease.map(Lease::progress::<Progress>).transpose()?.and_then(|progress| progress.upload);
+        let earlier = earlier.filter(|upload| upload.receipt.location == self.sink.endpoint.location(&name));
+        let mut connection = self.context.connections.to(&self.sink.endpoint).await?;
+        let is_folder =
+            matches!(self.sink.endpoint, Endpoint::File { .. } | Endpoint::Sftp { .. } | Endpoint::Ftp { .. });
+        let delivered = match self.sink.upload_mode {
+            UploadMode::Rename if is_folder => self.by_rename(&mut connection, name, earlier).await?,
+            _ => self.directly(&mut connection, name, earlier.is_some_and(|upload| upload.temporary.is_none())).await?,
+        };
+        if delivered.is_none() {
+            self.save(None).await?;
         }
-    };
-    let publish = move || {
-        for name in names {
-            if transport.publish(&temporary, &name, IfExists::Keep)? != Published::NameTaken {
+        Ok(delivered)
+    }
+
+    async fn by_rename(
+        &self,
+        connection: &mut Connection,
+        name: String,
+        earlier: Option<Upload>,
+    ) -> Result<Option<Receipt>, Fault> {
+        let (temporary, receipt) = match earlier {
+            Some(Upload { temporary: Some(temporary), receipt }) => (temporary, receipt),
+            _ => {
+                // Fresh for each attempt, because some servers append to a file that is opened again.
+                let temporary = format!(".{}.{}.part", &name[..name.floor_char_boundary(200)], token());
+                let Some(receipt) = self.upload(connection, &temporary, &name, self.if_exists()).await? else {
+                    return Ok(None);
+                };
+                self.save(Some(Upload { temporary: Some(temporary.clone()), receipt: receipt.clone() })).await?;
+                (temporary, receipt)
+            }
+        };
+        let (from, if_exists) = (temporary.clone(), self.if_exists());
+        let outcome = match connection.run(move |transport| transport.publish(&from, &name, if_exists)).await {
+            Ok(Published::Done | Published::UploadGone) => return Ok(Some(receipt)),
+            Ok(Published::NameTaken) => Ok(None),
+            Err(Fault::Permanent(problem)) => Err(Fault::Permanent(problem)),
+            Err(fault) => return Err(fault),
+        };
+        // Forgotten before it is removed, or its absence would pass for success.
+        self.save(None).await?;
+        _ = connection.run(move |transport| transport.folder()?.remove(&temporary)).await;
+        outcome
+    }
+
+    async fn directly(
+        &self,
+        connection: &mut Connection,
+        name: String,
+        is_ours: bool,
+    ) -> Result<Option<Receipt>, Fault> {
+        let if_exists = if is_ours { IfExists::Replace } else { self.if_exists() };
+        let wanted = name.clone();
+        if connection.run(move |transport| Ok(if_exists == IfExists::Keep && transport.exists(&wanted)?)).await? {
+            return Ok(None);
+        }
+        // An HTTP server decides for itself whether the name is free, and must be asked each time.
+        if !matches!(self.sink.endpoint, Endpoint::Http { .. }) {
+            let receipt = Receipt { location: self.sink.endpoint.location(&name), ..Receipt::default() };
+            self.save(Some(Upload { temporary: None, receipt })).await?;
+        }
+        let receipt = self.upload(connection, &name, &name, if_exists).await?;
+        if receipt.is_some() && self.sink.upload_mode == UploadMode::DoneFile {
+            connection
+                .run(move |transport| transport.upload(&format!("{name}.done"), &mut io::empty(), IfExists::Replace))
+                .await?;
+        }
+        Ok(receipt)
+    }
+
+    /// Uploads as `written`, unless `name` is taken.
+    async fn upload(
+        &self,
+        connection: &mut Connection,
+        written: &str,
+        name: &str,
+        if_exists: IfExists,
+    ) -> Result<Option<Receipt>, Fault> {
+        let (location, abandoned) = (self.sink.endpoint.location(name), CancellationToken::new());
+        let _stops_the_thread = abandoned.clone().drop_guard();
+        let (content, sink) = (self.context.arrivals.payloads.open(self.payload)?, self.sink.clone());
+        let (written, name) = (written.to_owned(), name.to_owned());
+        let upload = connection.run(move |transport| {
+            if written != name && if_exists == IfExists::Keep && transport.exists(&name)? {
                 return Ok(None);
             }
+            let content = encoding::encode(Box::new(content), &sink)?;
+            let mut measured = Measured { content, hash: digest::Context::new(&SHA256), bytes: 0, abandoned };
+            let uploaded = transport.upload(&written, &mut measured, if_exists);
+            if uploaded.is_err() {
+                _ = transport.folder().and_then(|folder| folder.remove(&written));
+            }
+            let sha256 = measured.hash.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+            Ok((uploaded? == Published::Done).then_some(Receipt { location, bytes: measured.bytes, sha256 }))
+        });
+        upload.await
+    }
+
+    fn if_exists(&self) -> IfExists {
+        if self.sink.on_clash == OnClash::Replace { IfExists::Replace } else { IfExists::Keep }
+    }
+
+    async fn save(&self, upload: Option<Upload>) -> Result<(), Fault> {
+        match self.lease {
+            Some(lease) => lease.save(&Progress { upload }).await,
+            None => Ok(()),
         }
-        Ok::<_, Fault>(Some((transport, temporary)))
-    };
-    let Some((mut transport, temporary)) = spawn_blocking(publish).await?? else { return Ok(true) };
-    lease.save(&Progress::default()).await?;
-    spawn_blocking(move || transport.discard(&temporary)).await?;
-    Ok(false)
+    }
+}
+
+struct Measured {
+    content: Box<dyn Read + Send>,
+    hash: digest::Context,
+    bytes: u64,
+    abandoned: CancellationToken,
+}
+
+impl Read for Measured {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if self.abandoned.is_cancelled() {
+            return Err(io::Error::other("the task was handed back"));
+        }
+        let length = self.content.read(into)?;
+        self.hash.update(&into[..length]);
+        self.bytes += length as u64;
+        Ok(length)
+    }
 }

@@ -1,7 +1,11 @@
 //! What a task means. [`Job`] is the one list of things that the gateway can do.
 
+pub mod configure;
 mod delivery;
+pub mod distribute;
+mod encoding;
 pub mod extract;
+pub mod fetch;
 pub mod load;
 pub mod notify;
 pub mod place;
@@ -18,9 +22,10 @@ pub use status::status_response;
 
 use crate::arrivals::Arrivals;
 use crate::home::{EXTRACT_FOLDER, Home, REPLY_FOLDER, confine};
+use crate::profiles::{Profiles, Sink};
 use crate::queue::{Fault, Lease, Outcome, Step, Task, Worker};
 use crate::records::Feeds;
-use crate::transport::{Folder, Transport};
+use crate::transport::Connections;
 
 /// Stored with each task, as JSON.
 #[derive(Debug, Serialize, Deserialize)]
@@ -29,6 +34,9 @@ pub enum Job {
     Load(load::Load),
     Place(place::Place),
     Extract(Box<extract::Extract>),
+    Distribute(distribute::Distribute),
+    Deliver(distribute::Deliver),
+    Configure(configure::Configure),
     Notify(notify::Notify),
 }
 
@@ -38,7 +46,8 @@ impl Job {
         match self {
             Self::Load(load) => Some(&load.input),
             Self::Place(place) => Some(&place.input),
-            Self::Extract(_) | Self::Notify(_) => None,
+            Self::Distribute(distribute) => Some(&distribute.input),
+            Self::Extract(_) | Self::Deliver(_) | Self::Configure(_) | Self::Notify(_) => None,
         }
     }
 
@@ -52,6 +61,8 @@ pub struct Context {
     pub home: Home,
     pub arrivals: Arrivals,
     pub feeds: Feeds,
+    pub profiles: Profiles,
+    pub connections: Arc<Connections>,
     pub staging: staging::Staging,
     /// For extracts, which hold a connection for as long as they read.
     pub readers: sqlx::PgPool,
@@ -61,8 +72,19 @@ pub struct Context {
 }
 
 impl Context {
+    /// Reads profiles, keys or credentials, which blocks. What is wrong with them stays wrong until someone edits them.
+    pub async fn configured<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Profiles) -> anyhow::Result<T> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let context = self.clone();
+        tokio::task::spawn_blocking(move || work(&context.profiles))
+            .await?
+            .map_err(|problem| Fault::Permanent(format!("{problem:#}")))
+    }
+
     /// A folder under `data/msgcenter` that a message named. It was checked at acceptance, but links can appear since.
-    fn folder(&self, relative: &str) -> Result<Box<dyn Transport>, Fault> {
+    fn folder(&self, relative: &str) -> Result<Sink, Fault> {
         let base = self.home.message_center();
         // The operator may have made a link of a default folder.
         let path = if [REPLY_FOLDER, EXTRACT_FOLDER].contains(&relative) {
@@ -70,7 +92,7 @@ impl Context {
         } else {
             confine(&base, relative)
         };
-        Ok(Box::new(Folder(path.map_err(|problem| Fault::Permanent(format!("cannot use {relative}: {problem}")))?)))
+        Ok(Sink::folder(path.map_err(|problem| Fault::Permanent(format!("cannot use {relative}: {problem}")))?))
     }
 }
 
@@ -80,6 +102,9 @@ impl Worker for Arc<Context> {
             Job::Load(load) => load.await_input(self, lease).await,
             Job::Place(place) => place.run(self, lease).await,
             Job::Extract(extract) => extract.run(self, lease).await,
+            Job::Distribute(distribute) => distribute.run(self, lease).await,
+            Job::Deliver(deliver) => deliver.run(self, lease).await,
+            Job::Configure(configure) => configure.run(self).await,
             Job::Notify(notify) => notify.run(self, lease).await,
         }
     }

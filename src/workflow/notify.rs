@@ -1,11 +1,16 @@
 //! Delivers an ACK, and then the TSR of the parent task when that has ended.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Context, delivery, status_response};
+use super::delivery::Delivery;
+use super::{Context, status_response};
 use crate::eagleml::{Acknowledgement, Code, Reply};
+use crate::payloads::Payload;
+use crate::profiles::{OnClash, Sink};
 use crate::queue::{self, End, Fault, Lease, Outcome, Step};
-use crate::transport::Transport;
+use crate::soap::{Form, Version};
 
 pub const STREAM: &str = "eaglegate_notify";
 
@@ -23,6 +28,10 @@ pub struct Notify {
 pub enum Destination {
     /// Under `data/msgcenter`.
     Folder(String),
+    /// An endpoint of the settings, and the key of its `cfg` that the message has set.
+    Endpoint(String, Option<(String, String)>),
+    /// An HTTP endpoint that is posted a SOAP message.
+    Callback(String),
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -32,28 +41,54 @@ struct Progress {
 }
 
 impl Destination {
-    fn open(&self, context: &Context) -> Result<Box<dyn Transport>, Fault> {
-        match self {
-            Self::Folder(folder) => context.folder(folder),
-        }
+    pub async fn sink(&self, context: &Arc<Context>) -> Result<Sink, Fault> {
+        let (name, setting) = match self.clone() {
+            Self::Folder(folder) => return context.folder(&folder),
+            Self::Endpoint(name, setting) => (name, setting),
+            Self::Callback(name) => (name, Some(("method".into(), "POST".into()))),
+        };
+        context
+            .configured(move |profiles| {
+                profiles.endpoint(&name, setting.as_ref().map(|(key, value)| (&**key, &**value)))
+            })
+            .await
+    }
+
+    /// False if the name is taken, and `replace` is not set.
+    async fn send(
+        &self,
+        context: &Arc<Context>,
+        reply: &Reply,
+        name: &str,
+        replace: bool,
+        lease: &Lease,
+    ) -> Result<bool, Fault> {
+        let version = matches!(self, Self::Callback(_)).then_some(Version::Soap11);
+        let payload = Payload::Inline(Form { version, mtom: false }.reply(reply).1.into());
+        let sink =
+            Sink { on_clash: if replace { OnClash::Replace } else { OnClash::Fail }, ..self.sink(context).await? };
+        // What replaces itself may be sent again without harm, which saves a commit.
+        Ok(Delivery { context, sink: &sink, payload: &payload, lease: (!replace).then_some(lease) }
+            .under(name)
+            .await?
+            .is_some())
     }
 }
 
 impl Notify {
-    pub(super) async fn run(self, context: &Context, lease: &Lease) -> Result<Step, Fault> {
-        let done = Step::Finish(Outcome::new(End::Succeeded, None));
-        let stem = self.stem;
+    pub(super) async fn run(self, context: &Arc<Context>, lease: &Lease) -> Result<Step, Fault> {
+        let (done, stem) = (Step::Finish(Outcome::new(End::Succeeded, None)), self.stem);
         if let Some((destination, acknowledgement)) = self.acknowledgement
             && !lease.progress::<Progress>()?.acknowledged
         {
-            let transport = destination.open(context)?;
             let is_repeat = acknowledgement.reasons.iter().any(|reason| reason.has(Code::Duplicate));
-            let document = Reply::Acknowledgement(acknowledgement).to_document();
-            if is_repeat {
-                let names = (1_u64..).map(move |number| format!("{stem}_DUP{number}_ACK.xml"));
-                return delivery::once(lease, transport, names, std::io::Cursor::new(document)).await.map(|_| done);
+            let reply = Reply::Acknowledgement(acknowledgement);
+            for number in 1_u64.. {
+                let name = if is_repeat { format!("{stem}_DUP{number}_ACK.xml") } else { format!("{stem}_ACK.xml") };
+                if destination.send(context, &reply, &name, !is_repeat, lease).await? {
+                    break;
+                }
             }
-            delivery::replace(transport, format!("{stem}_ACK.xml"), document).await?;
             if self.status.is_some() {
                 lease.save(&Progress { acknowledged: true }).await?;
             }
@@ -69,8 +104,9 @@ impl Notify {
             }
             Some(_) => {}
         }
-        let document = Reply::Status(status_response(parent)).to_document();
-        delivery::replace(destination.open(context)?, format!("{stem}_TSR.xml"), document).await?;
+        destination
+            .send(context, &Reply::Status(status_response(parent)), &format!("{stem}_TSR.xml"), true, lease)
+            .await?;
         Ok(Step::Finish(super::status::outcome(End::Succeeded, &Default::default())?))
     }
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::delivery::Delivery;
 use super::staging::{Arrival, Input};
-use super::{Context, delivery, status};
-use crate::arrivals::decoded_name;
+use super::{Context, status};
 use crate::eagleml::{Reason, Report};
 use crate::queue::{End, Fault, Lease, Step};
 
@@ -24,10 +24,10 @@ impl Place {
             Arrival::Here(payload) => payload,
             Arrival::LookAgainIn(delay) => return Ok(Step::Sleep(delay)),
         };
-        let name = self.input.name.rsplit('/').next().unwrap_or_default();
-        let name = decoded_name(name).unwrap_or(name).to_owned();
-        let (folder, content) = (context.folder(&self.folder)?, context.arrivals.payloads.open(&payload)?);
-        delivery::under_name(lease, folder, name, content).await?;
+        let sink = context.folder(&self.folder)?;
+        Delivery { context, sink: &sink, payload: &payload, lease: Some(lease) }
+            .under_free_name(self.input.file_name())
+            .await?;
         Ok(Step::Finish(status::outcome(End::Succeeded, &Report { reasons: self.warnings, ..Report::default() })?))
     }
 }

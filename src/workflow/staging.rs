@@ -8,8 +8,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use sqlx::PgPool;
 
-use super::{Context, Job};
-use crate::arrivals::Found;
+use super::{Context, Job, fetch};
+use crate::arrivals::{Found, decoded_name};
 use crate::home::confine;
 use crate::payloads::Payload;
 use crate::queue::{self, Fault, Lease};
@@ -19,6 +19,8 @@ const SLOWEST_POLL: Duration = Duration::from_secs(2);
 
 pub struct Staging {
     pub folder: PathBuf,
+    /// On the endpoint named `ftp`.
+    pub ftp_folder: String,
     /// How long a task without an `expiryTimestamp` waits for its input to appear.
     pub grace: Duration,
 }
@@ -27,6 +29,8 @@ pub struct Staging {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Input {
     pub name: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_ftp: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<DateTime<Utc>>,
     /// The task key that keeps a later task from loading this name again.
@@ -43,7 +47,7 @@ impl Context {
     pub async fn take_staged(self: &Arc<Self>, name: &str) -> std::io::Result<Found> {
         let (context, name) = (self.clone(), name.to_owned());
         let take = move || match confine(&context.staging.folder, &name) {
-            Ok(path) => context.arrivals.take(&path),
+            Ok(path) => context.arrivals.take(&path, None),
             Err(problem) => Ok(Found::Unusable(problem.into())),
         };
         tokio::task::spawn_blocking(take).await?
@@ -58,13 +62,21 @@ impl Context {
         let is_ready = move |(job, has_payload): &(String, bool)| {
             let Ok(Job::Load(load)) = serde_json::from_str(job) else { return false };
             let staged = confine(&context.staging.folder, &load.input.name);
-            *has_payload || staged.is_ok_and(|path| matches!(context.arrivals.wait_for_file(&path), Ok(None)))
+            *has_payload
+                || !load.input.by_ftp
+                    && staged.is_ok_and(|path| matches!(context.arrivals.wait_for_file(&path), Ok(None)))
         };
         Ok(!earlier.is_empty() && tokio::task::spawn_blocking(move || earlier.iter().any(is_ready)).await?)
     }
 }
 
 impl Input {
+    /// Without its folders, and without the ending that says base64.
+    pub(super) fn file_name(&self) -> &str {
+        let name = self.name.rsplit('/').next().unwrap_or_default();
+        decoded_name(name).unwrap_or(name)
+    }
+
     /// The task's payload. If it has none yet, it is taken out of staging and committed.
     pub(super) async fn arrival(&self, context: &Arc<Context>, lease: &Lease) -> Result<Arrival, Fault> {
         let task = &lease.task;
@@ -73,19 +85,36 @@ impl Input {
         }
         let started = Instant::now();
         let deadline = self.expires_at.unwrap_or(task.accepted_at + context.staging.grace);
-        let (name, folder) = (&self.name, context.staging.folder.display());
-        let problem = match context.take_staged(name).await? {
+        let (name, staging) = (&self.name, &context.staging);
+        let (found, folder, poll) = match self.by_ftp {
+            true => (
+                fetch::fetch(context, lease, name).await?,
+                format!("{} on the FTP server", staging.ftp_folder),
+                SLOWEST_POLL,
+            ),
+            false => (context.take_staged(name).await?, staging.folder.display().to_string(), POLL),
+        };
+        let problem = match found {
             Found::Ready(copy, original) => {
                 let payload = copy.keep().await?;
                 lease.attach(&payload, &serde_json::Map::new()).await?;
                 original.remove();
+                if self.by_ftp {
+                    let name = name.clone();
+                    let removed = async {
+                        fetch::connect(context).await?.run(move |transport| transport.folder()?.remove(&name)).await
+                    };
+                    removed
+                        .await
+                        .unwrap_or_else(|error| tracing::warn!(%error, "could not take a file off the FTP server"));
+                }
                 return Ok(Arrival::Here(payload));
             }
             // Each look reads all of the file, so a large one is looked at less often.
-            Found::Unfinished => return Ok(Arrival::LookAgainIn(POLL.max(started.elapsed() * 4))),
+            Found::Unfinished => return Ok(Arrival::LookAgainIn(poll.max(started.elapsed() * 4))),
             Found::Missing if task.now < deadline => {
                 let waited = (task.now - task.accepted_at).to_std().unwrap_or_default();
-                return Ok(Arrival::LookAgainIn((waited / 30).clamp(POLL, SLOWEST_POLL)));
+                return Ok(Arrival::LookAgainIn((waited / 30).clamp(poll, SLOWEST_POLL)));
             }
             Found::Missing => {
                 format!("{name} did not arrive in {folder} by {}", crate::eagleml::value::timestamp(deadline))

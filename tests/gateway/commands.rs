@@ -100,7 +100,9 @@ fn the_demo_runs_with_no_configuration_in_a_home_with_a_long_path() {
 
 #[test]
 fn every_command_has_help_with_an_example() {
-    for command in ["", "serve", "send", "status", "check", "user", "user add", "user list", "user remove"] {
+    let commands = ",serve,send,status,check,user,user add,user list,user remove,trust,key,key import,key list,\
+                    credentials,credentials set,credentials list,credentials rotate-key";
+    for command in commands.split(',') {
         let arguments: Vec<&str> = command.split_whitespace().chain(["--help"]).collect();
         assert_has(&Home::new().run(&arguments).1, "Example:\n  eaglegate ");
     }

@@ -91,17 +91,7 @@ fn tls_is_served_and_needed_off_loopback() {
     assert!(!started);
     assert_has(&output, "Set tls_certificate and tls_key, or behind_tls_proxy = true");
 
-    let arguments = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=gate \
-                     -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
-    assert!(
-        Command::new("openssl")
-            .args(arguments.split_whitespace())
-            .current_dir(home.path(""))
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
+    partners::shell(&home.path(""), partners::MAKE_CERTIFICATE);
     let home = home.with("eaglegate.toml", "tls_certificate = 'cert.pem'\ntls_key = 'key.pem'").with("r.xml", RECORDS);
     let gateway = home.start();
     let [certificate, records] = ["cert.pem", "r.xml"].map(|name| home.path(name).display().to_string());

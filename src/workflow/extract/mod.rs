@@ -15,10 +15,13 @@ use zip::ZipWriter;
 pub use pipe::Output;
 pub use query::Query;
 
-use super::{Context, delivery, status};
+use super::delivery::Delivery;
+use super::distribute::{self, Distribution};
+use super::{Context, status};
 use crate::eagleml::{ExtractDetails, Reason, Report};
 use crate::export::Format;
 use crate::payloads::Payload;
+use crate::profiles::Profile;
 use crate::queue::{End, Fault, Lease, Step};
 use crate::records::{self, Filters, Selection, Snapshot, Tally, marks};
 use pipe::Pipe;
@@ -37,6 +40,7 @@ pub struct Extract {
     pub name_pattern: String,
     /// Under `data/msgcenter`.
     pub folder: String,
+    pub profile: Option<Profile>,
     /// From acceptance, to be repeated in the TSR.
     pub notes: Vec<Reason>,
 }
@@ -44,6 +48,8 @@ pub struct Extract {
 #[derive(Default, Serialize, Deserialize)]
 struct Progress {
     extracted: Option<Extracted>,
+    #[serde(default)]
+    is_in_folder: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -56,17 +62,28 @@ struct Extracted {
 
 impl Extract {
     pub(super) async fn run(self, context: &Arc<Context>, lease: &Lease) -> Result<Step, Fault> {
-        let (Extracted { details, caveats, marks }, payload) = match lease.progress::<Progress>()?.extracted {
+        let progress: Progress = lease.progress()?;
+        let (Extracted { details, caveats, marks }, payload) = match progress.extracted {
             Some(extracted) => (extracted, lease.task.payload.clone()),
             None => self.produce(context, lease).await?,
         };
+        let (name, reasons) = (details.extract_file_name.clone(), [self.notes, caveats].concat());
+        let mut report = Report { reasons, extract_details: Some(details), ..Report::default() };
         if let Some(payload) = &payload {
-            let (folder, content) = (context.folder(&self.folder)?, context.arrivals.payloads.open(payload)?);
-            delivery::under_name(lease, folder, details.extract_file_name.clone(), content).await?;
+            let sink = context.folder(&self.folder)?;
+            if !progress.is_in_folder {
+                Delivery { context, sink: &sink, payload, lease: Some(lease) }.under_free_name(&name).await?;
+            }
+            if let Some(profile) = &self.profile {
+                lease.save(&serde_json::json!({ "is_in_folder": true })).await?;
+                match distribute::to_sinks(context, lease, profile, &name, &mut report).await? {
+                    Distribution::Pending(step) => return Ok(step),
+                    Distribution::Ended(false) => return Ok(Step::Finish(status::outcome(End::Failed, &report)?)),
+                    Distribution::Ended(true) => {}
+                }
+            }
         }
         let end = if payload.is_some() { End::Succeeded } else { End::NoData };
-        let report =
-            Report { reasons: [self.notes, caveats].concat(), extract_details: Some(details), ..Report::default() };
         let mut transaction = lease.begin().await?;
         marks::confirm(&mut transaction, &marks).await?;
         Ok(Step::FinishWith(transaction, status::outcome(end, &report)?))
@@ -92,7 +109,7 @@ impl Extract {
         let extension = if self.zip { "zip" } else { self.format.extension() };
         details.extract_file_name = format!("{id}_{}_{}_{date}.{extension}", self.name_pattern, tally.records);
         let (extracted, payload) = (Extracted { details, caveats: query::caveats(tally), marks }, spool.keep().await?);
-        lease.attach(&payload, &Progress { extracted: Some(extracted.clone()) }).await?;
+        lease.attach(&payload, &Progress { extracted: Some(extracted.clone()), is_in_folder: false }).await?;
         Ok((extracted, Some(payload)))
     }
 
@@ -124,8 +141,7 @@ impl Extract {
         marks: &mut Vec<(i64, DateTime<Utc>)>,
     ) -> Result<(W, Tally), Fault> {
         let mut snapshot = Snapshot::begin(&context.readers, self.max_rows).await?;
-        let (pipe, mut tally) =
-            (Pipe::new(output, self.format, context.arrivals.payloads.folder().into()), Tally::default());
+        let (pipe, mut tally) = (Pipe::new(output, self.format), Tally::default());
         let reading = async {
             for selection in selections {
                 let file = format!("{}.{}", selection.feed.feed_type(), self.format.extension());

@@ -1,7 +1,6 @@
 //! Carries records from a snapshot into files, on a thread of their own, so that Postgres and the compression overlap.
 
 use std::io::{self, BufWriter, Seek, Write};
-use std::path::PathBuf;
 
 use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, spawn_blocking};
@@ -26,7 +25,11 @@ impl Output for crate::payloads::Spool {}
 impl<W: Write + Seek + Send + 'static> Output for ZipWriter<W> {
     fn begin_file(&mut self, name: &str) -> io::Result<()> {
         let now = zip::DateTime::try_from(chrono::Utc::now().naive_utc()).unwrap_or_default();
-        Ok(self.start_file(name, SimpleFileOptions::default().large_file(true).last_modified_time(now))?)
+        // The default level takes longer than all the rest of an extract, and saves little more.
+        Ok(self.start_file(
+            name,
+            SimpleFileOptions::default().compression_level(Some(2)).large_file(true).last_modified_time(now),
+        )?)
     }
 }
 
@@ -43,9 +46,9 @@ pub struct Pipe<W> {
 }
 
 impl<W: Output> Pipe<W> {
-    pub fn new(output: W, format: Format, scratch: PathBuf) -> Self {
+    pub fn new(output: W, format: Format) -> Self {
         let (pieces, receiver) = mpsc::channel(4);
-        Self { pieces, writing: spawn_blocking(move || write(receiver, output, format, &scratch)) }
+        Self { pieces, writing: spawn_blocking(move || write(receiver, output, format)) }
     }
 
     /// Fails if the writing has, and [`Self::finish`] then says why.
@@ -70,12 +73,7 @@ impl<W: Output> Pipe<W> {
     }
 }
 
-fn write<W: Output>(
-    mut pieces: mpsc::Receiver<Piece>,
-    output: W,
-    format: Format,
-    scratch: &std::path::Path,
-) -> io::Result<W> {
+fn write<W: Output>(mut pieces: mpsc::Receiver<Piece>, output: W, format: Format) -> io::Result<W> {
     let mut out = BufWriter::with_capacity(128 << 10, output);
     let mut open: Option<(String, Box<dyn Exporter>)> = None;
     loop {
@@ -90,14 +88,14 @@ fn write<W: Output>(
                         Some(open) => open,
                         None => {
                             out.get_mut().begin_file(&file)?;
-                            open.insert((file.clone(), format.begin(record.transaction_kind, scratch, &mut out)?))
+                            open.insert((file.clone(), format.begin(record.transaction_kind, &mut out)?))
                         }
                     };
                     exporter.record(&record, &mut out)?;
                 }
             }
             Piece::End { reasons, empty_of_kind } => {
-                let empty = || empty_of_kind.map(|kind| format.begin(&kind, scratch, &mut out));
+                let empty = || empty_of_kind.map(|kind| format.begin(&kind, &mut out));
                 if let Some(exporter) = open.map(|(_, exporter)| Ok(exporter)).or_else(empty) {
                     exporter?.finish(&reasons, &mut out)?;
                 }

@@ -21,7 +21,7 @@ impl Query {
     pub async fn run<W: Output>(self, context: Arc<Context>, quick: sqlx::PgPool, output: W) -> Result<W, Fault> {
         let pool = if self.selections.iter().all(Selection::is_by_key) { &quick } else { &context.readers };
         let mut snapshot = Snapshot::begin(pool, self.max_rows).await?;
-        let pipe = Pipe::new(output, self.format, context.arrivals.payloads.folder().into());
+        let pipe = Pipe::new(output, self.format);
         let reading = async {
             for selection in &self.selections {
                 snapshot.read(selection, |records| pipe.send("", records)).await?;

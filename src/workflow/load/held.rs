@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, BufReader, BufWriter, Seek};
-use std::path::Path;
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -17,8 +16,8 @@ use crate::xml::Element;
 
 const IN_MEMORY: usize = 1 << 20;
 
-pub(super) struct Held<'a> {
-    folder: &'a Path,
+#[derive(Default)]
+pub(super) struct Held {
     /// By feed order.
     piles: BTreeMap<u32, Pile>,
 }
@@ -29,14 +28,10 @@ struct Pile {
     has_batches: bool,
 }
 
-impl<'a> Held<'a> {
-    pub fn new(folder: &'a Path) -> Self {
-        Self { folder, piles: BTreeMap::new() }
-    }
-
+impl Held {
     pub fn add(&mut self, feed: &Feed, origin: Origin, object: &Object<'_>) -> io::Result<()> {
         let pile = self.piles.entry(feed.order).or_insert_with(|| Pile {
-            file: BufWriter::new(tempfile::spooled_tempfile_in(IN_MEMORY, self.folder)),
+            file: BufWriter::new(tempfile::spooled_tempfile(IN_MEMORY)),
             count: 0,
             has_batches: false,
         });

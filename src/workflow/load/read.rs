@@ -38,8 +38,7 @@ pub(super) struct Reading {
 /// An error is the gateway's own, such as a full disk. What is wrong with an input is in its [`Reading`].
 pub(super) fn read_all(context: &Context, sources: Vec<Source>, mut sender: Sender) -> io::Result<Vec<Reading>> {
     let readings = sources.iter().map(|source| {
-        let held = Held::new(context.arrivals.payloads.folder());
-        InputReader { context, source, sender: &mut sender, held, reading: Reading::default() }.read()
+        InputReader { context, source, sender: &mut sender, held: Held::default(), reading: Reading::default() }.read()
     });
     let readings = readings.collect::<io::Result<_>>()?;
     sender.flush()?;
@@ -50,7 +49,7 @@ struct InputReader<'a> {
     context: &'a Context,
     source: &'a Source,
     sender: &'a mut Sender,
-    held: Held<'a>,
+    held: Held,
     reading: Reading,
 }
 

@@ -2,6 +2,8 @@
 
 mod answer;
 mod messages;
+pub mod partners;
+mod profiles;
 mod server;
 pub mod trees;
 
@@ -9,6 +11,7 @@ use std::time::{Duration, Instant};
 
 pub use answer::Answer;
 pub use messages::*;
+pub use profiles::*;
 pub use server::{ADMIN, Gateway, Home};
 
 /// Polls until `check` gives something.

@@ -1,0 +1,132 @@
+//! Credentials, SSH host keys and OpenPGP keys. These commands work on the home's files, and need no running gateway.
+
+use std::io::{IsTerminal, stdin};
+use std::path::PathBuf;
+
+use anyhow::Context;
+
+use super::print;
+use crate::app::Configuration;
+use crate::credentials::{self, Name};
+use crate::home::Home;
+use crate::pgp::{KeyInfo, Keyring};
+use crate::transport::{Server, host_keys};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Credentials {
+    /// Save the JSON object on standard input
+    #[command(after_help = "Example:\n  eaglegate credentials set partners/acme < acme.json")]
+    Set {
+        #[arg(value_name = "GROUP/NAME")]
+        name: String,
+    },
+    /// List the names
+    #[command(after_help = "Example:\n  eaglegate credentials list --json")]
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Seal everything under a new master key
+    #[command(after_help = "Example:\n  eaglegate credentials rotate-key")]
+    RotateKey,
+}
+
+#[derive(clap::Subcommand)]
+pub(super) enum Key {
+    /// Import a partner's public key, or a secret key to sign with
+    #[command(after_help = "Example:\n  eaglegate key import acme.asc")]
+    Import { file: PathBuf },
+    /// List the keys, and when they expire
+    #[command(after_help = "Example:\n  eaglegate key list --json")]
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+#[derive(clap::Args)]
+pub(super) struct Trust {
+    #[arg(value_name = "HOST:PORT")]
+    server: String,
+    /// Trust the key only if this is its fingerprint. Without it, a terminal is asked
+    #[arg(long, value_name = "SHA256:…")]
+    fingerprint: Option<String>,
+}
+
+impl Credentials {
+    pub fn run(self, home: Home) -> anyhow::Result<bool> {
+        let Configuration { home, profiles, .. } = Configuration::load(home, &[])?;
+        let store = profiles.credentials;
+        home.create()?;
+        store.create_key(&home)?;
+        match self {
+            Self::Set { name } => {
+                store.set(&Name::parse(&name)?, &credentials::parse_object(&std::io::read_to_string(stdin())?)?)?;
+                print(format_args!("Saved {name}."));
+            }
+            Self::List { json: true } => print(serde_json::to_string_pretty(&store.list(None)?)?),
+            Self::List { json: false } => store.list(None)?.iter().for_each(print),
+            Self::RotateKey => {
+                print(format_args!("Sealed {} credentials under a new master key.", store.rotate_key()?))
+            }
+        }
+        Ok(true)
+    }
+}
+
+impl Key {
+    pub fn run(self, home: &Home) -> anyhow::Result<bool> {
+        let mut keyring = Keyring::read(&home.certificates());
+        match self {
+            Self::Import { file } => {
+                home.create()?;
+                let bytes = std::fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
+                keyring.import(&bytes)?.iter().for_each(show);
+            }
+            Self::List { json: true } => print(serde_json::to_string_pretty(&keyring.list())?),
+            Self::List { json: false } => keyring.list().iter().for_each(show),
+        }
+        Ok(true)
+    }
+}
+
+fn show(key: &KeyInfo) {
+    let state = match (&key.problem, key.expires) {
+        (Some(_), _) => "cannot be encrypted to".into(),
+        (None, Some(expires)) => format!("expires {}", expires.date_naive()),
+        (None, None) => "never expires".to_owned(),
+    };
+    let secret = if key.has_secret { ", with secret" } else { "" };
+    print(format_args!("{}  {}  ({state}{secret})", key.fingerprint, key.user_ids.join("; ")));
+}
+
+impl Trust {
+    pub fn run(self, home: &Home) -> anyhow::Result<bool> {
+        let (host, port) = self.server.rsplit_once(':').unwrap_or((&self.server, "22"));
+        let server = Server {
+            host: host.trim_matches(['[', ']']).to_ascii_lowercase(),
+            port: port.parse().context("the port is not a number")?,
+        };
+        let approve = |shown: &str| match &self.fingerprint {
+            Some(expected) => expected.trim_end_matches('=') == shown,
+            None if stdin().is_terminal() => {
+                eprint!("{server} shows the host key {shown}. Trust it? [y/N] ");
+                stdin()
+                    .lines()
+                    .next()
+                    .and_then(Result::ok)
+                    .and_then(|answer| crate::eagleml::value::flag(answer.trim()))
+                    == Some(true)
+            }
+            None => true,
+        };
+        home.create()?;
+        print(format_args!(
+            "{server} is trusted with the host key {}.",
+            host_keys::trust(&home.known_hosts(), &server, approve)?
+        ));
+        Ok(true)
+    }
+}

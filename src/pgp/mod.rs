@@ -1,0 +1,44 @@
+//! OpenPGP encryption and signing, in the form that GnuPG 2.2 reads.
+
+mod keyring;
+
+use std::io::{self, Read, Write};
+
+use sequoia_openpgp::crypto::KeyPair;
+use sequoia_openpgp::packet::Key;
+use sequoia_openpgp::packet::key::{PublicParts, UnspecifiedRole};
+use sequoia_openpgp::serialize::stream::{Armorer, Encryptor, LiteralWriter, Message, Recipient, Signer};
+use sequoia_openpgp::types::{Features, HashAlgorithm};
+
+pub use keyring::{KeyInfo, Keyring};
+
+type PublicKey = Key<PublicParts, UnspecifiedRole>;
+
+#[derive(Clone)]
+pub struct Encryption {
+    pub recipient: PublicKey,
+    pub signer: Option<KeyPair>,
+    pub armor: bool,
+}
+
+impl Encryption {
+    pub fn extension(&self) -> &'static str {
+        if self.armor { "asc" } else { "gpg" }
+    }
+
+    pub fn encrypt(&self, plain: &mut dyn Read, out: impl Write + Send + Sync) -> anyhow::Result<()> {
+        let mut message = Message::new(out);
+        if self.armor {
+            message = Armorer::new(message).build()?;
+        }
+        // Whatever the key advertises: GnuPG cannot read the newer packet.
+        let recipient = Recipient::new(Features::empty().set_seipdv1(), self.recipient.key_handle(), &self.recipient);
+        message = Encryptor::for_recipients(message, [recipient]).build()?;
+        if let Some(signer) = self.signer.clone() {
+            message = Signer::new(message, signer)?.hash_algo(HashAlgorithm::SHA512)?.build()?;
+        }
+        let mut message = LiteralWriter::new(message).build()?;
+        io::copy(plain, &mut message)?;
+        message.finalize()
+    }
+}

@@ -1,0 +1,140 @@
+//! Where a transport leads, and how it signs in.
+
+use std::net::{TcpStream, ToSocketAddrs};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use reqwest::Url;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+
+use super::host_keys::Trust;
+use super::{Folder, PATIENCE, Transport, amqp, ftp, http, join, s3, sftp};
+use crate::queue::Fault;
+
+/// It holds secrets, and so has no `Debug`.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Endpoint {
+    File { folder: PathBuf, make_dir: bool },
+    Sftp { server: Server, login: Login, trust: Trust, folder: String, make_dir: bool },
+    Ftp { server: Server, login: Login, tls: Option<Tls>, folder: String, make_dir: bool },
+    Http { url: Url, login: Login, tls: Tls, post: bool },
+    S3 { url: Url, login: Login, tls: Tls, region: String, bucket: String, folder: String },
+    Queue { server: Server, login: Login, tls: Option<Tls>, queue: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Server {
+    pub host: String,
+    pub port: u16,
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Login {
+    pub user: Option<String>,
+    pub password: Option<String>,
+    /// The text of an SSH key.
+    pub private_key: Option<String>,
+    pub passphrase: Option<String>,
+    pub token: Option<String>,
+}
+
+/// Certificates are always checked: against the system's authorities, or against these.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Tls {
+    pub authorities_pem: Option<Vec<u8>>,
+}
+
+impl Endpoint {
+    pub fn connect(&self) -> Result<Box<dyn Transport>, Fault> {
+        Ok(match self {
+            Self::File { folder, make_dir } => Box::new(Folder::open(folder, *make_dir)?),
+            Self::Sftp { server, login, trust, folder, make_dir } => {
+                Box::new(sftp::connect(server, login, trust, folder, *make_dir)?)
+            }
+            Self::Ftp { server, login, tls, folder, make_dir } => {
+                Box::new(ftp::connect(server, login, tls.as_ref(), folder, *make_dir)?)
+            }
+            Self::Http { url, login, tls, post } => Box::new(http::connect(url, login, tls, *post)?),
+            Self::S3 { url, login, tls, region, bucket, folder } => {
+                Box::new(s3::connect(url, login, tls, region, bucket, folder)?)
+            }
+            Self::Queue { server, login, tls, queue } => Box::new(amqp::connect(server, login, tls.as_ref(), queue)?),
+        })
+    }
+
+    pub fn server(&self) -> Option<Server> {
+        match self {
+            Self::File { .. } => None,
+            Self::Sftp { server, .. } | Self::Ftp { server, .. } | Self::Queue { server, .. } => Some(server.clone()),
+            Self::Http { url, .. } | Self::S3 { url, .. } => {
+                Some(Server { host: url.host_str()?.into(), port: url.port_or_known_default()? })
+            }
+        }
+    }
+
+    /// Where a file of this name goes, for people to read.
+    pub fn location(&self, name: &str) -> String {
+        match self {
+            Self::File { folder, .. } => folder.join(name).display().to_string(),
+            Self::Sftp { server, folder, .. } => format!("sftp://{server}/{}", join(folder, name)),
+            Self::Ftp { server, folder, .. } => format!("ftp://{server}/{}", join(folder, name)),
+            // A query may hold a token.
+            Self::Http { url, post, .. } => {
+                http::target(url, *post, name).as_str().split('?').next().unwrap_or_default().into()
+            }
+            Self::S3 { bucket, folder, .. } => format!("s3://{bucket}/{}", join(folder, name)),
+            Self::Queue { server, queue, .. } => format!("amqp://{server}/{queue}"),
+        }
+    }
+}
+
+impl Server {
+    pub(super) fn dial(&self) -> Result<TcpStream, Fault> {
+        let mut connected = Err(std::io::Error::other("it has no address"));
+        let addresses = (self.host.as_str(), self.port).to_socket_addrs();
+        for address in addresses.map_err(|error| Fault::Transient(format!("cannot find {}: {error}", self.host)))? {
+            connected = connected.or_else(|_| dial(address));
+        }
+        connected.map_err(|error| Fault::Transient(format!("cannot connect to {self}: {error}")))
+    }
+}
+
+pub(super) fn dial(address: std::net::SocketAddr) -> std::io::Result<TcpStream> {
+    let stream = TcpStream::connect_timeout(&address, PATIENCE / 3)?;
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_write_timeout(Some(PATIENCE)).map(|()| stream)
+}
+
+impl std::fmt::Display for Server {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.host, self.port)
+    }
+}
+
+impl Tls {
+    pub(super) fn config(&self) -> Result<ClientConfig, Fault> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(match &self.authorities_pem {
+            Some(pem) => CertificateDer::pem_slice_iter(pem).flatten().collect(),
+            None => rustls_native_certs::load_native_certs().certs,
+        });
+        let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+        let builder =
+            builder.with_safe_default_protocol_versions().map_err(|error| Fault::Permanent(error.to_string()))?;
+        Ok(builder.with_root_certificates(roots).with_no_client_auth())
+    }
+}
+
+/// A certificate that is refused stays refused. Anything else on the network may pass.
+pub(super) fn network_fault(error: impl Into<anyhow::Error>) -> Fault {
+    let text = format!("{:#}", error.into());
+    match text.contains("invalid peer certificate") {
+        true => {
+            Fault::Permanent(format!("{text}. If the server has a private authority, name its PEM file as ca_file"))
+        }
+        false => Fault::Transient(text),
+    }
+}

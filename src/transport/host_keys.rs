@@ -1,0 +1,132 @@
+//! Which SSH host keys are trusted: those in `known_hosts`, or the one that a profile names.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{bail, ensure};
+use aws_lc_rs::digest::{SHA256, digest};
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
+use ssh2::{CheckResult, KnownHostFileKind, MethodType, Session};
+
+use super::{PATIENCE, Server};
+use crate::queue::Fault;
+
+const KINDS: [&str; 5] =
+    ["ssh-ed25519", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521", "ssh-rsa"];
+
+/// The fingerprints that a server may show, each with its kind of key if that is known.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Trust(Vec<(Option<String>, String)>);
+
+impl Trust {
+    pub fn from_known_hosts(file: &Path, server: &Server) -> Self {
+        let text = String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned();
+        let lines = || text.trim_start_matches('\u{feff}').lines().map(str::trim);
+        let key_of = |line: &str| BASE64_STANDARD.decode(line.split_whitespace().nth(2)?).ok();
+        let revoked: Vec<_> = lines().filter_map(|line| key_of(line.strip_prefix("@revoked")?)).collect();
+        // Each line is matched on its own, since the library stops at one that it does not understand.
+        let is_for_server = |line: &str, key: &[u8]| {
+            let mut hosts = Session::new().and_then(|session| session.known_hosts()).ok()?;
+            hosts.read_str(line, KnownHostFileKind::OpenSSH).ok()?;
+            Some(matches!(hosts.check_port(&server.host, server.port, key), CheckResult::Match))
+        };
+        let keys = lines().filter_map(|line| {
+            key_of(line).filter(|key| !revoked.contains(key) && is_for_server(line, key) == Some(true))
+        });
+        Self(keys.map(|key| (kind(&key), fingerprint(&key))).collect())
+    }
+
+    /// A `SHA256:` fingerprint, or a public key as OpenSSH writes it.
+    pub fn from_text(text: &str) -> Option<Self> {
+        if text.starts_with("SHA256:") {
+            return Some(Self(vec![(None, text.trim_end_matches('=').to_owned())]));
+        }
+        let key = text
+            .split_whitespace()
+            .find_map(|word| BASE64_STANDARD.decode(word).ok().filter(|key| kind(key).is_some()))?;
+        Some(Self(vec![(kind(&key), fingerprint(&key))]))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// A session with a server that has shown a trusted key. Nothing has been sent to it yet.
+    pub(super) fn handshake(&self, server: &Server) -> Result<Session, Fault> {
+        // A server has several keys, and shows the kind that we ask for first.
+        let mut first_choices: Vec<&str> = self.0.iter().filter_map(|(kind, _)| kind.as_deref()).collect();
+        first_choices.extend(KINDS.iter().take(if self.0.iter().any(|(kind, _)| kind.is_none()) {
+            KINDS.len()
+        } else {
+            0
+        }));
+        let mut shown = None;
+        for choice in first_choices.iter().chain(KINDS.first().filter(|_| first_choices.is_empty())) {
+            let (session, key) = handshake(server, choice)?;
+            if self.0.iter().any(|(_, trusted)| *trusted == fingerprint(&key)) {
+                return Ok(session);
+            }
+            shown.get_or_insert(fingerprint(&key));
+        }
+        let shown = shown.unwrap_or_default();
+        Err(Fault::Permanent(match self.is_empty() {
+            true => {
+                format!("the host key of {server} is not trusted. If {shown} is right, run `eaglegate trust {server}`")
+            }
+            false => format!(
+                "the host key of {server} has changed to {shown}, so nothing was sent. If its owner confirms that, correct \
+                 host_key, or remove its line from known_hosts and run `eaglegate trust {server}`"
+            ),
+        }))
+    }
+}
+
+/// Adds the server's key to `known_hosts` if `approve` likes its fingerprint, and returns that.
+pub fn trust(file: &Path, server: &Server, approve: impl FnOnce(&str) -> bool) -> anyhow::Result<String> {
+    let known = Trust::from_known_hosts(file, server);
+    let key = match known.is_empty() {
+        true => handshake(server, KINDS[0])?.1,
+        false => known.handshake(server)?.host_key().map(|(key, _)| key.to_vec()).unwrap_or_default(),
+    };
+    ensure!(approve(&fingerprint(&key)), "{server} shows the host key {}, which was not trusted", fingerprint(&key));
+    let Some(kind) = kind(&key) else { bail!("{server} showed no usable host key") };
+    if known.is_empty() {
+        let host = if server.port == 22 { server.host.clone() } else { format!("[{}]:{}", server.host, server.port) };
+        let separator =
+            if fs::read(file).is_ok_and(|text| !text.is_empty() && !text.ends_with(b"\n")) { "\n" } else { "" };
+        let line = format!("{separator}{host} {kind} {}\n", BASE64_STANDARD.encode(&key));
+        File::options().create(true).append(true).open(file)?.write_all(line.as_bytes())?;
+    }
+    Ok(fingerprint(&key))
+}
+
+fn handshake(server: &Server, first_choice: &str) -> Result<(Session, Vec<u8>), Fault> {
+    let fault = |error: ssh2::Error| Fault::Transient(format!("no SSH handshake with {server}: {}", error.message()));
+    let mut session = Session::new().map_err(fault)?;
+    let kinds = [first_choice].into_iter().chain(KINDS).collect::<Vec<_>>().join(",");
+    session
+        .method_pref(MethodType::HostKey, &kinds.replace("ssh-rsa", "rsa-sha2-512,rsa-sha2-256,ssh-rsa"))
+        .map_err(fault)?;
+    // The library prefers its own ChaCha20, which is several times slower than the processor's AES.
+    let ciphers = "aes128-gcm@openssh.com,aes256-gcm@openssh.com,aes128-ctr,aes256-ctr,chacha20-poly1305@openssh.com,aes256-cbc,aes128-cbc";
+    [MethodType::CryptCs, MethodType::CryptSc]
+        .into_iter()
+        .try_for_each(|way| session.method_pref(way, ciphers))
+        .map_err(fault)?;
+    session.set_timeout(PATIENCE.as_millis() as u32);
+    session.set_tcp_stream(server.dial()?);
+    session.handshake().map_err(fault)?;
+    let key = session.host_key().map(|(key, _)| key.to_vec()).unwrap_or_default();
+    Ok((session, key))
+}
+
+fn fingerprint(key: &[u8]) -> String {
+    format!("SHA256:{}", BASE64_STANDARD_NO_PAD.encode(digest(&SHA256, key)))
+}
+
+/// A key begins with the length and the name of its kind.
+fn kind(key: &[u8]) -> Option<String> {
+    let (length, rest) = key.split_first_chunk()?;
+    String::from_utf8(rest.get(..u32::from_be_bytes(*length) as usize)?.to_vec()).ok()
+}

@@ -1,0 +1,91 @@
+use std::io::{self, Read, Seek};
+use std::time::Duration;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::blocking::{Body, Client, RequestBuilder};
+use reqwest::header::{CONTENT_DISPOSITION, CONTENT_TYPE, IF_NONE_MATCH};
+use reqwest::{Method, StatusCode, Url};
+
+use super::endpoint::network_fault;
+use super::{IfExists, Login, PATIENCE, Published, Tls, Transport};
+use crate::queue::Fault;
+
+/// Bytes a second below which an upload counts as stuck.
+const SLOWEST: u64 = 50_000;
+const UNSAFE_IN_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+pub(super) struct Http {
+    client: Client,
+    url: Url,
+    login: Login,
+    post: bool,
+}
+
+pub(super) fn connect(url: &Url, login: &Login, tls: &Tls, post: bool) -> Result<Http, Fault> {
+    // A redirect would lead to a host that the operator has not chosen.
+    let client = Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(PATIENCE / 3);
+    let client = client.tls_backend_preconfigured(tls.config()?).build().map_err(network_fault)?;
+    Ok(Http { client, url: url.clone(), login: login.clone(), post })
+}
+
+/// A POST goes to the URL itself, and a PUT to the name under it.
+pub(super) fn target(url: &Url, post: bool, name: &str) -> Url {
+    let mut url = url.clone();
+    if let Some(mut path) = url.path_segments_mut().ok().filter(|_| !post) {
+        path.pop_if_empty().push(name);
+    }
+    url
+}
+
+impl Http {
+    /// The status, unless it is a fault.
+    fn send(&self, mut request: RequestBuilder, is_expected: impl Fn(StatusCode) -> bool) -> Result<StatusCode, Fault> {
+        request = match &self.login {
+            Login { token: Some(token), .. } => request.bearer_auth(token),
+            Login { user: Some(user), password, .. } => request.basic_auth(user, password.as_ref()),
+            _ => request,
+        };
+        let response = request.send().map_err(|error| network_fault(error.without_url()))?;
+        let (status, mut words) = (response.status(), Vec::new());
+        if status.is_success() || is_expected(status) {
+            return Ok(status);
+        }
+        _ = response.take(300).read_to_end(&mut words);
+        let text = format!("the server answered {status}: {}", String::from_utf8_lossy(&words).trim());
+        Err(if matches!(status.as_u16(), 408 | 425 | 429 | 500..) {
+            Fault::Transient(text)
+        } else {
+            Fault::Permanent(text)
+        })
+    }
+}
+
+impl Transport for Http {
+    fn upload(&mut self, name: &str, content: &mut dyn Read, if_exists: IfExists) -> Result<Published, Fault> {
+        // Many servers take no body of unknown length. This also lets a cut connection show as one.
+        let mut body = tempfile::spooled_tempfile(1 << 20);
+        let length = io::copy(content, &mut body)?;
+        body.rewind()?;
+        let request =
+            self.client.request(if self.post { Method::POST } else { Method::PUT }, target(&self.url, self.post, name));
+        let mut request = request
+            .header(
+                CONTENT_DISPOSITION,
+                format!("attachment; filename=\"{}\"", utf8_percent_encode(name, UNSAFE_IN_NAME)),
+            )
+            .header(CONTENT_TYPE, if name.ends_with(".xml") { "text/xml" } else { "application/octet-stream" })
+            .timeout(PATIENCE + Duration::from_secs(length / SLOWEST))
+            .body(Body::sized(body, length));
+        if self.post {
+            request = request.header("SOAPAction", "\"\"");
+        } else if if_exists == IfExists::Keep {
+            request = request.header(IF_NONE_MATCH, "*");
+        }
+        let status = self.send(request, |status| status == StatusCode::PRECONDITION_FAILED && !self.post)?;
+        Ok(if status.is_success() { Published::Done } else { Published::NameTaken })
+    }
+
+    fn probe(&mut self) -> Result<(), Fault> {
+        self.send(self.client.head(self.url.clone()), |status| status != StatusCode::UNAUTHORIZED).map(drop)
+    }
+}

@@ -1,0 +1,110 @@
+"""An SFTP server with the habits that OpenSSH lacks. Arguments: port, host key, root folder.
+
+The user name chooses the habit, and the password is "sesame". Each sign-in and upload is logged to `log`.
+"""
+
+import os
+import socket
+import sys
+import threading
+
+import paramiko
+
+port, host_key, root = int(sys.argv[1]), paramiko.Ed25519Key(filename=sys.argv[2]), sys.argv[3]
+os.chdir(root)
+
+
+def log(line):
+    with open("log", "a") as file:
+        print(line, file=file)
+
+
+class Door(paramiko.ServerInterface):
+    user, has_key = "", False
+
+    def get_allowed_auths(self, user):
+        if user == "two-factor" and not self.has_key:
+            return "publickey"
+        return "keyboard-interactive" if user == "interactive" else "password"
+
+    def check_auth_publickey(self, user, _key):
+        self.has_key = user == "two-factor"
+        return paramiko.AUTH_PARTIALLY_SUCCESSFUL if self.has_key else paramiko.AUTH_FAILED
+
+    def check_auth_password(self, user, password):
+        log(f"sign-in {user}")
+        self.user = user
+        is_right = password == "sesame" and (self.has_key or user != "two-factor")
+        return paramiko.AUTH_SUCCESSFUL if is_right else paramiko.AUTH_FAILED
+
+    def check_auth_interactive(self, user, _methods):
+        self.user = user
+        return paramiko.InteractiveQuery("", "", ("Password: ", False))
+
+    def check_auth_interactive_response(self, answers):
+        return self.check_auth_password(self.user, answers[0])
+
+    def check_channel_request(self, _kind, _id):
+        return paramiko.OPEN_SUCCEEDED
+
+
+class Upload(paramiko.SFTPHandle):
+    def __init__(self, habit, path):
+        super().__init__()
+        self.habit, self.path = habit, path
+        self.writefile = open(path, "ab" if habit == "appends" else "wb")
+
+    def write(self, offset, data):
+        if self.habit == "silent":
+            threading.Event().wait()
+        if self.habit == "full" and offset > 0:
+            return paramiko.SFTP_FAILURE
+        if self.habit == "appends" and offset > 0 and not os.path.exists("dropped"):
+            open("dropped", "w").close()
+            return paramiko.SFTP_CONNECTION_LOST
+        self.writefile.write(data)
+        return paramiko.SFTP_OK
+
+    def close(self):
+        super().close()
+        if self.habit == "full-at-close":
+            self.habit = ""
+            raise OSError("quota")
+        if self.habit == "takes":
+            os.rename(self.path, "taken")
+
+
+class Files(paramiko.SFTPServerInterface):
+    def __init__(self, door):
+        self.habit = door.user
+
+    def open(self, path, _flags, _attributes):
+        log(f"upload {self.habit}")
+        return Upload(self.habit, path)
+
+    def stat(self, path):
+        if self.habit in ("takes", "blind"):
+            return paramiko.SFTP_PERMISSION_DENIED
+        return paramiko.SFTPAttributes.from_stat(os.stat(path)) if os.path.exists(path) else paramiko.SFTP_NO_SUCH_FILE
+
+    def rename(self, old, new):
+        if self.habit == "no-rename":
+            return paramiko.SFTP_OP_UNSUPPORTED
+        if not os.path.exists(old):
+            return paramiko.SFTP_NO_SUCH_FILE
+        os.replace(old, new)
+        return paramiko.SFTP_OK
+
+    def remove(self, path):
+        if self.habit == "appends":
+            return paramiko.SFTP_PERMISSION_DENIED
+        os.remove(path)
+        return paramiko.SFTP_OK
+
+
+with socket.create_server(("127.0.0.1", port)) as listener:
+    while True:
+        transport = paramiko.Transport(listener.accept()[0])
+        transport.add_server_key(host_key)
+        transport.set_subsystem_handler("sftp", paramiko.SFTPServer, Files)
+        transport.start_server(event=threading.Event(), server=Door())
