@@ -71,7 +71,7 @@ pub fn open(path: &Path) -> io::Result<(BufReader<File>, Metadata)> {
     let opened = File::options().read(true).custom_flags(nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK).open(path);
     let file = opened.map_err(|error| if path.is_symlink() { not_a_file() } else { error })?;
     let metadata = file.metadata()?;
-    if metadata.is_file() { Ok((BufReader::with_capacity(64 << 10, file), metadata)) } else { Err(not_a_file()) }
+    if metadata.is_file() { Ok((BufReader::with_capacity(256 << 10, file), metadata)) } else { Err(not_a_file()) }
 }
 
 /// The name without `.base64` or `.b64`, if it has one of them.

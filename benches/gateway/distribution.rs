@@ -15,6 +15,7 @@ use crate::rig::Rig;
 use crate::{data, http, median, report, time};
 
 const SMALL_FILES: u64 = 1_000;
+const SUCCEEDED: &str = "<m:status>SUCCESS</m:status><m:severityCode>";
 
 pub fn run() {
     let (rig, sshd, gpg) = (Rig::start(), Partner::sshd(), Gpg::new());
@@ -48,11 +49,14 @@ pub fn run() {
     let send_staged = |name: &str, profile: &str| {
         let mut staged = File::create(rig.path("data/msgcenter/cmw/in").join(name)).unwrap();
         staged.write_all(large.as_bytes()).and_then(|()| staged.sync_all()).unwrap();
-        time(|| _ = rig.run(&request(&[("WorkflowData", name), ("DistributionProfileName", profile)])))
+        let message = request(&[("WorkflowData", name), ("DistributionProfileName", profile)]).replace("{GUID}", name);
+        let until_ack = time(|| _ = http::once(rig.address, &http::post("RunTaskRequest", &message)));
+        let poll = [http::get(&format!("/eagle/v2/tasks/D_{name}?wait=600"))];
+        (until_ack, until_ack + time(|| http::send_all(rig.address, 1, &poll, http::expect(SUCCEEDED))))
     };
-    let (mut ours, mut peer) = (Vec::new(), Vec::new());
+    let (mut rounds, mut peer) = (Vec::new(), Vec::new());
     for round in 0..3 {
-        ours.push(send_staged(&format!("{round}.xml"), "sealed"));
+        rounds.push(send_staged(&format!("{round}.xml"), "sealed"));
         let pipeline = format!(
             "pigz < large.xml | {encrypt} | ssh {ssh}={} 127.0.0.1 'cat > {}/peer'",
             sshd.port,
@@ -61,6 +65,7 @@ pub fn run() {
         peer.push(time(|| _ = gpg.run(&pipeline)));
     }
     assert!(gpg.open(".gz", &sshd.read("files/0.xml.gz.gpg").unwrap()) == large.as_bytes());
+    let (until_ack, ours): (Vec<f64>, Vec<f64>) = rounds.into_iter().unzip();
     let (ours, peer) = (median(ours), median(peer));
     let figures = format!(
         "{ours:.2} s, {:.1} MB; pigz | gpg | ssh {peer:.2} s, {:.1} MB: {:.1}x",
@@ -70,33 +75,37 @@ pub fn run() {
     );
     report(&format!("{} MB of XML", large.len() / 1_000_000), figures);
 
-    gpg.run("mkdir small");
-    let requests = (0..SMALL_FILES).map(|index| {
-        let (name, content) = (format!("s{index}.xml"), data::security(index, 0).repeat(3));
-        fs::write(gpg.path(&format!("small/p{name}")), &content).unwrap();
-        let parameters = [
-            ("WorkflowData", &*name),
-            ("Data", &BASE64_STANDARD.encode(content)),
-            ("DistributionProfileName", "sealed"),
-        ];
-        http::post("RunTaskRequestSync", &request(&parameters))
-    });
-    let requests: Vec<String> = requests.collect();
-    let ours = time(|| {
-        http::send_all(rig.address, 16, &requests, http::expect("<m:status>SUCCESS</m:status><m:severityCode>"))
-    });
-    let script = format!(
-        "cd small; for f in *.xml; do gzip < $f | {encrypt} > $f.gz.gpg; done; echo 'put *.gpg' | sftp -qb - {ssh}={} 127.0.0.1",
-        sshd.port
+    report("  of which the durable copy, before the ACK", format!("{:.2} s", median(until_ack)));
+
+    let small_files = |round: u64| {
+        gpg.run(&format!("mkdir {round}"));
+        let requests = (0..SMALL_FILES).map(|index| {
+            let (name, content) = (format!("{round}-{index}.xml"), data::security(index, 0).repeat(3));
+            fs::write(gpg.path(&format!("{round}/peer-{name}")), &content).unwrap();
+            let parameters = [
+                ("WorkflowData", &*name),
+                ("Data", &BASE64_STANDARD.encode(content)),
+                ("DistributionProfileName", "sealed"),
+            ];
+            http::post("RunTaskRequestSync", &request(&parameters))
+        });
+        let requests: Vec<String> = requests.collect();
+        let upload = format!("echo 'put *.gpg' | sftp -qb - {ssh}={} 127.0.0.1", sshd.port);
+        let script = format!("cd {round}; for f in *.xml; do gzip < $f | {encrypt} > $f.gz.gpg; done; {upload}");
+        (time(|| http::send_all(rig.address, 16, &requests, http::expect(SUCCEEDED))), time(|| _ = gpg.run(&script)))
+    };
+    let (ours, peer): (Vec<f64>, Vec<f64>) = (0..3).map(small_files).unzip();
+    let (ours, peer) = (median(ours), median(peer));
+    assert_eq!(
+        sshd.names("").iter().filter(|name| name.ends_with(".gz.gpg")).count() as u64,
+        3 * (2 * SMALL_FILES + 1)
     );
-    let peer = time(|| _ = gpg.run(&script));
-    assert_eq!(sshd.names("").iter().filter(|name| name.ends_with(".gz.gpg")).count() as u64, 2 * SMALL_FILES + 3);
     report(
         &format!("{SMALL_FILES} small files"),
         format!("{ours:.2} s; a loop and one sftp run {peer:.2} s: {:.1}x", peer / ours),
     );
 
-    let ours = send_staged("far.xml", "far");
+    let (_, ours) = send_staged("far.xml", "far");
     let peer = time(|| _ = gpg.run(&format!("echo 'put large.xml' | sftp -qb - {ssh}={delayed} 127.0.0.1")));
     assert_eq!(size("far.xml"), size("large.xml"));
     report("the large file as it is, over a round trip of 50 ms", format!("{ours:.2} s; sftp {peer:.2} s"));

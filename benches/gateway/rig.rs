@@ -28,6 +28,7 @@ impl Rig {
             .args(["serve", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0", "--home"])
             .arg(home.path())
             .env_remove("DATABASE_URL")
+            .env_remove("RUST_BACKTRACE")
             .env("EAGLEGATE_ADMIN_PASSWORD", PASSWORD)
             .stderr(File::create(home.path().join("log")).unwrap())
             .spawn()

@@ -1,6 +1,7 @@
-//! A load's input: a zip, a gzip or a plain XML file, told apart by content.
+//! Zip, gzip and plain files, told apart by content.
 
 mod completeness;
+mod gzip;
 
 use std::io::{self, BufRead, BufReader, Read, Seek};
 
@@ -9,6 +10,7 @@ use zip::ZipArchive;
 use zip::result::ZipError;
 
 pub use completeness::{Completeness, completeness};
+pub use gzip::gzip;
 
 use crate::limits::{Exceeded, Limits};
 

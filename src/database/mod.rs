@@ -47,6 +47,13 @@ impl Database {
         PgPoolOptions::new()
             .max_connections(size)
             .acquire_timeout(patience)
+            // A connection that worked a moment ago needs no round trip to prove it.
+            .test_before_acquire(false)
+            .before_acquire(|connection, used| {
+                Box::pin(
+                    async move { Ok(used.idle_for < Duration::from_millis(100) || connection.ping().await.is_ok()) },
+                )
+            })
             .after_connect(|connection, _| {
                 Box::pin(async { sqlx::raw_sql(include_str!("session.sql")).execute(connection).await.map(drop) })
             })

@@ -142,7 +142,7 @@ impl Delivery<'_> {
             if written != name && if_exists == IfExists::Keep && transport.exists(&name)? {
                 return Ok(None);
             }
-            let content = encoding::encode(Box::new(content), &sink)?;
+            let content = encoding::encode(content, &sink)?;
             let mut measured = Measured { content, hash: digest::Context::new(&SHA256), bytes: 0, abandoned };
             let uploaded = transport.upload(&written, &mut measured, if_exists);
             if uploaded.is_err() {

@@ -1,56 +1,46 @@
 //! Compresses and then encrypts a file as one stream, in constant memory, with a thread for each stage.
 
-use std::io::{self, BufWriter, PipeReader, PipeWriter, Read, Write};
+use std::io::{self, BufWriter, Cursor, PipeReader, Read, Write};
 use std::thread::{self, JoinHandle};
 
-use gzp::ZWriter;
-use gzp::deflate::Gzip;
-use gzp::par::compress::{Compression, ParCompressBuilder};
+use flate2::Compression;
+use flate2::bufread::GzEncoder;
 
+use crate::payloads::Input;
 use crate::profiles::Sink;
 
 type Stream = Box<dyn Read + Send>;
 
-/// Each block is compressed on its own, so small ones would cost size.
-const BLOCK: usize = 1 << 20;
-const MOST_THREADS: usize = 4;
+const SMALL: usize = 1 << 20;
 
-pub(super) fn encode(mut content: Stream, sink: &Sink) -> io::Result<Stream> {
-    if let Some(level) = sink.gzip_level {
-        content = stage(move |out| gzip(&mut content, level, out))?;
-    }
-    if let Some(encryption) = sink.encryption.clone() {
-        content = stage(move |out| {
-            let mut out = BufWriter::with_capacity(BLOCK / 4, out);
+pub(super) fn encode(mut input: Box<dyn Input>, sink: &Sink) -> io::Result<Stream> {
+    // Threads and their buffers would cost a small file far more than the work.
+    let is_small = input.seek(io::SeekFrom::End(0))? <= SMALL as u64;
+    input.rewind()?;
+    let mut content: Stream = match sink.gzip_level.map(Compression::new) {
+        Some(level) if is_small => Box::new(GzEncoder::new(input, level)),
+        Some(level) => stage(move |out| Ok(crate::archive::gzip(input, level, out)?))?,
+        None => Box::new(input),
+    };
+    match sink.encryption.clone() {
+        Some(encryption) if is_small => {
+            let mut encrypted = Vec::new();
+            encryption.encrypt(&mut content, &mut encrypted).map_err(io::Error::other)?;
+            Ok(Box::new(Cursor::new(encrypted)))
+        }
+        Some(encryption) => stage(move |out| {
+            let mut out = BufWriter::with_capacity(SMALL / 4, out);
             encryption.encrypt(&mut content, &mut out)?;
             Ok(out.flush()?)
-        })?;
+        }),
+        None => Ok(content),
     }
-    Ok(content)
 }
 
-fn gzip(content: &mut Stream, level: u32, out: PipeWriter) -> anyhow::Result<()> {
-    let mut first = Vec::new();
-    let threads = match content.take(BLOCK as u64).read_to_end(&mut first)? {
-        BLOCK => thread::available_parallelism()?.get().min(MOST_THREADS),
-        _ => 1,
-    };
-    let builder = ParCompressBuilder::<Gzip>::new().num_threads(threads)?.buffer_size(BLOCK)?;
-    let mut compressor = builder.compression_level(Compression::new(level)).from_writer(out);
-    let mut block = first;
-    let mut read = Ok(block.len());
-    while matches!(read, Ok(1..)) {
-        compressor.write_all(&block)?;
-        block.clear();
-        read = content.take(BLOCK as u64).read_to_end(&mut block);
-    }
-    // Dropping the compressor unfinished would panic if its reader has gone.
-    compressor.finish()?;
-    Ok(read.map(drop)?)
-}
-
-fn stage(work: impl FnOnce(PipeWriter) -> anyhow::Result<()> + Send + 'static) -> io::Result<Stream> {
+fn stage(work: impl FnOnce(io::PipeWriter) -> anyhow::Result<()> + Send + 'static) -> io::Result<Stream> {
     let (pipe, out) = io::pipe()?;
+    // With the usual 64 KiB, each stage would mostly wait for the next.
+    _ = nix::fcntl::fcntl(&out, nix::fcntl::F_SETPIPE_SZ(SMALL as i32));
     Ok(Box::new(Stage { pipe, thread: Some(thread::Builder::new().spawn(move || work(out))?) }))
 }
 

@@ -111,3 +111,15 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn parallel_gzip_is_one_member_at_every_length() {
+    let mut bytes = vec![b'a'; 9 << 20];
+    blake3::Hasher::new().finalize_xof().fill(&mut bytes[1 << 20..5 << 20]);
+    for length in [0, 1, 2 << 20, (2 << 20) + 1, 4 << 20, 9 << 20] {
+        let (mut compressed, mut inflated) = (Vec::new(), Vec::new());
+        eaglegate::archive::gzip(&bytes[..length], flate2::Compression::new(4), &mut compressed).unwrap();
+        std::io::copy(&mut flate2::read::GzDecoder::new(compressed.as_slice()), &mut inflated).unwrap();
+        assert!(inflated == bytes[..length], "{length}");
+    }
+}
