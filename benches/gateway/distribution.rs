@@ -15,7 +15,7 @@ use crate::rig::Rig;
 use crate::{data, http, median, report, time};
 
 const SMALL_FILES: u64 = 1_000;
-const SUCCEEDED: &str = "<m:status>SUCCESS</m:status><m:severityCode>";
+const SUCCEEDED: &str = "severityCode>0<";
 
 pub fn run() {
     let (rig, sshd, gpg) = (Rig::start(), Partner::sshd(), Gpg::new());
