@@ -58,15 +58,25 @@ impl Context {
     /// Late archives are found by polling, and a large one is taken slowly. Without this, positions could overtake
     /// the securities that were staged before them.
     pub async fn is_earlier_load_ready(self: &Arc<Self>, pool: &PgPool, task_id: i64) -> Result<bool, Fault> {
-        let (context, earlier) = (self.clone(), queue::not_lined_up(pool, task_id).await?);
-        let is_ready = move |(job, has_payload): &(String, bool)| {
-            let Ok(Job::Load(load)) = serde_json::from_str(job) else { return false };
-            let staged = confine(&context.staging.folder, &load.input.name);
-            *has_payload
-                || !load.input.by_ftp
-                    && staged.is_ok_and(|path| matches!(context.arrivals.wait_for_file(&path), Ok(None)))
+        let earlier = || async {
+            let jobs = queue::not_lined_up(pool, task_id).await?.into_iter();
+            let loads = jobs.filter_map(|(job, has_payload)| match serde_json::from_str(&job) {
+                Ok(Job::Load(load)) => Some((load.input, has_payload)),
+                _ => None,
+            });
+            sqlx::Result::Ok(loads.collect::<Vec<_>>())
         };
-        Ok(!earlier.is_empty() && tokio::task::spawn_blocking(move || earlier.iter().any(is_ready)).await?)
+        let (context, loads) = (self.clone(), earlier().await?);
+        if loads.is_empty() {
+            return Ok(false);
+        }
+        let is_staged = move |(input, _): &(Input, bool)| {
+            let staged = confine(&context.staging.folder, &input.name);
+            !input.by_ftp && staged.is_ok_and(|path| matches!(context.arrivals.wait_for_file(&path), Ok(None)))
+        };
+        // An archive leaves staging after its commit. Looking in the same order, we cannot miss it in both places.
+        Ok(tokio::task::spawn_blocking(move || loads.iter().any(is_staged)).await?
+            || earlier().await?.iter().any(|(_, has_payload)| *has_payload))
     }
 }
 
