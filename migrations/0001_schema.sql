@@ -51,6 +51,7 @@ CREATE TABLE tasks (
 CREATE UNIQUE INDEX correlation_id_is_accepted_once ON tasks (correlation_id) WHERE from_client;
 CREATE INDEX tasks_in_lane ON tasks (turn) WHERE finished_at IS NULL AND turn IS NOT NULL;
 CREATE INDEX tasks_to_claim ON tasks (stream, due_at, id) WHERE finished_at IS NULL AND turn IS NULL;
+CREATE INDEX tasks_by_end ON tasks (finished_at, id) WHERE finished_at IS NOT NULL;
 CREATE INDEX tasks_by_parent ON tasks (parent_id) WHERE parent_id IS NOT NULL;
 -- Finished tasks pile up, so a share of the table is no measure of how much of the queue is dead.
 ALTER TABLE tasks SET (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 20000);

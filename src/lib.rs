@@ -3,11 +3,14 @@
 // The process
 pub mod app;
 pub mod cli;
+pub mod logging;
 pub mod settings;
 
 // Entrances
 pub mod http;
 pub mod inbox;
+pub mod producer;
+pub mod schedules;
 
 // Acceptance and routing
 pub mod gateway;
@@ -22,11 +25,13 @@ pub mod credentials;
 pub mod database;
 pub mod definitions;
 pub mod home;
+pub mod links;
 pub mod payloads;
 pub mod pgp;
 pub mod profiles;
 pub mod queue;
 pub mod records;
+pub mod retention;
 pub mod transport;
 pub mod users;
 
@@ -34,6 +39,7 @@ pub mod users;
 pub mod archive;
 pub mod eagleml;
 pub mod export;
+pub mod inc;
 pub mod limits;
 pub mod soap;
 pub mod xml;

@@ -11,6 +11,7 @@ use toml::Value;
 use crate::definitions::{self, Problems};
 use crate::home::Home;
 use crate::limits::Limits;
+use crate::{logging, producer, retention};
 
 const PREFIX: &str = "EAGLEGATE_";
 
@@ -20,6 +21,7 @@ pub struct Settings {
     pub region: String,
     pub database_url: Option<String>,
     pub log: String,
+    pub log_format: logging::Format,
     pub time_zone: chrono_tz::Tz,
 
     pub listen: SocketAddr,
@@ -57,6 +59,9 @@ pub struct Settings {
     max_archive_members: u64,
     pub max_pending_requests: u32,
     pub max_pending_size: ByteSize,
+
+    pub retention: retention::Settings,
+    pub producer: producer::Settings,
 }
 
 impl Default for Settings {
@@ -66,6 +71,7 @@ impl Default for Settings {
             region: "local".into(),
             database_url: None,
             log: "info".into(),
+            log_format: logging::Format::default(),
             time_zone: chrono_tz::UTC,
             listen: (Ipv4Addr::LOCALHOST, 20421).into(),
             admin_listen: (Ipv4Addr::LOCALHOST, 20422).into(),
@@ -93,6 +99,8 @@ impl Default for Settings {
             max_archive_members: limits.archive_members,
             max_pending_requests: 10_000,
             max_pending_size: ByteSize::mib(64),
+            retention: retention::Settings::default(),
+            producer: producer::Settings::default(),
         }
     }
 }

@@ -4,16 +4,19 @@ mod bulk_load;
 mod data;
 mod distribution;
 mod extracts;
+mod history;
 mod http;
+mod i2i;
 #[expect(dead_code, reason = "the tests start more kinds of server")]
 #[path = "../../tests/gateway/support/partners.rs"]
 mod partners;
+mod producer;
 mod rig;
 mod small_loads;
 
 type Benchmark = fn();
 
-const BENCHMARKS: [(&str, Benchmark); 7] = [
+const BENCHMARKS: [(&str, Benchmark); 10] = [
     ("small-loads", small_loads::run),
     ("folder", small_loads::dropped),
     ("bulk-load", bulk_load::securities),
@@ -21,6 +24,9 @@ const BENCHMARKS: [(&str, Benchmark); 7] = [
     ("extract", extracts::full),
     ("distribution", distribution::run),
     ("large-store", extracts::large_store),
+    ("i2i", i2i::run),
+    ("producer", producer::run),
+    ("history", history::run),
 ];
 
 fn main() {

@@ -4,8 +4,10 @@ use crate::credentials::Credentials;
 use crate::definitions::Problems;
 use crate::home::Home;
 use crate::http::tls_config;
+use crate::producer;
 use crate::profiles::Profiles;
 use crate::records::Feeds;
+use crate::schedules::Schedules;
 use crate::settings::Settings;
 use crate::streams::Streams;
 
@@ -16,6 +18,8 @@ pub struct Configuration {
     pub streams: Streams,
     pub feeds: Feeds,
     pub profiles: Profiles,
+    pub schedules: Schedules,
+    pub producer: Option<producer::Config>,
     pub tls: Option<ServerConfig>,
 }
 
@@ -45,6 +49,8 @@ impl Configuration {
             let config = tls_config(&home.root().join(certificate), &home.root().join(key));
             config.map_err(|error| problems.add(home.settings_file().display(), format!("{error:#}"))).ok()
         });
-        Self { home, settings, streams, feeds, profiles, tls }
+        let schedules = Schedules::load(&home, settings.time_zone, problems);
+        let producer = producer::Config::read(&home, &settings.producer, problems);
+        Self { home, settings, streams, feeds, profiles, schedules, producer, tls }
     }
 }

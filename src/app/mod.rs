@@ -19,7 +19,7 @@ use crate::database::Database;
 use crate::eagleml::value::token;
 use crate::gateway::Gateway;
 use crate::home::{self, Home};
-use crate::http::{self, Listener, Service};
+use crate::http::{Listener, Service};
 use crate::inbox::Inbox;
 use crate::payloads::Payloads;
 use crate::queue::{self, Queue};
@@ -35,12 +35,12 @@ const READER_CONNECTIONS: u32 = 6;
 
 /// Runs the gateway until SIGTERM or SIGINT. `on_ready` is called once it serves.
 pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> anyhow::Result<()> {
-    let Configuration { home, settings, streams, feeds, profiles, tls } = configuration;
+    let Configuration { home, settings, streams, feeds, profiles, schedules: _, producer, tls } = configuration;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // The commands of this machine use the admin listener, and could not check a certificate made for a public name.
     let admin_tls = tls.clone().filter(|_| !settings.admin_listen.ip().is_loopback());
     let (listener, admin_listener) =
-        (Listener::bind(settings.listen, tls)?, Listener::bind(settings.admin_listen, admin_tls)?);
+        (Listener::bind(settings.listen, tls.clone())?, Listener::bind(settings.admin_listen, admin_tls)?);
 
     home.create().with_context(|| format!("cannot make the home {}", home.root().display()))?;
     // The system's temporary folder may be small, or held in memory.
@@ -73,6 +73,7 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
         connections: Connections::start(),
         staging,
         readers: database.patient_pool(READER_CONNECTIONS, Duration::from_secs(60)),
+        region: settings.region.clone(),
         time_zone: settings.time_zone,
         heartbeat: settings.lease / 4,
     });
@@ -88,15 +89,19 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
         stopped: CancellationToken::new(),
     });
 
-    let inboxes: JoinSet<()> =
+    let mut entrances: JoinSet<()> =
         Inbox::all(&gateway).context("cannot make a stream's folder")?.into_iter().map(Inbox::run).collect();
+    if let Some(producer) = producer {
+        entrances.spawn(producer.start(gateway.clone(), &database, tls)?);
+    }
     let address = local::Address::new(listener.url()?, admin_listener.url()?);
     let service = Service {
         gateway: gateway.clone(),
         sign_in: SignIn::new(pool, &address.password),
         public_url: settings.public_url,
+        admin_address: admin_listener.address()?,
     };
-    let server = http::serve(service, [listener, admin_listener])?;
+    let server = service.serve([listener, admin_listener])?;
     let (handle, mut serving) = (server.handle(), tokio::spawn(server));
     let announcement = address.announce(&home)?;
     tracing::info!(url = address.url, admin = address.admin_url, home = %home.root().display(), region = settings.region, "serving");
@@ -111,7 +116,10 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
     drop(announcement);
     gateway.stopping.cancel();
     // Polls are still answered while the work finishes.
-    _ = tokio::join!(workers.stop(settings.stop_grace), tokio::time::timeout(settings.stop_grace, inboxes.join_all()));
+    _ = tokio::join!(
+        workers.stop(settings.stop_grace),
+        tokio::time::timeout(settings.stop_grace, entrances.join_all())
+    );
     gateway.stopped.cancel();
     handle.stop(true).await;
     drop(database);

@@ -1,12 +1,11 @@
-use std::io::{Cursor, IsTerminal};
+use std::io::Cursor;
 use std::net::SocketAddr;
 use std::time::Duration;
-
-use tracing_subscriber::EnvFilter;
 
 use super::client::{Client, Connection};
 use crate::app::{self, Configuration};
 use crate::home::Home;
+use crate::logging;
 
 const DEMO_RECORDS: &str = include_str!("../../examples/records.xml");
 
@@ -28,12 +27,7 @@ impl Serve {
         let flags = [("listen", self.listen), ("admin_listen", self.admin_listen)];
         let flags = flags.map(|(key, address)| (key, address.map(|address| address.to_string())));
         let configuration = Configuration::load(home.clone(), &flags)?;
-        let filter = EnvFilter::new(format!(
-            "actix_server=warn,sqlx=error,suppaftp=off,object_store=warn,{}",
-            configuration.settings.log
-        ));
-        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
-        logs.with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init();
+        logging::start(&configuration.settings.log, configuration.settings.log_format);
 
         let runtime = tokio::runtime::Runtime::new()?;
         let served = runtime.block_on(app::serve(configuration, || {

@@ -1,5 +1,6 @@
 //! The HTTP entrance: SOAP, and the REST routes under `/eagle/v2`.
 
+mod actuator;
 mod body;
 mod configurations;
 mod data;
@@ -15,17 +16,29 @@ use std::sync::Arc;
 use actix_web::middleware::from_fn;
 use actix_web::{HttpResponse, web};
 
+pub use problem::Problem;
 pub use server::{Listener, serve, tls_config};
 
 use crate::gateway::Gateway;
 use crate::users::SignIn;
-use problem::Problem;
 
 pub struct Service {
     pub gateway: Arc<Gateway>,
     pub sign_in: SignIn,
     /// What clients call us, if a proxy stands in front.
     pub public_url: Option<String>,
+    pub admin_address: std::net::SocketAddr,
+}
+
+impl Service {
+    pub fn serve(self, listeners: [Listener; 2]) -> std::io::Result<actix_web::dev::Server> {
+        let service = web::Data::new(self);
+        serve(listeners, move |app| routes(app.app_data(service.clone())))
+    }
+
+    pub fn is_on_admin_listener(&self, request: &actix_web::HttpRequest) -> bool {
+        request.app_config().local_addr() == self.admin_address
+    }
 }
 
 const SOAP_PATHS: [&str; 2] = ["/EagleMLWebService20", "/services/eagle/v2/EagleMLWebService20"];
@@ -39,6 +52,7 @@ fn routes(app: &mut web::ServiceConfig) {
     app.service(
         web::scope("")
             .wrap(from_fn(sign_in::required))
+            .configure(actuator::routes)
             .route("/eagle/v2/tasks", web::post().to(tasks::submit))
             .route("/eagle/v2/tasks/{id}", web::get().to(tasks::status))
             .route("/eagle/v2/tasks/{id}/failures", web::get().to(tasks::failures))

@@ -11,7 +11,7 @@ use crate::xml::{self, Cause};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{detail}")]
-pub(super) struct Problem {
+pub struct Problem {
     pub status: StatusCode,
     pub detail: String,
 }

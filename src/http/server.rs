@@ -11,8 +11,6 @@ use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use super::Service;
-
 pub struct Listener {
     socket: TcpListener,
     tls: Option<ServerConfig>,
@@ -28,9 +26,13 @@ impl Listener {
         Ok(Self { socket, tls })
     }
 
+    pub fn address(&self) -> std::io::Result<SocketAddr> {
+        self.socket.local_addr()
+    }
+
     /// How a program on this machine reaches it.
     pub fn url(&self) -> std::io::Result<String> {
-        let mut address = self.socket.local_addr()?;
+        let mut address = self.address()?;
         if address.ip().is_unspecified() {
             address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
         }
@@ -48,9 +50,11 @@ pub fn tls_config(certificate: &Path, key: &Path) -> anyhow::Result<ServerConfig
     builder.with_single_cert(chain, key).context("tls_certificate and tls_key do not fit together")
 }
 
-pub fn serve(service: Service, listeners: impl IntoIterator<Item = Listener>) -> std::io::Result<Server> {
-    let service = web::Data::new(service);
-    let mut server = HttpServer::new(move || App::new().app_data(service.clone()).configure(super::routes))
+pub fn serve(
+    listeners: impl IntoIterator<Item = Listener>,
+    routes: impl Fn(&mut web::ServiceConfig) + Clone + Send + 'static,
+) -> std::io::Result<Server> {
+    let mut server = HttpServer::new(move || App::new().configure(&routes))
         .disable_signals()
         .tcp_nodelay(true)
         // Longer than clients keep an idle connection, so that we never close one that is just being used again.

@@ -10,6 +10,7 @@ mod filter;
 mod key;
 pub mod marks;
 mod merge;
+pub mod prune;
 mod record;
 mod resolve;
 mod select;

@@ -129,7 +129,7 @@ impl Tls {
 }
 
 /// A certificate that is refused stays refused. Anything else on the network may pass.
-pub(super) fn network_fault(error: impl Into<anyhow::Error>) -> Fault {
+pub fn network_fault(error: impl Into<anyhow::Error>) -> Fault {
     let text = format!("{:#}", error.into());
     match text.contains("invalid peer certificate") {
         true => {

@@ -2,7 +2,7 @@ use std::io::{self, Read, Seek};
 use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::blocking::{Body, Client, RequestBuilder};
+use reqwest::blocking::{Body, Client, ClientBuilder, RequestBuilder};
 use reqwest::header::{CONTENT_DISPOSITION, CONTENT_TYPE, IF_NONE_MATCH};
 use reqwest::{Method, StatusCode, Url};
 
@@ -21,10 +21,20 @@ pub(super) struct Http {
     post: bool,
 }
 
-pub(super) fn connect(url: &Url, login: &Login, tls: &Tls, post: bool) -> Result<Http, Fault> {
+pub fn client(tls: &Tls) -> Result<reqwest::ClientBuilder, Fault> {
     // A redirect would lead to a host that the operator has not chosen.
-    let client = Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(PATIENCE / 3);
-    let client = client.tls_backend_preconfigured(tls.config()?).build().map_err(network_fault)?;
+    let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(PATIENCE / 3);
+    Ok(client.tls_backend_preconfigured(tls.config()?))
+}
+
+/// What a status other than success means. `words` is the beginning of the body.
+pub fn refusal(status: StatusCode, words: &[u8]) -> Fault {
+    let text = format!("the server answered {status}: {:.300}", String::from_utf8_lossy(words).trim());
+    if matches!(status.as_u16(), 408 | 425 | 429 | 500..) { Fault::Transient(text) } else { Fault::Permanent(text) }
+}
+
+pub(super) fn connect(url: &Url, login: &Login, tls: &Tls, post: bool) -> Result<Http, Fault> {
+    let client = ClientBuilder::from(client(tls)?).build().map_err(network_fault)?;
     Ok(Http { client, url: url.clone(), login: login.clone(), post })
 }
 
@@ -51,12 +61,7 @@ impl Http {
             return Ok(status);
         }
         _ = response.take(300).read_to_end(&mut words);
-        let text = format!("the server answered {status}: {}", String::from_utf8_lossy(&words).trim());
-        Err(if matches!(status.as_u16(), 408 | 425 | 429 | 500..) {
-            Fault::Transient(text)
-        } else {
-            Fault::Permanent(text)
-        })
+        Err(refusal(status, &words))
     }
 }
 

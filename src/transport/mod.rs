@@ -6,7 +6,7 @@ mod endpoint;
 mod file;
 mod ftp;
 pub mod host_keys;
-mod http;
+pub mod http;
 mod s3;
 mod sftp;
 
@@ -14,7 +14,7 @@ use std::io::{Read, Write};
 use std::time::Duration;
 
 pub use connections::{Connection, Connections};
-pub use endpoint::{Endpoint, Login, Server, Tls};
+pub use endpoint::{Endpoint, Login, Server, Tls, network_fault};
 pub use file::Folder;
 
 use crate::queue::Fault;

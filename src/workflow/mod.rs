@@ -66,6 +66,8 @@ pub struct Context {
     pub staging: staging::Staging,
     /// For extracts, which hold a connection for as long as they read.
     pub readers: sqlx::PgPool,
+    /// The name of this environment.
+    pub region: String,
     pub time_zone: chrono_tz::Tz,
     /// How often a long transaction must show that it is alive.
     pub heartbeat: Duration,

@@ -1,0 +1,1 @@
+//! Eagle's `.inc` files.

@@ -1,0 +1,1 @@
+//! Forgets the deletions that no delta can need any more.

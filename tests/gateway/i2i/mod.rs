@@ -1,0 +1,1 @@
+//! A hub and its spokes, each a process with its own database.

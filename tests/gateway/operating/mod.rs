@@ -1,0 +1,1 @@
+//! The console, the task commands, schedules, retention and metrics.

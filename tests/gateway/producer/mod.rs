@@ -1,0 +1,1 @@
+//! The information producer, between stand-ins for ICS and the Message Router.
