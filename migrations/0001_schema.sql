@@ -25,12 +25,17 @@ CREATE TABLE tasks (
     accepted_at      timestamptz NOT NULL DEFAULT now(),
     -- When the task may next be claimed: the end of its backoff, of its wait, or of its lease.
     due_at           timestamptz NOT NULL DEFAULT now(),
+    started_at       timestamptz,
     finished_at      timestamptz,
     -- Counts claims. A worker's every write names the attempt that it holds.
     attempt          integer NOT NULL DEFAULT 0,
     failures         integer NOT NULL DEFAULT 0,
     -- How many unfinished tasks this one waits for.
     awaited          integer NOT NULL DEFAULT 0,
+    -- What retention has left of it: 2 all, 1 its history but nothing to retry with, 0 only its ids and its state.
+    kept             smallint NOT NULL DEFAULT 2,
+    -- Set aside in the indexes, because its stream is paused.
+    is_parked        boolean NOT NULL DEFAULT false,
     -- False for the gateway's own tasks, which only borrow a correlation id for their logs.
     from_client      boolean NOT NULL,
     -- It reports on its parent, and so runs again when that is retried.
@@ -45,16 +50,26 @@ CREATE TABLE tasks (
     -- The tasks that wait for this one.
     watchers         bigint[],
     progress         text,
+    -- How far a long run has come, for people to read.
+    activity         text,
     error            text,
     report           text
 );
 CREATE UNIQUE INDEX correlation_id_is_accepted_once ON tasks (correlation_id) WHERE from_client;
-CREATE INDEX tasks_in_lane ON tasks (turn) WHERE finished_at IS NULL AND turn IS NOT NULL;
-CREATE INDEX tasks_to_claim ON tasks (stream, due_at, id) WHERE finished_at IS NULL AND turn IS NULL;
+CREATE INDEX tasks_in_lane ON tasks (is_parked, turn) WHERE finished_at IS NULL AND turn IS NOT NULL;
+CREATE INDEX tasks_to_claim ON tasks (stream, is_parked, due_at, id) WHERE finished_at IS NULL AND turn IS NULL;
 CREATE INDEX tasks_by_end ON tasks (finished_at, id) WHERE finished_at IS NOT NULL;
+CREATE INDEX tasks_failed ON tasks (finished_at, id) WHERE state = 'failed';
+CREATE INDEX tasks_without_data ON tasks (finished_at, id) WHERE state = 'no_data';
 CREATE INDEX tasks_by_parent ON tasks (parent_id) WHERE parent_id IS NOT NULL;
 -- Finished tasks pile up, so a share of the table is no measure of how much of the queue is dead.
 ALTER TABLE tasks SET (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 20000);
+
+-- Written so that each half is read from its index, whatever is asked of it.
+CREATE VIEW open_tasks AS
+    (SELECT * FROM tasks WHERE finished_at IS NULL AND turn IS NOT NULL OFFSET 0)
+    UNION ALL
+    (SELECT * FROM tasks WHERE finished_at IS NULL AND turn IS NULL OFFSET 0);
 
 -- What never changes stays out of the row that is updated.
 CREATE TABLE task_inputs (
@@ -64,6 +79,7 @@ CREATE TABLE task_inputs (
     payload      bytea,
     payload_file text
 );
+CREATE INDEX task_inputs_by_file ON task_inputs (payload_file) WHERE payload_file IS NOT NULL;
 -- Most payloads are compressed already.
 ALTER TABLE task_inputs ALTER payload SET STORAGE EXTERNAL;
 
@@ -71,6 +87,72 @@ ALTER TABLE task_inputs ALTER payload SET STORAGE EXTERNAL;
 CREATE TABLE task_keys (
     key     text COLLATE "C" CONSTRAINT key_is_used_once PRIMARY KEY,
     task_id bigint NOT NULL
+);
+CREATE INDEX task_keys_by_task ON task_keys (task_id);
+
+-- What befell a task between its start and its end. One that ran once without trouble has no row here.
+CREATE TABLE task_events (
+    task_id  bigint NOT NULL,
+    at       timestamptz NOT NULL DEFAULT clock_timestamp(),
+    is_fault boolean NOT NULL DEFAULT false,
+    text     text NOT NULL
+);
+CREATE INDEX task_events_by_task ON task_events (task_id);
+
+CREATE TABLE paused_streams (
+    name      text COLLATE "C" PRIMARY KEY,
+    paused_by text NOT NULL,
+    paused_at timestamptz NOT NULL DEFAULT now()
+);
+
+-- Operations.
+
+-- How far each walk along `tasks_by_end` has come: the tally, and the stages of retention.
+CREATE TABLE walks (
+    name    text PRIMARY KEY,
+    reached timestamptz NOT NULL DEFAULT 'epoch'
+);
+INSERT INTO walks VALUES ('tally'), ('payloads'), ('failed_payloads'), ('history'), ('ids');
+
+-- `src/history/tally.rs` describes these three.
+CREATE TABLE task_counts (
+    seconds   integer,
+    start     timestamptz,
+    succeeded bigint NOT NULL,
+    failed    bigint NOT NULL,
+    PRIMARY KEY (seconds, start)
+);
+
+CREATE TABLE task_spans (
+    label     text COLLATE "C",
+    first_end timestamptz,
+    last_end  timestamptz NOT NULL,
+    PRIMARY KEY (label, first_end)
+);
+
+CREATE TABLE sinks (
+    name           text PRIMARY KEY,
+    last_success   timestamptz,
+    last_failure   timestamptz,
+    -- Of the last delivery.
+    correlation_id text NOT NULL
+);
+
+-- A changed clock is a new row, so that it does not make up for ticks that never were.
+CREATE TABLE schedule_marks (
+    name       text,
+    clock      text,
+    done_until timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (name, clock)
+);
+
+CREATE TABLE audit (
+    at        timestamptz NOT NULL DEFAULT clock_timestamp(),
+    user_name text NOT NULL,
+    action    text NOT NULL,
+    subject   text NOT NULL,
+    -- Keeps a note that is collected twice from counting twice.
+    PRIMARY KEY (at, user_name, action)
 );
 
 -- The record store. Only the lane writes to it.
@@ -111,6 +193,8 @@ CREATE INDEX records_by_change ON records (feed, changed_at) WHERE changed_at IS
 CREATE INDEX records_by_entity ON records (entity_id, feed) WHERE entity_id IS NOT NULL;
 -- A security has one row whatever its date, so it is not worth an entry here.
 CREATE INDEX records_by_date ON records (effective_date, feed) WHERE effective_date IS NOT NULL AND security_alias IS NULL;
+-- A deleted security stays, so that it has its alias again if it comes back.
+CREATE INDEX records_to_prune ON records (feed, changed_at) WHERE deleted AND security_alias IS NULL;
 
 -- Finds a security by its other ids. The first load that needs it brings it up to date, in sorted bulk. A GIN index
 -- on `identifiers` cost a fifth of every load of securities, and as much again in the background.

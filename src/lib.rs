@@ -21,6 +21,7 @@ pub mod workflow;
 
 // Services
 pub mod arrivals;
+pub mod audit;
 pub mod credentials;
 pub mod database;
 pub mod definitions;

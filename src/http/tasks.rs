@@ -90,10 +90,9 @@ pub(super) async fn retry(
     if user.role != Role::Admin {
         return Err(Problem::new(StatusCode::FORBIDDEN, "a retry takes the role admin"));
     }
-    if !service.gateway.queue.retry(visible(&service, &user, &id).await?.id).await? {
+    if !service.gateway.queue.retry(&visible(&service, &user, &id).await?, &user.name).await? {
         return Err(Problem::new(StatusCode::CONFLICT, format!("{id} has not failed, so there is nothing to retry")));
     }
-    tracing::info!(correlationId = id.as_str(), user = user.name, "retried");
     Ok(respond(&request, StatusCode::OK, &Reply::Status(status_response(visible(&service, &user, &id).await?))))
 }
 

@@ -4,15 +4,17 @@ use std::time::Duration;
 
 use sqlx::PgConnection;
 
-use super::{End, Fault, Outcome, Queue, Standing, Task};
+use super::{End, Fault, Kept, Outcome, Queue, Standing, Task};
 
 /// Tasks that have ended in a transaction that is not yet committed.
 #[derive(Default)]
 pub(super) struct Ended {
-    standings: Vec<Standing>,
+    /// Each with its stream.
+    standings: Vec<(String, Standing)>,
     released_watchers: bool,
 }
 
+/// Fails if one of the tasks has been cancelled meanwhile, so that what it did is rolled back.
 pub(super) async fn finish(db: &mut PgConnection, tasks: &[Task], outcomes: Vec<Outcome>) -> sqlx::Result<Ended> {
     let ids: Vec<i64> = tasks.iter().map(|task| task.id).collect();
     let watchers: Vec<Option<Vec<i64>>> = sqlx::query_scalar(include_str!("sql/finish.sql"))
@@ -22,6 +24,9 @@ pub(super) async fn finish(db: &mut PgConnection, tasks: &[Task], outcomes: Vec<
         .bind(outcomes.iter().map(|outcome| outcome.error.as_deref()).collect::<Vec<_>>())
         .fetch_all(&mut *db)
         .await?;
+    if watchers.len() < tasks.len() {
+        return Err(sqlx::Error::RowNotFound);
+    }
     let watchers: Vec<i64> = watchers.into_iter().flatten().flatten().collect();
     if !watchers.is_empty() {
         sqlx::query(include_str!("sql/release_watchers.sql")).bind(&watchers).bind(&ids).execute(db).await?;
@@ -34,7 +39,9 @@ pub(super) async fn finish(db: &mut PgConnection, tasks: &[Task], outcomes: Vec<
         failures: task.failures,
         error: outcome.error,
         report: outcome.report,
+        kept: Kept::All,
     });
+    let standings = tasks.iter().map(|task| task.stream.clone()).zip(standings);
     Ok(Ended { standings: standings.collect(), released_watchers: !watchers.is_empty() })
 }
 
@@ -62,6 +69,7 @@ impl Queue {
                 let delay = policy.delay_after(failures);
                 let id = task.identity.correlation_id.as_str();
                 tracing::warn!(correlationId = id, stream = task.stream, error, ?delay, "will be tried again");
+                self.counters.attempt_failed(&task.stream);
                 return postpone(db, task, "ready", delay, Some(&error)).await;
             }
             Fault::Transient(_) => format!("{error} (after {failures} attempts)"),
@@ -76,7 +84,8 @@ impl Queue {
         if ended.released_watchers {
             self.signals.wake_runner();
         }
-        for standing in ended.standings {
+        for (stream, standing) in ended.standings {
+            self.counters.finished(stream, &standing);
             let (id, task, state) = (standing.identity.correlation_id.as_str(), standing.id, standing.state.as_str());
             match standing.end() {
                 Some(End::Failed) => {

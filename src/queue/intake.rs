@@ -77,7 +77,7 @@ pub(super) async fn run(queue: Arc<Queue>, mut arrivals: mpsc::UnboundedReceiver
         let answers = writer.commit(&batch.iter().map(|arrival| &arrival.task).collect::<Vec<_>>()).await;
         for (arrival, answer) in batch.drain(..).zip(answers) {
             if answer.is_ok() {
-                writer.queue.signals.announce(&arrival.task);
+                writer.queue.announce(&arrival.task);
             }
             _ = arrival.answer.send(answer);
         }
@@ -152,6 +152,12 @@ impl Writer {
 }
 
 impl Queue {
+    /// To be called after the task's commit.
+    pub(super) fn announce(&self, task: &NewTask) {
+        self.counters.accepted(task);
+        self.signals.announce(task);
+    }
+
     async fn conflict(&self, correlation_id: Option<&String>, keys: &[String]) -> sqlx::Result<Option<Conflict>> {
         if let Some(id) = correlation_id
             && let Some(holder) = super::find(&self.pool, id).await?

@@ -68,9 +68,7 @@ impl<W: Worker> Lane<W> {
             None => self.connection.insert(self.queue.pool.acquire().await?),
         };
         let mut transaction = connection.begin_with(self.queue.begin_statement()).await?;
-        // Each schema is a gateway of its own, so the lock is named after its task table.
-        let lock = sqlx::query_scalar("SELECT pg_try_advisory_xact_lock('tasks'::regclass::oid::bigint)");
-        let locked: bool = lock.fetch_one(&mut *transaction).await?;
+        let locked = super::try_lock_lane(&mut transaction).await?;
         let limit = if self.suspects > 0 { 1 } else { LARGEST_BATCH };
         let (tasks, more) = if locked { next_batch(&mut transaction, limit).await? } else { (Vec::new(), false) };
         let Some(first) = tasks.first() else {
@@ -81,7 +79,10 @@ impl<W: Worker> Lane<W> {
 
         let policy = self.queue.policy(&first.stream);
         let applied = async {
-            let outcomes = timeout(policy.time_limit, self.worker.apply(&mut transaction, &tasks)).await;
+            let outcomes = tokio::select! {
+                outcomes = timeout(policy.time_limit, self.worker.apply(&mut transaction, &tasks)) => outcomes,
+                () = show_until_cancelled(&self.queue, first) => return Err(Fault::LeaseLost),
+            };
             let ended = finish(&mut transaction, &tasks, outcomes.map_err(|_| policy.overrun())??).await?;
             transaction.commit().await?;
             Ok(ended)
@@ -116,6 +117,17 @@ impl<W: Worker> Lane<W> {
     /// The connection may be in the middle of a statement, so it cannot go back to the pool.
     fn disconnect(&mut self) {
         drop(self.connection.take().map(PoolConnection::detach));
+    }
+}
+
+/// Shows that a task is running and how far it is, if it lasts. Its own transaction can show nothing before the end.
+async fn show_until_cancelled(queue: &Queue, task: &Task) {
+    loop {
+        sleep(POLL).await;
+        let show = sqlx::query(include_str!("sql/show_running.sql")).bind(task.id).bind(task.now);
+        if show.bind(task.meter.reading()).execute(&queue.pool).await.is_ok_and(|shown| shown.rows_affected() == 0) {
+            return;
+        }
     }
 }
 

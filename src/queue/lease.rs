@@ -62,7 +62,14 @@ impl Lease {
         self.set_progress(&mut transaction, &serde_json::to_string(progress)?).await?;
         let query = sqlx::query("UPDATE task_inputs SET payload = $2, payload_file = $3 WHERE task_id = $1");
         query.bind(self.task.id).bind(payload.inline()).bind(payload.file_name()).execute(&mut *transaction).await?;
+        self.note(&mut transaction, "Stored its file").await?;
         Ok(transaction.commit().await?)
+    }
+
+    /// Adds a step to the task's timeline.
+    pub async fn note(&self, db: &mut sqlx::PgConnection, step: &str) -> sqlx::Result<()> {
+        let query = sqlx::query("INSERT INTO task_events (task_id, text) VALUES ($1, $2)");
+        query.bind(self.task.id).bind(step).execute(db).await.map(drop)
     }
 
     async fn set_progress(&self, db: &mut sqlx::PgConnection, progress: &str) -> sqlx::Result<()> {
@@ -93,7 +100,8 @@ impl Lease {
             Ok(Step::LineUp) => {
                 let line_up =
                     "UPDATE tasks SET state = 'ready', due_at = now(), turn = nextval('task_numbers') WHERE id = $1";
-                sqlx::query(line_up).bind(task.id).execute(db).await?;
+                sqlx::query(line_up).bind(task.id).execute(&mut *db).await?;
+                self.note(db, "Lined up behind the earlier loads").await?;
             }
             Ok(Step::Sleep(delay)) => ended = postpone(db, task, "waiting", *delay, None).await?,
             Ok(Step::Finish(outcome) | Step::FinishWith(_, outcome)) => {
@@ -105,7 +113,7 @@ impl Lease {
         queue.publish(ended);
         match result {
             Ok(Step::LineUp) => queue.signals.wake_lane(),
-            Ok(Step::AwaitChildren(children, _)) => children.iter().for_each(|child| queue.signals.announce(child)),
+            Ok(Step::AwaitChildren(children, _)) => children.iter().for_each(|child| queue.announce(child)),
             _ => {}
         }
         Ok(())

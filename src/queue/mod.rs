@@ -11,13 +11,17 @@
 //!
 //! A task with a `turn` is never claimed. It stays `ready` until the [lane](lane) applies and finishes it in one
 //! transaction. A running task whose lease has run out is claimed like a ready one, and that counts as a failure.
+//! An operator can [cancel](steering) a task in any unfinished state, which fails it.
 
+mod counters;
 mod finish;
 mod intake;
 mod lane;
 mod lease;
+mod meter;
 mod runner;
 mod signals;
+mod steering;
 mod task;
 
 use std::collections::HashMap;
@@ -29,10 +33,12 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::payloads::Payload;
+pub use counters::Counters;
 pub use intake::{Conflict, Refusal};
 pub use lease::{Lease, Step};
+pub use meter::Meter;
 pub use signals::Watch;
-pub use task::{End, Fault, Identity, NewTask, Outcome, Policy, Standing, Task};
+pub use task::{End, Fault, Identity, Kept, NewTask, Outcome, Policy, Standing, Task};
 
 /// What gives tasks their meaning.
 pub trait Worker: Send + Sync + 'static {
@@ -56,6 +62,7 @@ pub struct Options {
 }
 
 pub struct Queue {
+    pub counters: Counters,
     pool: PgPool,
     options: Options,
     intake: intake::Intake,
@@ -80,7 +87,8 @@ impl Queue {
     /// Takes tasks in. Running them needs [`Self::work`].
     pub fn start(pool: PgPool, options: Options) -> Arc<Self> {
         let (intake, arrivals) = intake::Intake::new(&options);
-        let queue = Arc::new(Self { pool, options, intake, signals: signals::Signals::default() });
+        let counters = Counters::for_streams(options.policies.keys());
+        let queue = Arc::new(Self { counters, pool, options, intake, signals: signals::Signals::default() });
         tokio::spawn(intake::run(queue.clone(), arrivals));
         tokio::spawn(signals::run(queue.clone()));
         queue
@@ -92,14 +100,6 @@ impl Queue {
         tracker.spawn(lane::run(self.clone(), worker, stop.clone()));
         tracker.close();
         Workers { tracker, stop }
-    }
-
-    /// Sends a failed task back to the step that failed. False if it has not failed.
-    pub async fn retry(&self, task_id: i64) -> sqlx::Result<bool> {
-        let retried = sqlx::query(include_str!("sql/retry.sql")).bind(task_id).execute(&self.pool).await?;
-        self.signals.wake_runner();
-        self.signals.wake_lane();
-        Ok(retried.rows_affected() > 0)
     }
 
     /// Whether a task could be committed now.
@@ -123,6 +123,12 @@ impl Workers {
             _ = tokio::time::timeout(Duration::from_secs(3), self.tracker.wait()).await;
         }
     }
+}
+
+/// Keeps the lane out until the transaction ends. False if it is at work.
+pub async fn try_lock_lane(db: &mut PgConnection) -> sqlx::Result<bool> {
+    // Each schema is a gateway of its own, so the lock is named after its task table.
+    sqlx::query_scalar("SELECT pg_try_advisory_xact_lock('tasks'::regclass::oid::bigint)").fetch_one(db).await
 }
 
 /// The task that a client sent under this id.

@@ -83,8 +83,9 @@ impl<W: Worker> Runner<W> {
         let leases = self.held.values().map(|held| (held.lease.task.id, held.lease.task.attempt));
         let (ids, attempts): (Vec<i64>, Vec<i32>) = leases.unzip();
         let renew = sqlx::query_as(include_str!("sql/renew.sql")).bind(ids).bind(attempts);
+        let readings: Vec<_> = self.held.values().map(|held| held.lease.task.meter.reading()).collect();
         let kept: Vec<(i64, i32)> =
-            renew.bind(self.queue.options.lease.as_secs_f64()).fetch_all(&self.queue.pool).await?;
+            renew.bind(self.queue.options.lease.as_secs_f64()).bind(readings).fetch_all(&self.queue.pool).await?;
         let lost = self.held.values().filter(|held| !kept.contains(&(held.lease.task.id, held.lease.task.attempt)));
         lost.for_each(|held| held.abandon.cancel());
         Ok(())

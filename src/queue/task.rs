@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
 
+use super::Meter;
 use crate::payloads::Payload;
 
 /// Whose task this is, and what they call it.
@@ -54,6 +55,7 @@ pub struct Task {
     pub progress: Option<String>,
     /// The report of the run before a retry.
     pub earlier_report: Option<String>,
+    pub meter: Meter,
 }
 
 impl FromRow<'_, PgRow> for Task {
@@ -71,6 +73,7 @@ impl FromRow<'_, PgRow> for Task {
             payload: Payload::from_columns(row.try_get("payload")?, row.try_get("payload_file")?),
             progress: row.try_get("progress")?,
             earlier_report: row.try_get("report")?,
+            meter: Meter::default(),
         })
     }
 }
@@ -88,9 +91,26 @@ pub struct Standing {
     /// The last fault, also of a task that will be tried again.
     pub error: Option<String>,
     pub report: Option<String>,
+    pub kept: Kept,
+}
+
+/// What retention has left of a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, sqlx::Type)]
+#[repr(i16)]
+pub enum Kept {
+    Ids = 0,
+    /// Nothing to retry it with.
+    History = 1,
+    All = 2,
 }
 
 impl Standing {
+    /// What an operator calls it. The gateway's own tasks need their number, and no correlation id holds a slash.
+    pub fn reference(&self) -> String {
+        let id = &self.identity.correlation_id;
+        if self.identity.from_client { id.clone() } else { format!("{id}/{}", self.id) }
+    }
+
     pub fn end(&self) -> Option<End> {
         [End::Succeeded, End::NoData, End::Failed].into_iter().find(|end| end.state() == self.state)
     }

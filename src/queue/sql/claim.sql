@@ -1,19 +1,23 @@
 -- $1 and $2: streams and their free slots. $3: the lease in seconds.
-WITH claimed AS (
+WITH due AS MATERIALIZED (
+    SELECT due.*
+    FROM unnest($1::text[], $2::bigint[]) AS free(stream, slots),
+    LATERAL (
+        SELECT id, state = 'running' AS was_abandoned FROM tasks
+        WHERE finished_at IS NULL AND turn IS NULL AND stream = free.stream AND NOT is_parked AND due_at <= now()
+          AND NOT ARRAY[stream, entry_stream] && ARRAY (SELECT name FROM paused_streams)
+        ORDER BY due_at, id
+        LIMIT free.slots
+        FOR UPDATE SKIP LOCKED
+    ) due
+), noted AS (
+    INSERT INTO task_events (task_id, is_fault, text)
+    SELECT id, true, 'Its worker died or lost its lease' FROM due WHERE was_abandoned
+), claimed AS (
     UPDATE tasks
     SET state = 'running', attempt = attempt + 1, due_at = now() + make_interval(secs => $3),
-        failures = failures + (state = 'running')::integer
-    WHERE id = ANY (ARRAY (
-        SELECT due.id
-        FROM unnest($1::text[], $2::bigint[]) AS free(stream, slots),
-        LATERAL (
-            SELECT id FROM tasks
-            WHERE finished_at IS NULL AND turn IS NULL AND stream = free.stream AND due_at <= now()
-            ORDER BY due_at, id
-            LIMIT free.slots
-            FOR UPDATE SKIP LOCKED
-        ) due
-    ))
+        failures = failures + (state = 'running')::integer, started_at = coalesce(started_at, now()), activity = NULL
+    WHERE id = ANY (ARRAY (SELECT id FROM due))
     RETURNING *
 )
 SELECT id, parent_id, correlation_id, business_task_id, reply_to, owner, from_client, stream, attempt, failures, accepted_at,

@@ -1,6 +1,26 @@
--- A task of the lane goes to the back of it. Children that had finished run again if they failed or report on it.
-UPDATE tasks
-SET state = 'ready', finished_at = NULL, due_at = now(), failures = 0, error = NULL,
-    turn = CASE WHEN turn IS NOT NULL THEN nextval('task_numbers') END
-WHERE (id = $1 OR parent_id = $1 AND (state = 'failed' OR finished_at IS NOT NULL AND follows_parent))
-  AND EXISTS (SELECT FROM tasks WHERE id = $1 AND state = 'failed')
+-- $1: the task. $2: who retries it.
+-- What failed under it runs again, and so does what reports on a task that runs again. Of a task that has not
+-- failed, only the failed reports do. A task of the lane goes to the back of it.
+-- The odd forms of two conditions keep the planner from reading the partial indexes that they would match.
+WITH RECURSIVE again AS (
+    SELECT id, state, finished_at, error FROM tasks
+    WHERE (id = $1 OR parent_id = $1 AND follows_parent) AND state || '' = 'failed'
+    UNION
+    SELECT child.* FROM again, LATERAL (
+        SELECT id, state, finished_at, error FROM tasks
+        WHERE parent_id = again.id AND (state = 'failed' OR finished_at IS NOT NULL AND follows_parent)
+        OFFSET 0
+    ) child
+), retried AS (
+    UPDATE tasks
+    SET state = 'ready', finished_at = NULL, due_at = now(), failures = 0, error = NULL, activity = NULL,
+        is_parked = false, turn = CASE WHEN turn IS NOT NULL THEN nextval('task_numbers') END
+    WHERE id = ANY (ARRAY (SELECT id FROM again)) AND num_nulls(finished_at) = 0 AND kept = 2
+    RETURNING id
+)
+INSERT INTO task_events (task_id, at, is_fault, text)
+SELECT id, event.*
+FROM retried JOIN again USING (id), LATERAL (
+    VALUES (finished_at, state = 'failed', CASE WHEN state = 'failed' THEN concat_ws(': ', 'Failed', error) ELSE 'Succeeded' END),
+           (clock_timestamp(), false, 'Retried by ' || $2)
+) event

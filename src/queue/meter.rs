@@ -1,0 +1,34 @@
+//! How far a run has come. Its worker counts in memory, and the queue writes the count down if the run lasts.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bytesize::ByteSize;
+
+#[derive(Clone, Debug, Default)]
+pub struct Meter(Arc<Counts>);
+
+#[derive(Debug, Default)]
+struct Counts {
+    records: AtomicU64,
+    bytes: AtomicU64,
+}
+
+impl Meter {
+    pub fn count_records(&self, more: usize) {
+        self.0.records.fetch_add(more as u64, Relaxed);
+    }
+
+    pub fn count_bytes(&self, more: usize) {
+        self.0.bytes.fetch_add(more as u64, Relaxed);
+    }
+
+    /// Records are read before bytes are sent, so the bytes are the later news.
+    pub(super) fn reading(&self) -> Option<String> {
+        match (self.0.records.load(Relaxed), self.0.bytes.load(Relaxed)) {
+            (0, 0) => None,
+            (records, 0) => Some(format!("{records} records so far")),
+            (_, bytes) => Some(format!("{} sent so far", ByteSize(bytes))),
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What an operator does to tasks and streams. Each commits together with its line in the audit trail.
+//!
+//! Workers pass over the tasks of a paused stream from the commit of the pause on. So that they need not pass over
+//! a growing backlog again and again, [`Queue::park`] moves it out of their way.
+
+use super::finish::finish;
+use super::{End, Outcome, Queue, Standing, Task};
+use crate::audit;
+
+impl Queue {
+    /// Sends a failed task back to the step that failed, or else its failed notifications. False if nothing failed.
+    pub async fn retry(&self, task: &Standing, by: &str) -> sqlx::Result<bool> {
+        let mut transaction = self.pool.begin().await?;
+        let retry = sqlx::query(include_str!("sql/retry.sql")).bind(task.id).bind(by);
+        if retry.execute(&mut *transaction).await?.rows_affected() == 0 {
+            return Ok(false);
+        }
+        audit::record(&mut *transaction, by, "retried", &task.reference()).await?;
+        transaction.commit().await?;
+        self.wake_workers();
+        Ok(true)
+    }
+
+    /// Fails a task and all that it waits for. Their workers can write nothing more. False if it has ended.
+    pub async fn cancel(&self, task: &Standing, by: &str) -> sqlx::Result<bool> {
+        let mut transaction = self.pool.begin().await?;
+        let mut family: Vec<Task> = Vec::new();
+        // A task may add children while we wait for its lock.
+        loop {
+            let lock = sqlx::query_as(include_str!("sql/lock_to_cancel.sql")).bind(task.id);
+            let known = std::mem::replace(&mut family, lock.fetch_all(&mut *transaction).await?);
+            if known.len() == family.len() {
+                break;
+            }
+        }
+        if family.is_empty() {
+            return Ok(false);
+        }
+        let outcome = Outcome { end: End::Failed, report: None, error: Some(format!("it was cancelled by {by}")) };
+        let ended = finish(&mut transaction, &family, vec![outcome; family.len()]).await?;
+        audit::record(&mut *transaction, by, "cancelled", &task.reference()).await?;
+        transaction.commit().await?;
+        self.publish(ended);
+        self.wake_workers();
+        Ok(true)
+    }
+
+    /// Holds the tasks that entered by this stream or run on it. What is running goes on to its next wait.
+    pub async fn pause(&self, stream: &str, by: &str) -> sqlx::Result<()> {
+        let mut transaction = self.pool.begin().await?;
+        let pause = sqlx::query("INSERT INTO paused_streams VALUES ($1, $2) ON CONFLICT DO NOTHING");
+        if pause.bind(stream).bind(by).execute(&mut *transaction).await?.rows_affected() == 1 {
+            audit::record(&mut *transaction, by, "paused", stream).await?;
+        }
+        transaction.commit().await
+    }
+
+    pub async fn resume(&self, stream: &str, by: &str) -> sqlx::Result<()> {
+        let mut transaction = self.pool.begin().await?;
+        let resume = sqlx::query("DELETE FROM paused_streams WHERE name = $1").bind(stream);
+        if resume.execute(&mut *transaction).await?.rows_affected() == 1 {
+            sqlx::query(include_str!("sql/unpark.sql")).bind(stream).execute(&mut *transaction).await?;
+            audit::record(&mut *transaction, by, "resumed", stream).await?;
+        }
+        transaction.commit().await?;
+        self.wake_workers();
+        Ok(())
+    }
+
+    /// To be called every second or so.
+    pub async fn park(&self) -> sqlx::Result<()> {
+        let streams: Vec<&str> = self.options.policies.keys().map(String::as_str).collect();
+        sqlx::query(include_str!("sql/park.sql")).bind(streams).execute(&self.pool).await.map(drop)
+    }
+
+    fn wake_workers(&self) {
+        self.signals.wake_runner();
+        self.signals.wake_lane();
+    }
+}
