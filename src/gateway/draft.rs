@@ -53,7 +53,7 @@ impl<'a> Draft<'a> {
         let Some((stream, work)) = route::forward(streams, entry, kind, &mut self.parameters) else { return Ok(None) };
         let ignored = [entry.ignored_parameters.as_slice(), &stream.ignored_parameters].concat();
         let job = match work {
-            Work::Load => self.load(&ignored).await,
+            Work::Load => self.load(&ignored).await?,
             Work::Distribute => self.distribute(&ignored).await?,
             Work::Rest => self.rest_call(&ignored).await?,
             Work::Extract | Work::GenericExtract => Some(self.extract(work == Work::GenericExtract, &ignored).await?),

@@ -2,27 +2,42 @@
 
 use chrono::Utc;
 
+use super::Denied;
 use super::draft::Draft;
 use crate::eagleml::{Code, Content, Kind, Reason, value};
 use crate::home::relative_parts;
+use crate::queue::{self, End};
 use crate::workflow::load::Load;
 use crate::workflow::place::Place;
 use crate::workflow::staging::Input;
 use crate::workflow::{Job, fetch};
 
 impl Draft<'_> {
-    pub async fn load(&mut self, ignored: &[String]) -> Option<Job> {
+    pub async fn load(&mut self, ignored: &[String]) -> Result<Option<Job>, Denied> {
         let input = self.input().await;
         let folder = self.folder("LocalFileFolder");
         self.parameters.report_unknown(ignored, |text| Reason::warning(Code::UnknownParameter, text));
-        let (mut input, warnings) = (input?, self.parameters.reasons.clone());
+        let (Some(mut input), warnings) = (input, self.parameters.reasons.clone()) else { return Ok(None) };
         if let Some(folder) = folder {
-            return Some(Job::Place(Place { input, folder, warnings }));
+            return Ok(Some(Job::Place(Place { input, folder, warnings })));
         }
         if self.message.content == Content::None && !self.gateway.reuse_archive_names {
-            input.name_key = Some(format!("archive {}", input.name));
+            input.name_key = Some(self.name_key(&input.name).await?);
         }
-        Some(Job::Load(Load { input, warnings }))
+        Ok(Some(Job::Load(Load { input, warnings })))
+    }
+
+    /// A task that failed before it had its archive has not used the name up.
+    async fn name_key(&self, name: &str) -> sqlx::Result<String> {
+        let (pool, key) = (&self.gateway.pool, format!("archive {name}"));
+        if let Some(holder) = queue::key_holder(pool, &key).await?
+            && holder.end() == Some(End::Failed)
+            && holder.report.is_none()
+            && queue::payload(pool, holder.id).await?.is_none()
+        {
+            queue::release_key(pool, holder.id, &key).await?;
+        }
+        Ok(key)
     }
 
     /// The file to work on: the message itself, its `Data`, or a name in staging.

@@ -26,6 +26,11 @@ impl Encryption {
         if self.armor { "asc" } else { "gpg" }
     }
 
+    pub fn fingerprints(&self) -> String {
+        let signer = self.signer.as_ref().map(|signer| signer.public().fingerprint().to_hex());
+        format!("{} {}", self.recipient.fingerprint().to_hex(), signer.unwrap_or_default())
+    }
+
     pub fn encrypt(&self, plain: &mut dyn Read, out: impl Write + Send + Sync) -> anyhow::Result<()> {
         let mut message = Message::new(out);
         if self.armor {

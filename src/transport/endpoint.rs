@@ -64,6 +64,11 @@ impl Endpoint {
         })
     }
 
+    /// Whether a file can be seen while it is written.
+    pub fn is_folder(&self) -> bool {
+        matches!(self, Self::File { .. } | Self::Sftp { .. } | Self::Ftp { .. })
+    }
+
     pub fn server(&self) -> Option<Server> {
         match self {
             Self::File { .. } => None,

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Context, encoding};
 use crate::eagleml::value::token;
 use crate::payloads::Payload;
+use crate::pgp::Encryption;
 use crate::profiles::{OnClash, Sink, UploadMode};
 use crate::queue::{Fault, Lease};
 use crate::transport::{Connection, Endpoint, IfExists, Published};
@@ -39,6 +40,8 @@ struct Progress {
 struct Upload {
     /// `None` if it is written under its final name, which is then ours to overwrite.
     temporary: Option<String>,
+    /// The keys that it is encrypted and signed with.
+    keys: String,
     receipt: Receipt,
 }
 
@@ -58,16 +61,12 @@ impl Delivery<'_> {
         let earlier = self.lease.map(Lease::progress::<Progress>).transpose()?.and_then(|progress| progress.upload);
         let earlier = earlier.filter(|upload| upload.receipt.location == self.sink.endpoint.location(&name));
         let mut connection = self.context.connections.to(&self.sink.endpoint).await?;
-        let is_folder =
-            matches!(self.sink.endpoint, Endpoint::File { .. } | Endpoint::Sftp { .. } | Endpoint::Ftp { .. });
-        let delivered = match self.sink.upload_mode {
-            UploadMode::Rename if is_folder => self.by_rename(&mut connection, name, earlier).await?,
-            _ => self.directly(&mut connection, name, earlier.is_some_and(|upload| upload.temporary.is_none())).await?,
-        };
-        if delivered.is_none() {
-            self.save(None).await?;
+        match self.sink.upload_mode {
+            UploadMode::Rename if self.sink.endpoint.is_folder() => {
+                self.by_rename(&mut connection, name, earlier).await
+            }
+            _ => self.directly(&mut connection, name, earlier.is_some_and(|upload| upload.temporary.is_none())).await,
         }
-        Ok(delivered)
     }
 
     async fn by_rename(
@@ -77,14 +76,23 @@ impl Delivery<'_> {
         earlier: Option<Upload>,
     ) -> Result<Option<Receipt>, Fault> {
         let (temporary, receipt) = match earlier {
-            Some(Upload { temporary: Some(temporary), receipt }) => (temporary, receipt),
+            Some(Upload { temporary: Some(temporary), keys, receipt })
+                if keys == self.keys() || !self.withdraw(connection, &temporary).await? =>
+            {
+                (temporary, receipt)
+            }
             _ => {
                 // Fresh for each attempt, because some servers append to a file that is opened again.
                 let temporary = format!(".{}.{}.part", &name[..name.floor_char_boundary(200)], token());
                 let Some(receipt) = self.upload(connection, &temporary, &name, self.if_exists()).await? else {
                     return Ok(None);
                 };
-                self.save(Some(Upload { temporary: Some(temporary.clone()), receipt: receipt.clone() })).await?;
+                self.save(Some(Upload {
+                    temporary: Some(temporary.clone()),
+                    keys: self.keys(),
+                    receipt: receipt.clone(),
+                }))
+                .await?;
                 (temporary, receipt)
             }
         };
@@ -95,10 +103,29 @@ impl Delivery<'_> {
             Err(Fault::Permanent(problem)) => Err(Fault::Permanent(problem)),
             Err(fault) => return Err(fault),
         };
+        self.discard(connection, temporary).await?;
+        outcome
+    }
+
+    /// Takes back an upload that was made for other keys. False if it has been published already.
+    async fn withdraw(&self, connection: &mut Connection, temporary: &str) -> Result<bool, Fault> {
+        let is_there = self.exists(connection, temporary).await?;
+        if is_there {
+            self.discard(connection, temporary.into()).await?;
+        }
+        Ok(is_there)
+    }
+
+    async fn discard(&self, connection: &mut Connection, temporary: String) -> Result<(), Fault> {
         // Forgotten before it is removed, or its absence would pass for success.
         self.save(None).await?;
         _ = connection.run(move |transport| transport.folder()?.remove(&temporary)).await;
-        outcome
+        Ok(())
+    }
+
+    async fn exists(&self, connection: &mut Connection, name: &str) -> Result<bool, Fault> {
+        let name = name.to_owned();
+        connection.run(move |transport| transport.exists(&name)).await
     }
 
     async fn directly(
@@ -108,16 +135,20 @@ impl Delivery<'_> {
         is_ours: bool,
     ) -> Result<Option<Receipt>, Fault> {
         let if_exists = if is_ours { IfExists::Replace } else { self.if_exists() };
-        let wanted = name.clone();
-        if connection.run(move |transport| Ok(if_exists == IfExists::Keep && transport.exists(&wanted)?)).await? {
+        if if_exists == IfExists::Keep && self.exists(connection, &name).await? {
             return Ok(None);
         }
         // An HTTP server decides for itself whether the name is free, and must be asked each time.
         if !matches!(self.sink.endpoint, Endpoint::Http { .. }) {
             let receipt = Receipt { location: self.sink.endpoint.location(&name), ..Receipt::default() };
-            self.save(Some(Upload { temporary: None, receipt })).await?;
+            self.save(Some(Upload { temporary: None, keys: self.keys(), receipt })).await?;
         }
-        let receipt = self.upload(connection, &name, &name, if_exists).await?;
+        let receipt = self.upload(connection, &name, &name, if_exists).await;
+        // The name stays ours only while something of ours may stand under it.
+        if receipt.is_err() && matches!(self.exists(connection, &name).await, Ok(false)) {
+            self.save(None).await?;
+        }
+        let receipt = receipt?;
         if receipt.is_some() && self.sink.upload_mode == UploadMode::DoneFile {
             connection
                 .run(move |transport| transport.upload(&format!("{name}.done"), &mut io::empty(), IfExists::Replace))
@@ -143,15 +174,21 @@ impl Delivery<'_> {
                 return Ok(None);
             }
             let content = encoding::encode(content, &sink)?;
-            let mut measured = Measured { content, hash: digest::Context::new(&SHA256), bytes: 0, abandoned };
+            let mut measured =
+                Measured { content, hash: digest::Context::new(&SHA256), bytes: 0, is_begun: false, abandoned };
             let uploaded = transport.upload(&written, &mut measured, if_exists);
-            if uploaded.is_err() {
+            // A transport opens the file before it reads. If that failed, a file of this name is not ours.
+            if uploaded.is_err() && measured.is_begun {
                 _ = transport.folder().and_then(|folder| folder.remove(&written));
             }
             let sha256 = measured.hash.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
             Ok((uploaded? == Published::Done).then_some(Receipt { location, bytes: measured.bytes, sha256 }))
         });
         upload.await
+    }
+
+    fn keys(&self) -> String {
+        self.sink.encryption.as_ref().map(Encryption::fingerprints).unwrap_or_default()
     }
 
     fn if_exists(&self) -> IfExists {
@@ -170,11 +207,13 @@ struct Measured {
     content: Box<dyn Read + Send>,
     hash: digest::Context,
     bytes: u64,
+    is_begun: bool,
     abandoned: CancellationToken,
 }
 
 impl Read for Measured {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        self.is_begun = true;
         if self.abandoned.is_cancelled() {
             return Err(io::Error::other("the task was handed back"));
         }

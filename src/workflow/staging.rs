@@ -131,11 +131,6 @@ impl Input {
             }
             Found::Unusable(problem) => format!("{name} in {folder} cannot be used: {problem}"),
         };
-        if let Some(key) = &self.name_key {
-            let mut transaction = lease.begin().await?;
-            queue::release_key(&mut *transaction, task.id, key).await?;
-            transaction.commit().await?;
-        }
         Err(Fault::Permanent(problem))
     }
 }

@@ -264,8 +264,37 @@ fn sftp_servers_with_habits_get_one_whole_file_or_a_clear_failure() {
     deliver("no-rename", json!({"if_exists": "replace"})).expect("FAILED");
     assert!(server.read("files/no-rename").unwrap() == content, "what could not be replaced is still there");
 
+    std::fs::write(server.path("files/read-only"), "the partner's").unwrap();
+    deliver("read-only", json!({"upload_mode": "direct", "if_exists": "replace"})).expect("FAILED");
+    assert_eq!(server.read("files/read-only").unwrap(), b"the partner's");
+    let failed = deliver("full", json!({"upload_mode": "direct"})).expect("FAILED");
+    std::fs::write(server.path("files/full"), "the partner's").unwrap();
+    gateway.retry(&failed.text("correlationId")).expect("FAILED").says(400, "exists already");
+    assert_eq!(server.read("files/full").unwrap(), b"the partner's");
+
     gateway.deliver(&sink("guesser", "wrong"), "x", b"x").expect("FAILED").says(400, "refused the sign-in");
     assert_eq!(count("sign-in guesser"), 1);
+}
+
+#[test]
+fn a_key_that_is_corrected_between_upload_and_rename_takes_effect() {
+    let (server, gpg, gateway) = (Partner::quirky_sftp(), Gpg::new(), Home::impatient(1).start());
+    let stranger = Gpg::new();
+    stranger.run("$G --quick-gen-key Stranger future-default default never; $G --export Stranger > key.gpg");
+    gateway.home.must(&["trust", &server.address()]);
+    gateway.home.must(&["key", "import", &gpg.path("acme.asc")]);
+    gateway.home.must(&["key", "import", &stranger.path("key.gpg")]);
+    let credentials = json!({"user_id": "hangs-up", "password": "sesame"});
+    let sink = |recipient: &str| {
+        let cfg = json!({"host": "127.0.0.1", "port": server.port, "encryption_policy": policy(recipient)});
+        json!({"sink": "s", "type": "SFTP", "credentials": credentials, "cfg": cfg})
+    };
+    let failed = gateway.deliver(&sink("Stranger"), "f", b"for Acme").expect("FAILED");
+    std::fs::write(server.path("files/mended"), "").unwrap();
+    gateway.home.profile("one", &[sink("Acme")]);
+    gateway.retry(&failed.text("correlationId")).expect("SUCCESS");
+    assert_eq!(gpg.open("f.gpg", &server.read("files/f.gpg").unwrap()), b"for Acme");
+    assert_eq!(server.names(""), ["f.gpg", "log", "mended"]);
 }
 
 #[test]
@@ -282,6 +311,16 @@ fn a_server_that_goes_silent_fails_in_time_and_holds_up_no_other_sink() {
     assert_eq!(home.sql("SELECT count(*) FROM tasks WHERE state = 'failed'"), "0");
     gateway.await_task("S0").expect("FAILED").says(400, "Timed out");
     gateway.end_with(nix::sys::signal::SIGKILL);
+}
+
+#[test]
+fn a_load_that_never_reached_its_ftp_server_leaves_the_archive_name_free() {
+    let ftp = json!({"type": "FTP", "cfg": {"host": "127.0.0.1", "port": free_port()}});
+    let home = Home::new().with("eaglegate.toml", toml::to_string(&json!({"endpoints": {"ftp": ftp}})).unwrap());
+    let gateway = home.with("streams/eagle_ml-2-0_default_cm_execwkfl.toml", "attempts = 1").start();
+    gateway.run(staged_load("F", "a.xml", &[("DeliveryMethod", "FTP")])).expect("FAILED").says(200, "cannot connect");
+    gateway.home.put("cmw/in/a.xml", RECORDS);
+    gateway.run(staged_load("G", "a.xml", &[])).expect("SUCCESS");
 }
 
 #[test]

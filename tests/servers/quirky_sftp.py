@@ -80,7 +80,7 @@ class Files(paramiko.SFTPServerInterface):
 
     def open(self, path, _flags, _attributes):
         log(f"upload {self.habit}")
-        return Upload(self.habit, path)
+        return paramiko.SFTP_PERMISSION_DENIED if self.habit == "read-only" else Upload(self.habit, path)
 
     def stat(self, path):
         if self.habit in ("takes", "blind"):
@@ -90,6 +90,9 @@ class Files(paramiko.SFTPServerInterface):
     def rename(self, old, new):
         if self.habit == "no-rename":
             return paramiko.SFTP_OP_UNSUPPORTED
+        if self.habit == "hangs-up" and not os.path.exists("mended"):
+            threading.current_thread().sock.get_transport().close()
+            return paramiko.SFTP_CONNECTION_LOST
         if not os.path.exists(old):
             return paramiko.SFTP_NO_SUCH_FILE
         os.replace(old, new)
