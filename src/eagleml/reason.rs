@@ -30,6 +30,8 @@ pub enum Code {
     AlreadyStored = 207,
     PassedOver = 208,
     ListCut = 209,
+    Pruned = 210,
+    Expected = 211,
 
     ResultCut = 300,
     Unfiltered = 301,

@@ -87,7 +87,7 @@ impl Exporter for Csv {
 }
 
 /// Puts an apostrophe before what a spreadsheet would run as a formula. A signed number is none.
-fn as_text(cell: &str) -> Cow<'_, str> {
+pub fn as_text(cell: &str) -> Cow<'_, str> {
     let is_number = || cell.trim().parse::<f64>().is_ok() && cell.contains(|each: char| each.is_ascii_digit());
     let is_formula = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
     if is_formula && !is_number() { format!("'{cell}").into() } else { cell.into() }

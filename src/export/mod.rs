@@ -9,6 +9,8 @@ use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::csv::as_text;
+
 use crate::eagleml::Reason;
 use crate::xml::Element;
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Context, status};
+use crate::audit;
 use crate::credentials::{self, Name};
 use crate::eagleml::{Code, Reason, Report};
-use crate::queue::{End, Fault, Step};
+use crate::queue::{End, Fault, Lease, Step};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -20,7 +21,12 @@ pub enum Configure {
 }
 
 impl Configure {
-    pub(super) async fn run(self, context: &Arc<Context>) -> Result<Step, Fault> {
+    pub(super) async fn run(self, context: &Arc<Context>, lease: &Lease) -> Result<Step, Fault> {
+        let change = match &self {
+            Self::Save(name, _) => Some(("saved the credential", name.to_string())),
+            Self::Remove(name) => Some(("removed the credential", name.to_string())),
+            Self::List(_) => None,
+        };
         let done = context.configured(move |profiles| {
             let store = &profiles.credentials;
             Ok(match self {
@@ -37,6 +43,10 @@ impl Configure {
             })
         });
         let reasons = done.await?.into_iter().map(|text| Reason::info(Code::Configured, text)).collect();
-        Ok(Step::Finish(status::outcome(End::Succeeded, &Report { reasons, ..Report::default() })?))
+        let mut transaction = lease.begin().await?;
+        if let Some((action, name)) = change {
+            audit::record(&mut *transaction, &lease.task.identity.owner, action, &name).await?;
+        }
+        Ok(Step::FinishWith(transaction, status::outcome(End::Succeeded, &Report { reasons, ..Report::default() })?))
     }
 }

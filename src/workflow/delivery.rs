@@ -11,7 +11,7 @@ use crate::eagleml::value::token;
 use crate::payloads::Payload;
 use crate::pgp::Encryption;
 use crate::profiles::{OnClash, Sink, UploadMode};
-use crate::queue::{Fault, Lease};
+use crate::queue::{Fault, Lease, Meter};
 use crate::transport::{Connection, Endpoint, IfExists, Published};
 
 pub(super) struct Delivery<'a> {
@@ -24,7 +24,7 @@ pub(super) struct Delivery<'a> {
 
 /// What arrived, after compression and encryption.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Receipt {
+pub struct Receipt {
     pub location: String,
     pub bytes: u64,
     pub sha256: String,
@@ -169,13 +169,14 @@ impl Delivery<'_> {
         let _stops_the_thread = abandoned.clone().drop_guard();
         let (content, sink) = (self.context.arrivals.payloads.open(self.payload)?, self.sink.clone());
         let (written, name) = (written.to_owned(), name.to_owned());
+        let meter = self.lease.map(|lease| lease.task.meter.clone()).unwrap_or_default();
         let upload = connection.run(move |transport| {
             if written != name && if_exists == IfExists::Keep && transport.exists(&name)? {
                 return Ok(None);
             }
             let content = encoding::encode(content, &sink)?;
             let mut measured =
-                Measured { content, hash: digest::Context::new(&SHA256), bytes: 0, is_begun: false, abandoned };
+                Measured { content, hash: digest::Context::new(&SHA256), bytes: 0, is_begun: false, meter, abandoned };
             let uploaded = transport.upload(&written, &mut measured, if_exists);
             // A transport opens the file before it reads. If that failed, a file of this name is not ours.
             if uploaded.is_err() && measured.is_begun {
@@ -208,6 +209,7 @@ struct Measured {
     hash: digest::Context,
     bytes: u64,
     is_begun: bool,
+    meter: Meter,
     abandoned: CancellationToken,
 }
 
@@ -220,6 +222,7 @@ impl Read for Measured {
         let length = self.content.read(into)?;
         self.hash.update(&into[..length]);
         self.bytes += length as u64;
+        self.meter.count_bytes(length);
         Ok(length)
     }
 }

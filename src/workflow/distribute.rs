@@ -12,7 +12,7 @@ use crate::eagleml::{Code, Reason, Report, SinkOutcome};
 use crate::profiles::{OnClash, PLACEHOLDERS, Profile};
 use crate::queue::{self, End, Fault, Identity, Lease, NewTask, Outcome, Step};
 
-const STREAM: &str = "eaglegate_deliver";
+pub const STREAM: &str = "eaglegate_deliver";
 
 /// `eagle_wrf_distribute`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -25,9 +25,9 @@ pub struct Distribute {
 /// One sink's share. It reads the profile anew at each attempt, so a corrected one takes effect.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Deliver {
-    profile: Profile,
-    sink: String,
-    file_name: String,
+    pub profile: Profile,
+    pub sink: String,
+    pub file_name: String,
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ pub mod fetch;
 pub mod load;
 pub mod notify;
 pub mod place;
+pub mod scheduled;
 pub mod staging;
 mod status;
 
@@ -18,6 +19,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 
+pub use delivery::Receipt;
 pub use status::status_response;
 
 use crate::arrivals::Arrivals;
@@ -38,6 +40,7 @@ pub enum Job {
     Deliver(distribute::Deliver),
     Configure(configure::Configure),
     Notify(notify::Notify),
+    Scheduled(scheduled::Scheduled),
 }
 
 impl Job {
@@ -47,7 +50,7 @@ impl Job {
             Self::Load(load) => Some(&load.input),
             Self::Place(place) => Some(&place.input),
             Self::Distribute(distribute) => Some(&distribute.input),
-            Self::Extract(_) | Self::Deliver(_) | Self::Configure(_) | Self::Notify(_) => None,
+            Self::Extract(_) | Self::Deliver(_) | Self::Configure(_) | Self::Notify(_) | Self::Scheduled(_) => None,
         }
     }
 
@@ -106,7 +109,8 @@ impl Worker for Arc<Context> {
             Job::Extract(extract) => extract.run(self, lease).await,
             Job::Distribute(distribute) => distribute.run(self, lease).await,
             Job::Deliver(deliver) => deliver.run(self, lease).await,
-            Job::Configure(configure) => configure.run(self).await,
+            Job::Configure(configure) => configure.run(self, lease).await,
+            Job::Scheduled(scheduled) => scheduled.run(self, lease).await,
             Job::Notify(notify) => notify.run(self, lease).await,
         }
     }

@@ -64,7 +64,7 @@ impl Context {
                 Ok(Job::Load(load)) => Some((load.input, has_payload)),
                 _ => None,
             });
-            sqlx::Result::Ok(loads.collect::<Vec<_>>())
+            Ok::<_, sqlx::Error>(loads.collect::<Vec<_>>())
         };
         let (context, loads) = (self.clone(), earlier().await?);
         if loads.is_empty() {

@@ -158,6 +158,7 @@ impl Extract {
                         marks::note_sent(&mut transaction, mark, as_of, &records).await?;
                         transaction.commit().await?;
                     }
+                    lease.task.meter.count_records(records.len());
                     pipe.send(file, records).await
                 };
                 snapshot.read(selection, take).await?;

@@ -63,7 +63,14 @@ pub(super) async fn apply_all(
     let mut applier = apply::Applier::default();
     loop {
         match timeout(context.heartbeat, chunks.recv()).await {
-            Ok(Some(steps)) => applier.apply(db, steps).await?,
+            Ok(Some(steps)) => {
+                // A load that lasts is alone in its batch.
+                loads[0]
+                    .0
+                    .meter
+                    .count_records(steps.iter().filter(|step| matches!(step, step::Step::Apply(_))).count());
+                applier.apply(db, steps).await?
+            }
             Ok(None) => break,
             Err(_) => _ = sqlx::query("SELECT").execute(&mut *db).await?,
         }
