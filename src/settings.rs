@@ -165,7 +165,10 @@ impl Settings {
             ((8..=1_024).contains(&self.max_xml_depth), "max_xml_depth must be from 8 to 1024"),
             (self.max_pending_requests > 0, "max_pending_requests must be at least 1"),
             ((1..=1 << 40).contains(&self.max_pending_size.0), "max_pending_size must be from 1 B to 1 TiB"),
-            (tracing_subscriber::EnvFilter::try_new(&self.log).is_ok(), "log must be a level, such as info or debug"),
+            (
+                self.log.parse::<tracing_subscriber::filter::Targets>().is_ok(),
+                "log must be a level, such as info or debug",
+            ),
         ];
         exposed.chain(rules.into_iter().filter(|(holds, _)| !holds).map(|(_, rule)| rule.to_owned()))
     }

@@ -29,7 +29,7 @@ impl Profiles {
             // An included sink's host_key vouches for that sink's host only.
             let is_trusted = matches!(&endpoint, Endpoint::Sftp { trust, .. } if !trust.is_empty() && !entry.cfg.contains_key("host_key"));
             ensure!(
-                is_trusted || !at_server.is_empty() || self.allowed_hosts.iter().any(|host| names(host, server)),
+                is_trusted || !at_server.is_empty() || self.allowed_hosts.iter().any(|host| server.is_named_by(host)),
                 "an inline profile cannot reach {server}. The operator can add it to allowed_hosts, or for SFTP run `eaglegate trust {server}`"
             );
         }
@@ -70,15 +70,11 @@ impl Profiles {
             .into_iter()
             .flatten()
             .filter_map(Value::as_str)
-            .any(|host| names(host, server))
+            .any(|host| server.is_named_by(host))
     }
 }
 
 /// `host` or `host:port`.
-fn names(listed: &str, server: &Server) -> bool {
-    [server.host.clone(), server.to_string()].iter().any(|name| name.eq_ignore_ascii_case(listed.trim()))
-}
-
 /// Also by the same protocol and with the same checks, or a password could be made to cross the network in the clear.
 fn is_same_server(a: &Endpoint, b: &Endpoint) -> bool {
     a.server() == b.server()

@@ -96,6 +96,11 @@ impl Endpoint {
 }
 
 impl Server {
+    /// `listed` is a host, with or without a port.
+    pub fn is_named_by(&self, listed: &str) -> bool {
+        [self.host.clone(), self.to_string()].iter().any(|name| name.eq_ignore_ascii_case(listed.trim()))
+    }
+
     pub(super) fn dial(&self) -> Result<TcpStream, Fault> {
         let mut connected = Err(std::io::Error::other("it has no address"));
         let addresses = (self.host.as_str(), self.port).to_socket_addrs();
