@@ -129,6 +129,7 @@ CREATE TABLE task_spans (
     last_end  timestamptz NOT NULL,
     PRIMARY KEY (label, first_end)
 );
+CREATE INDEX task_spans_by_end ON task_spans (last_end);
 
 CREATE TABLE sinks (
     name           text PRIMARY KEY,
@@ -237,3 +238,4 @@ CREATE TABLE delta_keys (
     key     text COLLATE "C",
     PRIMARY KEY (mark_id, key)
 );
+CREATE INDEX delta_keys_to_prune ON delta_keys (mark_id, as_of) WHERE NOT is_held;

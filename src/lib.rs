@@ -16,6 +16,9 @@ pub mod schedules;
 pub mod gateway;
 pub mod streams;
 
+// What has happened, for operators
+pub mod history;
+
 // What a task means
 pub mod workflow;
 

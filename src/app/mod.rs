@@ -1,5 +1,6 @@
 //! Wires the parts together, starts them, and stops them in order.
 
+mod chores;
 mod configuration;
 pub mod local;
 
@@ -28,14 +29,16 @@ use crate::users::{self, Role, SignIn};
 use crate::workflow::Context;
 use crate::workflow::staging::Staging;
 
-/// Connections of one node: for the queue and its workers, for callers, and for long reads.
+/// Connections of one node: for the queue and its workers, for callers, for long reads, for the console, and for chores.
 const WORKER_CONNECTIONS: u32 = 16;
 const CALLER_CONNECTIONS: u32 = 8;
 const READER_CONNECTIONS: u32 = 6;
+const CONSOLE_CONNECTIONS: u32 = 3;
+const CHORE_CONNECTIONS: u32 = 3;
 
 /// Runs the gateway until SIGTERM or SIGINT. `on_ready` is called once it serves.
 pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> anyhow::Result<()> {
-    let Configuration { home, settings, streams, feeds, profiles, schedules: _, producer, tls } = configuration;
+    let Configuration { home, settings, streams, feeds, profiles, schedules, producer, tls } = configuration;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // The commands of this machine use the admin listener, and could not check a certificate made for a public name.
     let admin_tls = tls.clone().filter(|_| !settings.admin_listen.ip().is_loopback());
@@ -94,10 +97,14 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
     if let Some(producer) = producer {
         entrances.spawn(producer.start(gateway.clone(), &database, tls)?);
     }
+    let schedules = Arc::new(schedules);
+    let chores = chores::start(&gateway, database.pool(CHORE_CONNECTIONS), &schedules, settings.retention);
     let address = local::Address::new(listener.url()?, admin_listener.url()?);
     let service = Service {
         gateway: gateway.clone(),
         sign_in: SignIn::new(pool, &address.password),
+        history: database.pool(CONSOLE_CONNECTIONS),
+        schedules,
         public_url: settings.public_url,
         admin_address: admin_listener.address()?,
     };
@@ -113,7 +120,7 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
         ended = &mut serving => ended?.context("the HTTP server failed")?,
     }
     tracing::info!("stopping");
-    drop(announcement);
+    drop((announcement, chores));
     gateway.stopping.cancel();
     // Polls are still answered while the work finishes.
     _ = tokio::join!(

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use reqwest::blocking::{Body, RequestBuilder};
 use reqwest::{Certificate, Method, StatusCode, Url};
+use serde::de::DeserializeOwned;
 
 use crate::app::local::Address;
 use crate::eagleml::Reply;
@@ -51,8 +52,9 @@ impl Client {
                     )
                 })?;
                 http = http.no_proxy();
+                let local_user = format!("{}{}", SignIn::LOCAL_USER, super::login());
                 let plain = [&local.admin_url, &local.url].into_iter().find(|url| url.starts_with("http:"));
-                (plain.unwrap_or(&local.url).parse()?, given.unwrap_or((SignIn::LOCAL_USER.into(), local.password)))
+                (plain.unwrap_or(&local.url).parse()?, given.unwrap_or((local_user, local.password)))
             }
         };
         let mut trusted = Vec::new();
@@ -67,31 +69,40 @@ impl Client {
     }
 
     pub fn submit(&self, message: impl Read + Send + 'static) -> anyhow::Result<Reply> {
-        self.reply(self.request(Method::POST, &[]).header("Content-Type", "text/xml").body(Body::new(message)))
+        let request = self.request(Method::POST, &["tasks"], &[]);
+        self.answer(request.header("Content-Type", "text/xml").body(Body::new(message)))
     }
 
     pub fn status(&self, id: &str, wait: bool) -> anyhow::Result<Reply> {
         loop {
-            let mut request = self.request(Method::GET, &[id]).build()?;
-            request.url_mut().set_query(wait.then_some("wait=30"));
-            let reply = self.reply(RequestBuilder::from_parts(self.http.clone(), request))?;
+            let reply: Reply = self.get(&["tasks", id], &[("wait", if wait { "30" } else { "0" })])?;
             if !wait || reply.is_final() {
                 return Ok(reply);
             }
         }
     }
 
-    fn request(&self, method: Method, under_tasks: &[&str]) -> RequestBuilder {
+    /// `path` is under `/eagle/v2`.
+    pub fn get<T: DeserializeOwned>(&self, path: &[&str], query: &[(&str, &str)]) -> anyhow::Result<T> {
+        self.answer(self.request(Method::GET, path, query))
+    }
+
+    pub fn post<T: DeserializeOwned>(&self, path: &[&str]) -> anyhow::Result<T> {
+        self.answer(self.request(Method::POST, path, &[]))
+    }
+
+    fn request(&self, method: Method, path: &[&str], query: &[(&str, &str)]) -> RequestBuilder {
         let mut url = self.base.clone();
         // The address of the SOAP endpoint serves as well as the gateway's root.
         url.set_path(self.base.path().trim_end_matches("/EagleMLWebService20").trim_end_matches("/services/eagle/v2"));
-        if let Ok(mut path) = url.path_segments_mut() {
-            path.pop_if_empty().extend(["eagle", "v2", "tasks"]).extend(under_tasks);
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(["eagle", "v2"]).extend(path);
         }
+        url.query_pairs_mut().clear().extend_pairs(query);
         self.http.request(method, url).basic_auth(&self.user, Some(&self.password)).header("Accept", "application/json")
     }
 
-    fn reply(&self, request: RequestBuilder) -> anyhow::Result<Reply> {
+    fn answer<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
         let response = request.send().with_context(|| format!("cannot reach the gateway at {}", self.base))?;
         let status = response.status();
         let answer: serde_json::Value = response.json().with_context(|| format!("{} answered {status}", self.base))?;

@@ -1,17 +1,21 @@
 //! The command line.
 
+mod audit;
 mod check;
 mod client;
 mod secrets;
 mod send;
 mod serve;
 mod status;
+mod streams;
+mod table;
+mod tasks;
 mod user;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::home::Home;
 
@@ -37,7 +41,28 @@ enum Command {
     /// Print a task's TSR
     #[command(after_help = "Example:\n  eaglegate status DAILY_LOAD_0001 --wait --json")]
     Status(status::Status),
-    /// Report every problem in the settings, streams, feeds, profiles and keys
+    /// List tasks, the latest first
+    #[command(after_help = "Example:\n  eaglegate tasks --status failed --since 12h")]
+    Tasks(tasks::Tasks),
+    /// Send failed tasks back to the step that failed
+    #[command(after_help = "Example:\n  eaglegate retry DAILY_LOAD_0001 --wait")]
+    Retry(tasks::Retry),
+    /// Stop unfinished tasks. They fail, and can be retried
+    #[command(after_help = "Example:\n  eaglegate cancel DAILY_LOAD_0001")]
+    Cancel(tasks::Chosen),
+    /// Show each stream's depth and oldest task
+    #[command(after_help = "Example:\n  eaglegate streams --json")]
+    Streams(streams::Streams),
+    /// Hold a stream's tasks, on all nodes. It goes on accepting
+    #[command(after_help = "Example:\n  eaglegate pause eaglegate_deliver")]
+    Pause(streams::Named),
+    /// Let a paused stream's tasks run
+    #[command(after_help = "Example:\n  eaglegate resume eaglegate_deliver")]
+    Resume(streams::Named),
+    /// Show who changed or retried what, the latest first
+    #[command(after_help = "Example:\n  eaglegate audit --json")]
+    Audit(audit::Audit),
+    /// Report every problem in the settings, streams, feeds, schedules, profiles and keys
     #[command(after_help = "Example:\n  eaglegate check --home /srv/eaglegate")]
     Check(check::Check),
     /// Add, list and remove users
@@ -55,6 +80,9 @@ enum Command {
     /// Trust the host key of an SFTP server
     #[command(after_help = "Example:\n  eaglegate trust sftp.acme.example:22")]
     Trust(secrets::Trust),
+    /// Print a shell's completions
+    #[command(after_help = "Example:\n  eaglegate completions bash > /etc/bash_completion.d/eaglegate")]
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> ExitCode {
@@ -63,11 +91,24 @@ pub fn main() -> ExitCode {
         Command::Serve(serve) => serve.run(home),
         Command::Send(send) => send.run(&home),
         Command::Status(status) => status.run(&home),
+        Command::Tasks(tasks) => tasks.run(&home),
+        Command::Retry(retry) => retry.run(&home),
+        Command::Cancel(chosen) => chosen.cancel(&home),
+        Command::Streams(streams) => streams.run(&home),
+        Command::Pause(stream) => stream.steer(&home, "pause"),
+        Command::Resume(stream) => stream.steer(&home, "resume"),
+        Command::Audit(audit) => audit.run(&home),
         Command::Check(check) => check.run(home),
         Command::User(user) => user.run(home),
         Command::Credentials(credentials) => credentials.run(home),
         Command::Key(key) => key.run(&home),
         Command::Trust(trust) => trust.run(&home),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "eaglegate", &mut script);
+            print(String::from_utf8(script)?);
+            Ok(true)
+        }
     });
     match succeeded {
         Ok(true) => ExitCode::SUCCESS,
@@ -77,6 +118,12 @@ pub fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// Who runs this command, also through sudo.
+fn login() -> String {
+    let user = || Some(nix::unistd::User::from_uid(nix::unistd::getuid()).ok()??.name);
+    std::env::var("SUDO_USER").ok().or_else(user).unwrap_or_else(|| nix::unistd::getuid().to_string()).replace(':', "")
 }
 
 /// Unlike `println!`, this does not panic when the reader of a pipe has had enough.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
+use super::audit::note;
 use super::print;
 use crate::app::Configuration;
 use crate::credentials::{self, Name};
@@ -64,12 +65,14 @@ impl Credentials {
         match self {
             Self::Set { name } => {
                 store.set(&Name::parse(&name)?, &credentials::parse_object(&std::io::read_to_string(stdin())?)?)?;
+                note(&home, "saved the credential", &name)?;
                 print(format_args!("Saved {name}."));
             }
             Self::List { json: true } => print(serde_json::to_string_pretty(&store.list(None)?)?),
             Self::List { json: false } => store.list(None)?.iter().for_each(print),
             Self::RotateKey => {
-                print(format_args!("Sealed {} credentials under a new master key.", store.rotate_key()?))
+                print(format_args!("Sealed {} credentials under a new master key.", store.rotate_key()?));
+                note(&home, "rotated", "the master key")?;
             }
         }
         Ok(true)
@@ -83,7 +86,10 @@ impl Key {
             Self::Import { file } => {
                 home.create()?;
                 let bytes = std::fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
-                keyring.import(&bytes)?.iter().for_each(show);
+                for key in keyring.import(&bytes)? {
+                    note(home, "imported the key", &key.fingerprint)?;
+                    show(&key);
+                }
             }
             Self::List { json: true } => print(serde_json::to_string_pretty(&keyring.list())?),
             Self::List { json: false } => keyring.list().iter().for_each(show),
@@ -123,10 +129,9 @@ impl Trust {
             None => true,
         };
         home.create()?;
-        print(format_args!(
-            "{server} is trusted with the host key {}.",
-            host_keys::trust(&home.known_hosts(), &server, approve)?
-        ));
+        let key = host_keys::trust(&home.known_hosts(), &server, approve)?;
+        note(home, "trusted the host", &format!("{server} ({key})"))?;
+        print(format_args!("{server} is trusted with the host key {key}."));
         Ok(true)
     }
 }

@@ -1,7 +1,6 @@
-use quick_xml::events::Event;
-
 use super::client::{Client, Connection};
 use crate::eagleml::Reply;
+use crate::history::indented;
 use crate::home::Home;
 
 #[derive(clap::Args)]
@@ -26,17 +25,6 @@ impl Status {
 
 /// Prints a reply, and returns whether it is good news.
 pub(super) fn show(reply: &Reply, json: bool) -> anyhow::Result<bool> {
-    super::print(if json { serde_json::to_string_pretty(reply)? } else { indented(&reply.to_document())? });
+    super::print(if json { serde_json::to_string_pretty(reply)? } else { indented(reply)? });
     Ok(!reply.is_failure())
-}
-
-fn indented(document: &str) -> anyhow::Result<String> {
-    let mut reader = quick_xml::Reader::from_str(document.trim_start_matches(crate::xml::DECLARATION).trim_end());
-    let mut writer = quick_xml::Writer::new_with_indent(Vec::new(), ' ', 2);
-    loop {
-        match reader.read_event()? {
-            Event::Eof => return Ok(String::from_utf8(writer.into_inner())?),
-            event => writer.write_event(event)?,
-        }
-    }
 }

@@ -2,6 +2,7 @@
 
 use anyhow::ensure;
 
+use super::audit::note;
 use crate::app::Configuration;
 use crate::database::Database;
 use crate::home::Home;
@@ -46,6 +47,7 @@ impl User {
                 let password = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
                 let added = users::add(&pool, &name, role, password.trim_start_matches('\u{feff}'), replace).await?;
                 ensure!(added, "the user {name} exists. Give --replace to change its role and password");
+                note(&home, if replace { "set the user" } else { "added the user" }, &format!("{name} ({role})"))?;
                 super::print(format_args!("{name} has the role {role}."));
             }
             Self::List { json: true } => super::print(serde_json::to_string_pretty(&users::list(&pool).await?)?),
@@ -60,6 +62,7 @@ impl User {
                     users::remove(&pool, &name).await?,
                     "there is no user {name}; `eaglegate user list` shows them"
                 );
+                note(&home, "removed the user", &name)?;
                 super::print(format_args!("Removed {name}."));
             }
         }

@@ -1,10 +1,11 @@
 //! `/eagle/v2/configurations`: stored credentials go in, and only their names come out.
 
-use actix_web::http::StatusCode;
 use actix_web::{HttpRequest, HttpResponse, web};
 use serde_json::json;
 
+use super::sign_in::require;
 use super::{Problem, Service};
+use crate::audit;
 use crate::credentials::{self, Credentials, Name};
 use crate::users::{Role, User};
 
@@ -31,7 +32,7 @@ pub(super) async fn save(
         credentials::parse_object(&body).map_err(|problem| Problem::bad_request(format!("{problem:#}")))?,
     );
     as_admin(&user, &service, move |store| store.set(&name, &value)).await?;
-    tracing::info!(credential = saved, user = user.name, "saved");
+    audit::record(&service.gateway.pool, &user.name, "saved the credential", &saved).await?;
     Ok(HttpResponse::Ok().json(json!({ "credentials": [saved] })))
 }
 
@@ -45,7 +46,7 @@ pub(super) async fn remove(
     if !as_admin(&user, &service, move |store| store.remove(&name)).await? {
         return Err(Problem::not_found(format!("there is no credential {removed}")));
     }
-    tracing::info!(credential = removed, user = user.name, "removed");
+    audit::record(&service.gateway.pool, &user.name, "removed the credential", &removed).await?;
     Ok(HttpResponse::NoContent().finish())
 }
 
@@ -58,8 +59,6 @@ async fn as_admin<T: Send + 'static>(
     service: &Service,
     work: impl FnOnce(&Credentials) -> anyhow::Result<T> + Send + 'static,
 ) -> Result<T, Problem> {
-    if user.role != Role::Admin {
-        return Err(Problem::new(StatusCode::FORBIDDEN, "credentials take the role admin"));
-    }
+    require(user, Role::Admin, "managing credentials")?;
     service.gateway.context.configured(move |profiles| work(&profiles.credentials)).await.map_err(Problem::unavailable)
 }

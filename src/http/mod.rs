@@ -1,9 +1,13 @@
-//! The HTTP entrance: SOAP, and the REST routes under `/eagle/v2`.
+//! The HTTP entrance: SOAP, the REST routes under `/eagle/v2`, the console and the metrics.
 
 mod actuator;
 mod body;
 mod configurations;
+mod console;
 mod data;
+mod failures;
+mod metrics;
+mod operations;
 mod problem;
 mod relay;
 mod server;
@@ -20,11 +24,15 @@ pub use problem::Problem;
 pub use server::{Listener, serve, tls_config};
 
 use crate::gateway::Gateway;
+use crate::schedules::Schedules;
 use crate::users::SignIn;
 
 pub struct Service {
     pub gateway: Arc<Gateway>,
     pub sign_in: SignIn,
+    /// For searches and overviews, so that they cannot hold up sign-ins and polls.
+    pub history: sqlx::PgPool,
+    pub schedules: Arc<Schedules>,
     /// What clients call us, if a proxy stands in front.
     pub public_url: Option<String>,
     pub admin_address: std::net::SocketAddr,
@@ -38,6 +46,11 @@ impl Service {
 
     pub fn is_on_admin_listener(&self, request: &actix_web::HttpRequest) -> bool {
         request.app_config().local_addr() == self.admin_address
+    }
+
+    fn require_admin_listener(&self, request: &actix_web::HttpRequest) -> Result<(), Problem> {
+        let elsewhere = || Problem::not_found("this is served only on the admin listener (setting admin_listen)");
+        self.is_on_admin_listener(request).then_some(()).ok_or_else(elsewhere)
     }
 }
 
@@ -53,11 +66,18 @@ fn routes(app: &mut web::ServiceConfig) {
         web::scope("")
             .wrap(from_fn(sign_in::required))
             .configure(actuator::routes)
-            .route("/eagle/v2/tasks", web::post().to(tasks::submit))
+            .configure(console::routes)
+            .route("/metrics", web::get().to(metrics::scrape))
+            .service(web::resource("/eagle/v2/tasks").post(tasks::submit).get(operations::search))
             .route("/eagle/v2/tasks/{id}", web::get().to(tasks::status))
-            .route("/eagle/v2/tasks/{id}/failures", web::get().to(tasks::failures))
-            .route("/eagle/v2/tasks/{id}/retry", web::post().to(tasks::retry))
+            .route("/eagle/v2/tasks/{id}/failures", web::get().to(failures::download))
+            .route("/eagle/v2/tasks/{id}/retry", web::post().to(operations::retry))
+            .route("/eagle/v2/tasks/{id}/cancel", web::post().to(operations::cancel))
             .route("/eagle/v2/tasks/{id}/result", web::get().to(data::result))
+            .route("/eagle/v2/streams", web::get().to(operations::streams))
+            .route("/eagle/v2/streams/{name}/pause", web::post().to(operations::pause))
+            .route("/eagle/v2/streams/{name}/resume", web::post().to(operations::resume))
+            .route("/eagle/v2/audit", web::get().to(operations::audit))
             .route("/eagle/v2/configurations", web::get().to(configurations::list))
             .route("/eagle/v2/configurations/{group}", web::get().to(configurations::list))
             .service(

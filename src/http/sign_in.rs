@@ -3,14 +3,14 @@
 use actix_web::body::MessageBody;
 use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::http::StatusCode;
-use actix_web::http::header::AUTHORIZATION;
+use actix_web::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use actix_web::middleware::Next;
 use actix_web::{HttpMessage, HttpRequest, web};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Problem, Service, body};
 use crate::soap::Password;
-use crate::users::User;
+use crate::users::{Role, User};
 
 /// Lets only signed-in requests through. Handlers get the user as `web::ReqData<User>`.
 pub(super) async fn required(
@@ -29,10 +29,30 @@ pub(super) async fn required(
 }
 
 pub(super) async fn check(service: &Service, request: &HttpRequest, given: Option<Password>) -> Result<User, Problem> {
+    if !request.method().is_safe() && is_from_another_site(request) {
+        return Err(Problem::new(StatusCode::FORBIDDEN, "a page of another site may not change anything here"));
+    }
     let missing =
         || Problem::new(StatusCode::UNAUTHORIZED, "sign in by HTTP Basic, or by WS-Security with a text password");
     let Password { user, password } = given.ok_or_else(missing)?;
     Ok(service.sign_in.check(&user, &password, request.peer_addr().map(|address| address.ip())).await?)
+}
+
+pub(super) fn require(user: &User, role: Role, what: &str) -> Result<(), Problem> {
+    let refusal = || Problem::new(StatusCode::FORBIDDEN, format!("{what} takes the role {role}"));
+    user.role.includes(role).then_some(()).ok_or_else(refusal)
+}
+
+/// A browser sends its user's password with any page's request. It also says whose page that is, and no page can
+/// change what it says. Other clients say nothing.
+fn is_from_another_site(request: &HttpRequest) -> bool {
+    let header = |name: &str| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
+    let host = header(HOST.as_str()).or(request.uri().authority().map(|authority| authority.as_str()));
+    match (header("sec-fetch-site"), header(ORIGIN.as_str())) {
+        (Some(site), _) => !matches!(site, "same-origin" | "none"),
+        (None, Some(origin)) => origin.split_once("://").is_none_or(|(_, authority)| Some(authority) != host),
+        (None, None) => false,
+    }
 }
 
 pub(super) fn basic(request: &HttpRequest) -> Option<Password> {

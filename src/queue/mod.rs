@@ -23,6 +23,7 @@ mod runner;
 mod signals;
 mod steering;
 mod task;
+mod walk;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -39,6 +40,7 @@ pub use lease::{Lease, Step};
 pub use meter::Meter;
 pub use signals::Watch;
 pub use task::{End, Fault, Identity, Kept, NewTask, Outcome, Policy, Standing, Task};
+pub use walk::Stretch;
 
 /// What gives tasks their meaning.
 pub trait Worker: Send + Sync + 'static {

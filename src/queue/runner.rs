@@ -31,6 +31,7 @@ struct Held {
 
 pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop) {
     let mut renewal = interval(queue.options.lease / 4);
+    renewal.reset();
     renewal.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut runner = Runner { queue, worker, stop, runs: JoinSet::new(), held: HashMap::new() };
     loop {

@@ -22,7 +22,7 @@ impl Queue {
     }
 
     /// Fails a task and all that it waits for. Their workers can write nothing more. False if it has ended.
-    pub async fn cancel(&self, task: &Standing, by: &str) -> sqlx::Result<bool> {
+    pub async fn cancel(&self, task: &Standing, by: &str, key_to_release: Option<&str>) -> sqlx::Result<bool> {
         let mut transaction = self.pool.begin().await?;
         let mut family: Vec<Task> = Vec::new();
         // A task may add children while we wait for its lock.
@@ -38,6 +38,9 @@ impl Queue {
         }
         let outcome = Outcome { end: End::Failed, report: None, error: Some(format!("it was cancelled by {by}")) };
         let ended = finish(&mut transaction, &family, vec![outcome; family.len()]).await?;
+        if let Some(key) = key_to_release {
+            super::release_key(&mut *transaction, task.id, key).await?;
+        }
         audit::record(&mut *transaction, by, "cancelled", &task.reference()).await?;
         transaction.commit().await?;
         self.publish(ended);

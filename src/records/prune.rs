@@ -1,1 +1,23 @@
-//! Forgets the deletions that no delta can need any more.
+//! Removes what no delta needs any more. Each call is one batch, and says whether there may be more.
+
+use chrono::{DateTime, Utc};
+use sqlx::PgPool;
+
+use crate::queue;
+
+/// The remains of records that were deleted before this time, and that every mark of the feed has passed.
+pub async fn deleted_records(pool: &PgPool, feed: &str, before: DateTime<Utc>) -> sqlx::Result<bool> {
+    let mut transaction = pool.begin_with("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'").await?;
+    // A load relies on being the only writer. If one is running, the next round will do.
+    if !queue::try_lock_lane(&mut transaction).await? {
+        return Ok(false);
+    }
+    let prune = sqlx::query(include_str!("sql/prune_deleted.sql")).bind(feed).bind(before);
+    let pruned = prune.execute(&mut *transaction).await?.rows_affected();
+    transaction.commit().await.map(|()| pruned > 0)
+}
+
+/// The keys whose leaving a consumer has confirmed.
+pub async fn delta_keys(pool: &PgPool) -> sqlx::Result<bool> {
+    Ok(sqlx::query(include_str!("sql/prune_delta_keys.sql")).execute(pool).await?.rows_affected() > 0)
+}

@@ -50,6 +50,11 @@ pub struct User {
 }
 
 impl User {
+    /// Whoever can read the home may do everything.
+    pub fn at_the_command_line(login: &str) -> Self {
+        Self { name: format!("command:{:.100}", login.replace(char::is_control, "")), role: Role::Admin }
+    }
+
     pub fn sees_tasks_of(&self, owner: &str) -> bool {
         self.name == owner || self.role.includes(Role::Read)
     }

@@ -32,7 +32,7 @@ type Guesser = (Option<IpAddr>, Option<String>);
 
 pub struct SignIn {
     pool: PgPool,
-    /// The user name and password that this process gives to the commands of its home.
+    /// Of the password that this process gives to the commands of its home.
     local: blake3::Hash,
     salt: [u8; 32],
     verified: Mutex<HashMap<blake3::Hash, Verified>>,
@@ -56,7 +56,8 @@ struct Failures {
 }
 
 impl SignIn {
-    pub const LOCAL_USER: &str = "eaglegate-command";
+    /// The commands sign in under this, followed by the login of whoever runs them.
+    pub const LOCAL_USER: &str = "eaglegate-command/";
 
     pub fn new(pool: PgPool, local_password: &str) -> Self {
         let salt = rand::random();
@@ -65,10 +66,12 @@ impl SignIn {
     }
 
     pub async fn check(&self, name: &str, password: &str, peer: Option<IpAddr>) -> Result<User, Rejection> {
-        let fingerprint = fingerprint(&self.salt, name, password);
-        if fingerprint == self.local {
-            return Ok(User { name: "command:local".into(), role: Role::Admin });
+        if let Some(login) = name.strip_prefix(Self::LOCAL_USER)
+            && fingerprint(&self.salt, Self::LOCAL_USER, password) == self.local
+        {
+            return Ok(User::at_the_command_line(login));
         }
+        let fingerprint = fingerprint(&self.salt, name, password);
         let user = |role: Role| User { name: name.to_owned(), role };
         if let Some(verified) = self.verified.lock().get(&fingerprint).filter(|each| each.at.elapsed() < RECHECK_AFTER)
         {

@@ -1,7 +1,7 @@
 //! A task's row as a TSR, and a report as a task's outcome.
 
 use crate::eagleml::{Code, Reason, Report, Status, StatusResponse, TaskIdentifier};
-use crate::queue::{End, Fault, Identity, Outcome, Standing};
+use crate::queue::{End, Fault, Identity, Kept, Outcome, Standing};
 
 pub fn status_response(standing: Standing) -> StatusResponse {
     let end = standing.end();
@@ -12,6 +12,9 @@ pub fn status_response(standing: Standing) -> StatusResponse {
         None => Reason::info(Code::TaskFailed, format!("The last attempt failed, and there will be another: {error}.")),
     });
     report.reasons.splice(0..0, fault);
+    if standing.kept == Kept::Ids {
+        report.reasons.push(Reason::info(Code::Pruned, "Its details are no longer kept (setting retention.history)."));
+    }
     let status = match end {
         Some(End::Succeeded) => Status::Success,
         Some(End::NoData) => Status::NoData,

@@ -101,7 +101,8 @@ fn the_demo_runs_with_no_configuration_in_a_home_with_a_long_path() {
 #[test]
 fn every_command_has_help_with_an_example() {
     let commands = ",serve,send,status,check,user,user add,user list,user remove,trust,key,key import,key list,\
-                    credentials,credentials set,credentials list,credentials rotate-key";
+                    credentials,credentials set,credentials list,credentials rotate-key,tasks,retry,cancel,\
+                    streams,pause,resume,audit,completions";
     for command in commands.split(',') {
         let arguments: Vec<&str> = command.split_whitespace().chain(["--help"]).collect();
         assert_has(&Home::new().run(&arguments).1, "Example:\n  eaglegate ");

@@ -8,8 +8,11 @@ use crate::support::*;
 fn every_route_needs_a_sign_in_unless_it_is_open() {
     let gateway = Gateway::start();
     let source = include_str!("../../src/http/mod.rs");
-    let routes: Vec<&str> = source.split('"').skip(1).step_by(2).filter(|text| text.starts_with('/')).collect();
-    assert!(routes.len() >= 8, "{routes:?}");
+    let paths = |source: &'static str| source.split('"').skip(1).step_by(2).filter(|text| text.starts_with('/'));
+    let pages: Vec<_> =
+        paths(include_str!("../../src/http/console/mod.rs")).map(|page| format!("/console{page}")).collect();
+    let routes: Vec<&str> = paths(source).chain(pages.iter().map(String::as_str)).collect();
+    assert!(routes.len() >= 30, "{routes:?}");
     for route in routes.into_iter().chain(["/", "/unknown"]) {
         for method in [Method::GET, Method::POST, Method::PUT, Method::DELETE] {
             let is_open = ["/healthz", "/readyz"].contains(&route) || route.ends_with("/EagleMLWebService20");
@@ -27,9 +30,25 @@ fn every_route_needs_a_sign_in_unless_it_is_open() {
             }
         }
     }
-    let admin = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
-    let on_admin = |path: &str| admin.get(format!("{}{path}", gateway.admin_url)).send().unwrap().status().as_u16();
-    assert_eq!([on_admin("/healthz"), on_admin("/readyz"), on_admin("/eagle/v2/tasks/X")], [200, 200, 401]);
+    let on_admin = |path: &str| Answer::of(gateway.on_admin_listener(Method::GET, path)).code;
+    assert_eq!(["/healthz", "/readyz"].map(on_admin), [200; 2]);
+    assert_eq!(["/eagle/v2/tasks/X", "/console/tasks", "/console/script.js", "/metrics"].map(on_admin), [401; 4]);
+}
+
+#[test]
+fn a_page_of_another_site_changes_nothing_with_its_visitors_password() {
+    let gateway = Gateway::start();
+    for path in ["/eagle/v2/streams/eaglegate_deliver/pause", "/eagle/v2/tasks", "/EagleMLWebService20"] {
+        let post = |name: &str, value: &str| {
+            Answer::of(gateway.request(ADMIN, Method::POST, path).header(name, value).body(small_load("{GUID}", &[])))
+                .code
+        };
+        let strangers = [("sec-fetch-site", "cross-site"), ("sec-fetch-site", "same-site"), ("origin", "null")];
+        assert_eq!(strangers.map(|(name, value)| post(name, value)), [403; 3], "{path}");
+        assert_eq!(post("origin", &gateway.admin_url), 403, "{path}");
+        assert_eq!([post("sec-fetch-site", "same-origin"), post("origin", &gateway.url)], [200; 2], "{path}");
+    }
+    assert_eq!(gateway.home.sql("SELECT count(*) FROM tasks"), "4");
 }
 
 #[test]

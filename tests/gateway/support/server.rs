@@ -209,6 +209,10 @@ impl Gateway {
         self.http.request(method, format!("{}{path}", self.url))
     }
 
+    pub fn on_admin_listener(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}{path}", self.admin_url))
+    }
+
     pub fn request(&self, user: (&str, &str), method: Method, path: &str) -> RequestBuilder {
         self.anonymous(method, path).basic_auth(user.0, Some(user.1))
     }

@@ -1,0 +1,20 @@
+//! Columns of text for a terminal.
+
+use chrono::{DateTime, Utc};
+
+/// Senders choose ids and names, so no control character of theirs reaches the terminal.
+pub(super) fn print<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) {
+    let rows = rows.map(|row| row.map(|cell| cell.replace(char::is_control, " ")));
+    let rows: Vec<[String; N]> = [headings.map(str::to_owned)].into_iter().chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(60));
+    let lines = rows.iter().map(|row| {
+        let line: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        line.trim_end().to_owned()
+    });
+    super::print(lines.collect::<Vec<_>>().join("\n"));
+}
+
+pub(super) fn time(at: DateTime<Utc>) -> String {
+    at.format("%Y-%m-%d %H:%M:%SZ").to_string()
+}

@@ -1,0 +1,141 @@
+//! Finds and steers tasks.
+
+use clap::ValueEnum;
+use serde::Deserialize;
+
+use super::client::{Client, Connection};
+use super::{print, table};
+use crate::eagleml::Reply;
+use crate::history::{Summary, Wanted};
+use crate::home::Home;
+
+#[derive(clap::Args)]
+pub(super) struct Tasks {
+    /// How the correlationId begins
+    #[arg(long, value_name = "TEXT")]
+    id: Option<String>,
+    #[arg(long, ignore_case = true)]
+    status: Option<Wanted>,
+    #[arg(long, value_name = "NAME")]
+    stream: Option<String>,
+    /// Unfinished, or ended since: 12h, 2026-03-02 or "2026-03-02 06:00", in the gateway's time_zone
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+    /// Ended by this time
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
+    /// At most so many
+    #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
+    /// Print only the ids, the oldest first, to hand to retry or cancel
+    #[arg(long, conflicts_with = "json")]
+    ids: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    tasks: Vec<Summary>,
+    next: Option<String>,
+}
+
+impl Tasks {
+    pub fn run(self, home: &Home) -> anyhow::Result<bool> {
+        let Page { tasks, next } = self.fetch(&Client::connect(home, &self.connection)?)?;
+        if self.json {
+            print(serde_json::to_string_pretty(&tasks)?);
+        } else if self.ids {
+            tasks.iter().rev().for_each(|task| print(task.reference.replace(char::is_control, " ")));
+        } else {
+            let rows = tasks.into_iter().map(|task| {
+                let time = table::time(task.finished_at.unwrap_or(task.accepted_at));
+                [task.reference, task.state, time, format!("{} {}", task.kind, task.subject), task.detail]
+            });
+            table::print(["ID", "STATUS", "TIME", "WORK", "DETAIL"], rows);
+        }
+        if next.is_some() {
+            eprintln!("There are more than {}; --limit shows them.", self.limit);
+        }
+        Ok(true)
+    }
+
+    fn fetch(&self, client: &Client) -> anyhow::Result<Page> {
+        let status = self.status.and_then(|status| Some(status.to_possible_value()?.get_name().to_owned()));
+        let mut all = Page { tasks: Vec::new(), next: None };
+        loop {
+            let limit = Some((self.limit as usize - all.tasks.len()).min(1_000).to_string());
+            let fields = [("id", &self.id), ("status", &status), ("stream", &self.stream), ("since", &self.since)];
+            let fields = fields.into_iter().chain([("until", &self.until), ("limit", &limit), ("after", &all.next)]);
+            let query: Vec<_> = fields.filter_map(|(name, value)| Some((name, value.as_deref()?))).collect();
+            let page: Page = client.get(&["tasks"], &query)?;
+            all.tasks.extend(page.tasks);
+            all.next = page.next;
+            if all.next.is_none() || all.tasks.len() >= self.limit as usize {
+                return Ok(all);
+            }
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Retry {
+    /// Wait for the tasks to end, and fail if one fails again
+    #[arg(long)]
+    wait: bool,
+    #[command(flatten)]
+    chosen: Chosen,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Chosen {
+    /// As `eaglegate tasks` lists them
+    #[arg(value_name = "ID", required = true)]
+    ids: Vec<String>,
+    /// Print each TSR as a line of JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Retry {
+    pub fn run(self, home: &Home) -> anyhow::Result<bool> {
+        let (Self { wait, chosen }, mut all_well) = (&self, true);
+        let client = Client::connect(home, &chosen.connection)?;
+        let retried = chosen.each(&client, "retry");
+        for (id, reply) in &retried {
+            // A notification has no TSR of its own to wait for.
+            if *wait && **id == reply.task().correlation_id {
+                let ended = client.status(id, true)?;
+                all_well &= !ended.is_failure();
+                chosen.show(id, &ended, if ended.is_failure() { "failed again" } else { "is done" })?;
+            } else {
+                chosen.show(id, reply, "is being retried")?;
+            }
+        }
+        Ok(all_well && retried.len() == chosen.ids.len())
+    }
+}
+
+impl Chosen {
+    pub fn cancel(self, home: &Home) -> anyhow::Result<bool> {
+        let cancelled = self.each(&Client::connect(home, &self.connection)?, "cancel");
+        cancelled.iter().try_for_each(|(id, reply)| self.show(id, reply, "is cancelled"))?;
+        Ok(cancelled.len() == self.ids.len())
+    }
+
+    /// One that is refused does not hold up the others.
+    fn each(&self, client: &Client, action: &str) -> Vec<(&String, Reply)> {
+        let steer = |id| client.post(&["tasks", id, action]).map_err(|error| eprintln!("eaglegate: {error:#}")).ok();
+        self.ids.iter().filter_map(|id| Some((id, steer(id)?))).collect()
+    }
+
+    fn show(&self, id: &str, reply: &Reply, news: &str) -> anyhow::Result<()> {
+        print(if self.json { serde_json::to_string(reply)? } else { format!("{id} {news}.") });
+        Ok(())
+    }
+}

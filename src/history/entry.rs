@@ -1,0 +1,154 @@
+//! One task in an operator's words.
+
+use bytesize::ByteSize;
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::eagleml::{Report, Status, value};
+use crate::profiles::Profile;
+use crate::queue::{End, Kept, Standing};
+use crate::workflow::distribute::Deliver;
+use crate::workflow::scheduled::Scheduled;
+use crate::workflow::{Job, Receipt, status_response};
+
+#[derive(sqlx::FromRow)]
+pub struct Entry {
+    #[sqlx(flatten)]
+    pub standing: Standing,
+    pub parent_id: Option<i64>,
+    pub follows_parent: bool,
+    pub stream: String,
+    pub started_at: Option<DateTime<Utc>>,
+    pub finished_at: Option<DateTime<Utc>>,
+    due_at: Option<DateTime<Utc>>,
+    awaits_others: bool,
+    is_paused: bool,
+    has_report: bool,
+    activity: Option<String>,
+    job: String,
+}
+
+/// An entry as the API, the commands and the console show it.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    /// What `retry` and `cancel` take.
+    pub reference: String,
+    pub correlation_id: String,
+    pub status: Status,
+    /// The status, or for an unfinished task `queued`, `running`, `waiting`, `retrying` or `paused`.
+    pub state: String,
+    pub kind: String,
+    /// What it works on.
+    pub subject: String,
+    /// Why it failed, what it waits for, how far it is, or what it did.
+    pub detail: String,
+    pub stream: String,
+    pub owner: String,
+    pub accepted_at: DateTime<Utc>,
+    pub finished_at: Option<DateTime<Utc>>,
+}
+
+impl Entry {
+    pub fn summary(&self) -> Summary {
+        let (standing, response) = (&self.standing, status_response(self.standing.clone()));
+        let (state, detail) = match standing.end() {
+            Some(End::Failed) => ("failed", first_error(&response.report)),
+            Some(End::NoData) => ("no_data", String::new()),
+            Some(End::Succeeded) => ("success", self.achievement(&response.report)),
+            None => self.doing(),
+        };
+        Summary {
+            reference: standing.reference(),
+            correlation_id: standing.identity.correlation_id.clone(),
+            status: response.status,
+            state: state.into(),
+            // A job is stored under the name of its kind.
+            kind: self.job.split('"').nth(1).unwrap_or_default().replace('_', " "),
+            subject: serde_json::from_str(&self.job).map(subject).unwrap_or_default(),
+            detail,
+            stream: self.stream.clone(),
+            owner: standing.identity.owner.clone(),
+            accepted_at: standing.accepted_at,
+            finished_at: self.finished_at,
+        }
+    }
+
+    /// What arrived, if this is a delivery.
+    pub fn receipt(&self) -> Option<Receipt> {
+        serde_json::from_str(self.standing.report.as_ref().filter(|_| self.standing.end().is_some())?).ok()
+    }
+
+    /// A step that its parent waits for is retried with that, or the parent's TSR would stay FAILED.
+    pub fn is_a_step(&self) -> bool {
+        self.parent_id.is_some() && !self.follows_parent
+    }
+
+    pub fn can_be_retried(&self) -> bool {
+        self.standing.end() == Some(End::Failed) && self.standing.kept == Kept::All && !self.is_a_step()
+    }
+
+    /// The key of its archive's name, while nothing has been loaded under that.
+    pub fn unused_name(&self) -> Option<String> {
+        let job: Job = serde_json::from_str(&self.job).ok().filter(|_| !self.has_report)?;
+        job.input()?.name_key.clone()
+    }
+
+    fn doing(&self) -> (&'static str, String) {
+        let Standing { state, error, .. } = &self.standing;
+        match (state.as_str(), error, self.due_at) {
+            ("running", ..) => ("running", self.activity.clone().unwrap_or_default()),
+            _ if self.is_paused => ("paused", "Its stream is paused".into()),
+            _ if self.awaits_others && self.follows_parent => ("waiting", "For the end of its task".into()),
+            _ if self.awaits_others => ("waiting", "For its steps".into()),
+            ("waiting", ..) => ("waiting", "For a file, an answer or its turn".into()),
+            (_, Some(error), Some(due)) => ("retrying", format!("{error}. Next attempt at {}", value::timestamp(due))),
+            _ => ("queued", String::new()),
+        }
+    }
+
+    fn achievement(&self, report: &Report) -> String {
+        let loaded = report.load_details.as_ref().map(|load| load.files.iter().map(|file| file.total_records).sum());
+        let records = loaded.or(report.extract_details.as_ref().map(|extract| extract.total_records));
+        let sinks: Vec<&str> = report.delivery_details.iter().map(|sink| sink.name.as_str()).collect();
+        let parts = [
+            records.map(|count| format!("{count} record{}", if count == 1 { "" } else { "s" })),
+            (!sinks.is_empty()).then(|| format!("to {}", sinks.join(", "))),
+            self.receipt().map(|receipt| match receipt.sha256.is_empty() {
+                true => format!("Skipped, since {} exists", receipt.location),
+                false => format!("{} to {}", ByteSize(receipt.bytes), receipt.location),
+            }),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    }
+}
+
+fn first_error(report: &Report) -> String {
+    let error = report.reasons.iter().find(|reason| reason.is_error());
+    error.map(|reason| reason.description.clone()).unwrap_or_default()
+}
+
+fn subject(job: Job) -> String {
+    match job {
+        Job::Extract(extract) => extract.name_pattern,
+        Job::Deliver(deliver) => sink_name(&deliver),
+        Job::Scheduled(Scheduled::Expectation(expectation)) => expectation.name,
+        Job::Notify(notify) => match (notify.acknowledgement, notify.status) {
+            (Some((_, refusal)), _) if refusal.is_negative => {
+                format!("refusal: {}", first_error(&Report { reasons: refusal.reasons, ..Report::default() }))
+            }
+            (Some(_), Some(_)) => "ACK and TSR".into(),
+            (Some(_), None) => "ACK".into(),
+            (None, Some(_)) => "TSR".into(),
+            (None, None) => String::new(),
+        },
+        other => other.input().map(|input| input.name.clone()).unwrap_or_default(),
+    }
+}
+
+pub(super) fn sink_name(Deliver { profile, sink, .. }: &Deliver) -> String {
+    match profile {
+        Profile::Named(name) => format!("{}/{sink}", name.trim_end_matches(".json").trim_end_matches("_profile")),
+        Profile::Inline(_) => format!("(inline)/{sink}"),
+    }
+}

@@ -1,0 +1,199 @@
+//! Finds tasks: the unfinished ones, and then those that have ended, the latest first.
+
+use chrono::{DateTime, NaiveTime, Utc};
+use chrono_tz::Tz;
+use clap::ValueEnum;
+use humantime_serde::re::humantime;
+use serde::{Deserialize, Serialize};
+use sqlx::{PgConnection, PgPool};
+
+use super::{Entry, entries};
+use crate::definitions::suggestion;
+use crate::eagleml::value;
+use crate::streams::Streams;
+use crate::users::{Role, User};
+
+const LONGEST_PAGE: usize = 1_000;
+/// Up to so many tasks whose ids begin alike are fetched by id and sorted.
+const FEW: i64 = 2_000;
+
+/// The ended tasks in one stretch of time. $5 is the earliest end, and $6 and $7 are where the last page stopped.
+macro_rules! ended {
+    ($rows:literal, $from:literal, $to:literal) => {
+        concat!(
+            "SELECT * FROM ",
+            $rows,
+            " finished_at BETWEEN ",
+            $from,
+            " AND ",
+            $to,
+            " AND (finished_at < $6 OR id < $7) AND\n",
+            include_str!("sql/filter.sql"),
+            "ORDER BY finished_at DESC, id DESC LIMIT $8"
+        )
+    };
+}
+
+// The index is chosen here, since the plan is made before the filters are known.
+const OPEN: &str = entries!(
+    "SELECT * FROM open_tasks WHERE id < $7 AND\n",
+    include_str!("sql/filter.sql"),
+    "ORDER BY id + 0 DESC LIMIT $8"
+);
+const BY_END: &str = entries!(ended!("tasks WHERE", "$5", "$6"));
+const FAILED: &str = entries!(ended!("tasks WHERE state = 'failed' AND", "$5", "$6"));
+const WITHOUT_DATA: &str = entries!(ended!("tasks WHERE state = 'no_data' AND", "$5", "$6"));
+const BY_ID: &str = entries!(ended!(
+    "(SELECT * FROM tasks WHERE from_client AND correlation_id BETWEEN $4 AND $4 || chr(1114111) OFFSET 0) named WHERE",
+    "$5",
+    "$6"
+));
+const BY_LABEL: &str = entries!(
+    "SELECT task.* FROM (",
+    include_str!("sql/spans.sql"),
+    ") span, LATERAL (",
+    ended!("tasks WHERE", "greatest($5, first_end)", "least($6, last_end)"),
+    ") task LIMIT $8"
+);
+
+/// A search as it is typed. An empty field is no filter.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Query {
+    pub id: String,
+    pub status: String,
+    pub stream: String,
+    pub since: String,
+    pub until: String,
+    pub limit: String,
+    /// [`Page::next`] of the page before.
+    pub after: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[value(rename_all = "snake_case")]
+pub enum Wanted {
+    InProgress,
+    /// In progress, and its last attempt failed
+    Retrying,
+    Failed,
+    #[value(alias = "succeeded")]
+    Success,
+    NoData,
+}
+
+pub struct Search {
+    id: Option<String>,
+    status: Option<Wanted>,
+    stream: Option<String>,
+    owner: Option<String>,
+    since: Option<DateTime<Utc>>,
+    /// The end and the number of the last task that is passed over. An unfinished one has no end.
+    after: (Option<DateTime<Utc>>, i64),
+    limit: usize,
+}
+
+pub struct Page {
+    pub entries: Vec<Entry>,
+    pub next: Option<String>,
+}
+
+impl Search {
+    /// The error says which field is wrong, and what it takes.
+    pub fn new(query: &Query, user: &User, streams: &Streams, zone: Tz) -> Result<Self, String> {
+        fn field<T>(text: &str, rule: &str, read: impl Fn(&str) -> Option<T>) -> Result<Option<T>, String> {
+            let given = Some(text.trim()).filter(|text| !text.is_empty());
+            given.map(|text| read(text).ok_or_else(|| format!("{text:.200?} is not {rule}"))).transpose()
+        }
+        let time = |text| field(text, "a time such as 12h, 2026-03-02 or 2026-03-02 06:00", |text| moment(text, zone));
+        let names = || streams.all().iter().map(|stream| stream.name.as_str());
+        let stream = |name: &str| {
+            let known = names().find(|known| *known == name);
+            known.or_else(|| Some(&streams.named(name)?.name)).map(str::to_owned)
+        };
+        let status = |text: &str| Wanted::from_str(&text.replace(['-', ' '], "_"), true).ok();
+        let limit = |text: &str| text.parse().ok().filter(|limit| (1..=LONGEST_PAGE).contains(limit));
+        let until = (time(&query.until)?, i64::MAX);
+        Ok(Self {
+            id: field(&query.id, "the beginning of an id", |id| (!id.contains('\0')).then(|| id.to_owned()))?,
+            status: field(&query.status, "one of in_progress, retrying, failed, success and no_data", status)?,
+            stream: field(&query.stream, &format!("a stream.{}", suggestion(&query.stream, names())), stream)?,
+            owner: (!user.role.includes(Role::Read)).then(|| user.name.clone()),
+            since: time(&query.since)?,
+            after: field(&query.after, "the next of a page", place)?.unwrap_or(until),
+            limit: field(&query.limit, &format!("a limit from 1 to {LONGEST_PAGE}"), limit)?.unwrap_or(50),
+        })
+    }
+
+    pub async fn run(&self, pool: &PgPool) -> sqlx::Result<Page> {
+        // In one snapshot, a task that ends meanwhile is neither missed nor listed twice.
+        let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL statement_timeout = '30s'";
+        let (mut db, mut entries) = (pool.begin_with(begin).await?, Vec::new());
+        let only_open = matches!(self.status, Some(Wanted::InProgress | Wanted::Retrying));
+        if self.after.0.is_none() && (only_open || self.status.is_none()) {
+            entries = self.fetch(&mut db, OPEN).await?;
+        }
+        if entries.len() <= self.limit && !only_open {
+            let statement = match self.status {
+                _ if self.names_few(&mut db).await? => BY_ID,
+                Some(Wanted::Failed) => FAILED,
+                Some(Wanted::NoData) => WITHOUT_DATA,
+                _ if self.label().is_some() => BY_LABEL,
+                _ => BY_END,
+            };
+            entries.extend(self.fetch(&mut db, statement).await?);
+        }
+        db.commit().await?;
+        let has_more = entries.len() > self.limit;
+        entries.truncate(self.limit);
+        let next = entries.last().filter(|_| has_more).map(|last| {
+            let end = last.finished_at.map_or_else(|| "open".into(), |end| end.timestamp_micros().to_string());
+            format!("{end}.{}", last.standing.id)
+        });
+        Ok(Page { entries, next })
+    }
+
+    async fn fetch(&self, db: &mut PgConnection, statement: &'static str) -> sqlx::Result<Vec<Entry>> {
+        let (end, number) = self.after;
+        let state = match self.status {
+            Some(Wanted::Success) => Some("succeeded"),
+            Some(Wanted::Failed) => Some("failed"),
+            Some(Wanted::NoData) => Some("no_data"),
+            Some(Wanted::Retrying) => Some("retrying"),
+            Some(Wanted::InProgress) | None => None,
+        };
+        let pruned = sqlx::query_scalar("SELECT reached FROM walks WHERE name = 'history'");
+        let pruned_until: DateTime<Utc> = pruned.fetch_one(&mut *db).await?;
+        let query = sqlx::query_as(statement).bind(state).bind(&self.stream).bind(&self.owner).bind(&self.id);
+        let query = query.bind(self.since.max(Some(pruned_until))).bind(end.unwrap_or(DateTime::<Utc>::MAX_UTC));
+        query.bind(number).bind(self.limit as i64 + 1).bind(self.label()).fetch_all(db).await
+    }
+
+    async fn names_few(&self, db: &mut PgConnection) -> sqlx::Result<bool> {
+        let Some(id) = &self.id else { return Ok(false) };
+        let query = "SELECT count(*) < $2 FROM (
+                         SELECT FROM tasks WHERE from_client AND correlation_id BETWEEN $1 AND $1 || chr(1114111) LIMIT $2
+                     ) named";
+        sqlx::query_scalar(query).bind(id).bind(FEW).fetch_one(db).await
+    }
+
+    /// Under which the tally has noted when such tasks ended.
+    fn label(&self) -> Option<String> {
+        let by_owner = self.owner.as_ref().map(|owner| format!("owner {owner}"));
+        self.stream.as_ref().map(|stream| format!("stream {stream}")).or(by_owner)
+    }
+}
+
+/// A time, a day's beginning, or how long ago.
+fn moment(text: &str, zone: Tz) -> Option<DateTime<Utc>> {
+    let day = || value::in_zone(value::date(text).filter(|_| text.len() <= 10)?.and_time(NaiveTime::MIN), &zone);
+    let ago = || Utc::now().checked_sub_signed(chrono::Duration::from_std(humantime::parse_duration(text).ok()?).ok()?);
+    value::moment(text, &zone).or_else(day).or_else(ago).map(|moment| moment.max(DateTime::UNIX_EPOCH))
+}
+
+fn place(text: &str) -> Option<(Option<DateTime<Utc>>, i64)> {
+    let (end, number) = text.split_once('.')?;
+    let end =
+        if end == "open" { None } else { Some(DateTime::from_timestamp_micros(end.parse::<i64>().ok()?.max(0))?) };
+    Some((end, number.parse().ok()?))
+}

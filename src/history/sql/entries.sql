@@ -1,0 +1,9 @@
+SELECT id, parent_id, correlation_id, business_task_id, reply_to, owner, from_client, follows_parent, stream, state, kept,
+       accepted_at, started_at, finished_at, failures, error, activity, job, report IS NOT NULL AS has_report,
+       -- A list has no use for a long report, unless it says why the task failed.
+       CASE WHEN state = 'failed' OR octet_length(report) < 8192 THEN report END AS report,
+       CASE WHEN isfinite(due_at) AND due_at > now() THEN due_at END AS due_at,
+       awaited > 0 AND state = 'waiting' AS awaits_others,
+       ARRAY[stream, entry_stream] && ARRAY (SELECT name FROM paused_streams) AS is_paused
+FROM found, LATERAL (SELECT job FROM task_inputs WHERE task_id = found.id LIMIT 1) input
+ORDER BY finished_at DESC, id DESC

@@ -1,0 +1,13 @@
+WITH open AS MATERIALIZED (
+    SELECT stream, count(*) AS depth, count(*) FILTER (WHERE state = 'running') AS running,
+           count(*) FILTER (WHERE error IS NOT NULL) AS retrying, min(id) AS first
+    FROM open_tasks
+    GROUP BY stream
+)
+SELECT name, paused_by, paused_at, coalesce(depth, 0) AS depth, coalesce(running, 0) AS running,
+       coalesce(retrying, 0) AS retrying, oldest.correlation_id AS oldest_id, oldest.accepted_at AS oldest_at
+FROM unnest($1::text[]) WITH ORDINALITY AS known(name, place)
+LEFT JOIN paused_streams USING (name)
+LEFT JOIN open ON stream = name
+LEFT JOIN LATERAL (SELECT correlation_id, accepted_at FROM tasks WHERE id = first LIMIT 1) oldest ON true
+ORDER BY place

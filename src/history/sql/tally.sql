@@ -1,0 +1,27 @@
+-- $1 and $2: the stretch. $3: the widths of the buckets. Returns the tasks of the stream $4.
+WITH ended AS MATERIALIZED (
+    SELECT id, correlation_id, finished_at, state, stream, owner, from_client, rank() OVER (ORDER BY finished_at) / 1000 AS slice
+    FROM tasks
+    WHERE finished_at > $1 AND finished_at <= $2
+), grouped AS MATERIALIZED (
+    SELECT slice, stream, owner, from_client, state, min(finished_at) AS first_end, max(finished_at) AS last_end, count(*)
+    FROM ended
+    GROUP BY slice, stream, owner, from_client, state, date_trunc('minute', finished_at AT TIME ZONE 'UTC')
+), counted AS (
+    INSERT INTO task_counts AS known
+    SELECT seconds, to_timestamp(floor(extract(epoch FROM first_end) / seconds) * seconds),
+           coalesce(sum(count) FILTER (WHERE state <> 'failed'), 0), coalesce(sum(count) FILTER (WHERE state = 'failed'), 0)
+    FROM grouped, unnest($3::integer[]) AS seconds
+    WHERE from_client
+    GROUP BY 1, 2
+    ON CONFLICT (seconds, start) DO UPDATE
+    SET succeeded = known.succeeded + excluded.succeeded, failed = known.failed + excluded.failed
+), spanned AS (
+    INSERT INTO task_spans
+    SELECT label, min(first_end), max(last_end)
+    FROM grouped, unnest(ARRAY['stream ' || stream, 'owner ' || owner]) AS label
+    GROUP BY label, slice
+)
+SELECT job, correlation_id, state = 'succeeded', finished_at
+FROM ended, LATERAL (SELECT job FROM task_inputs WHERE task_id = ended.id LIMIT 1) input
+WHERE stream = $4

@@ -1,0 +1,17 @@
+-- Only a task that has used up an id or a key keeps a row. If it ended before this stretch, from $2 to $3, the walk
+-- of the ids may have passed it, so its end moves up to that of its family.
+WITH member AS MATERIALIZED (
+    SELECT id, from_client OR EXISTS (SELECT FROM task_keys WHERE task_id = id) AS is_remembered
+    FROM tasks
+    WHERE id = ANY ($1)
+), inputs AS (
+    DELETE FROM task_inputs WHERE task_id = ANY ($1)
+), events AS (
+    DELETE FROM task_events WHERE task_id = ANY ($1)
+), forgotten AS (
+    DELETE FROM tasks WHERE id = ANY (ARRAY (SELECT id FROM member WHERE NOT is_remembered))
+)
+UPDATE tasks
+SET kept = 0, parent_id = NULL, progress = NULL, activity = NULL, error = NULL, report = NULL,
+    finished_at = CASE WHEN finished_at > $2 THEN finished_at ELSE $3 END
+WHERE id = ANY (ARRAY (SELECT id FROM member WHERE is_remembered))

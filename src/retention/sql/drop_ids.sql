@@ -1,0 +1,4 @@
+WITH forgotten AS (
+    DELETE FROM tasks WHERE id = ANY ($1) RETURNING id
+)
+DELETE FROM task_keys WHERE task_id = ANY (ARRAY (SELECT id FROM forgotten))
