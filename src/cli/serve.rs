@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::client::{Client, Connection};
 use crate::app::{self, Configuration};
 use crate::home::Home;
-use crate::logging;
+use crate::logging::{self, Levels};
+use crate::settings::Settings;
 
 const DEMO_RECORDS: &str = include_str!("../../examples/records.xml");
 
@@ -27,7 +28,7 @@ impl Serve {
         let flags = [("listen", self.listen), ("admin_listen", self.admin_listen)];
         let flags = flags.map(|(key, address)| (key, address.map(|address| address.to_string())));
         let configuration = Configuration::load(home.clone(), &flags)?;
-        logging::start(&configuration.settings.log, configuration.settings.log_format);
+        logging::start(&home, log_levels(&configuration)?, configuration.settings.log_format)?;
 
         let runtime = tokio::runtime::Runtime::new()?;
         let served = runtime.block_on(app::serve(configuration, || {
@@ -39,6 +40,15 @@ impl Serve {
         runtime.shutdown_timeout(Duration::from_millis(100));
         served.map(|()| true)
     }
+}
+
+/// The producer's `logging.level` counts, but an operator who has set `log` has the last word.
+fn log_levels(Configuration { settings, producer, .. }: &Configuration) -> anyhow::Result<Levels> {
+    let mut levels = producer.as_ref().map(|producer| producer.log_levels().clone()).unwrap_or_default();
+    if settings.log != Settings::default().log {
+        levels.apply(&settings.log)?;
+    }
+    Ok(levels)
 }
 
 fn demo(home: &Home) -> anyhow::Result<()> {

@@ -1,35 +1,135 @@
-//! The O-RAN information producer.
+//! The O-RAN information producer, which does the work of the DMaaP adapter.
+//!
+//! ```text
+//!        ICS ── callbacks ── store (jobs) ── leader ── ics (registers, reconciles)
+//!                                              │
+//! Message Router ── router ─┐                  ▼         ┌─ packer ── courier ── consumer
+//!     task table ── tasks ──┴─ backlog, one for a type ──┴─ packer ── courier ── consumer
+//! ```
+//!
+//! Every node answers callbacks. One node, the [leader], does the rest. Each job has a position in its type's
+//! backlog and moves at its own pace, so that no consumer waits for another.
 
+mod backlog;
+pub mod batch;
+mod callbacks;
+mod config;
+mod courier;
+mod crew;
+mod filter;
+mod ics;
+mod job;
+mod leader;
+mod packer;
+mod router;
+mod store;
+mod tasks;
+mod trouble;
+
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
+use anyhow::{Context, ensure};
+use reqwest::{Client, Proxy, Response};
 use rustls::ServerConfig;
-use serde::Deserialize;
+use sqlx::PgPool;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use config::Types;
+pub use config::{Config, Settings};
 
 use crate::database::Database;
-use crate::definitions::Problems;
 use crate::gateway::Gateway;
-use crate::home::Home;
+use crate::http::Listener;
+use crate::queue::Fault;
+use crate::transport::{self, network_fault};
 
-/// The table `[producer]` of the settings.
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Settings {}
+const CONNECTIONS: u32 = 6;
 
-pub enum Config {}
+struct Producer {
+    config: Config,
+    types: watch::Sender<Types>,
+    /// What the name of ICS stands for at present.
+    ics_addresses: watch::Sender<Option<Vec<IpAddr>>>,
+    pool: PgPool,
+    direct: Client,
+    proxied: Client,
+    stopping: CancellationToken,
+}
 
 impl Config {
-    /// `None` if the producer is not configured.
-    pub fn read(_: &Home, _: &Settings, _: &mut Problems) -> Option<Self> {
-        None
-    }
-
-    /// The future runs until the gateway stops its intake.
+    /// The future runs until the gateway stops its intake, and the polls in flight have ended.
     pub fn start(
         self,
-        _: Arc<Gateway>,
-        _: &Database,
-        _: Option<ServerConfig>,
+        gateway: Arc<Gateway>,
+        database: &Database,
+        tls: Option<ServerConfig>,
     ) -> anyhow::Result<impl Future<Output = ()> + Send + use<>> {
-        Ok(async {})
+        let listeners = self.listeners(tls)?;
+        let client = || transport::http::client(&self.tls).map(|client| client.no_proxy());
+        let direct = client()?.build()?;
+        let proxied = match &self.application.proxy {
+            Some(url) => client()?.proxy(Proxy::all(url.clone())?).build()?,
+            None => direct.clone(),
+        };
+        if !self.application.ignored.is_empty() {
+            tracing::info!(keys = self.application.ignored.join(", "), "application.yaml has keys that are ignored");
+        }
+        let producer = Arc::new(Producer {
+            types: watch::Sender::new(self.types.clone()),
+            config: self,
+            ics_addresses: watch::Sender::default(),
+            pool: database.pool(CONNECTIONS),
+            direct,
+            proxied,
+            stopping: gateway.stopping.clone(),
+        });
+        let server = callbacks::serve(producer.clone(), listeners)?;
+        let handle = server.handle();
+        tokio::spawn(server);
+        Ok(async move {
+            tokio::select! {
+                () = leader::run(&producer) => {}
+                () = producer.config.follow_types(&producer.types) => {}
+                () = callbacks::follow_ics_addresses(&producer) => {}
+            }
+            handle.stop(false).await;
+        })
     }
+
+    fn listeners(&self, tls: Option<ServerConfig>) -> anyhow::Result<Vec<Listener>> {
+        let (application, address) = (&self.application, self.listen_address());
+        let secure = application.tls_port.filter(|_| tls.is_some());
+        let is_called_by_tls = application.own_url.scheme() == "https"
+            && application.own_url.port_or_known_default() == application.tls_port;
+        ensure!(
+            secure.is_some() || (application.http_port.is_some() && !is_called_by_tls),
+            "ICS is to call server.port of application.yaml, which needs tls_certificate and tls_key. \
+             Set them, or let app.dmaap-adapter-base-url name server.http-port"
+        );
+        let ports = application.http_port.map(|port| (port, None)).into_iter().chain(secure.map(|port| (port, tls)));
+        let listeners = ports.map(|(port, tls)| Listener::bind(SocketAddr::new(address, port), tls));
+        listeners.collect::<anyhow::Result<_>>().context("cannot start the information producer")
+    }
+}
+
+/// The response, if it is a success.
+async fn successful(mut response: Response) -> Result<Response, Fault> {
+    if response.status().is_success() {
+        return Ok(response);
+    }
+    let words = response.chunk().await.ok().flatten().unwrap_or_default();
+    Err(transport::http::refusal(response.status(), &words))
+}
+
+/// Leaves out the URL, which may hold a password.
+fn unreachable(error: reqwest::Error) -> Fault {
+    network_fault(error.without_url())
+}
+
+/// False if the pause was cut short.
+async fn pause(length: Duration, stop: &CancellationToken) -> bool {
+    stop.run_until_cancelled(tokio::time::sleep(length)).await.is_some()
 }

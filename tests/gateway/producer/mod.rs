@@ -1,1 +1,11 @@
-//! The information producer, between stand-ins for ICS and the Message Router.
+//! The information producer, between stand-ins for ICS, the Message Router and its consumers.
+
+mod configuration;
+mod delivery;
+mod jobs;
+mod logs;
+mod outages;
+mod polling;
+mod replies;
+mod site;
+mod tasks;

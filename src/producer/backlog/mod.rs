@@ -1,0 +1,123 @@
+//! The messages of one type, in order. A job that keeps up reads them from memory, and one that lags from Postgres.
+
+pub(super) mod table;
+mod window;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::PgPool;
+use tokio::sync::{Mutex, watch};
+use tokio::time::{sleep, timeout};
+
+use window::Window;
+pub(super) use window::{Entry, Mark};
+
+use super::batch::Batch;
+use super::config::OnUnavailable;
+use super::trouble::Trouble;
+
+/// How many bytes a source may be ahead of its fastest job.
+const LEAD: i64 = 1 << 20;
+/// The Message Router forgets a consumer after two minutes.
+const LONGEST_HOLD: Duration = Duration::from_secs(60);
+const DATABASE_PAUSE: Duration = Duration::from_millis(500);
+
+pub(super) struct Backlog {
+    type_id: String,
+    pool: PgPool,
+    window: watch::Sender<Window>,
+    /// The bytes that each job has read, by its number. Jobs whose consumer is away are not in it.
+    readers: watch::Sender<HashMap<i64, i64>>,
+    /// For a moment after a reload, a type may have two sources.
+    appending: Mutex<()>,
+}
+
+pub(super) enum Next {
+    Batch(Entry),
+    /// The messages before this position are gone.
+    Gap(i64),
+}
+
+impl Backlog {
+    pub fn new(type_id: String, pool: PgPool) -> Self {
+        Self { type_id, pool, window: Default::default(), readers: Default::default(), appending: Mutex::new(()) }
+    }
+
+    pub fn head(&self) -> Mark {
+        self.window.borrow().head
+    }
+
+    pub fn floor(&self) -> i64 {
+        self.window.borrow().floor
+    }
+
+    pub fn advance(&self, head: Mark, floor: i64) {
+        self.window.send_modify(|window| window.advance(head, floor));
+    }
+
+    pub fn close(&self) {
+        self.window.send_modify(|window| window.is_closed = true);
+    }
+
+    /// Nobody else has the batch any more, so this waits out an outage of the database.
+    pub async fn append(&self, batch: Arc<Batch>, mode: OnUnavailable, last_task: Option<table::LastTask>) {
+        let _turn = self.appending.lock().await;
+        let (head, keep) = (self.head(), mode == OnUnavailable::Retry);
+        // Without readers, only the database knows whether there is a job.
+        let end = if keep || last_task.is_some() || self.readers.borrow().is_empty() {
+            self.persist(|| table::append(&self.pool, &self.type_id, head, &batch, keep, last_task)).await
+        } else {
+            Mark { messages: head.messages + batch.count() as i64, bytes: head.bytes + batch.body.len() as i64 }
+        };
+        self.window.send_modify(|window| window.push(Entry { batch, end }));
+    }
+
+    /// Waits for what comes at a position. `None` once the backlog is closed and read to its end.
+    pub async fn read(&self, position: i64) -> Option<Next> {
+        let mut changes = self.window.subscribe();
+        let in_memory_from = {
+            let window = changes.wait_for(|window| window.head.messages > position || window.is_closed).await.ok()?;
+            match window.after(position) {
+                _ if position >= window.head.messages => return None,
+                _ if position < window.floor => return Some(Next::Gap(window.floor)),
+                Some(entry) if entry.start() <= position => return Some(Next::Batch(entry.clone())),
+                later => later.map_or(window.head.messages, Entry::start),
+            }
+        };
+        Some(match self.persist(|| table::after(&self.pool, &self.type_id, position)).await {
+            Some(entry) if entry.start() <= position => Next::Batch(entry),
+            later => Next::Gap(later.map_or(in_memory_from, |entry| entry.start().min(in_memory_from))),
+        })
+    }
+
+    /// Says how many bytes a job has read, or with `None` that it is not worth waiting for.
+    pub fn report(&self, job: i64, bytes: Option<i64>) {
+        self.readers.send_modify(|readers| match bytes {
+            Some(bytes) => _ = readers.insert(job, bytes),
+            None => _ = readers.remove(&job),
+        });
+    }
+
+    /// Waits until some job is ready for more. What no consumer can take yet is safest where it is.
+    pub async fn wanted(&self) {
+        let (near, mut readers) = (self.head().bytes - LEAD, self.readers.subscribe());
+        let is_wanted = |readers: &HashMap<_, i64>| readers.is_empty() || readers.values().any(|bytes| *bytes >= near);
+        _ = timeout(LONGEST_HOLD, readers.wait_for(is_wanted)).await;
+    }
+
+    async fn persist<T, E: std::fmt::Display, F: Future<Output = Result<T, E>>>(&self, attempt: impl Fn() -> F) -> T {
+        let mut trouble = Trouble::new("the backlog", &self.type_id);
+        loop {
+            match attempt().await {
+                Ok(done) => {
+                    trouble.ended();
+                    return done;
+                }
+                Err(error) => trouble.failed(error),
+            }
+            sleep(DATABASE_PAUSE).await;
+        }
+    }
+}

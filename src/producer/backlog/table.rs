@@ -1,0 +1,74 @@
+//! The batches of all backlogs, in Postgres.
+
+use std::sync::Arc;
+
+use anyhow::ensure;
+use chrono::{DateTime, Utc};
+use sqlx::{FromRow, PgConnection, PgPool};
+
+use super::super::batch::Batch;
+use super::super::config::Settings;
+use super::window::{Entry, Mark};
+
+/// When the last task of a batch of TSRs ended, and its id.
+pub type LastTask = (DateTime<Utc>, i64);
+
+#[derive(FromRow)]
+pub struct Extent {
+    pub id: String,
+    #[sqlx(flatten)]
+    pub head: Mark,
+    pub floor: i64,
+}
+
+/// Numbers a batch, stores it if `keep` is set and the type has a job, and returns its end.
+pub async fn append(
+    pool: &PgPool,
+    type_id: &str,
+    head: Mark,
+    batch: &Batch,
+    keep: bool,
+    last_task: Option<LastTask>,
+) -> sqlx::Result<Mark> {
+    sqlx::query_as(include_str!("../sql/append.sql"))
+        .bind(type_id)
+        .bind(head.messages)
+        .bind(head.bytes)
+        .bind(batch.count() as i64)
+        .bind(batch.body.len() as i64)
+        .bind(keep.then(|| lz4_flex::block::compress_prepend_size(&batch.body)))
+        .bind(last_task.map(|(end, _)| end))
+        .bind(last_task.map(|(_, id)| id))
+        .fetch_one(pool)
+        .await
+}
+
+/// The first batch that ends after a position.
+pub async fn after(pool: &PgPool, type_id: &str, position: i64) -> anyhow::Result<Option<Entry>> {
+    let query = sqlx::query_as(
+        "SELECT end_message, end_byte, body FROM producer_batches
+         WHERE type_id = $1 AND end_message > $2 ORDER BY end_message LIMIT 1",
+    );
+    let row: Option<(i64, i64, Vec<u8>)> = query.bind(type_id).bind(position).fetch_optional(pool).await?;
+    let Some((messages, bytes, body)) = row else { return Ok(None) };
+    let (batch, damage) = Batch::salvage(lz4_flex::block::decompress_size_prepended(&body)?);
+    ensure!(damage.is_none(), "a stored batch is damaged");
+    Ok(Some(Entry { batch: Arc::new(batch), end: Mark { messages, bytes } }))
+}
+
+/// Notes the heads of backlogs that have moved on without storing.
+pub async fn save_heads(db: &mut PgConnection, heads: &[(&str, Mark)]) -> sqlx::Result<()> {
+    sqlx::query(include_str!("../sql/save_heads.sql"))
+        .bind(heads.iter().map(|(id, _)| *id).collect::<Vec<_>>())
+        .bind(heads.iter().map(|(_, head)| head.messages).collect::<Vec<_>>())
+        .bind(heads.iter().map(|(_, head)| head.bytes).collect::<Vec<_>>())
+        .execute(db)
+        .await
+        .map(drop)
+}
+
+/// Deletes the batches that all jobs have passed, or that have passed a bound, and says what is left.
+pub async fn trim(db: &mut PgConnection, settings: &Settings) -> sqlx::Result<Vec<Extent>> {
+    let query = sqlx::query_as(include_str!("../sql/trim.sql")).bind(settings.max_backlog_age.as_secs_f64());
+    query.bind(settings.max_backlog_size.0 as i64).fetch_all(db).await
+}

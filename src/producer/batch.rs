@@ -1,0 +1,131 @@
+//! Messages as the Message Router sends them: a JSON array whose elements are strings, or other JSON values.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+use serde::de::{Deserializer, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+/// A valid JSON array, which all jobs share.
+pub struct Batch {
+    pub body: Bytes,
+    elements: Vec<Range<usize>>,
+    texts: OnceLock<Vec<Bytes>>,
+}
+
+impl Batch {
+    /// The whole messages at the beginning of `bytes`, and what is wrong after them.
+    pub fn salvage(bytes: Vec<u8>) -> (Self, Option<serde_json::Error>) {
+        // One bad byte must not cost the messages behind it.
+        let mut text =
+            String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+        let (mut elements, damage) = scan(&text);
+        if damage.is_some() {
+            // The last digits of a number may be missing.
+            elements.pop_if(|last| last.end == text.len() && text.ends_with(|each: char| each.is_ascii_digit()));
+            close(&mut text, &elements);
+        }
+        (Self::new(text, elements), damage)
+    }
+
+    fn new(text: String, elements: Vec<Range<usize>>) -> Self {
+        Self { body: text.into(), elements, texts: OnceLock::new() }
+    }
+
+    pub fn count(&self) -> usize {
+        self.elements.len()
+    }
+
+    /// About how much memory it holds.
+    pub(super) fn weight(&self) -> usize {
+        256 + self.body.len() + 48 * self.count()
+    }
+
+    /// A message as it stands in the array.
+    pub fn element(&self, index: usize) -> &[u8] {
+        &self.body[self.elements[index].clone()]
+    }
+
+    /// A message as it was published: what a string says, and any other value as JSON.
+    pub fn text(&self, index: usize) -> &Bytes {
+        let decode = |place: &Range<usize>| {
+            let element = self.body.slice(place.clone());
+            let unquoted = element.starts_with(b"\"").then(|| serde_json::from_slice::<String>(&element).ok());
+            unquoted.flatten().map_or(element, Bytes::from)
+        };
+        &self.texts.get_or_init(|| self.elements.iter().map(decode).collect())[index]
+    }
+}
+
+/// A reply that is coming in. The router has already forgotten it, so a long one is cut into batches, not refused.
+pub struct Reply {
+    unread: Vec<u8>,
+    limit: usize,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("a message is damaged, or larger than max_message_size")]
+pub struct TooLarge;
+
+impl Reply {
+    pub fn new(limit: usize, expected: usize) -> Self {
+        Self { unread: Vec::with_capacity(expected.min(limit)), limit }
+    }
+
+    /// Gives a batch whenever more than the limit has gathered.
+    pub fn push(&mut self, chunk: &[u8]) -> Result<Option<Batch>, TooLarge> {
+        self.unread.extend_from_slice(chunk);
+        if self.unread.len() <= self.limit {
+            return Ok(None);
+        }
+        // The chunk may end inside a character.
+        let (whole, rest) = self.unread.split_at(self.unread.iter().rposition(u8::is_ascii).map_or(0, |last| last + 1));
+        let mut text = String::from_utf8_lossy(whole).into_owned();
+        let (mut elements, _) = scan(&text);
+        let after = |element: &Range<usize>| text[element.end..].trim_start().strip_prefix(',');
+        elements.pop_if(|last| after(last).is_none());
+        self.unread = [b"[", elements.last().and_then(after).ok_or(TooLarge)?.as_bytes(), rest].concat();
+        close(&mut text, &elements);
+        Ok(Some(Batch::new(text, elements)))
+    }
+
+    pub fn finish(self) -> (Batch, Option<serde_json::Error>) {
+        Batch::salvage(self.unread)
+    }
+}
+
+/// Ends the array after these elements.
+fn close(text: &mut String, elements: &[Range<usize>]) {
+    text.truncate(elements.last().map_or(0, |last| last.end));
+    text.push_str(if elements.is_empty() { "[]" } else { "]" });
+}
+
+/// Where the elements are, up to the first error.
+fn scan(text: &str) -> (Vec<Range<usize>>, Option<serde_json::Error>) {
+    let (mut elements, mut json) = (Vec::new(), serde_json::Deserializer::from_str(text));
+    let scanned = json.deserialize_seq(Scan { text, elements: &mut elements }).and_then(|()| json.end());
+    (elements, scanned.err())
+}
+
+struct Scan<'a> {
+    text: &'a str,
+    elements: &'a mut Vec<Range<usize>>,
+}
+
+impl<'de> Visitor<'de> for Scan<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an array of messages")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut array: A) -> Result<(), A::Error> {
+        while let Some(element) = array.next_element::<&RawValue>()? {
+            let start = element.get().as_ptr().addr() - self.text.as_ptr().addr();
+            self.elements.push(start..start + element.get().len());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,140 @@
+//! `application_configuration.json`: the information types.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use reqwest::Url;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Types {
+    by_id: BTreeMap<String, Arc<InfoType>>,
+    /// The ids of those that are left out.
+    pub of_kafka: Vec<String>,
+}
+
+#[derive(PartialEq)]
+pub struct InfoType {
+    pub id: String,
+    pub source: Source,
+    pub use_http_proxy: bool,
+    pub delivery: Delivery,
+    pub is_json: bool,
+    pub on_unavailable: OnUnavailable,
+    pub allowed_hosts: Option<Vec<String>>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Source {
+    Topic(Url),
+    Tasks,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Delivery {
+    #[default]
+    Batch,
+    Message,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnUnavailable {
+    #[default]
+    Retry,
+    Discard,
+}
+
+#[derive(Deserialize)]
+struct File<T> {
+    types: Vec<T>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+struct Entry {
+    id: String,
+    dmaap_topic_url: Option<String>,
+    source: Option<String>,
+    use_http_proxy: bool,
+    delivery: Delivery,
+    is_json: bool,
+    on_unavailable: OnUnavailable,
+    allowed_hosts: Option<Vec<String>>,
+    // Later adapters have these.
+    kafka_input_topic: Option<IgnoredAny>,
+    #[serde(rename = "dataType")]
+    _data_type: IgnoredAny,
+    #[serde(rename = "inputJobType")]
+    _input_job_type: IgnoredAny,
+    #[serde(rename = "inputJobDefinition")]
+    _input_job_definition: IgnoredAny,
+}
+
+impl Types {
+    pub fn read(file: &Path, router_url: Option<&Url>) -> anyhow::Result<Self> {
+        let text = &super::read_text(file)?;
+        let (entries, places): (File<Entry>, File<&RawValue>) =
+            (serde_json::from_str(text)?, serde_json::from_str(text)?);
+        let mut types = Self::default();
+        for (entry, place) in entries.types.into_iter().zip(places.types) {
+            let before = &text[..place.get().as_ptr().addr() - text.as_ptr().addr()];
+            types.add(entry, router_url).with_context(|| format!("the type at line {}", before.split('\n').count()))?;
+        }
+        Ok(types)
+    }
+
+    fn add(&mut self, entry: Entry, router_url: Option<&Url>) -> anyhow::Result<()> {
+        let Entry { use_http_proxy, delivery, on_unavailable, allowed_hosts, .. } = entry;
+        let id = entry.id.trim().to_owned();
+        ensure!(is_id(&id), "id must have 1 to 500 bytes, and no control character");
+        ensure!(!self.by_id.contains_key(&id), "an earlier type has the id {id}");
+        let topic = entry.dmaap_topic_url.as_deref().map(str::trim).filter(|topic| !topic.is_empty());
+        let source = match (topic, entry.source.as_deref()) {
+            (Some(topic), None) => Source::Topic(topic_url(router_url, topic)?),
+            (None, Some("tasks")) if allowed_hosts.is_some() => Source::Tasks,
+            (None, Some("tasks")) => bail!("the source tasks needs allowedHosts, the hosts that may receive TSRs"),
+            (None, None) if entry.kafka_input_topic.is_some() => {
+                self.of_kafka.push(id);
+                return Ok(());
+            }
+            _ => bail!(r#"it needs either dmaapTopicUrl or "source": "tasks""#),
+        };
+        let is_json = entry.is_json || source == Source::Tasks;
+        let info_type =
+            InfoType { id: id.clone(), source, use_http_proxy, delivery, is_json, on_unavailable, allowed_hosts };
+        self.by_id.insert(id, Arc::new(info_type));
+        Ok(())
+    }
+
+    pub fn get(&self, id: &str) -> Option<&Arc<InfoType>> {
+        self.by_id.get(id)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Arc<InfoType>> {
+        self.by_id.values()
+    }
+
+    pub fn ids(&self) -> Vec<&str> {
+        self.by_id.keys().map(String::as_str).collect()
+    }
+}
+
+/// Whether this can name a type or a job.
+pub fn is_id(id: &str) -> bool {
+    (1..=500).contains(&id.len()) && !id.contains(char::is_control)
+}
+
+fn topic_url(base: Option<&Url>, topic: &str) -> anyhow::Result<Url> {
+    let base = base.context("dmaapTopicUrl needs app.dmaap-base-url in application.yaml")?;
+    ensure!(
+        !topic.starts_with("http:") && !topic.starts_with("https:"),
+        "dmaapTopicUrl must be a path, such as /events/TOPIC/GROUP/ID"
+    );
+    Ok(format!("{}/{}", base.as_str().trim_end_matches('/'), topic.trim_start_matches('/')).parse()?)
+}

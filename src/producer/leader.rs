@@ -1,0 +1,168 @@
+//! The one node that polls and delivers: whichever holds an advisory lock.
+//!
+//! It writes the jobs' progress on the lock's own connection, so a node that has lost the lock cannot.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use sqlx::{Connection, PgConnection};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::backlog::{Backlog, table};
+use super::config::{InfoType, Source, Types};
+use super::courier::Courier;
+use super::crew::Crew;
+use super::job::Request;
+use super::router::Poller;
+use super::store::{self, Progress, StoredJob};
+use super::{Producer, ics, pause, tasks};
+
+const TICK: Duration = Duration::from_millis(200);
+const STANDBY_PAUSE: Duration = Duration::from_millis(500);
+/// A leader that cannot reach the database gives up before [`take_lock`]'s timeout lets another begin.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// At a stop, jobs get this many ticks to send what has arrived.
+const LAST_TICKS: u32 = 5;
+
+struct Leader {
+    producer: Arc<Producer>,
+    lock: PgConnection,
+    backlogs: HashMap<String, Arc<Backlog>>,
+    /// By job number, like `couriers`.
+    progress: HashMap<i64, Arc<Mutex<Progress>>>,
+    couriers: Crew<i64, (Request, Arc<InfoType>)>,
+    sources: Crew<Source, Vec<Arc<InfoType>>>,
+}
+
+pub(super) async fn run(producer: &Arc<Producer>) {
+    loop {
+        if let Ok(Some(lock)) = take_lock(producer).await {
+            tracing::info!("this node polls and delivers for the information producer");
+            let leader = Leader {
+                producer: producer.clone(),
+                lock,
+                backlogs: HashMap::new(),
+                progress: HashMap::new(),
+                couriers: Crew::new(CancellationToken::new()),
+                sources: Crew::new(producer.stopping.child_token()),
+            };
+            leader.lead().await;
+        }
+        if !pause(STANDBY_PAUSE, &producer.stopping).await {
+            return;
+        }
+    }
+}
+
+async fn take_lock(producer: &Producer) -> sqlx::Result<Option<PgConnection>> {
+    let mut connection = producer.pool.acquire().await?;
+    let lock = sqlx::query_scalar("SELECT pg_try_advisory_lock('producer_jobs'::regclass::oid::bigint)");
+    if !lock.fetch_one(&mut *connection).await? {
+        return Ok(None);
+    }
+    let mut connection = connection.detach();
+    // So that a node that is suspended or cut off lets go.
+    sqlx::query("SET idle_session_timeout = '20s'").execute(&mut connection).await?;
+    Ok(Some(connection))
+}
+
+impl Leader {
+    async fn lead(mut self) {
+        let ics = AbortOnDropHandle::new(tokio::spawn(ics::run(self.producer.clone())));
+        let led = self.lead_until_stopped().await;
+        drop(ics);
+        match led {
+            Ok(()) => _ = self.lock.close().await,
+            Err(error) => {
+                tracing::warn!(error = error.to_string(), "the information producer has lost the database");
+                drop(self.lock);
+                tokio::join!(self.couriers.stop(), self.sources.stop());
+            }
+        }
+    }
+
+    async fn lead_until_stopped(&mut self) -> anyhow::Result<()> {
+        while !(self.producer.stopping.is_cancelled() && self.sources.is_idle()) {
+            timeout(PATIENCE, self.run_once()).await??;
+            sleep(TICK).await;
+        }
+        self.backlogs.values().for_each(|backlog| backlog.close());
+        for _ in (0..LAST_TICKS).take_while(|_| !self.couriers.is_idle()) {
+            sleep(TICK).await;
+        }
+        self.couriers.stop().await;
+        Ok(timeout(PATIENCE, self.save()).await??)
+    }
+
+    async fn run_once(&mut self) -> sqlx::Result<()> {
+        let types = self.producer.types.borrow().clone();
+        for id in types.ids() {
+            if !self.backlogs.contains_key(id) {
+                store::add_type(&mut self.lock, id).await?;
+                self.backlogs.insert(id.into(), Arc::new(Backlog::new(id.into(), self.producer.pool.clone())));
+            }
+        }
+        self.save().await?;
+        for extent in table::trim(&mut self.lock, &self.producer.config.settings).await? {
+            self.backlogs.get(&extent.id).inspect(|backlog| backlog.advance(extent.head, extent.floor));
+        }
+        let jobs = store::jobs(&mut self.lock).await?;
+        self.assign_couriers(jobs, &types);
+        self.assign_sources(&types);
+        Ok(())
+    }
+
+    async fn save(&mut self) -> sqlx::Result<()> {
+        // In this order, no stored position is ever beyond its stored head.
+        let progress: Vec<_> = self.progress.iter().map(|(number, progress)| (*number, *progress.lock())).collect();
+        let heads: Vec<_> = self.backlogs.iter().map(|(id, backlog)| (id.as_str(), backlog.head())).collect();
+        table::save_heads(&mut self.lock, &heads).await?;
+        store::save_progress(&mut self.lock, &progress).await
+    }
+
+    fn assign_couriers(&mut self, jobs: Vec<StoredJob>, types: &Types) {
+        let (mut known, mut wanted) = (std::mem::take(&mut self.progress), HashMap::new());
+        for StoredJob { number, request, progress } in jobs {
+            self.progress.insert(number, known.remove(&number).unwrap_or_else(|| Arc::new(Mutex::new(progress))));
+            if let Some(info_type) = types.get(&request.info_type_identity) {
+                wanted.insert(number, (request, info_type.clone()));
+            }
+        }
+        self.couriers.assign(wanted, |number, (request, info_type), stop| {
+            let (backlog, progress) = (self.backlogs[&info_type.id].clone(), self.progress[number].clone());
+            // The allowed hosts may have changed since the job was taken.
+            let job = request.check(info_type, &self.producer.config.settings).inspect_err(|problem| {
+                tracing::warn!(job = request.info_job_identity, problem = format!("{problem:#}"), "a job cannot run");
+            });
+            let courier = job.map(|job| Courier::new(job, *number, self.producer.clone(), backlog));
+            async move {
+                if let Ok(courier) = courier {
+                    courier.run(progress, stop).await;
+                }
+            }
+        });
+    }
+
+    fn assign_sources(&mut self, types: &Types) {
+        let mut wanted = HashMap::<_, Vec<_>>::new();
+        types.all().for_each(|info_type| wanted.entry(info_type.source.clone()).or_default().push(info_type.clone()));
+        self.sources.assign(wanted, |source, types, stop| {
+            let (source, producer) = (source.clone(), self.producer.clone());
+            let types: Vec<_> = types.iter().map(|each| (each.clone(), self.backlogs[&each.id].clone())).collect();
+            async move {
+                match source {
+                    Source::Topic(url) => Poller { producer, types }.run(url, stop).await,
+                    Source::Tasks => {
+                        let read =
+                            |(info_type, backlog)| tasks::run(producer.pool.clone(), info_type, backlog, stop.clone());
+                        futures_util::future::join_all(types.into_iter().map(read)).await;
+                    }
+                }
+            }
+        });
+    }
+}
