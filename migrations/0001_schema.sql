@@ -61,6 +61,8 @@ CREATE INDEX tasks_to_claim ON tasks (stream, is_parked, due_at, id) WHERE finis
 CREATE INDEX tasks_by_end ON tasks (finished_at, id) WHERE finished_at IS NOT NULL;
 CREATE INDEX tasks_failed ON tasks (finished_at, id) WHERE state = 'failed';
 CREATE INDEX tasks_without_data ON tasks (finished_at, id) WHERE state = 'no_data';
+-- A notification without a parent tells of a refusal.
+CREATE INDEX tasks_refused ON tasks (finished_at, id) WHERE follows_parent AND parent_id IS NULL;
 CREATE INDEX tasks_by_parent ON tasks (parent_id) WHERE parent_id IS NOT NULL;
 -- Finished tasks pile up, so a share of the table is no measure of how much of the queue is dead.
 ALTER TABLE tasks SET (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 20000);

@@ -4,10 +4,12 @@ use bytesize::ByteSize;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::eagleml::{Report, Status, value};
+use super::span;
+use crate::eagleml::{Reason, Report, Status};
 use crate::profiles::Profile;
 use crate::queue::{End, Kept, Standing};
 use crate::workflow::distribute::Deliver;
+use crate::workflow::notify::Notify;
 use crate::workflow::scheduled::Scheduled;
 use crate::workflow::{Job, Receipt, status_response};
 
@@ -36,7 +38,7 @@ pub struct Summary {
     pub reference: String,
     pub correlation_id: String,
     pub status: Status,
-    /// The status, or for an unfinished task `queued`, `running`, `waiting`, `retrying` or `paused`.
+    /// The status, `refused`, or for an unfinished task `queued`, `running`, `waiting`, `retrying` or `paused`.
     pub state: String,
     pub kind: String,
     /// What it works on.
@@ -52,8 +54,12 @@ pub struct Summary {
 impl Entry {
     pub fn summary(&self) -> Summary {
         let (standing, response) = (&self.standing, status_response(self.standing.clone()));
+        let job: Option<Job> = serde_json::from_str(&self.job).ok();
+        // All that is stored of a refused message is the task that told its sender.
+        let is_refusal = self.follows_parent && self.parent_id.is_none() && response.status == Status::Success;
         let (state, detail) = match standing.end() {
-            Some(End::Failed) => ("failed", first_error(&response.report)),
+            _ if is_refusal => ("refused", job.as_ref().map(why_refused).unwrap_or_default()),
+            Some(End::Failed) => ("failed", first_error(&response.report.reasons)),
             Some(End::NoData) => ("no_data", String::new()),
             Some(End::Succeeded) => ("success", self.achievement(&response.report)),
             None => self.doing(),
@@ -61,11 +67,11 @@ impl Entry {
         Summary {
             reference: standing.reference(),
             correlation_id: standing.identity.correlation_id.clone(),
-            status: response.status,
+            status: if is_refusal { Status::Failed } else { response.status },
             state: state.into(),
             // A job is stored under the name of its kind.
             kind: self.job.split('"').nth(1).unwrap_or_default().replace('_', " "),
-            subject: serde_json::from_str(&self.job).map(subject).unwrap_or_default(),
+            subject: job.map(subject).unwrap_or_default(),
             detail,
             stream: self.stream.clone(),
             owner: standing.identity.owner.clone(),
@@ -85,7 +91,10 @@ impl Entry {
     }
 
     pub fn can_be_retried(&self) -> bool {
-        self.standing.end() == Some(End::Failed) && self.standing.kept == Kept::All && !self.is_a_step()
+        match self.standing.end() {
+            Some(end) => end == End::Failed && self.standing.kept == Kept::All && !self.is_a_step(),
+            None => self.doing().0 == "retrying",
+        }
     }
 
     /// The key of its archive's name, while nothing has been loaded under that.
@@ -102,7 +111,9 @@ impl Entry {
             _ if self.awaits_others && self.follows_parent => ("waiting", "For the end of its task".into()),
             _ if self.awaits_others => ("waiting", "For its steps".into()),
             ("waiting", ..) => ("waiting", "For a file, an answer or its turn".into()),
-            (_, Some(error), Some(due)) => ("retrying", format!("{error}. Next attempt at {}", value::timestamp(due))),
+            (_, Some(error), Some(due)) => {
+                ("retrying", format!("Next attempt in {}, after: {error}", span(due - Utc::now())))
+            }
             _ => ("queued", String::new()),
         }
     }
@@ -123,9 +134,15 @@ impl Entry {
     }
 }
 
-fn first_error(report: &Report) -> String {
-    let error = report.reasons.iter().find(|reason| reason.is_error());
-    error.map(|reason| reason.description.clone()).unwrap_or_default()
+fn first_error(reasons: &[Reason]) -> String {
+    reasons.iter().find(|reason| reason.is_error()).map(|reason| reason.description.clone()).unwrap_or_default()
+}
+
+fn why_refused(job: &Job) -> String {
+    match job {
+        Job::Notify(Notify { acknowledgement: Some((_, refusal)), .. }) => first_error(&refusal.reasons),
+        _ => "The reason lies beside the file, in failed/.".into(),
+    }
 }
 
 fn subject(job: Job) -> String {
@@ -134,9 +151,6 @@ fn subject(job: Job) -> String {
         Job::Deliver(deliver) => sink_name(&deliver),
         Job::Scheduled(Scheduled::Expectation(expectation)) => expectation.name,
         Job::Notify(notify) => match (notify.acknowledgement, notify.status) {
-            (Some((_, refusal)), _) if refusal.is_negative => {
-                format!("refusal: {}", first_error(&Report { reasons: refusal.reasons, ..Report::default() }))
-            }
             (Some(_), Some(_)) => "ACK and TSR".into(),
             (Some(_), None) => "ACK".into(),
             (None, Some(_)) => "TSR".into(),

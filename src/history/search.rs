@@ -43,6 +43,7 @@ const OPEN: &str = entries!(
 const BY_END: &str = entries!(ended!("tasks WHERE", "$5", "$6"));
 const FAILED: &str = entries!(ended!("tasks WHERE state = 'failed' AND", "$5", "$6"));
 const WITHOUT_DATA: &str = entries!(ended!("tasks WHERE state = 'no_data' AND", "$5", "$6"));
+const REFUSED: &str = entries!(ended!("tasks WHERE follows_parent AND parent_id IS NULL AND", "$5", "$6"));
 const BY_ID: &str = entries!(ended!(
     "(SELECT * FROM tasks WHERE from_client AND correlation_id BETWEEN $4 AND $4 || chr(1114111) OFFSET 0) named WHERE",
     "$5",
@@ -80,6 +81,8 @@ pub enum Wanted {
     #[value(alias = "succeeded")]
     Success,
     NoData,
+    /// A file that got a negative ACK
+    Refused,
 }
 
 pub struct Search {
@@ -116,7 +119,7 @@ impl Search {
         let until = (time(&query.until)?, i64::MAX);
         Ok(Self {
             id: field(&query.id, "the beginning of an id", |id| (!id.contains('\0')).then(|| id.to_owned()))?,
-            status: field(&query.status, "one of in_progress, retrying, failed, success and no_data", status)?,
+            status: field(&query.status, "one of in_progress, retrying, failed, success, no_data and refused", status)?,
             stream: field(&query.stream, &format!("a stream.{}", suggestion(&query.stream, names())), stream)?,
             owner: (!user.role.includes(Role::Read)).then(|| user.name.clone()),
             since: time(&query.since)?,
@@ -135,6 +138,7 @@ impl Search {
         }
         if entries.len() <= self.limit && !only_open {
             let statement = match self.status {
+                Some(Wanted::Refused) => REFUSED,
                 _ if self.names_few(&mut db).await? => BY_ID,
                 Some(Wanted::Failed) => FAILED,
                 Some(Wanted::NoData) => WITHOUT_DATA,
@@ -159,6 +163,7 @@ impl Search {
             Some(Wanted::Success) => Some("succeeded"),
             Some(Wanted::Failed) => Some("failed"),
             Some(Wanted::NoData) => Some("no_data"),
+            Some(Wanted::Refused) => Some("refused"),
             Some(Wanted::Retrying) => Some("retrying"),
             Some(Wanted::InProgress) | None => None,
         };

@@ -3,8 +3,8 @@
 use chrono::{DateTime, Utc};
 use sqlx::PgPool;
 
-use super::{Entry, entries};
-use crate::queue::End;
+use super::{Entry, Summary, entries};
+use crate::eagleml::Status;
 
 pub struct Timeline {
     /// The task, and then those under it in the order in which they were made.
@@ -31,23 +31,20 @@ impl Entry {
 
     /// What its own row tells.
     fn events(&self) -> impl Iterator<Item = Event> {
-        let (standing, summary) = (&self.standing, self.summary());
-        let is_fault = standing.end() == Some(End::Failed);
-        let accepted = match standing.identity.from_client {
-            true => format!("Accepted from {}", standing.identity.owner),
-            false => "Queued".into(),
-        };
-        let ended = match (standing.end(), summary.detail.as_str()) {
-            (Some(End::Failed), why) => why.to_owned(),
-            (Some(End::NoData), _) => "Ended with no data".into(),
+        let (standing, Summary { state, status, detail, .. }) = (&self.standing, self.summary());
+        let ended = match (state.as_str(), detail.trim_start_matches("The task failed: ")) {
+            ("failed", why) => format!("Failed: {why}"),
+            ("refused", why) => format!("Refused: {why}"),
+            ("no_data", _) => "Ended with no data".into(),
             (_, "") => "Succeeded".into(),
             (_, detail) => format!("Succeeded: {detail}"),
         };
+        let accepted = standing.identity.from_client.then_some(standing.accepted_at);
         let events = [
-            (Some(standing.accepted_at), false, accepted),
+            (accepted, false, format!("Accepted from {}", standing.identity.owner)),
             // A load's transaction may have begun a moment before the load came.
             (self.started_at.map(|at| at.max(standing.accepted_at)), false, "Started".into()),
-            (self.finished_at, is_fault, ended),
+            (self.finished_at, status == Status::Failed, ended),
         ];
         let task_id = standing.id;
         events.into_iter().filter_map(move |(at, is_fault, text)| Some(Event { task_id, at: at?, is_fault, text }))

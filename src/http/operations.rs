@@ -88,7 +88,9 @@ pub(super) async fn retry(
     require(&user, Role::Admin, "a retry")?;
     let entry = service.entry(&user, &id).await?;
     let problem = match &entry.standing {
-        task if entry.is_a_step() => format!("{id} is a step of {}; retry that", task.identity.correlation_id),
+        task if entry.is_a_step() && task.end().is_some() => {
+            format!("{id} is a step of {}; retry that", task.identity.correlation_id)
+        }
         task if service.gateway.queue.retry(task, &user.name).await? => {
             return status(&request, &service, &entry).await;
         }

@@ -27,8 +27,8 @@ impl Meter {
     pub(super) fn reading(&self) -> Option<String> {
         match (self.0.records.load(Relaxed), self.0.bytes.load(Relaxed)) {
             (0, 0) => None,
-            (records, 0) => Some(format!("{records} records so far")),
-            (_, bytes) => Some(format!("{} sent so far", ByteSize(bytes))),
+            (records, 0) => Some(format!("Records so far: {records}")),
+            (_, bytes) => Some(format!("Sent so far: {}", ByteSize(bytes))),
         }
     }
 }

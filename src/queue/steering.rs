@@ -8,11 +8,15 @@ use super::{End, Outcome, Queue, Standing, Task};
 use crate::audit;
 
 impl Queue {
-    /// Sends a failed task back to the step that failed, or else its failed notifications. False if nothing failed.
+    /// Sends a failed task back to the step that failed, or else its failed notifications. What is between two
+    /// attempts has its next one now. False if there is nothing of either kind.
     pub async fn retry(&self, task: &Standing, by: &str) -> sqlx::Result<bool> {
         let mut transaction = self.pool.begin().await?;
-        let retry = sqlx::query(include_str!("sql/retry.sql")).bind(task.id).bind(by);
-        if retry.execute(&mut *transaction).await?.rows_affected() == 0 {
+        let mut changes = 0;
+        for statement in [include_str!("sql/hurry.sql"), include_str!("sql/retry.sql")] {
+            changes += sqlx::query(statement).bind(task.id).bind(by).execute(&mut *transaction).await?.rows_affected();
+        }
+        if changes == 0 {
             return Ok(false);
         }
         audit::record(&mut *transaction, by, "retried", &task.reference()).await?;

@@ -1,9 +1,19 @@
-//! Removes what no delta needs any more. Each call is one batch, and says whether there may be more.
+//! Removes what no delta needs any more. A call that returns `true` has done one batch, and there may be more.
 
 use chrono::{DateTime, Utc};
 use sqlx::PgPool;
 
 use crate::queue;
+
+/// Forgets the consumers that have not asked since this time. One that comes back starts with a full run.
+pub async fn idle_marks(pool: &PgPool, before: DateTime<Utc>) -> sqlx::Result<()> {
+    let forget = sqlx::query_as(include_str!("sql/prune_idle_marks.sql")).bind(before);
+    let forgotten: Vec<(String, String)> = forget.fetch_all(pool).await?;
+    for (uid, feed) in forgotten {
+        tracing::warn!(uid, feed, "forgot a delta that was idle for longer than retention.idle_deltas");
+    }
+    Ok(())
+}
 
 /// The remains of records that were deleted before this time, and that every mark of the feed has passed.
 pub async fn deleted_records(pool: &PgPool, feed: &str, before: DateTime<Utc>) -> sqlx::Result<bool> {

@@ -45,7 +45,9 @@ impl Retention {
     }
 
     pub async fn prune_records(&self) -> anyhow::Result<()> {
-        let before = self.now().await? - self.settings.deleted_records;
+        let now = self.now().await?;
+        let before = now - self.settings.deleted_records;
+        prune::idle_marks(&self.pool, now - self.settings.idle_deltas).await?;
         for feed in stored_feeds(&self.pool).await? {
             in_batches(|| prune::deleted_records(&self.pool, &feed, before)).await?;
         }

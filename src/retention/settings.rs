@@ -21,6 +21,8 @@ pub struct Settings {
     #[serde(with = "humantime_serde")]
     pub(super) deleted_records: Duration,
     #[serde(with = "humantime_serde")]
+    pub(super) idle_deltas: Duration,
+    #[serde(with = "humantime_serde")]
     pub(super) audit: Duration,
 }
 
@@ -33,6 +35,7 @@ impl Default for Settings {
             ids: 400 * DAY,
             files: 30 * DAY,
             deleted_records: 400 * DAY,
+            idle_deltas: 400 * DAY,
             audit: 2_600 * DAY,
         }
     }
@@ -59,7 +62,8 @@ impl Settings {
         self.periods().into_iter().map(|period| period / 4).fold(Duration::from_secs(600), Duration::min)
     }
 
-    fn periods(&self) -> [Duration; 7] {
-        [self.payloads, self.failed_payloads, self.history, self.ids, self.files, self.deleted_records, self.audit]
+    fn periods(&self) -> [Duration; 8] {
+        let Self { payloads, failed_payloads, history, ids, files, deleted_records, idle_deltas, audit } = *self;
+        [payloads, failed_payloads, history, ids, files, deleted_records, idle_deltas, audit]
     }
 }

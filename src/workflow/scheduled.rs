@@ -4,7 +4,6 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{Context, status};
-use crate::eagleml::value::timestamp;
 use crate::eagleml::{Code, Reason, Report};
 use crate::queue::{End, Fault, Lease, Step};
 
@@ -45,13 +44,14 @@ impl Expectation {
         // Only a miss leaves a report. Whoever retries it takes a late load as good enough.
         let is_retry = lease.task.earlier_report.is_some();
         let Self { name, from, due } = self;
-        let missed = format!("No load named {name} succeeded between {} and {}.", timestamp(from), timestamp(due));
+        let local = |at: DateTime<Utc>| at.with_timezone(&context.time_zone).format("%Y-%m-%d %H:%M:%S %Z");
+        let missed = format!("No load named {name} succeeded between {} and {}.", local(from), local(due));
         let (end, reason) = match found {
             Some((id, state, at)) if state == "succeeded" && (at <= due || is_retry) => {
-                (End::Succeeded, Reason::info(Code::Expected, format!("{id} loaded {name} at {}.", timestamp(at))))
+                (End::Succeeded, Reason::info(Code::Expected, format!("{id} loaded {name} at {}.", local(at))))
             }
             Some((id, state, at)) => {
-                let nearest = format!("{missed} {id} ended as {state} at {}.", timestamp(at));
+                let nearest = format!("{missed} {id} ended as {state} at {}.", local(at));
                 (End::Failed, Reason::error(Code::Expected, nearest))
             }
             None => (End::Failed, Reason::error(Code::Expected, missed)),

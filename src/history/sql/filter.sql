@@ -1,7 +1,11 @@
--- $1: the state, or 'retrying'. $2: the stream. $3: the owner. $4: how the correlation id begins.
--- The gateway's own tasks are listed only when they are in trouble, or their stream is asked for.
-CASE WHEN $1::text = 'retrying' THEN error IS NOT NULL
-     ELSE ($1 IS NULL OR state = $1) AND (from_client OR follows_parent AND state = 'failed' OR $2::text IS NOT NULL) END
+-- $1: the state, 'retrying' or 'refused'. $2: the stream. $3: the owner. $4: how the correlation id begins.
+-- The gateway's own tasks are listed only when they tell of trouble, or their stream is asked for.
+CASE $1::text
+    WHEN 'retrying' THEN error IS NOT NULL
+    WHEN 'refused' THEN true
+    ELSE ($1 IS NULL OR state = $1)
+         AND (from_client OR $2::text IS NOT NULL OR follows_parent AND (state = 'failed' OR $1 IS NULL AND parent_id IS NULL))
+END
 AND ($2 IS NULL OR stream = $2)
 AND ($3::text IS NULL OR owner = $3)
 AND ($4::text IS NULL OR starts_with(correlation_id, $4))

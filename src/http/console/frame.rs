@@ -42,7 +42,7 @@ impl Visit {
                             }
                         }
                         span #pulse role="status" {}
-                        span.quiet { (self.user.name) " · " (self.user.role) " · times in " (self.zone()) }
+                        span.quiet { (self.user.name) " (role " (self.user.role) ") · times in " (self.zone()) }
                     }
                     main { div #notice role="alert" {} (content) }
                 }

@@ -72,15 +72,16 @@ async fn content(visit: &Visit) -> Result<Markup, Problem> {
 /// What has failed and has not been put right, what is about to fail, and what is held up.
 async fn trouble(visit: &Visit, period: Period, streams: &[StreamState]) -> Result<Markup, Problem> {
     let mut lists = Vec::new();
+    let lately = |what: &str| format!("{what} in the last {}", period.name);
     for (title, status) in
-        [(format!("Failed in the last {}", period.name), "failed"), ("Being retried".into(), "retrying")]
+        [(lately("Failed"), "failed"), ("Being retried".into(), "retrying"), (lately("Refused"), "refused")]
     {
         let query = Query { status: status.into(), since: period.name.into(), limit: "5".into(), ..Query::default() };
         let found = visit.service.search(&visit.user, &query).await?;
         lists.extend((!found.entries.is_empty()).then_some((title, status, found)));
     }
     Ok(html! {
-        @if lists.is_empty() { p.message.good { "No task of the last " (period.name) " is left failed, and none is being retried." } }
+        @if lists.is_empty() { p.message.good { "Nothing from the last " (period.name) " needs attention." } }
         @for stream in streams {
             @if let Some((by, at)) = stream.paused_by.as_ref().zip(stream.paused_at) {
                 p.message.warning { (by) " paused " strong { (stream.name) } " " (visit.ago(at)) "." }

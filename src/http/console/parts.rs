@@ -74,7 +74,7 @@ impl Visit {
         html! { @if self.may(Role::Admin) { button data-post=(route) data-confirm=[question] { (label) } } }
     }
 
-    /// Retry or Cancel, whichever the task allows.
+    /// Retry and Cancel, as far as the task allows them.
     pub fn task_button(&self, entry: &Entry) -> Markup {
         let (reference, is_open) = (entry.standing.reference(), entry.standing.end().is_none());
         html! {
@@ -88,11 +88,12 @@ impl Visit {
             let task = entry.summary();
             // The page of a client's task has all that lies under it.
             let page = task_page(if entry.parent_id.is_some() { &task.correlation_id } else { &task.reference });
-            let action = if entry.can_be_retried() { Some("retry") } else { task.finished_at.is_none().then_some("cancel") };
+            let actions = [entry.can_be_retried().then_some("retry"), task.finished_at.is_none().then_some("cancel")];
+            let actions = actions.into_iter().flatten().collect::<Vec<_>>().join(" ");
             html! { tr {
                 td.tight {
-                    @if let Some(action) = action.filter(|_| with_choice) {
-                        input type="checkbox" value=(task_route(&task.reference)) data-allows=(action) aria-label={ "Select " (task.reference) };
+                    @if with_choice && !actions.is_empty() {
+                        input type="checkbox" value=(task_route(&task.reference)) data-allows=(actions) aria-label={ "Select " (task.reference) };
                     }
                 }
                 td.tight { (badge(&task.state)) }

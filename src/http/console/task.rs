@@ -45,6 +45,7 @@ async fn content(visit: &Visit, reference: &str) -> Result<Markup, Problem> {
             @if task.finished_at.is_none() {
                 p.message.busy { progress {} "Accepted " (history::ago(task.accepted_at)) ", and " (task.state) ". " (task.detail) }
             }
+            @if task.state == "refused" { p.message.bad { (task.detail) } }
             @for reason in report.reasons.iter().filter(|_| task.finished_at.is_some()).take(20) {
                 p.message.bad[reason.is_error()].warning[reason.severity == Severity::Warning] { (reason.description) }
             }

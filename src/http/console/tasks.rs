@@ -9,7 +9,7 @@ use crate::history::{Page, Query};
 use crate::http::operations;
 use crate::users::Role;
 
-const STATUSES: [&str; 5] = ["in_progress", "retrying", "failed", "success", "no_data"];
+const STATUSES: [&str; 6] = ["in_progress", "retrying", "failed", "refused", "success", "no_data"];
 
 pub(super) async fn page(visit: Visit) -> HttpResponse {
     visit.page("Tasks", content(&visit).await)

@@ -131,6 +131,10 @@ fn a_deleted_record_stays_until_every_delta_has_passed_it() {
     assert_has(&delta("slow"), "DELETE");
     home.await_sql(remains, "|2");
     assert_eq!(delta("slow") + &delta("quick"), "");
+
+    home.sql("UPDATE delta_marks SET last_run = now() - interval '401 days' WHERE uid = 'slow'");
+    home.await_sql(remains, "|1");
+    assert_eq!(texts(&delta("slow"), "entityId"), "B");
 }
 
 #[test]

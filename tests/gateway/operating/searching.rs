@@ -41,6 +41,18 @@ fn tasks_are_found_by_id_status_stream_and_time_before_and_after_the_tally() {
 }
 
 #[test]
+fn a_file_that_was_refused_is_listed_with_the_reason() {
+    let gateway = Gateway::start();
+    gateway.home.put("inbound/typo.xml", extract("TYPO", "PRICEXTRACT", &[]));
+    let refusal = eventually("the refusal", || gateway.tasks(&["--status", "refused"]).pop());
+    assert_eq!([&refusal["reference"], &refusal["status"]], ["TYPO/1", "FAILED"]);
+    assert_eq!([gateway.ids(&[]), gateway.ids(&["--status", "success"])], ["TYPO/1", ""]);
+    for page in ["/console/overview", "/console/tasks/TYPO%2F1"] {
+        assert_has(&gateway.page(ADMIN, page).body, "PRICEXTRACT");
+    }
+}
+
+#[test]
 fn pages_miss_and_repeat_no_task_even_among_equal_ends() {
     let gateway = Gateway::start();
     gateway.home.must(&["pause", WORKFLOWS]);

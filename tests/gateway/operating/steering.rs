@@ -87,14 +87,28 @@ fn a_load_that_is_cancelled_while_it_runs_stores_nothing() {
     let gateway = Gateway::with_settings("lease = '120s'");
     let held = gateway.home.hold("LOCK TABLE records IN EXCLUSIVE MODE");
     gateway.send(small_load("SLOW", &[])).accepted();
-    assert_eq!(gateway.await_state("SLOW", "running")["detail"], "1 records so far");
-    assert_has(&gateway.page(ADMIN, "/console/tasks/SLOW").body, "and running. 1 records so far");
+    assert_eq!(gateway.await_state("SLOW", "running")["detail"], "Records so far: 1");
+    assert_has(&gateway.page(ADMIN, "/console/tasks/SLOW").body, "and running. Records so far: 1");
     gateway.home.must(&["cancel", "SLOW"]);
     drop(held);
     gateway.run(small_load("NEXT", &[])).expect("SUCCESS");
     assert_eq!(gateway.home.keys("genericEntity"), "NEXT");
     gateway.retry("SLOW").expect("SUCCESS");
     assert_eq!(gateway.home.keys("genericEntity"), "NEXT SLOW");
+}
+
+#[test]
+fn a_retry_cuts_short_the_wait_between_two_attempts() {
+    let home =
+        Home::new().with(&format!("streams/{WORKFLOWS}.toml"), "first_retry_delay = '1h'\nlongest_retry_delay = '1h'");
+    home.put("placed/small.xml", "in the way");
+    let gateway = home.start();
+    gateway.send(small_load("P", &[("LocalFileFolder", "placed")])).accepted();
+    assert_has(gateway.await_state("P", "retrying")["detail"].as_str().unwrap(), "small.xml exists already");
+    assert_eq!(gateway.ids(&["--status", "retrying"]), "P");
+    std::fs::remove_file(home.center("placed/small.xml")).unwrap();
+    assert_eq!(home.must(&["retry", "P", "--wait"]), "P is done.\n");
+    assert_has(&gateway.page(ADMIN, "/console/tasks/P").body, "An attempt failed: ");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 // Keeps the page fresh, and calls the REST routes for its buttons and forms. Text reaches the page only as text.
 
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-const chosen = (action) => all(action ? `[data-allows=${action}]:checked` : "[data-allows]:checked");
+const chosen = (action) => all(action ? `[data-allows~=${action}]:checked` : "[data-allows]:checked");
 const pulse = document.getElementById("pulse");
 
 function tell(kind, lines) {
@@ -23,7 +23,7 @@ let newest = 0;
 async function refresh(force) {
   const mine = ++newest;
   const response = await fetch(absolute(location.pathname + location.search));
-  if (!response.ok) throw new Error(response.statusText);
+  if (response.status === 401 || response.status >= 500) throw new Error(response.statusText);
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   if (mine !== newest) return;
   for (const part of all("[data-live]")) {
