@@ -2,6 +2,7 @@
 
 mod entry;
 mod overview;
+mod query;
 mod search;
 pub mod tally;
 mod timeline;
@@ -9,7 +10,8 @@ mod words;
 
 pub use entry::{Entry, Summary};
 pub use overview::{Bucket, Period, SinkState, StreamState, buckets, sinks, streams};
-pub use search::{Page, Query, Search, Wanted};
+pub use query::{Query, Search, Wanted};
+pub use search::Page;
 pub use timeline::{Event, Timeline};
 pub use words::{ago, indented, span};
 

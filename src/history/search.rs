@@ -1,19 +1,10 @@
 //! Finds tasks: the unfinished ones, and then those that have ended, the latest first.
 
-use chrono::{DateTime, NaiveTime, Utc};
-use chrono_tz::Tz;
-use clap::ValueEnum;
-use humantime_serde::re::humantime;
-use serde::{Deserialize, Serialize};
+use chrono::{DateTime, Utc};
 use sqlx::{PgConnection, PgPool};
 
-use super::{Entry, entries};
-use crate::definitions::suggestion;
-use crate::eagleml::value;
-use crate::streams::Streams;
-use crate::users::{Role, User};
+use super::{Entry, Search, Wanted, entries};
 
-const LONGEST_PAGE: usize = 1_000;
 /// Up to so many tasks whose ids begin alike are fetched by id and sorted.
 const FEW: i64 = 2_000;
 
@@ -57,77 +48,12 @@ const BY_LABEL: &str = entries!(
     ") task LIMIT $8"
 );
 
-/// A search as it is typed. An empty field is no filter.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Query {
-    pub id: String,
-    pub status: String,
-    pub stream: String,
-    pub since: String,
-    pub until: String,
-    pub limit: String,
-    /// [`Page::next`] of the page before.
-    pub after: String,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-#[value(rename_all = "snake_case")]
-pub enum Wanted {
-    InProgress,
-    /// In progress, and its last attempt failed
-    Retrying,
-    Failed,
-    #[value(alias = "succeeded")]
-    Success,
-    NoData,
-    /// A file that got a negative ACK
-    Refused,
-}
-
-pub struct Search {
-    id: Option<String>,
-    status: Option<Wanted>,
-    stream: Option<String>,
-    owner: Option<String>,
-    since: Option<DateTime<Utc>>,
-    /// The end and the number of the last task that is passed over. An unfinished one has no end.
-    after: (Option<DateTime<Utc>>, i64),
-    limit: usize,
-}
-
 pub struct Page {
     pub entries: Vec<Entry>,
     pub next: Option<String>,
 }
 
 impl Search {
-    /// The error says which field is wrong, and what it takes.
-    pub fn new(query: &Query, user: &User, streams: &Streams, zone: Tz) -> Result<Self, String> {
-        fn field<T>(text: &str, rule: &str, read: impl Fn(&str) -> Option<T>) -> Result<Option<T>, String> {
-            let given = Some(text.trim()).filter(|text| !text.is_empty());
-            given.map(|text| read(text).ok_or_else(|| format!("{text:.200?} is not {rule}"))).transpose()
-        }
-        let time = |text| field(text, "a time such as 12h, 2026-03-02 or 2026-03-02 06:00", |text| moment(text, zone));
-        let names = || streams.all().iter().map(|stream| stream.name.as_str());
-        let stream = |name: &str| {
-            let known = names().find(|known| *known == name);
-            known.or_else(|| Some(&streams.named(name)?.name)).map(str::to_owned)
-        };
-        let status = |text: &str| Wanted::from_str(&text.replace(['-', ' '], "_"), true).ok();
-        let limit = |text: &str| text.parse().ok().filter(|limit| (1..=LONGEST_PAGE).contains(limit));
-        let until = (time(&query.until)?, i64::MAX);
-        Ok(Self {
-            id: field(&query.id, "the beginning of an id", |id| (!id.contains('\0')).then(|| id.to_owned()))?,
-            status: field(&query.status, "one of in_progress, retrying, failed, success, no_data and refused", status)?,
-            stream: field(&query.stream, &format!("a stream.{}", suggestion(&query.stream, names())), stream)?,
-            owner: (!user.role.includes(Role::Read)).then(|| user.name.clone()),
-            since: time(&query.since)?,
-            after: field(&query.after, "the next of a page", place)?.unwrap_or(until),
-            limit: field(&query.limit, &format!("a limit from 1 to {LONGEST_PAGE}"), limit)?.unwrap_or(50),
-        })
-    }
-
     pub async fn run(&self, pool: &PgPool) -> sqlx::Result<Page> {
         // In one snapshot, a task that ends meanwhile is neither missed nor listed twice.
         let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL statement_timeout = '30s'";
@@ -177,7 +103,8 @@ impl Search {
     async fn names_few(&self, db: &mut PgConnection) -> sqlx::Result<bool> {
         let Some(id) = &self.id else { return Ok(false) };
         let query = "SELECT count(*) < $2 FROM (
-                         SELECT FROM tasks WHERE from_client AND correlation_id BETWEEN $1 AND $1 || chr(1114111) LIMIT $2
+                         SELECT FROM tasks WHERE from_client AND correlation_id BETWEEN $1 AND $1 || chr(1114111)
+                         LIMIT $2
                      ) named";
         sqlx::query_scalar(query).bind(id).bind(FEW).fetch_one(db).await
     }
@@ -187,18 +114,4 @@ impl Search {
         let by_owner = self.owner.as_ref().map(|owner| format!("owner {owner}"));
         self.stream.as_ref().map(|stream| format!("stream {stream}")).or(by_owner)
     }
-}
-
-/// A time, a day's beginning, or how long ago.
-fn moment(text: &str, zone: Tz) -> Option<DateTime<Utc>> {
-    let day = || value::in_zone(value::date(text).filter(|_| text.len() <= 10)?.and_time(NaiveTime::MIN), &zone);
-    let ago = || Utc::now().checked_sub_signed(chrono::Duration::from_std(humantime::parse_duration(text).ok()?).ok()?);
-    value::moment(text, &zone).or_else(day).or_else(ago).map(|moment| moment.max(DateTime::UNIX_EPOCH))
-}
-
-fn place(text: &str) -> Option<(Option<DateTime<Utc>>, i64)> {
-    let (end, number) = text.split_once('.')?;
-    let end =
-        if end == "open" { None } else { Some(DateTime::from_timestamp_micros(end.parse::<i64>().ok()?.max(0))?) };
-    Some((end, number.parse().ok()?))
 }

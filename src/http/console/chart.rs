@@ -21,24 +21,28 @@ impl Chart<'_> {
         let (top, width) = (round_up(counts().max().unwrap_or(0)), TimeDelta::seconds(period.bucket_seconds.into()));
         let format = if width > TimeDelta::hours(1) { "%a %H:%M" } else { "%H:%M" };
         let label = |bucket: &Bucket| bucket.start.with_timezone(&visit.zone()).format(format).to_string();
+        let bars = buckets.iter().zip(counts()).enumerate().filter(|(_, (_, count))| *count > 0);
+        let marks = buckets.iter().step_by(buckets.len().div_ceil(4).max(1));
         html! {
             figure class={ "card chart " (self.status) } {
                 figcaption { (self.title) strong { (number(counts().sum::<i64>())) } }
                 div.plot {
                     div.scale { span { (number(top)) } span { (number(top / 2)) } span { "0" } }
-                    svg viewBox={ "0 0 " (buckets.len()) " 100" } preserveAspectRatio="none" role="img" aria-label=(self.title) {
+                    svg viewBox={ "0 0 " (buckets.len()) " 100" } preserveAspectRatio="none"
+                        role="img" aria-label=(self.title) {
                         @for y in [0, 50, 100] { line x1="0" x2=(buckets.len()) y1=(y) y2=(y) {} }
-                        @for (x, (bucket, count)) in buckets.iter().zip(counts()).enumerate().filter(|(_, (_, count))| *count > 0) {
+                        @for (x, (bucket, count)) in bars {
                             @let height = (100 * count / top).max(2);
                             @let (since, until) = (timestamp(bucket.start), timestamp(bucket.start + width));
-                            a href=(tasks_page(&[("status", self.status), ("since", &since), ("until", &until)])) tabindex="-1" {
+                            @let filters = [("status", self.status), ("since", &since), ("until", &until)];
+                            a href=(tasks_page(&filters)) tabindex="-1" {
                                 title { (label(bucket)) ": " (number(count)) }
                                 rect.column x=(x) width="1" height="100" {}
                                 rect x={ (x) ".12" } width="0.76" y=(100 - height) height=(height) {}
                             }
                         }
                     }
-                    div.axis { @for bucket in buckets.iter().step_by(buckets.len().div_ceil(4).max(1)) { span { (label(bucket)) } } }
+                    div.axis { @for bucket in marks { span { (label(bucket)) } } }
                 }
             }
         }

@@ -37,7 +37,8 @@ impl Visit {
                         nav {
                             @for (name, path, role) in SECTIONS {
                                 @if role.is_none_or(|role| self.may(role)) {
-                                    a href=(path) aria-current=[self.request.path().starts_with(path).then_some("page")] { (name) }
+                                    @let current = self.request.path().starts_with(path).then_some("page");
+                                    a href=(path) aria-current=[current] { (name) }
                                 }
                             }
                         }

@@ -10,9 +10,10 @@ use super::{Problem, Visit};
 use crate::history::{self, Period, Query, SinkState, StreamState};
 use crate::http::sign_in::require;
 use crate::pgp::KeyInfo;
-use crate::queue::{End, Standing};
+use crate::queue::Standing;
 use crate::schedules::{Action, Schedule};
 use crate::users::Role;
+use crate::workflow::status_response;
 
 const SOON: TimeDelta = TimeDelta::days(30);
 
@@ -49,20 +50,24 @@ async fn content(visit: &Visit) -> Result<Markup, Problem> {
         div.pair {
             section #streams.card data-live {
                 h2 { "Streams" }
-                (table(&["Stream", "Depth", "Oldest task", ""], streams.iter().map(|each| stream(visit, each)).collect(), ""))
+                @let rows = streams.iter().map(|each| stream(visit, each));
+                (table(&["Stream", "Depth", "Oldest task", ""], rows, ""))
             }
             div {
                 section #sinks.card data-live {
                     h2 { "Sinks" }
-                    (table(&["Sink", "Last delivery", "Last success"], sinks.iter().map(|each| sink(visit, each)).collect(), "Nothing has been delivered yet."))
+                    @let rows = sinks.iter().map(|each| sink(visit, each));
+                    (table(&["Sink", "Last delivery", "Last success"], rows, "Nothing has been delivered yet."))
                 }
                 section #schedules.card data-live {
                     h2 { "Schedules" }
-                    (table(&["Schedule", "Last", "Next"], ticks.iter().map(|each| schedule(visit, each)).collect(), "The home has no file in schedules/."))
+                    @let rows = ticks.iter().map(|each| schedule(visit, each));
+                    (table(&["Schedule", "Last", "Next"], rows, "The home has no file in schedules/."))
                 }
                 section #keys.card data-live {
                     h2 { "Keys that expire soon" }
-                    (table(&["Key", "Expires"], keys.iter().map(|each| key(visit, each)).collect(), "No OpenPGP key expires within 30 days."))
+                    @let rows = keys.iter().map(|each| key(visit, each));
+                    (table(&["Key", "Expires"], rows, "No OpenPGP key expires within 30 days."))
                 }
             }
         }
@@ -89,7 +94,12 @@ async fn trouble(visit: &Visit, period: Period, streams: &[StreamState]) -> Resu
         }
         @for (title, status, found) in lists {
             section class={ "card " (status) } {
-                h2 { (title) a href=(tasks_page(&[("status", status), ("since", period.name)])) { @if found.next.is_some() { "There are more" } @else { "Open the list" } } }
+                h2 {
+                    (title)
+                    a href=(tasks_page(&[("status", status), ("since", period.name)])) {
+                        @if found.next.is_some() { "There are more" } @else { "Open the list" }
+                    }
+                }
                 (visit.task_table(&found.entries, false, ""))
             }
         }
@@ -108,7 +118,9 @@ fn stream(visit: &Visit, stream: &StreamState) -> Markup {
             @if stream.running > 0 { span.quiet { " · " (stream.running) " running" } }
         }
         td.tight {
-            @if let Some((id, at)) = stream.oldest_id.as_ref().zip(stream.oldest_at) { a href=(task_page(id)) title=(id) { (history::ago(at)) } }
+            @if let Some((id, at)) = stream.oldest_id.as_ref().zip(stream.oldest_at) {
+                a href=(task_page(id)) title=(id) { (history::ago(at)) }
+            }
         }
         td.tight {
             @if stream.paused_at.is_some() { (visit.button("Resume", &(route + "/resume"), None)) }
@@ -118,9 +130,10 @@ fn stream(visit: &Visit, stream: &StreamState) -> Markup {
 }
 
 fn sink(visit: &Visit, sink: &SinkState) -> Markup {
+    let last = if sink.last_failure > sink.last_success { "failed" } else { "success" };
     html! { tr {
         td.name { (sink.name) }
-        td.tight { a href=(task_page(&sink.correlation_id)) { (badge(if sink.last_failure > sink.last_success { "failed" } else { "success" })) } }
+        td.tight { a href=(task_page(&sink.correlation_id)) { (badge(last)) } }
         td.tight { @match sink.last_success { Some(at) => (visit.ago(at)), None => "never" } }
     } }
 }
@@ -140,7 +153,7 @@ fn schedule(visit: &Visit, (schedule, last): &(&Schedule, Option<Standing>)) -> 
         td.tight {
             @if let Some(task) = last {
                 a href=(task_page(&task.reference())) {
-                    (badge(match task.end() { None => "running", Some(End::Succeeded) => "success", Some(_) => &task.state }))
+                    (badge(&status_response(task.clone()).status.as_str().to_lowercase()))
                 }
             }
         }
@@ -153,7 +166,7 @@ fn key(visit: &Visit, key: &KeyInfo) -> Markup {
         td.name { (key.user_ids.join("; ")) div.quiet { (key.problem.as_ref().unwrap_or(&key.fingerprint)) } }
         td.tight {
             @match key.expires {
-                Some(at) => span.badge.retrying { (visit.time_as(at, format!("in {}", history::span(at - Utc::now())))) },
+                Some(at) => span.badge.warning { "in " (visit.time_as(at, history::span(at - Utc::now()))) },
                 None => span.badge.failed { "unusable" },
             }
         }

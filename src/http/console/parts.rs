@@ -45,7 +45,8 @@ pub fn number(count: impl ToString) -> String {
 }
 
 /// A table, or a sentence in its place.
-pub fn table(headings: &[&str], rows: Vec<Markup>, if_empty: &str) -> Markup {
+pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Markup>, if_empty: &str) -> Markup {
+    let rows: Vec<Markup> = rows.into_iter().collect();
     html! {
         @if rows.is_empty() { p.empty { (if_empty) } } @else {
             div.scroll { table {
@@ -76,10 +77,11 @@ impl Visit {
 
     /// Retry and Cancel, as far as the task allows them.
     pub fn task_button(&self, entry: &Entry) -> Markup {
-        let (reference, is_open) = (entry.standing.reference(), entry.standing.end().is_none());
+        let reference = entry.standing.reference();
+        let (route, question) = (task_route(&reference), format!("Cancel {reference}?"));
         html! {
-            @if entry.can_be_retried() { (self.button("Retry", &(task_route(&reference) + "/retry"), None)) }
-            @if is_open { (self.button("Cancel", &(task_route(&reference) + "/cancel"), Some(&format!("Cancel {reference}?")))) }
+            @if entry.can_be_retried() { (self.button("Retry", &format!("{route}/retry"), None)) }
+            @if entry.finished_at.is_none() { (self.button("Cancel", &format!("{route}/cancel"), Some(&question))) }
         }
     }
 
@@ -93,7 +95,8 @@ impl Visit {
             html! { tr {
                 td.tight {
                     @if with_choice && !actions.is_empty() {
-                        input type="checkbox" value=(task_route(&task.reference)) data-allows=(actions) aria-label={ "Select " (task.reference) };
+                        input type="checkbox" value=(task_route(&task.reference))
+                            data-allows=(actions) aria-label={ "Select " (task.reference) };
                     }
                 }
                 td.tight { (badge(&task.state)) }
@@ -112,6 +115,6 @@ impl Visit {
                 td.tight { (self.task_button(entry)) }
             } }
         });
-        table(&["", "Status", "Task", "Detail", "Sender and stream", "Time", ""], rows.collect(), if_empty)
+        table(&["", "Status", "Task", "Detail", "Sender and stream", "Time", ""], rows, if_empty)
     }
 }

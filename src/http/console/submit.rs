@@ -21,7 +21,8 @@ pub(super) async fn page(visit: Visit) -> HttpResponse {
             form #message.card.send {
                 h2 { "A message" }
                 p.quiet { "EagleML, with or without a SOAP envelope. {GUID} in an id becomes a fresh token." }
-                textarea name="message" rows="16" required spellcheck="false" aria-label="Message" placeholder="<EagleML …>" {}
+                textarea name="message" rows="16" required spellcheck="false"
+                    aria-label="Message" placeholder="<EagleML …>" {}
                 button.primary { "Send the message" }
                 progress hidden {}
             }

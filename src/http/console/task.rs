@@ -1,5 +1,7 @@
 //! One task: where it stands, and how it got there.
 
+use std::collections::HashMap;
+
 use actix_web::{HttpResponse, web};
 use maud::{Markup, html};
 
@@ -40,10 +42,14 @@ async fn content(visit: &Visit, reference: &str) -> Result<Markup, Problem> {
                 div { dt { "Stream" } dd { a href=(tasks_page(&[("stream", &task.stream)])) { (task.stream) } } }
                 div { dt { "Sender" } dd { (task.owner) } }
                 div { dt { "Accepted" } dd { (visit.time(task.accepted_at)) } }
-                @if let Some(end) = task.finished_at { div { dt { "Took" } dd { (history::span(end - task.accepted_at)) } } }
+                @if let Some(end) = task.finished_at {
+                    div { dt { "Took" } dd { (history::span(end - task.accepted_at)) } }
+                }
             }
             @if task.finished_at.is_none() {
-                p.message.busy { progress {} "Accepted " (history::ago(task.accepted_at)) ", and " (task.state) ". " (task.detail) }
+                p.message.busy {
+                    progress {} "Accepted " (history::ago(task.accepted_at)) ", and " (task.state) ". " (task.detail)
+                }
             }
             @if task.state == "refused" { p.message.bad { (task.detail) } }
             @for reason in report.reasons.iter().filter(|_| task.finished_at.is_some()).take(20) {
@@ -53,7 +59,8 @@ async fn content(visit: &Visit, reference: &str) -> Result<Markup, Problem> {
                 p.message { "Its input is no longer kept, so it cannot be retried." }
             }
             @if !steps.is_empty() {
-                section.card { h2 { "Steps" } (table(&["Status", "Step", "Detail", "Attempts", ""], steps.iter().map(|each| step(visit, each)).collect(), "")) }
+                @let rows = steps.iter().map(|each| step(visit, each));
+                section.card { h2 { "Steps" } (table(&["Status", "Step", "Detail", "Attempts", ""], rows, "")) }
             }
         }
         div #records data-live data-version=(version) { (task_details::records(visit, &entry, report).await?) }
@@ -84,6 +91,7 @@ fn step(visit: &Visit, entry: &Entry) -> Markup {
 }
 
 fn events(visit: &Visit, Timeline { family, events, .. }: &Timeline) -> Markup {
+    let steps: HashMap<_, _> = family.iter().skip(1).map(|step| (step.standing.id, step.summary())).collect();
     let left_out = events.len().saturating_sub(LONGEST_TIMELINE);
     html! {
         ol.timeline {
@@ -92,7 +100,7 @@ fn events(visit: &Visit, Timeline { family, events, .. }: &Timeline) -> Markup {
                 li.fault[event.is_fault] {
                     (visit.time(event.at))
                     span {
-                        @if let Some(step) = family.iter().skip(1).find(|step| step.standing.id == event.task_id).map(Entry::summary) {
+                        @if let Some(step) = steps.get(&event.task_id) {
                             span.quiet { (step.kind) " " (step.subject) " · " }
                         }
                         (event.text)

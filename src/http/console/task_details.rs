@@ -45,11 +45,16 @@ pub async fn records(visit: &Visit, entry: &Entry, report: &Report) -> Result<Ma
     Ok(html! {
         section.card {
             h2 { "Files" @if files.len() > ROWS { span.quiet { (ROWS) " of " (number(files.len())) } } }
-            (table(&["File", "Type", "Records", "Failed"], listed.collect(), "The input held no file."))
+            (table(&["File", "Type", "Records", "Failed"], listed, "The input held no file."))
         }
         @if !failed.is_empty() {
             section #failures.card {
-                h2 { "Failed records" a href={ (task_route(&entry.standing.reference())) "/failures?format=csv" } { "Download all as CSV" } }
+                h2 {
+                    "Failed records"
+                    a href={ (task_route(&entry.standing.reference())) "/failures?format=csv" } {
+                        "Download all as CSV"
+                    }
+                }
                 (table(&["File", "Number", "Record", "Reason"], failed, ""))
                 nav.pages {
                     @if after.is_some() { a href="?#failures" { "← First" } }
@@ -71,7 +76,10 @@ pub fn request(json: Option<&str>) -> Markup {
             dl.fields {
                 @for (name, value) in all.filter_map(|(name, value)| Some((name, value.as_str()?))) {
                     dt { (name) }
-                    dd { @if name.eq_ignore_ascii_case("Data") { span.quiet { "(the file)" } } @else { (format!("{value:.2000}")) } }
+                    dd {
+                        @if name.eq_ignore_ascii_case("Data") { span.quiet { "(the file)" } }
+                        @else { (format!("{value:.2000}")) }
+                    }
                 }
             }
         }

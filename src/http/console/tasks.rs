@@ -27,7 +27,12 @@ async fn content(visit: &Visit) -> Result<Markup, Problem> {
             label { "Stream" (choice("stream", streams.map(|stream| stream.name.as_str()), &query.stream)) }
             label { "Ended since" input name="since" value=(query.since) placeholder="12h" size="16"; }
             label { "Until" input name="until" value=(query.until) placeholder="2026-03-02 06:00" size="16"; }
-            label { "Rows" select name="limit" { @for rows in ["50", "200", "1000"] { option selected[rows == query.limit] { (rows) } } } }
+            label {
+                "Rows"
+                select name="limit" {
+                    @for rows in ["50", "200", "1000"] { option selected[rows == query.limit] { (rows) } }
+                }
+            }
             button.primary { "Search" }
         }
         section.card {
@@ -63,8 +68,9 @@ fn list(visit: &Visit, query: &Query, page: &Page) -> Markup {
     let filters = filters.map(|(name, value)| (name, value.as_str()));
     let link = |after: &str| tasks_page(&[&filters[..], &[("limit", limit), ("after", after)]].concat());
     let is_filtered = filters.iter().any(|(_, value)| !value.is_empty());
+    let if_empty = if is_filtered { "No task matches." } else { "There is no task yet." };
     html! {
-        (visit.task_table(&page.entries, visit.may(Role::Admin), if is_filtered { "No task matches." } else { "There is no task yet." }))
+        (visit.task_table(&page.entries, visit.may(Role::Admin), if_empty))
         nav.pages {
             @if !after.is_empty() { a href=(link("")) { "← Newest" } }
             @if let Some(next) = &page.next { a href=(link(next)) rel="next" { "Older →" } }

@@ -46,7 +46,7 @@ fn metrics_count_tasks_and_show_streams_sinks_and_keys() {
     ];
     expected.iter().for_each(|sample| assert_has(&samples, &format!("eaglegate_{sample}")));
     let overview = gateway.page(ADMIN, "/console/overview").body;
-    ["Acme", "in 8 d 23 h", "p/a &quot;b&quot;"].iter().for_each(|part| assert_has(&overview, part));
+    ["Acme", "8 d 23 h", "p/a &quot;b&quot;"].iter().for_each(|part| assert_has(&overview, part));
 }
 
 #[test]
