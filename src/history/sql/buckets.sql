@@ -1,4 +1,5 @@
--- The last $2 buckets of $1 seconds, with what the tally has not reached yet.
+-- The last $2 buckets of $1 seconds, with the latest of what the tally has not reached yet. Under load, when
+-- that is thousands of tasks, the rest shows a second or two later.
 WITH last AS (SELECT to_timestamp(floor(extract(epoch FROM now()) / $1) * $1) AS start)
 SELECT start, sum(succeeded)::bigint AS succeeded, sum(failed)::bigint AS failed
 FROM (
@@ -9,7 +10,9 @@ FROM (
     UNION ALL
     SELECT to_timestamp(floor(date_part('epoch', finished_at) / $1) * $1), (state <> 'failed')::integer, (state = 'failed')::integer
     FROM (
-        SELECT * FROM tasks WHERE finished_at > (SELECT reached FROM walks WHERE name = 'tally') ORDER BY finished_at DESC LIMIT 5000
+        SELECT finished_at, state, from_client FROM tasks WHERE finished_at > (SELECT reached FROM walks WHERE name = 'tally')
+        ORDER BY finished_at DESC
+        LIMIT 500
     ) untallied
     WHERE from_client
 ) counts
