@@ -33,7 +33,7 @@ pub fn run() {
         report(&format!("{name}, at 5,000 and 5 million"), format!("{few:.2} ms, {many:.2} ms"));
     }
     let (mut alone, mut watched) = (Vec::new(), Vec::new());
-    for round in 0..4 {
+    for round in 0..5 {
         // In turns, so that neither always has the fresher database.
         for is_watched in [round % 2 == 0, round % 2 == 1] {
             let rate = intake(&rig, (alone.len() + watched.len()) as u64, is_watched);
@@ -41,7 +41,7 @@ pub fn run() {
         }
     }
     report("small loads after 5 million, no console", format!("{:.0}/s", median(alone)));
-    report("with the overview and the tasks open in five browsers", format!("{:.0}/s", median(watched)));
+    report("with the overview and the tasks open", format!("{:.0}/s", median(watched)));
 }
 
 fn with_history(tasks: u32) -> Rig {
@@ -81,11 +81,11 @@ fn intake(rig: &Rig, round: u64, is_watched: bool) -> f64 {
     let requests: Vec<_> = (first..last).map(|index| http::post("RunTaskRequest", &request(index))).collect();
     let (address, is_open) = (admin_address(rig), AtomicBool::new(is_watched));
     std::thread::scope(|scope| {
-        // Each of the ten pages asks every two seconds, as the console's script does.
+        // Each of the two pages asks every two seconds, as the console's script does.
         scope.spawn(|| {
             for path in ["/console/overview", "/console/tasks"].iter().cycle().take_while(|_| is_open.load(Relaxed)) {
                 let seconds = time(|| http::send_all(address, 1, &[http::get(path)], http::expect("200 OK")));
-                std::thread::sleep(Duration::from_secs_f64((0.2 - seconds).max(0.0)));
+                std::thread::sleep(Duration::from_secs_f64((1.0 - seconds).max(0.0)));
             }
         });
         let seconds = time(|| {
