@@ -108,9 +108,9 @@ impl Entry {
         match (state.as_str(), error, self.due_at) {
             ("running", ..) => ("running", self.activity.clone().unwrap_or_default()),
             _ if self.is_paused => ("paused", "Its stream is paused".into()),
-            _ if self.awaits_others && self.follows_parent => ("waiting", "For the end of its task".into()),
-            _ if self.awaits_others => ("waiting", "For its steps".into()),
-            ("waiting", ..) => ("waiting", "For a file, an answer or its turn".into()),
+            _ if self.awaits_others && self.follows_parent => ("waiting", "Waiting for the end of its task".into()),
+            _ if self.awaits_others => ("waiting", "Waiting for its steps".into()),
+            ("waiting", ..) => ("waiting", "Waiting for a file, an answer or its turn".into()),
             (_, Some(error), Some(due)) => {
                 ("retrying", format!("Next attempt in {}, after: {error}", span(due - Utc::now())))
             }

@@ -48,7 +48,7 @@ async fn content(visit: &Visit, reference: &str) -> Result<Markup, Problem> {
             }
             @if task.finished_at.is_none() {
                 p.message.busy {
-                    progress {} "Accepted " (history::ago(task.accepted_at)) ", and " (task.state) ". " (task.detail)
+                    progress {} "Accepted " (history::ago(task.accepted_at)) ". " (task.detail)
                 }
             }
             @if task.state == "refused" { p.message.bad { (task.detail) } }

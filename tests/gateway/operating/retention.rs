@@ -90,6 +90,7 @@ fn folders_are_pruned_of_our_own_files_only() {
     home.put("inbound/load.xml", inline_load("L", "l.xml", data(&(securities(300) + &entity("E"))).as_bytes(), &[]));
     home.put("inbound/refused.xml", "<nonsense/>");
     gateway.await_state("L", "success");
+    home.await_file("inbound/failed/refused.xml.reason.txt");
     gateway.run(extract("X", "ENTITYEXTRACT", &[])).expect("SUCCESS");
     let home = home.with("data/payloads/.tmpLeft", "x").with("data/payloads/unowned", "x");
     fs::read_dir(home.path("data/payloads")).unwrap().for_each(|file| long_ago(file.unwrap().path()));

@@ -87,8 +87,10 @@ fn a_load_that_is_cancelled_while_it_runs_stores_nothing() {
     let gateway = Gateway::with_settings("lease = '120s'");
     let held = gateway.home.hold("LOCK TABLE records IN EXCLUSIVE MODE");
     gateway.send(small_load("SLOW", &[])).accepted();
-    assert_eq!(gateway.await_state("SLOW", "running")["detail"], "Records so far: 1");
-    assert_has(&gateway.page(ADMIN, "/console/tasks/SLOW").body, "and running. Records so far: 1");
+    eventually("its progress", || {
+        (gateway.await_state("SLOW", "running")["detail"] == "Records so far: 1").then_some(())
+    });
+    assert_has(&gateway.page(ADMIN, "/console/tasks/SLOW").body, "Records so far: 1");
     gateway.home.must(&["cancel", "SLOW"]);
     drop(held);
     gateway.run(small_load("NEXT", &[])).expect("SUCCESS");

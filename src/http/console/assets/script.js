@@ -16,8 +16,10 @@ const absolute = (path) => location.origin + path;
 
 // Live updates
 
+// No row may move away from under a pointer that is about to press its button.
 const isInUse = (part) =>
-  part.querySelector("[data-allows]:checked, :focus-visible, :active") || (!getSelection().isCollapsed && part.contains(getSelection().anchorNode));
+  part.querySelector("[data-allows]:checked, td button:hover, :focus-visible, :active") ||
+  (!getSelection().isCollapsed && part.contains(getSelection().anchorNode));
 
 let newest = 0;
 async function refresh(force) {
