@@ -45,7 +45,7 @@ impl Stage {
             }
             Self::History => {
                 // One load may have millions, so these commit on their own.
-                let failures = || sqlx::query(include_str!("sql/drop_failed_records.sql")).bind(&failed);
+                let failures = || sqlx::query(include_str!("sql/drop_failed_records.sql")).bind(&all);
                 while failures().execute(pool).await?.rows_affected() > 0 {}
                 sqlx::query(include_str!("sql/drop_history.sql")).bind(all).bind(from).bind(to).execute(db).await?;
             }

@@ -66,6 +66,8 @@ fn the_audit_trail_has_every_change_by_whatever_way_it_came() {
         let request = gateway.request(operator, Method::POST, &format!("/eagle/v2/{path}"));
         assert_eq!(Answer::of(request.body(r#"{"password": "hush"}"#)).code, 200, "{path}");
     }
+    let tunnelled = [("REST", "POST /eagle/v2/configurations/partners/c"), ("rest_body", r#"{"password": "hush"}"#)];
+    gateway.run(rtr("C", &tunnelled)).expect("SUCCESS");
     assert!(home.command(&["resume", WORKFLOWS]).env("SUDO_USER", "ops").output().unwrap().status.success());
     home.must(&["user", "remove", "operator"]);
 
@@ -79,6 +81,7 @@ fn the_audit_trail_has_every_change_by_whatever_way_it_came() {
         "operator retried F".into(),
         "operator cancelled F".into(),
         "operator saved the credential partners/b".into(),
+        "admin saved the credential partners/c".into(),
         format!("command:ops resumed {WORKFLOWS}"),
         format!("{me} removed the user operator"),
     ];
