@@ -69,7 +69,7 @@ impl Keys {
         let dot = if key.is_empty() { "" } else { "." };
         match value {
             Value::Object(map) => {
-                map.into_iter().for_each(|(name, value)| self.add(&format!("{key}{dot}{name}"), value))
+                map.into_iter().for_each(|(name, value)| self.add(&format!("{key}{dot}{}", name.trim()), value))
             }
             Value::Null => {}
             Value::String(text) if text.trim().is_empty() => {}

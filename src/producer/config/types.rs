@@ -95,7 +95,7 @@ impl Types {
         ensure!(is_id(&id), "id must have 1 to 500 bytes, and no control character");
         ensure!(!self.by_id.contains_key(&id), "an earlier type has the id {id}");
         let topic = entry.dmaap_topic_url.as_deref().map(str::trim).filter(|topic| !topic.is_empty());
-        let source = match (topic, entry.source.as_deref()) {
+        let source = match (topic, entry.source.map(|source| source.trim().to_lowercase()).as_deref()) {
             (Some(topic), None) => Source::Topic(topic_url(router_url, topic)?),
             (None, Some("tasks")) if allowed_hosts.is_some() => Source::Tasks,
             (None, Some("tasks")) => bail!("the source tasks needs allowedHosts, the hosts that may receive TSRs"),
@@ -103,6 +103,7 @@ impl Types {
                 self.of_kafka.push(id);
                 return Ok(());
             }
+            (None, Some(other)) => bail!(r#"source is {other:?}, but can only be "tasks""#),
             _ => bail!(r#"it needs either dmaapTopicUrl or "source": "tasks""#),
         };
         let is_json = entry.is_json || source == Source::Tasks;
