@@ -2,12 +2,14 @@
 
 use eaglegate::producer::batch::{Batch, Reply};
 use proptest::prelude::*;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::support::trees::seeded;
 
 fn messages() -> impl Strategy<Value = Vec<Value>> {
-    let text = || "[a\",\\]\\[\\\\ é😀\n]{0,8}";
+    // Some are long enough for the scanner's blocks.
+    let text = || "[a\",\\]\\[\\\\ é😀\n\x01]{0,8}|[n\"/\n]{20,70}[\\\\\x01]?";
     let message = prop_oneof![
         text().prop_map(Value::from),
         any::<i32>().prop_map(Value::from),
@@ -35,7 +37,7 @@ proptest! {
     #![proptest_config(seeded(500))]
 
     #[test]
-    fn a_long_reply_is_cut_between_messages(messages in messages(), is_pretty: bool, chunk in 1..300_usize, limit in 100..400_usize) {
+    fn a_long_reply_is_cut_between_messages(messages in messages(), is_pretty: bool, chunk in 1..300_usize, limit in 200..500_usize) {
         let (mut reply, mut found) = (Reply::new(limit, 0), Vec::new());
         for chunk in spelt(&messages, is_pretty).chunks(chunk) {
             found.extend(reply.push(chunk).unwrap().iter().flat_map(contents));
@@ -56,10 +58,12 @@ proptest! {
     }
 
     #[test]
-    fn any_damage_leaves_a_valid_array(messages in messages(), place in any::<prop::sample::Index>(), byte: u8) {
+    fn any_damage_is_noticed_and_leaves_a_valid_array(messages in messages(), place in any::<prop::sample::Index>(), byte in prop_oneof![any::<u8>(), prop::sample::select(b"\"\\,] ")]) {
         let mut bytes = spelt(&messages, false);
         *place.get_mut(&mut bytes) = byte;
-        let (batch, _) = Batch::salvage(bytes);
-        prop_assert_eq!(serde_json::from_slice::<Vec<serde::de::IgnoredAny>>(&batch.body).unwrap().len(), batch.count());
+        let is_valid = serde_json::from_str::<Vec<IgnoredAny>>(&String::from_utf8_lossy(&bytes)).is_ok();
+        let (batch, damage) = Batch::salvage(bytes);
+        prop_assert_eq!(damage.is_none(), is_valid);
+        prop_assert_eq!(serde_json::from_slice::<Vec<IgnoredAny>>(&batch.body).unwrap().len(), batch.count());
     }
 }

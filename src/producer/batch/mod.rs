@@ -1,12 +1,14 @@
 //! Messages as the Message Router sends them: a JSON array whose elements are strings, or other JSON values.
 
-use std::fmt;
+mod scan;
+
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use bytes::Bytes;
-use serde::de::{Deserializer, SeqAccess, Visitor};
-use serde_json::value::RawValue;
+
+pub use scan::Damage;
+use scan::scan;
 
 /// A valid JSON array, which all jobs share.
 pub struct Batch {
@@ -17,7 +19,7 @@ pub struct Batch {
 
 impl Batch {
     /// The whole messages at the beginning of `bytes`, and what is wrong after them.
-    pub fn salvage(bytes: Vec<u8>) -> (Self, Option<serde_json::Error>) {
+    pub fn salvage(bytes: Vec<u8>) -> (Self, Option<Damage>) {
         // One bad byte must not cost the messages behind it.
         let mut text =
             String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
@@ -91,7 +93,7 @@ impl Reply {
         Ok(Some(Batch::new(text, elements)))
     }
 
-    pub fn finish(self) -> (Batch, Option<serde_json::Error>) {
+    pub fn finish(self) -> (Batch, Option<Damage>) {
         Batch::salvage(self.unread)
     }
 }
@@ -100,32 +102,4 @@ impl Reply {
 fn close(text: &mut String, elements: &[Range<usize>]) {
     text.truncate(elements.last().map_or(0, |last| last.end));
     text.push_str(if elements.is_empty() { "[]" } else { "]" });
-}
-
-/// Where the elements are, up to the first error.
-fn scan(text: &str) -> (Vec<Range<usize>>, Option<serde_json::Error>) {
-    let (mut elements, mut json) = (Vec::new(), serde_json::Deserializer::from_str(text));
-    let scanned = json.deserialize_seq(Scan { text, elements: &mut elements }).and_then(|()| json.end());
-    (elements, scanned.err())
-}
-
-struct Scan<'a> {
-    text: &'a str,
-    elements: &'a mut Vec<Range<usize>>,
-}
-
-impl<'de> Visitor<'de> for Scan<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an array of messages")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut array: A) -> Result<(), A::Error> {
-        while let Some(element) = array.next_element::<&RawValue>()? {
-            let start = element.get().as_ptr().addr() - self.text.as_ptr().addr();
-            self.elements.push(start..start + element.get().len());
-        }
-        Ok(())
-    }
 }
