@@ -7,4 +7,4 @@ FROM (
     ORDER BY is_parked, turn
     LIMIT $1
 ) next, LATERAL (SELECT * FROM task_inputs WHERE task_id = next.id LIMIT 1) input
-ORDER BY turn
+ORDER BY is_parked, turn
