@@ -29,7 +29,7 @@ impl Home {
             DirBuilder::new().recursive(true).mode(0o700).create(private)?;
         }
         let outgoing = [REPLY_FOLDER, EXTRACT_FOLDER].map(|folder| self.message_center().join(folder));
-        [self.streams(), self.feeds(), self.distributions(), self.encryptions()]
+        [self.streams(), self.feeds(), self.rules().join("customer"), self.distributions(), self.encryptions()]
             .iter()
             .chain(&outgoing)
             .try_for_each(fs::create_dir_all)
@@ -61,6 +61,11 @@ impl Home {
 
     pub fn encryptions(&self) -> PathBuf {
         self.root.join("dynamic/metadata/encryptions")
+    }
+
+    /// The `.inc` files and i2i profiles.
+    pub fn rules(&self) -> PathBuf {
+        self.root.join("dynamic/msgcenter")
     }
 
     pub fn credentials(&self) -> PathBuf {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
 use crate::home;
 
@@ -61,6 +61,23 @@ impl Payloads {
             Payload::Inline(bytes) => Box::new(Cursor::new(bytes.clone())),
             Payload::File(name) => Box::new(BufReader::with_capacity(FILE_BUFFER, File::open(self.folder.join(name))?)),
         })
+    }
+
+    /// A payload for one use, which lasts as long as the path that comes with it.
+    pub fn scratch(
+        &self,
+        write: impl FnOnce(&mut BufWriter<NamedTempFile>) -> io::Result<()>,
+    ) -> io::Result<(Payload, TempPath)> {
+        let mut file = BufWriter::with_capacity(FILE_BUFFER, NamedTempFile::new_in(&self.folder)?);
+        write(&mut file)?;
+        let path = file.into_inner()?.into_temp_path();
+        Ok((Payload::File(path.file_name().unwrap_or_default().to_string_lossy().into()), path))
+    }
+
+    /// A payload belongs to one task, so another needs its own.
+    pub async fn copy(&self, payload: &Payload) -> io::Result<Spool> {
+        let (mut original, mut copy) = (self.open(payload)?, self.spool());
+        tokio::task::spawn_blocking(move || io::copy(&mut original, &mut copy).map(|_| copy)).await?
     }
 
     /// Removes a payload that no task came to own.

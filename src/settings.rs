@@ -1,4 +1,5 @@
-//! Settings: flags, then `EAGLEGATE_<KEY>` variables, then `eaglegate.toml`. `docs/settings.md` describes each.
+//! Settings: flags, then `EAGLEGATE_<KEY>` variables, then `eaglegate.toml`, then Eagle's `.inc` files.
+//! `docs/settings.md` describes each.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -11,7 +12,7 @@ use toml::Value;
 use crate::definitions::{self, Problems};
 use crate::home::Home;
 use crate::limits::Limits;
-use crate::{logging, producer, retention};
+use crate::{inc, links, logging, producer, retention};
 
 const PREFIX: &str = "EAGLEGATE_";
 
@@ -32,7 +33,6 @@ pub struct Settings {
     pub public_url: Option<String>,
 
     pub w_staging_in_folder: String,
-    #[serde(alias = "FTP_FILES_LOCATION")]
     pub ftp_files_location: String,
     pub reuse_archive_names: bool,
     #[serde(with = "humantime_serde")]
@@ -109,7 +109,11 @@ impl Settings {
     /// `flags` are keys and values from the command line.
     pub fn load(home: &Home, flags: &[(&str, Option<String>)], problems: &mut Problems) -> Self {
         let file = home.settings_file();
-        let mut table = definitions::read_table(&file, problems);
+        let mut table =
+            from_inc_files(home).map_err(|problem| problems.0.push(format!("{problem:#}"))).unwrap_or_default();
+        table.extend(
+            definitions::read_table(&file, problems).into_iter().map(|(key, value)| (key.to_lowercase(), value)),
+        );
         let database_url = std::env::var("DATABASE_URL").ok().filter(|url| !url.is_empty());
         table.extend(database_url.map(|url| ("database_url".to_owned(), Value::String(url))));
         for (name, text) in
@@ -183,4 +187,12 @@ fn typed(key: &str, text: &str) -> Result<Value, String> {
     problem.map_or(Ok(as_text), |problem| {
         others.find(|value| definitions::check_key::<Settings>(key, value).is_ok()).ok_or(problem)
     })
+}
+
+fn from_inc_files(home: &Home) -> anyhow::Result<toml::Table> {
+    let is_ours =
+        |word: &str| ["w_staging_in_folder", "ftp_files_location"].iter().any(|name| name.eq_ignore_ascii_case(word));
+    let assignments = inc::Reader::new(&home.rules(), &is_ours).files(&links::GENERAL)?.assignments.into_iter();
+    let ours = assignments.filter(|each| is_ours(&each.name) && !each.value.trim().is_empty());
+    Ok(ours.map(|each| (each.name.to_lowercase(), each.value.trim().into())).collect())
 }

@@ -31,12 +31,17 @@ pub struct Stream {
     folder: Option<String>,
     /// What a dropped file may do.
     pub role: Role,
+    /// Written like a sink: the folder or queue that the stream receives from, or sends to.
+    endpoint: Option<serde_json::Value>,
+    /// How often a folder on an FTP or SFTP server is listed.
+    #[serde(with = "humantime_serde")]
+    pub poll_interval: Duration,
     pub strict_ids: bool,
     pub ignored_parameters: Vec<String>,
     concurrency: usize,
     #[serde(with = "humantime_serde")]
     time_limit: Duration,
-    attempts: u32,
+    attempts: Option<u32>,
     #[serde(with = "humantime_serde")]
     first_retry_delay: Duration,
     #[serde(with = "humantime_serde")]
@@ -56,6 +61,10 @@ pub enum Handler {
     Extract,
     /// Runs a REST call that came in an RTR.
     Rest,
+    /// Takes messages from its endpoint, and forwards them like `Control`.
+    Receive,
+    /// Sends the RTRs and TSRs of i2i: to its endpoint, or else where the `.inc` files say.
+    Send,
     /// Runs only the gateway's own tasks.
     Internal,
 }
@@ -69,11 +78,13 @@ impl Default for Stream {
             aliases: Vec::new(),
             folder: None,
             role: Role::Submit,
+            endpoint: None,
+            poll_interval: Duration::from_secs(2),
             strict_ids: false,
             ignored_parameters: Vec::new(),
             concurrency: policy.concurrency,
             time_limit: policy.time_limit,
-            attempts: policy.attempts,
+            attempts: None,
             first_retry_delay: policy.first_delay,
             longest_retry_delay: policy.longest_delay,
         }
@@ -86,7 +97,9 @@ impl Stream {
     }
 
     pub fn folder(&self, home: &Home) -> Option<PathBuf> {
-        let parts = home::relative_parts(self.folder.as_ref()?).ok()?;
+        // What comes from an endpoint is put away like any other file.
+        let for_received = (self.handler() == Handler::Receive).then(|| format!("in/RAW/{}/incoming", self.name));
+        let parts = home::relative_parts(self.folder.as_ref().or(for_received.as_ref())?).ok()?;
         Some(home.message_center().join(PathBuf::from_iter(parts)))
     }
 
@@ -100,10 +113,27 @@ impl Stream {
             Some(Ok(parts)) if parts.is_empty() => Some("folder must lie under data/msgcenter".into()),
             _ => None,
         };
-        let handler = self.handler.is_none().then(|| "handler must be control, workflow, load, extract or rest".into());
-        let is_idle = self.concurrency == 0 || self.attempts == 0 || self.time_limit.is_zero();
-        let idle = is_idle.then(|| "concurrency, attempts and time_limit must be more than 0".into());
-        [folder, handler, idle].into_iter().flatten()
+        let handler = self
+            .handler
+            .is_none()
+            .then(|| "handler must be control, workflow, load, extract, rest, receive or send".into());
+        let is_idle = self.concurrency == 0
+            || self.attempts == Some(0)
+            || self.time_limit.is_zero()
+            || self.poll_interval.is_zero();
+        let idle = is_idle.then(|| "concurrency, attempts, time_limit and poll_interval must be more than 0".into());
+        let kind = self
+            .endpoint
+            .as_ref()
+            .map(|endpoint| endpoint["type"].as_str().unwrap_or_default().trim().to_ascii_uppercase());
+        let endpoint = match (self.handler(), kind.as_deref()) {
+            (Handler::Receive | Handler::Send, Some("FTP" | "FTPS" | "SFTP" | "JMS" | "MQ")) => None,
+            (Handler::Receive, _) | (Handler::Send, Some(_)) => {
+                Some("it needs an [endpoint] of the type FTP, SFTP, JMS or MQ".into())
+            }
+            (_, kind) => kind.map(|_| "only the handlers receive and send have an endpoint".into()),
+        };
+        [folder, handler, idle, endpoint].into_iter().flatten()
     }
 }
 
@@ -115,11 +145,12 @@ impl Streams {
         let loaded =
             definitions::load::<Stream>(&BUILT_IN, &home.streams(), problems).into_iter().map(|(name, stream)| {
                 let place = format!("{}/{name}.toml", home.streams().display());
+                let stream = Stream { name: name.clone(), ..stream };
                 stream.problems().for_each(|problem| problems.add(&place, problem));
-                if let Some(other) = stream.folder(home).and_then(|folder| watched.insert(folder, name.clone())) {
+                if let Some(other) = stream.folder(home).and_then(|folder| watched.insert(folder, name)) {
                     problems.add(&place, format!("its folder is already that of {other}"));
                 }
-                Stream { name, ..stream }
+                stream
             });
         Self(loaded.collect())
     }
@@ -130,11 +161,20 @@ impl Streams {
 
     /// The streams that a message can name.
     pub fn public(&self) -> impl Iterator<Item = &Stream> + Clone {
-        self.0.iter().filter(|stream| stream.handler() != Handler::Internal)
+        self.0.iter().filter(|stream| !matches!(stream.handler(), Handler::Internal | Handler::Send))
     }
 
     pub fn named(&self, name: &str) -> Option<&Stream> {
         self.public().find(|stream| stream.name == name).or_else(|| self.public().find(|stream| stream.has_alias(name)))
+    }
+
+    pub fn senders(&self) -> impl Iterator<Item = &str> + Clone {
+        self.0.iter().filter(|stream| stream.handler() == Handler::Send).map(|stream| stream.name.as_str())
+    }
+
+    /// By the name of the stream.
+    pub fn endpoints(&self) -> impl Iterator<Item = (String, serde_json::Value)> {
+        self.0.iter().filter_map(|stream| Some((stream.name.clone(), stream.endpoint.clone()?)))
     }
 
     pub fn built_in(&self, name: &'static str) -> &Stream {
@@ -151,7 +191,11 @@ impl Streams {
         let policy = |stream: &Stream| Policy {
             concurrency: stream.concurrency,
             time_limit: stream.time_limit,
-            attempts: stream.attempts,
+            // An i2i message is tried until its deadline.
+            attempts: stream.attempts.unwrap_or(match stream.handler() {
+                Handler::Send => u32::MAX,
+                _ => Policy::default().attempts,
+            }),
             first_delay: stream.first_retry_delay,
             longest_delay: stream.longest_retry_delay,
         };

@@ -42,7 +42,7 @@ impl Configuration {
                 .file_sink_root
                 .as_ref()
                 .map_or_else(|| home.message_center(), |root| home.root().join(root)),
-            endpoints: settings.endpoints.clone(),
+            endpoints: settings.endpoints.clone().into_iter().chain(streams.endpoints()).collect(),
             home: home.clone(),
         };
         let tls = settings.tls_certificate.as_ref().zip(settings.tls_key.as_ref()).and_then(|(certificate, key)| {

@@ -18,6 +18,8 @@ pub struct Instructions {
     pub processing_options: Option<String>,
     pub batch_key: Option<String>,
     pub transaction_id: Option<String>,
+    /// From an extract: the key of the security of the first object.
+    pub security_key: Option<String>,
 }
 
 pub struct Object<'a> {
@@ -140,6 +142,7 @@ impl Instructions {
             "processingOptions" => &mut self.processing_options,
             "batchKey" => &mut self.batch_key,
             "transactionId" => &mut self.transaction_id,
+            "securityKey" => &mut self.security_key,
             _ => return false,
         };
         *field = element.value().map(Cow::into_owned).or(field.take());

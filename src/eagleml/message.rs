@@ -1,4 +1,4 @@
-//! Reads a request: a RunTaskRequest, a TaskStatusRequest or a data message.
+//! Reads a message: a RunTaskRequest, a TaskStatusRequest, data, or the reply of another environment.
 
 use std::borrow::Cow;
 use std::io::{self, BufRead, Write};
@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::{Base64Decoder, NotBase64, data};
+use super::reply_reader::ReplyReader;
+use super::{Base64Decoder, NotBase64, Reply, data};
 use crate::limits::Exceeded;
 use crate::xml::{self, Cause, Element, Reader, Tag};
 
@@ -27,6 +28,9 @@ pub struct Message {
     pub parameters: Vec<Parameter>,
     #[serde(skip)]
     pub content: Content,
+    /// What an ACK or a TSR says.
+    #[serde(skip)]
+    pub reply: Option<Box<Reply>>,
     /// Where secrets stood in the document, for [`xml::copy_without`].
     #[serde(skip)]
     pub secrets: Vec<Range<u64>>,
@@ -105,10 +109,12 @@ impl Message {
         let declared = root.element().attribute("type").or_else(|| root.element().attribute("eaglemlType"));
         let declared_type = declared.map(|name| name.rsplit(':').next().unwrap_or_default().to_owned());
         let mut message = Self { declared_type, ..Self::default() };
-        let mut transactions = data::Copier::default();
+        let (mut transactions, mut reply) = (data::Copier::default(), ReplyReader::default());
         while let Some(tag) = reader.next_child()? {
             match tag.name() {
                 "taskParameters" => message.read_parameters(reader, attachments, bulk)?,
+                "statusItem" => reply.read(reader, bulk)?,
+                "isNegative" | "reason" => reply.note(reader.take(&tag)?),
                 name if data::transaction_kind(name).is_some() => transactions.copy(reader, &tag, bulk)?,
                 name => {
                     message.note(reader.take(&tag)?);
@@ -122,6 +128,7 @@ impl Message {
         if transactions.finish(bulk).map_err(|error| reader.error(error.into()))? {
             message.set_content(Content::Transactions);
         }
+        message.reply = reply.finish(message.correlation_id.as_deref()).map(Box::new);
         Ok(message)
     }
 
@@ -130,9 +137,16 @@ impl Message {
             _ if self.content == Content::Transactions => Kind::Data,
             "TaskStatusRequest" => Kind::StatusRequest,
             "TaskAcknowledgement" | "TaskStatusResponse" => Kind::Reply,
+            _ if self.reply.is_some() => Kind::Reply,
             name if name.ends_with("TransactionMessage") => Kind::Data,
             _ => Kind::RunTask,
         }
+    }
+
+    /// The first value under this name in any letter case, unless it is empty.
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        let named = self.parameters.iter().find(|each| each.name.eq_ignore_ascii_case(name));
+        named.map(|parameter| parameter.value.as_str()).filter(|value| !value.is_empty())
     }
 
     pub fn has_only_identifiers(&self) -> bool {

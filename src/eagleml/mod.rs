@@ -1,10 +1,12 @@
-//! EagleML messages as types: requests and data files in, replies out.
+//! EagleML messages as types: requests, data files and replies.
 
 mod base64;
 pub mod data;
 mod message;
+pub mod outgoing;
 mod reason;
 mod reply;
+mod reply_reader;
 pub mod value;
 
 pub use base64::{Base64Decoder, NotBase64};

@@ -19,6 +19,7 @@ pub enum Code {
     UnknownTask = 108,
     NotAllowed = 109,
     BadProfile = 110,
+    BadLink = 111,
 
     TaskFailed = 200,
     DamagedFile = 201,
@@ -39,6 +40,9 @@ pub enum Code {
 
     SinkFailed = 400,
     Configured = 401,
+
+    OtherSide = 500,
+    Overtaken = 501,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,22 +64,22 @@ pub struct Reason {
 
 impl Reason {
     pub fn error(code: Code, description: impl ToString) -> Self {
-        Self::new(Severity::Error, code, description)
+        Self::new(Severity::Error, code as i32, description)
     }
 
     pub fn warning(code: Code, description: impl ToString) -> Self {
-        Self::new(Severity::Warning, code, description)
+        Self::new(Severity::Warning, code as i32, description)
     }
 
     pub fn info(code: Code, description: impl ToString) -> Self {
-        Self::new(Severity::Info, code, description)
+        Self::new(Severity::Info, code as i32, description)
     }
 
     /// Descriptions quote their senders, so they are cut short and kept to one printable line.
-    fn new(severity: Severity, code: Code, description: impl ToString) -> Self {
+    pub fn new(severity: Severity, code: i32, description: impl ToString) -> Self {
         let printable = |character: char| if character.is_control() { '\u{fffd}' } else { character };
         let description = description.to_string().chars().take(2_000).map(printable).collect();
-        Self { severity, code: code as i32, description }
+        Self { severity, code, description }
     }
 
     pub fn write(&self, xml: &mut Writer<'_>) {

@@ -75,12 +75,22 @@ pub struct SinkOutcome {
     pub attempts: i32,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ExtractDetails {
     /// `NO_DATA` if there is no file.
     pub extract_file_name: String,
     pub total_records: u64,
+    /// For a spoke: how far the file takes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub i2i_marks: Option<String>,
+    /// The file goes with the TSR that is sent to the spoke, as `data`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_inline: bool,
+}
+
+impl ExtractDetails {
+    pub const NO_DATA: &str = "NO_DATA";
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -147,6 +157,11 @@ impl Reply {
             Self::Acknowledgement(acknowledgement) => &acknowledgement.task,
             Self::Status(response) => &response.task,
         }
+    }
+
+    /// Whether the file of an extract belongs in it.
+    pub fn wants_data(&self) -> bool {
+        matches!(self, Self::Status(response) if response.report.extract_details.as_ref().is_some_and(|details| details.is_inline))
     }
 
     pub fn is_failure(&self) -> bool {
@@ -240,6 +255,7 @@ fn write_details(report: &Report, xml: &mut Writer<'_>) {
         xml.parent("extractDetails", |xml| {
             xml.text("extractFileName", &extract.extract_file_name);
             xml.value("totalRecords", extract.total_records);
+            xml.optional("i2iMarks", extract.i2i_marks.as_deref());
         });
     }
     if !report.delivery_details.is_empty() {

@@ -43,6 +43,7 @@ impl Exporter for EagleML {
                     xml.parent("identifier", |xml| xml.text("transactionId", id));
                 }
                 record.security_alias.into_iter().for_each(|alias| xml.value("securityAlias", alias));
+                xml.optional("securityKey", record.security_key);
             });
         }
         out.write_all(text.as_bytes())?;

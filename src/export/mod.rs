@@ -28,6 +28,8 @@ pub struct Exported<'a> {
     pub batch_key: Option<&'a str>,
     pub transaction_id: Option<String>,
     pub security_alias: Option<i64>,
+    /// For a record that names its security by an id that the security may since have lost.
+    pub security_key: Option<&'a str>,
     /// Canonical XML. For a deletion, only the key.
     pub body: Cow<'a, str>,
     /// The elements that the feed says are lists.

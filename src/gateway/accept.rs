@@ -30,15 +30,18 @@ impl Gateway {
             return Err(Denied::Unavailable("the gateway is stopping".into()));
         }
         let Submission { mut message, bulk, sender, dropped } = submission;
+        if let Some(file) = dropped.as_ref().filter(|file| self.is_from_endpoint(Some(file)))
+            && let Some(reply) = message.reply.take()
+        {
+            return self.accept_reply(*reply, bulk, &sender, &file.stream).await;
+        }
         ids::complete(&mut message, dropped.as_ref());
         let (message, dropped) = (&message, dropped.as_ref());
-        let draft = Draft {
-            gateway: self,
-            message,
-            sender: &sender,
-            dropped,
-            parameters: Parameters::new(&message.parameters),
-        };
+        let defaults = self.profile_of(message).await;
+        let mut parameters =
+            Parameters::new(&message.parameters).with_defaults(defaults.as_deref().unwrap_or_default());
+        parameters.reasons.extend(defaults.as_ref().err().cloned());
+        let draft = Draft { gateway: self, message, sender: &sender, dropped, parameters, way_back: None };
         let Checked { reasons, notifications, plan } = draft.check().await?;
         let acceptance =
             Acceptance { gateway: self, identity: identity(message, &sender), dropped, notifications, reasons };
@@ -82,7 +85,7 @@ impl Acceptance<'_> {
             entry_stream: plan.entry.name.clone(),
             stream: plan.stream.name.clone(),
             follows_parent: false,
-            in_lane: matches!(plan.job, Job::Load(_)) && payload.is_some(),
+            in_lane: matches!(&plan.job, Job::Load(load) if load.from_hub.is_none()) && payload.is_some(),
             job: plan.job.to_json(),
             request: serde_json::to_string(message).ok(),
             payload: payload.clone(),

@@ -16,7 +16,7 @@ const CONFIGURATIONS: &str = "/eagle/v2/configurations";
 impl Draft<'_> {
     pub async fn distribute(&mut self, ignored: &[String]) -> Result<Option<Job>, Denied> {
         self.require(Role::Submit, "distribute")?;
-        let input = self.input().await;
+        let input = self.input(None).await;
         let profile = self.profile().await?;
         if profile.is_none() {
             self.parameters.refuse(

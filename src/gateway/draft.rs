@@ -1,5 +1,8 @@
 //! Checks a message and turns it into a plan for a task. Nothing is stored here.
 
+use chrono::{DateTime, Utc};
+
+use super::i2i::{SID, WayBack};
 use super::notification::Notifications;
 use super::parameters::Parameters;
 use super::route::{self, Work};
@@ -17,6 +20,8 @@ pub(super) struct Draft<'a> {
     pub sender: &'a User,
     pub dropped: Option<&'a Dropped>,
     pub parameters: Parameters<'a>,
+    /// Found while an i2i request from a folder or a queue is checked.
+    pub way_back: Option<WayBack>,
 }
 
 pub(super) struct Checked<'a> {
@@ -34,14 +39,29 @@ pub(super) struct Plan<'a> {
 
 impl<'a> Draft<'a> {
     pub async fn check(mut self) -> Result<Checked<'a>, Denied> {
-        self.require(Role::Load, "send messages")?;
         self.check_header();
-        let notifications = Notifications::take(&mut self).await;
-        let plan = self.plan().await?.filter(|_| !self.parameters.is_refused());
+        // A spoke has no say in where a reply goes.
+        let mut notifications = match (self.sender.role, self.dropped) {
+            (Role::Spoke, Some(_)) => Notifications::for_file(),
+            (Role::Spoke, None) => Notifications::default(),
+            _ => Notifications::take(&mut self).await,
+        };
+        let plan = match self.plan().await {
+            // A folder or a queue has no status code to say it with.
+            Err(Denied::Forbidden(problem)) if self.dropped.is_some() => {
+                self.parameters.refuse(Code::NotAllowed, format!("In this folder, {problem}."));
+                None
+            }
+            plan => plan?.filter(|_| !self.parameters.is_refused()),
+        };
+        notifications.way_back = self.way_back;
         Ok(Checked { reasons: self.parameters.reasons, notifications, plan })
     }
 
     async fn plan(&mut self) -> Result<Option<Plan<'a>>, Denied> {
+        if self.sender.role != Role::Spoke {
+            self.require(Role::Load, "send messages")?;
+        }
         let (streams, kind) = (&self.gateway.streams, self.message.kind());
         if matches!(kind, Kind::Reply | Kind::StatusRequest) {
             let declared = self.message.declared_type.as_deref().unwrap_or_default();
@@ -52,7 +72,11 @@ impl<'a> Draft<'a> {
         let entry = route::entry(streams, self.message, self.dropped);
         let Some((stream, work)) = route::forward(streams, entry, kind, &mut self.parameters) else { return Ok(None) };
         let ignored = [entry.ignored_parameters.as_slice(), &stream.ignored_parameters].concat();
+        let is_from_other_side = self.parameters.has(SID) || self.parameters.has("LinkId") && work != Work::Load;
         let job = match work {
+            Work::I2i => self.start_i2i(&ignored).await?,
+            Work::Load if is_from_other_side => self.load_from_hub(&ignored).await?,
+            Work::GenericExtract if is_from_other_side => self.serve_spoke(&ignored).await?,
             Work::Load => self.load(&ignored).await?,
             Work::Distribute => self.distribute(&ignored).await?,
             Work::Rest => self.rest_call(&ignored).await?,
@@ -74,6 +98,10 @@ impl<'a> Draft<'a> {
             self.parameters
                 .refuse(Code::BadMessage, format!("synchronousExecution is \"{text:.60}\"; write yes or no."));
         }
+    }
+
+    pub fn expiry(&self) -> Option<DateTime<Utc>> {
+        self.message.header.expiry_timestamp.as_deref().and_then(|text| value::moment(text, &Utc))
     }
 
     pub fn require(&self, role: Role, activity: &str) -> Result<(), Denied> {

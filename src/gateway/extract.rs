@@ -50,6 +50,7 @@ impl Draft<'_> {
             filters,
             max_rows,
             delta_uid,
+            spoke_run: None,
             format,
             zip: generic || zip == Some(true),
             name_pattern,
@@ -60,7 +61,7 @@ impl Draft<'_> {
     }
 
     /// `None` means all.
-    fn feed_types(&mut self, generic: bool) -> Option<Vec<String>> {
+    pub fn feed_types(&mut self, generic: bool) -> Option<Vec<String>> {
         if generic && !self.parameters.has("FeedType") {
             return self.parameters.list("FeedType");
         }
@@ -77,7 +78,7 @@ impl Draft<'_> {
     }
 
     /// In load order, with the feeds of one type together.
-    async fn feeds(&mut self, types: Option<&[String]>) -> sqlx::Result<Vec<Arc<Feed>>> {
+    pub async fn feeds(&mut self, types: Option<&[String]>) -> sqlx::Result<Vec<Arc<Feed>>> {
         let defined = &self.gateway.context.feeds;
         let Some(types) = types else {
             return Ok(defined.all().iter().filter(|feed| feed.name != "user").cloned().collect());
@@ -131,7 +132,9 @@ impl Draft<'_> {
             Some(_) if !says => {
                 (Code::MissingParameter, "DeltaBasedUID needs DeltaBased=Y, or DeltaBased=N for a full extract.")
             }
-            Some(uid) if uid.len() > 200 => (Code::BadParameter, "DeltaBasedUID is longer than 200 bytes."),
+            Some(uid) if uid.len() > 200 || uid.contains(char::is_control) => {
+                (Code::BadParameter, "DeltaBasedUID must be one line of at most 200 bytes.")
+            }
             Some(_) if is_delta && has_max_rows => {
                 (Code::BadParameter, "A delta cannot have maxrows: it would miss what is cut off.")
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chrono::{DateTime, NaiveTime, TimeDelta, Utc};
+use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 
 use super::parameters::Parameters;
@@ -15,24 +15,32 @@ const TIME_FORMS: &str = "ISO 8601, YYYYMMDD or YYYY-MM-DD HH-MI-SS";
 
 impl<'a> Parameters<'a> {
     pub fn filters(&mut self, zone: Tz) -> Filters {
+        self.entity_selection_type();
+        let filters = Filters {
+            entities: self.list("entityselectionvalue"),
+            effective_date: self.effective_date(),
+            sources: self.list("sourcename"),
+            from: self.parsed("fromdate", TIME_FORMS, |text| Some(span(text, zone)?.0)),
+            to: self.parsed("todate", TIME_FORMS, |text| Some(span(text, zone)?.1)),
+            ..Filters::default()
+        };
+        if filters.from.zip(filters.to).is_some_and(|(from, to)| from > to) {
+            self.refuse(Code::BadParameter, "fromdate is after todate.");
+        }
+        filters
+    }
+
+    pub fn entity_selection_type(&mut self) {
         if let Some(kind) = self.filter("entityselectiontype") {
             self.choose("entityselectiontype", kind, &[("EntityID", ())]);
             if !self.has("entityselectionvalue") {
                 self.refuse(Code::MissingParameter, "entityselectiontype needs entityselectionvalue.");
             }
         }
-        let filters = Filters {
-            entities: self.list("entityselectionvalue"),
-            effective_date: self.parsed("effectivedate", DAY_FORMS, value::date),
-            sources: self.list("sourcename"),
-            from: self.parsed("fromdate", TIME_FORMS, |text| Some(span(text, zone)?.0)),
-            to: self.parsed("todate", TIME_FORMS, |text| Some(span(text, zone)?.1)),
-            lookups: Vec::new(),
-        };
-        if filters.from.zip(filters.to).is_some_and(|(from, to)| from > to) {
-            self.refuse(Code::BadParameter, "fromdate is after todate.");
-        }
-        filters
+    }
+
+    pub fn effective_date(&mut self) -> Option<NaiveDate> {
+        self.parsed("effectivedate", DAY_FORMS, value::date)
     }
 
     pub fn max_rows(&mut self) -> Option<u64> {
@@ -103,7 +111,7 @@ impl<'a> Parameters<'a> {
 fn span(text: &str, zone: Tz) -> Option<(DateTime<Utc>, DateTime<Utc>)> {
     let instant = TimeDelta::microseconds(1);
     if let Some(day) = value::date(text).filter(|_| text.len() <= 10 && !text.contains(['T', 'Z', ' ', '+'])) {
-        let midnight = |day: chrono::NaiveDate| value::in_zone(day.and_time(NaiveTime::MIN), &zone);
+        let midnight = |day: NaiveDate| value::in_zone(day.and_time(NaiveTime::MIN), &zone);
         return Some((midnight(day)?, midnight(day.succ_opt()?)? - instant));
     }
     let start = value::date(text).and(value::moment(text, &zone))?;

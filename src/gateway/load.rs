@@ -1,20 +1,21 @@
 //! The parameters of a load.
 
-use chrono::Utc;
-
 use super::Denied;
 use super::draft::Draft;
-use crate::eagleml::{Code, Content, Kind, Reason, value};
+use crate::eagleml::{Code, Content, Kind, Reason};
 use crate::home::relative_parts;
+use crate::links::LinkName;
 use crate::queue::{self, End};
+use crate::users::Role;
+use crate::workflow::Job;
 use crate::workflow::load::Load;
 use crate::workflow::place::Place;
 use crate::workflow::staging::Input;
-use crate::workflow::{Job, fetch};
 
 impl Draft<'_> {
     pub async fn load(&mut self, ignored: &[String]) -> Result<Option<Job>, Denied> {
-        let input = self.input().await;
+        self.require(Role::Load, "load")?;
+        let input = self.input(None).await;
         let folder = self.folder("LocalFileFolder");
         self.parameters.report_unknown(ignored, |text| Reason::warning(Code::UnknownParameter, text));
         let (Some(mut input), warnings) = (input, self.parameters.reasons.clone()) else { return Ok(None) };
@@ -24,7 +25,7 @@ impl Draft<'_> {
         if self.message.content == Content::None && !self.gateway.reuse_archive_names {
             input.name_key = Some(self.name_key(&input.name).await?);
         }
-        Ok(Some(Job::Load(Load { input, warnings })))
+        Ok(Some(Job::Load(Load { input, warnings, from_hub: None })))
     }
 
     /// A task that failed before it had its archive has not used the name up.
@@ -40,9 +41,9 @@ impl Draft<'_> {
         Ok(key)
     }
 
-    /// The file to work on: the message itself, its `Data`, or a name in staging.
-    pub async fn input(&mut self) -> Option<Input> {
-        let (message, parameters) = (self.message, &mut self.parameters);
+    /// The file to work on: the message itself, its `Data`, or a name in staging or on an FTP server.
+    pub async fn input(&mut self, link: Option<LinkName>) -> Option<Input> {
+        let (message, expires_at, parameters) = (self.message, self.expiry(), &mut self.parameters);
         let (given, other_name) = (parameters.take("WorkflowData"), parameters.take("FileName"));
         parameters.take("Data");
         let method = parameters.choice("DeliveryMethod", &[("FILE", false), ("FTP", true)]);
@@ -50,14 +51,12 @@ impl Draft<'_> {
         if let Content::Broken(problem) = &message.content {
             parameters.refuse(Code::BadParameter, problem);
         }
-        if by_ftp
-            && let Err(fault) =
-                self.gateway.context.configured(|profiles| profiles.endpoint(fetch::ENDPOINT, None)).await
-        {
+        let mut input = Input { by_ftp, link, expires_at, ..Input::default() };
+        if by_ftp && let Err(fault) = input.server(&self.gateway.context).await {
             parameters.refuse(Code::BadParameter, format!("DeliveryMethod FTP cannot be used: {fault}."));
         }
 
-        let name = match (given.or(other_name), message.kind()) {
+        input.name = match (given.or(other_name), message.kind()) {
             (None, Kind::Data) => {
                 let own = || format!("{}.xml", message.correlation_id.as_deref().unwrap_or_default());
                 self.dropped.map_or_else(own, |file| file.name.clone())
@@ -84,7 +83,6 @@ impl Draft<'_> {
                 }
             },
         };
-        let expires_at = message.header.expiry_timestamp.as_deref().and_then(|text| value::moment(text, &Utc));
-        Some(Input { name, by_ftp, expires_at, name_key: None })
+        Some(input)
     }
 }

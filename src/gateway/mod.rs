@@ -6,6 +6,7 @@ mod distribution;
 mod draft;
 mod extract;
 mod filters;
+mod i2i;
 mod ids;
 mod load;
 mod notification;

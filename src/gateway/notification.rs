@@ -1,6 +1,7 @@
 //! The parameters that say where a task's ACK and TSR go, apart from the reply to the call.
 
 use super::draft::Draft;
+use super::i2i::WayBack;
 use super::ids;
 use crate::eagleml::{Acknowledgement, Code, Reason, value};
 use crate::home::{REPLY_FOLDER, relative_parts};
@@ -34,7 +35,10 @@ const METHODS: [(&str, Method); 6] = [
     ("NONE", Method::None),
 ];
 
+#[derive(Default)]
 pub(super) struct Notifications {
+    /// Stands in for the others.
+    pub way_back: Option<WayBack>,
     when: When,
     acknowledgement: Option<Destination>,
     status: Option<Destination>,
@@ -44,7 +48,7 @@ impl Notifications {
     /// Those of a file whose parameters are not known.
     pub fn for_file() -> Self {
         let replies = Some(Destination::Folder(REPLY_FOLDER.into()));
-        Self { when: When::Always, acknowledgement: replies.clone(), status: replies }
+        Self { way_back: None, when: When::Always, acknowledgement: replies.clone(), status: replies }
     }
 
     pub async fn take(draft: &mut Draft<'_>) -> Self {
@@ -52,6 +56,7 @@ impl Notifications {
         // A load is one task here, so this has no child task to speak for.
         take_when(draft, "LoadSendNotification");
         Self {
+            way_back: None,
             when,
             acknowledgement: take_destination(draft, "ACKDeliveryMethod", "CustomAckLocation").await,
             status: take_destination(draft, "ReplyDeliveryMethod", "CustomReplyLocation").await,
@@ -60,6 +65,9 @@ impl Notifications {
 
     /// The tasks that deliver them. One task delivers both to one place, so that the ACK is there first.
     pub fn tasks(&self, identity: &Identity, acknowledgement: &Acknowledgement) -> Vec<NewTask> {
+        if let Some(way_back) = &self.way_back {
+            return vec![way_back.task(identity, acknowledgement)];
+        }
         let is_wanted = self.when == When::Always || (self.when == When::OnFailure && acknowledgement.is_negative);
         let for_ack = self.acknowledgement.clone().filter(|_| is_wanted);
         let for_status = self.status.clone().filter(|_| self.when != When::Never && !acknowledgement.is_negative);

@@ -14,6 +14,15 @@ impl<'a> Parameters<'a> {
         Self { untaken: given.iter().collect(), known: Vec::with_capacity(16), reasons: Vec::new() }
     }
 
+    /// A default stands in for a parameter that is missing or empty.
+    pub fn with_defaults(mut self, defaults: &'a [Parameter]) -> Self {
+        for default in defaults {
+            self.untaken.retain(|given| !given.value.is_empty() || !given.name.eq_ignore_ascii_case(&default.name));
+            self.untaken.extend(Some(default).filter(|_| !self.has(&default.name)));
+        }
+        self
+    }
+
     /// An empty value counts as none, since clients fill in templates.
     pub fn take(&mut self, name: &'a str) -> Option<&'a str> {
         let miscased = self.untaken.iter().find(|each| each.name != name && each.name.eq_ignore_ascii_case(name));

@@ -6,10 +6,11 @@ use crate::definitions::suggestion;
 use crate::eagleml::{Code, Kind, Message};
 use crate::streams::{self, Handler, Stream, Streams};
 
-const WORKFLOWS: [(&str, Work); 3] = [
+const WORKFLOWS: [(&str, Work); 4] = [
     ("eagle_wrf_generic_load", Work::Load),
     ("eagle_wrf_generic_extract", Work::GenericExtract),
     ("eagle_wrf_distribute", Work::Distribute),
+    (super::i2i::WORKFLOW, Work::I2i),
 ];
 
 /// What a message asks for.
@@ -19,6 +20,7 @@ pub(super) enum Work {
     Extract,
     GenericExtract,
     Distribute,
+    I2i,
     Rest,
 }
 
@@ -62,10 +64,14 @@ pub(super) fn forward<'a>(
     };
     let (stream, work) = (named?, work?);
     let does = match (stream.handler(), work) {
-        (Handler::Control, Work::Extract) => return Some((streams.built_in(streams::EXTRACT), work)),
-        (Handler::Control, Work::Rest) => return Some((streams.built_in(streams::REST), work)),
-        (Handler::Control, _) if kind != Kind::Data => return Some((streams.built_in(streams::WORKFLOW), work)),
-        (Handler::Extract, Work::Load | Work::Distribute | Work::Rest) => "extracts",
+        (Handler::Control | Handler::Receive, Work::Extract) => {
+            return Some((streams.built_in(streams::EXTRACT), work));
+        }
+        (Handler::Control | Handler::Receive, Work::Rest) => return Some((streams.built_in(streams::REST), work)),
+        (Handler::Control | Handler::Receive, _) if kind != Kind::Data => {
+            return Some((streams.built_in(streams::WORKFLOW), work));
+        }
+        (Handler::Extract, Work::Load | Work::Distribute | Work::I2i | Work::Rest) => "extracts",
         (Handler::Load, _) if work != Work::Load => "loads",
         (Handler::Rest, _) if work != Work::Rest => "runs REST calls",
         _ => return Some((stream, work)),

@@ -45,7 +45,10 @@ pub(super) async fn result(
     user: web::ReqData<User>,
     service: web::Data<Service>,
 ) -> Result<HttpResponse, Problem> {
-    require_submit(&user)?;
+    // A spoke sees only its own tasks, which are all of i2i.
+    if user.role != Role::Spoke {
+        require_submit(&user)?;
+    }
     let standing = tasks::visible(&service, &user, &id).await?;
     let (task_id, response) = (standing.id, status_response(standing));
     let details = response.report.extract_details;

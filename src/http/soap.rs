@@ -1,17 +1,22 @@
 //! The SOAP endpoint.
 
+use std::io::{self, BufWriter};
 use std::time::Duration;
 
+use actix_web::body::BoxBody;
 use actix_web::http::StatusCode;
 use actix_web::http::header::{CONTENT_TYPE, HOST};
 use actix_web::{HttpRequest, HttpResponse, web};
+use tokio::task::spawn_blocking;
 
 use super::body::{Body, Incoming, MediaType};
+use super::relay::{self, Relay};
 use super::{Problem, Service, sign_in};
-use crate::eagleml::{Kind, Reply};
+use crate::eagleml::{Kind, Reply, outgoing};
 use crate::gateway::{Submission, unknown_task};
+use crate::queue;
 use crate::soap::{self, Blame, Envelope, Form, Request, Version};
-use crate::users::User;
+use crate::users::{Role, User};
 use crate::workflow::status_response;
 use crate::xml::Reader;
 
@@ -31,14 +36,17 @@ pub(super) async fn wsdl(request: HttpRequest, service: web::Data<Service>) -> H
 pub(super) async fn call(request: HttpRequest, payload: web::Payload, service: web::Data<Service>) -> HttpResponse {
     let mut exchange = Exchange::new(&request, &service);
     let answer = exchange.answer(payload, None).await;
-    let Exchange { media, envelope, .. } = exchange;
+    let Exchange { media, envelope, may_have_data, .. } = exchange;
     let by_media_type = if media.is_soap_12 { Version::Soap12 } else { Version::Soap11 };
     let version = if envelope.has_root { envelope.version } else { Some(by_media_type) };
     let form = Form { version, mtom: media.boundary.is_some() };
     let mut problem = match answer {
         Ok(reply) => {
-            let (content_type, body) = form.reply(&reply);
-            return HttpResponse::Ok().insert_header((CONTENT_TYPE, content_type)).body(body);
+            let (content_type, text) = form.reply(&reply);
+            match with_archive(&service, &reply, text, may_have_data).await {
+                Ok(body) => return HttpResponse::Ok().insert_header((CONTENT_TYPE, content_type)).body(body),
+                Err(problem) => problem,
+            }
         }
         Err(problem) => problem,
     };
@@ -56,17 +64,48 @@ pub(super) async fn call(request: HttpRequest, payload: web::Payload, service: w
     problem.response_with(content_type, body)
 }
 
+/// `?wait=`: how long a poll may be held until its task ends.
+pub(super) fn wait(request: &HttpRequest) -> Result<Duration, Problem> {
+    const LONGEST: u64 = 3_600;
+    #[derive(serde::Deserialize)]
+    struct Wait {
+        #[serde(default)]
+        wait: u64,
+    }
+    let query = web::Query::<Wait>::from_query(request.query_string());
+    Ok(Duration::from_secs(
+        query.map_err(|_| Problem::bad_request("wait is a whole number of seconds"))?.wait.min(LONGEST),
+    ))
+}
+
+/// The TSR for a spoke that wants mixed delivery holds the archive, and is streamed.
+async fn with_archive(service: &Service, reply: &Reply, text: String, is_allowed: bool) -> Result<BoxBody, Problem> {
+    let (pool, payloads) = (&service.gateway.pool, &service.gateway.context.arrivals.payloads);
+    let task =
+        if is_allowed && reply.wants_data() { queue::find(pool, &reply.task().correlation_id).await? } else { None };
+    let Some(task) = task else { return Ok(BoxBody::new(text)) };
+    let archive = queue::payload(pool, task.id).await?.map(|payload| payloads.open(&payload)).transpose()?;
+    let write = move |relay: Relay| {
+        let mut out = BufWriter::with_capacity(256 << 10, relay);
+        outgoing::write(&text, archive, &mut out)?;
+        Ok(out.into_inner().map_err(io::Error::from)?)
+    };
+    relay::body(|relay| async { spawn_blocking(move || write(relay)).await? }).await
+}
+
 /// One message and its answer.
 pub(super) struct Exchange<'a> {
     request: &'a HttpRequest,
     service: &'a Service,
     media: MediaType,
     envelope: Envelope,
+    /// Whether the caller may see the results of the tasks that it sees.
+    may_have_data: bool,
 }
 
 impl<'a> Exchange<'a> {
     pub fn new(request: &'a HttpRequest, service: &'a Service) -> Self {
-        Self { request, service, media: MediaType::of(request), envelope: Envelope::default() }
+        Self { request, service, media: MediaType::of(request), envelope: Envelope::default(), may_have_data: false }
     }
 
     /// `user` is the caller, if already signed in.
@@ -90,13 +129,13 @@ impl<'a> Exchange<'a> {
         };
         let (request, envelope, bulk) =
             if is_small { parse() } else { web::block(parse).await.map_err(Problem::unavailable)? };
-        self.envelope = envelope;
+        (self.envelope, self.may_have_data) = (envelope, sender.role != Role::Read);
         let Request { message, synchronous_operation } = request?;
 
         let action = self.action();
         if message.kind() == Kind::StatusRequest || (action == "TaskStatusRequest" && message.has_only_identifiers()) {
             let id = message.correlation_id.unwrap_or_default();
-            let found = gateway.find(&sender, &id, Duration::ZERO).await?;
+            let found = gateway.find(&sender, &id, wait(self.request)?).await?;
             return Ok(Reply::Status(found.map_or_else(|| unknown_task(&id), status_response)));
         }
         let synchronous = synchronous_operation || action == "RunTaskRequestSync";

@@ -7,6 +7,8 @@ use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use tempfile::NamedTempFile;
+
 use crate::eagleml::{Reason, value};
 use crate::transport::Folder;
 use crate::xml;
@@ -21,6 +23,8 @@ pub(super) struct Claim {
     holder: PathBuf,
     pub token: String,
     pub name: OsString,
+    /// Nobody can be writing to it any more.
+    pub is_final: bool,
     /// Keeps other processes off while this one lives. Where locks do not work, the token still keeps it to one task.
     _lock: File,
 }
@@ -42,7 +46,14 @@ impl Claim {
         let token = value::token();
         let holder = folder.join(CLAIMED).join(format!("{:020}-{token}", chrono::Utc::now().timestamp_micros()));
         fs::create_dir_all(&holder)?;
-        let claim = lock(&holder).map(|_lock| Self { folder: folder.into(), holder, token, name: name.into(), _lock });
+        let claim = lock(&holder).map(|_lock| Self {
+            folder: folder.into(),
+            holder,
+            token,
+            name: name.into(),
+            is_final: false,
+            _lock,
+        });
         let Some(claim) = claim else { return Ok(None) };
         match fs::rename(folder.join(name), claim.path()) {
             Ok(()) => Ok(Some(claim)),
@@ -51,6 +62,15 @@ impl Claim {
                 if error.kind() == ErrorKind::NotFound { Ok(None) } else { Err(error) }
             }
         }
+    }
+
+    /// For a message that an endpoint keeps until its task is committed. `None` if another node is working on it.
+    pub fn adopt(folder: &Path, token: &str, name: &str, copy: NamedTempFile) -> io::Result<Option<Self>> {
+        let holder = folder.join(CLAIMED).join(format!("{:020}-{token}", 0));
+        fs::create_dir_all(&holder)?;
+        let Some(_lock) = lock(&holder) else { return Ok(None) };
+        copy.persist(holder.join(name))?;
+        Ok(Some(Self { folder: folder.into(), holder, token: token.into(), name: name.into(), is_final: true, _lock }))
     }
 
     /// The claims that nobody is working on, in the order in which they were made.
@@ -65,7 +85,7 @@ impl Claim {
                 return fs::remove_dir(&holder).ok().and(None);
             };
             let token = holder.file_name()?.to_str()?.rsplit('-').next()?.to_owned();
-            Some(Self { folder: folder.into(), holder, token, name: file.file_name(), _lock })
+            Some(Self { folder: folder.into(), holder, token, name: file.file_name(), is_final: false, _lock })
         });
         Ok(claims)
     }
@@ -93,7 +113,7 @@ impl Claim {
         let mut kept = match secrets {
             Secrets::At(holes) if holes.is_empty() => place(&source)?,
             Secrets::At(holes) => {
-                let mut blanked = tempfile::NamedTempFile::new_in(&shelf)?;
+                let mut blanked = NamedTempFile::new_in(&shelf)?;
                 let mut writer = BufWriter::new(blanked.as_file_mut());
                 xml::copy_without(BufReader::new(File::open(&source)?), holes, &mut writer)?;
                 writer.into_inner()?.sync_all()?;
@@ -122,7 +142,7 @@ fn make_private(file: &Path, scratch: &Path) -> io::Result<()> {
     if content.get_ref().set_permissions(Permissions::from_mode(0o600)).is_ok() {
         return Ok(());
     }
-    let mut copy = tempfile::NamedTempFile::new_in(scratch)?;
+    let mut copy = NamedTempFile::new_in(scratch)?;
     io::copy(&mut content, &mut copy)?;
     copy.as_file().sync_all()?;
     Ok(copy.persist(file).map(drop)?)

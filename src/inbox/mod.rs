@@ -3,9 +3,12 @@
 //! 1. When its content shows that it is whole, it is [claimed](claim) under a token.
 //! 2. It is [offered](offer) to the gateway, which commits that token with the task.
 //! 3. It is put away in `processed/` or `failed/`.
+//!
+//! A message on a stream's [endpoint](remote) is copied here for the last two.
 
 mod claim;
 mod offer;
+mod remote;
 mod scan;
 
 use std::path::PathBuf;
@@ -48,21 +51,25 @@ impl Inbox {
 
     /// Runs until the gateway stops its intake.
     pub async fn run(self) {
+        let inbox = Arc::new(self);
+        tokio::join!(inbox.clone().read_folder(), inbox.read_endpoint());
+    }
+
+    async fn read_folder(self: Arc<Self>) {
         let changed = Arc::new(Notify::new());
         let _watcher = self.watch(changed.clone()).map_err(|error| tracing::info!(%error, "a folder is only polled"));
-        let inbox = Arc::new(self);
         let scanner = Arc::new(parking_lot::Mutex::new(Scanner::default()));
-        while !inbox.gateway.stopping.is_cancelled() {
-            match inbox.run_once(&scanner).await {
+        while !self.gateway.stopping.is_cancelled() {
+            match self.run_once(&scanner).await {
                 Ok(0) => {}
                 Ok(_) => continue,
                 Err(error) => {
-                    tracing::warn!(folder = ?inbox.folder, "files are waiting: {error:#}");
-                    inbox.gateway.stopping.run_until_cancelled(tokio::time::sleep(4 * POLL)).await;
+                    tracing::warn!(folder = ?self.folder, "files are waiting: {error:#}");
+                    self.gateway.stopping.run_until_cancelled(tokio::time::sleep(4 * POLL)).await;
                 }
             }
             tokio::time::sleep(EVENT_PAUSE).await;
-            inbox.gateway.stopping.run_until_cancelled(tokio::time::timeout(POLL, changed.notified())).await;
+            self.gateway.stopping.run_until_cancelled(tokio::time::timeout(POLL, changed.notified())).await;
         }
     }
 

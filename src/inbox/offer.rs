@@ -10,7 +10,7 @@ use super::claim::{Claim, Secrets};
 use crate::archive::Format;
 use crate::arrivals::{self, Found};
 use crate::eagleml::{Code, Content, Kind, Message, Parameter, Reason};
-use crate::gateway::{Denied, Dropped, Submission};
+use crate::gateway::{Dropped, Submission};
 use crate::payloads::Spool;
 use crate::soap::{Envelope, Request};
 use crate::streams::Handler;
@@ -42,14 +42,7 @@ impl Inbox {
                 let secrets = Secrets::At(std::mem::take(&mut message.secrets));
                 let submission =
                     Submission { message: *message, bulk, sender: self.sender.clone(), dropped: Some(dropped.clone()) };
-                let acknowledgement = match self.gateway.accept(submission).await {
-                    Err(Denied::Forbidden(problem)) => {
-                        let reason = Reason::error(Code::NotAllowed, format!("In this folder, {problem}."));
-                        self.gateway.refuse_file(&dropped, &self.sender, reason).await
-                    }
-                    answered => answered,
-                };
-                (acknowledgement?, secrets)
+                (self.gateway.accept(submission).await?, secrets)
             }
         };
         let refusal = acknowledgement.is_negative.then_some(acknowledgement.reasons);
@@ -98,7 +91,7 @@ impl Inbox {
             Ok(Request { message, .. }) => Reading::Message(Box::new(message), bulk),
             Err(error) => match error.cause {
                 Cause::Io(error) => return Err(error),
-                Cause::EndsEarly if arrivals.wait_for_file(&path)?.is_some() => Reading::Unfinished,
+                Cause::EndsEarly if !claim.is_final && arrivals.wait_for_file(&path)?.is_some() => Reading::Unfinished,
                 Cause::Exceeded(_) => refuse(Code::LimitExceeded, &error),
                 _ => refuse(Code::BadMessage, &error),
             },

@@ -21,6 +21,7 @@ use crate::home::Home;
 use entry::Document;
 
 const FILE_ENDING: &str = "_profile.json";
+const ENDPOINTS: &str = "the endpoints in eaglegate.toml and streams/";
 const INLINE: &str = "the inline profile";
 
 #[derive(Clone)]
@@ -77,9 +78,15 @@ impl Profiles {
     pub fn endpoint(&self, name: &str, setting: Option<(&str, &str)>) -> anyhow::Result<Sink> {
         let written =
             self.endpoints.get(name).with_context(|| format!("eaglegate.toml has no [endpoints.{name:.200}]"))?;
-        let mut entry = Entry::parse(Some(name), written.clone(), "eaglegate.toml").context("eaglegate.toml")?;
+        let mut entry = Entry::parse(Some(name), written.clone(), ENDPOINTS).context(ENDPOINTS)?;
         entry.cfg.extend(setting.map(|(key, value)| (key.to_owned(), value.into())));
         self.sink(&entry)
+    }
+
+    /// A sink that the gateway has put together from other settings.
+    pub fn written(&self, sink: Value) -> anyhow::Result<Sink> {
+        let sink = self.build(&Entry::parse(Some(""), sink, "")?)?;
+        sink::check_login(&sink.endpoint).map(|()| sink)
     }
 
     pub fn is_callback(&self, name: &str) -> bool {

@@ -4,7 +4,7 @@ use chrono::{DateTime, NaiveDate, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::feed::Reference;
-use super::{Feed, KeyedBy, key};
+use super::{Feed, ForSpoke, KeyedBy, key};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Filters {
@@ -16,6 +16,8 @@ pub struct Filters {
     pub to: Option<DateTime<Utc>>,
     /// Values for some of [`Feed::lookup_fields`].
     pub lookups: Vec<(String, String)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spoke: Option<ForSpoke>,
 }
 
 impl Filters {
@@ -64,9 +66,8 @@ impl Filters {
     pub(super) fn patterns(&self, feed: &Feed) -> [Option<String>; 2] {
         let own: &[&str] = if feed.keyed_by == KeyedBy::Fields { &feed.key_parts() } else { &[] };
         [own, if own.contains(&SECURITY_KEY[0]) { &[] } else { &SECURITY_KEY }].map(|parts| {
-            let literal =
-                |text: String| text.chars().map(|each| format!("\\U{:08x}", u32::from(each))).collect::<String>();
-            let part_pattern = |part: &&str| self.lookup(part).map_or_else(|| r"([^\\^]|\\.)*".to_owned(), literal);
+            let part_pattern =
+                |part: &&str| self.lookup(part).map_or_else(|| r"([^\\^]|\\.)*".to_owned(), |text| literal(&text));
             let is_wanted = parts
                 .iter()
                 .skip_while(|part| parts == own && self.lookup(part).is_some())
@@ -74,6 +75,11 @@ impl Filters {
             is_wanted.then(|| format!("^{}$", parts.iter().map(part_pattern).collect::<Vec<_>>().join(r"\^")))
         })
     }
+}
+
+/// A regular expression for exactly this text.
+pub(super) fn literal(text: &str) -> String {
+    text.chars().map(|each| format!("\\U{:08x}", u32::from(each))).collect()
 }
 
 const SECURITY_KEY: [&str; 2] = ["primaryAssetId", "primaryAssetType"];

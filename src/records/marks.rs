@@ -6,15 +6,20 @@
 use chrono::{DateTime, Utc};
 use sqlx::PgConnection;
 
-use super::{Feed, Filters, Selected};
+use super::{Feed, Filters, Positions, Selected};
 
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct Mark {
     pub id: i64,
+    /// What a spoke knows it by.
+    pub name: String,
     /// Where the last successful run ended.
-    pub(super) confirmed: Option<DateTime<Utc>>,
+    pub confirmed: Option<DateTime<Utc>>,
     /// The consumer cannot have a record that was deleted before its first run.
     pub(super) first_run: DateTime<Utc>,
+    /// The run sends unchanged records too, and so uses the mark only for deletions.
+    #[sqlx(skip)]
+    pub is_full: bool,
 }
 
 /// The mark, which is made if this is the first run. `filters` are all of the request's.
@@ -49,4 +54,12 @@ pub async fn confirm(db: &mut PgConnection, reached: &[(i64, DateTime<Utc>)]) ->
         query.bind(id).bind(change).execute(&mut *db).await?;
     }
     Ok(())
+}
+
+/// Moves a spoke's marks forward to where it says that it has come.
+pub async fn confirm_reported(db: &mut PgConnection, uid: &str, reached: &Positions) -> sqlx::Result<()> {
+    let (names, changes) = reached.columns();
+    let query = "UPDATE delta_marks SET confirmed = greatest(confirmed, ($3::timestamptz[])[array_position($2, name)])
+                 WHERE uid = $1 AND name = ANY ($2)";
+    sqlx::query(query).bind(uid).bind(names).bind(changes).execute(db).await.map(drop)
 }

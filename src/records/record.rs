@@ -2,6 +2,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::columns::{Columns, Fields};
+use super::feed::Reference;
 use super::key::push_part;
 use super::{Feed, KeyedBy};
 use crate::eagleml::data::{Instructions, Object};
@@ -59,6 +60,8 @@ impl Record {
             transaction_kind: (!feed.is_defined).then(|| object.transaction_kind.to_owned()),
             feed,
         };
+        let has_security = object.index == 0 && record.feed.refers_to(Reference::Security);
+        record.columns.security_ids.splice(0..0, object.instructions.security_key.clone().filter(|_| has_security));
         let keyed = record.set_key(&object, &fields).inspect_err(|_| record.key.clear());
         let checked =
             keyed.and_then(|()| record.set_action(object.instructions, &fields)).and_then(|()| record.check_lengths());

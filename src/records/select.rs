@@ -9,8 +9,9 @@ use sqlx::pool::PoolConnection;
 use sqlx::postgres::PgRow;
 use sqlx::{PgExecutor, PgPool, Postgres, Row};
 
+use super::feed::{Reference, SECURITIES};
 use super::marks::Mark;
-use super::{Feed, Filters, KeyedBy, key};
+use super::{Feed, Filters, ForSpoke, KeyedBy, key};
 use crate::export::Exported;
 
 const CHUNK_BYTES: usize = 512 << 10;
@@ -33,7 +34,7 @@ macro_rules! by_index {
     (@rows $condition:literal) => {
         concat!(
             "(SELECT * FROM records WHERE feed = $1 AND ", $condition, " OFFSET 0) records ",
-            include_str!("sql/select_flags.sql"), " WHERE changed_at BETWEEN $5 AND $6 AND (wanted OR gone)"
+            include_str!("sql/select_flags.sql"), " WHERE touched_at BETWEEN $5 AND $6 AND (wanted OR gone)"
         )
     };
 }
@@ -41,7 +42,7 @@ macro_rules! by_index {
 const BY_KEY: [&str; 2] = by_index!("key BETWEEN $7 AND $8");
 const BY_ENTITY: [&str; 2] = by_index!("entity_id = ANY ($2)");
 const BY_DATE: [&str; 2] = by_index!("effective_date = $3 AND security_alias IS NULL");
-const BY_CHANGE: [&str; 2] = by_index!("changed_at BETWEEN $5 AND $6");
+const BY_CHANGE: [&str; 2] = by_index!("changed_at BETWEEN CASE WHEN $19 THEN 'epoch' ELSE $5 END AND $6");
 
 /// What to read of one feed.
 pub struct Selection {
@@ -56,6 +57,8 @@ pub struct Selection {
 pub struct Selected {
     feed: Arc<Feed>,
     row: PgRow,
+    /// The body, if it is not sent as it is stored.
+    rewritten: Option<String>,
     pub is_deletion: bool,
 }
 
@@ -89,10 +92,19 @@ impl Snapshot {
         Ok(self.tally)
     }
 
-    /// The reading of the record clock at the feed's last change.
-    pub async fn last_change(&mut self, feed: &Feed) -> sqlx::Result<DateTime<Utc>> {
+    pub async fn now(&mut self) -> sqlx::Result<DateTime<Utc>> {
+        sqlx::query_scalar("SELECT statement_timestamp()").fetch_one(self.db()).await
+    }
+
+    /// The reading of the record clock at the last change that bears on the selection.
+    pub async fn last_change(&mut self, selection: &Selection) -> sqlx::Result<DateTime<Utc>> {
+        let own = self.last_change_of(&selection.feed.name).await?;
+        Ok(if selection.follows_securities() { own.max(self.last_change_of(SECURITIES).await?) } else { own })
+    }
+
+    async fn last_change_of(&mut self, feed: &str) -> sqlx::Result<DateTime<Utc>> {
         let query = sqlx::query_scalar("SELECT coalesce(max(changed_at), 'epoch') FROM records WHERE feed = $1");
-        query.bind(&feed.name).fetch_one(self.db()).await
+        query.bind(feed).fetch_one(self.db()).await
     }
 
     /// Hands the selected records to `take`, a chunk at a time.
@@ -104,8 +116,16 @@ impl Snapshot {
         let (limit, mut tally) = (self.limit, self.tally);
         let one_too_many =
             limit.map(|limit| limit.saturating_sub(tally.records).saturating_add(1).min(i64::MAX as u64) as i64);
-        let mut rows = selection.query(one_too_many).fetch(self.db());
-        let mut groups = Groups { feed: &selection.feed, current: None, chunk: Vec::new(), bytes: 0 };
+        let since = selection.mark.as_ref().and_then(|mark| mark.confirmed);
+        let securities_changed = selection.follows_securities() && Some(self.last_change_of(SECURITIES).await?) > since;
+        let mut rows = selection.query(one_too_many, securities_changed).fetch(self.db());
+        let mut groups = Groups {
+            feed: &selection.feed,
+            spoke: selection.filters.spoke.as_ref(),
+            current: None,
+            chunk: Vec::new(),
+            bytes: 0,
+        };
         while let Some(row) = rows.try_next().await? {
             if !groups.continues_with(&row) {
                 groups.close(&mut tally);
@@ -145,23 +165,43 @@ pub async fn stored_feeds(db: impl PgExecutor<'_>) -> sqlx::Result<Vec<String>> 
 impl Selection {
     /// Whether this is a delta that records can leave by changing.
     pub fn tracks_keys(&self) -> bool {
-        self.mark.is_some() && self.filters.fields().next().is_some()
+        let is_chosen = self.follows_securities() || self.feed.name == SECURITIES && self.chooses_securities();
+        self.mark.is_some() && (is_chosen || self.filters.fields().next().is_some())
+    }
+
+    fn chooses_securities(&self) -> bool {
+        self.filters.spoke.as_ref().is_some_and(ForSpoke::chooses_securities)
+    }
+
+    /// Whether a record can come or go because its security has changed.
+    fn follows_securities(&self) -> bool {
+        self.chooses_securities() && self.feed.refers_to(Reference::Security)
     }
 
     pub fn is_by_key(&self) -> bool {
         self.filters.key_range(&self.feed).is_some()
     }
 
-    fn query(&self, limit: Option<i64>) -> sqlx::query::Query<'_, Postgres, sqlx::postgres::PgArguments> {
+    fn query(
+        &self,
+        limit: Option<i64>,
+        securities_changed: bool,
+    ) -> sqlx::query::Query<'_, Postgres, sqlx::postgres::PgArguments> {
         let (Self { feed, filters, mark }, keys) = (self, self.filters.key_range(&self.feed));
         let statements = match filters {
             _ if keys.is_some() => BY_KEY,
             _ if mark.is_some() => BY_CHANGE,
             Filters { entities: Some(_), .. } => BY_ENTITY,
-            Filters { effective_date: Some(_), .. } if feed.name != super::feed::SECURITIES => BY_DATE,
+            Filters { effective_date: Some(_), .. } if feed.name != SECURITIES => BY_DATE,
             _ => BY_CHANGE,
         };
-        let after_mark = mark.as_ref().and_then(|mark| mark.confirmed).map(|mark| mark + TimeDelta::microseconds(1));
+        let spoke = filters.spoke.as_ref();
+        let needs = |reference: Reference| spoke.is_some() && feed.refers_to(reference) && !feed.keep_unresolved;
+        let after_mark = mark
+            .as_ref()
+            .filter(|mark| !mark.is_full)
+            .and_then(|mark| mark.confirmed)
+            .map(|mark| mark + TimeDelta::microseconds(1));
         let ((first_key, last_key), [key_pattern, security_pattern]) = (keys.unzip(), filters.patterns(feed));
         sqlx::query(statements[usize::from(feed.keyed_by != KeyedBy::Fields)])
             .bind(&feed.name)
@@ -177,6 +217,12 @@ impl Selection {
             .bind(mark.as_ref().map(|mark| mark.confirmed.unwrap_or(mark.first_run)))
             .bind(mark.as_ref().filter(|_| self.tracks_keys()).map(|mark| mark.id))
             .bind(limit)
+            .bind(mark.as_ref().is_some_and(|mark| mark.confirmed.is_none()))
+            .bind(needs(Reference::Entity))
+            .bind(needs(Reference::Security) || self.chooses_securities())
+            .bind(spoke.and_then(ForSpoke::xref_pattern))
+            .bind(spoke.and_then(|spoke| spoke.forwards))
+            .bind(securities_changed)
     }
 }
 
@@ -193,6 +239,7 @@ const GONE: usize = 7;
 /// Decides what the rows under each key become, so that loading the result makes another store equal to this one.
 struct Groups<'a> {
     feed: &'a Arc<Feed>,
+    spoke: Option<&'a ForSpoke>,
     current: Option<Group>,
     chunk: Vec<Selected>,
     bytes: usize,
@@ -248,7 +295,8 @@ impl Groups<'_> {
     fn push(&mut self, row: PgRow, is_deletion: bool, tally: &mut Tally) {
         tally.records += 1;
         self.bytes += 200 + row.get_unchecked::<&[u8], _>(BODY).len();
-        self.chunk.push(Selected { feed: self.feed.clone(), row, is_deletion });
+        let rewritten = self.spoke.and_then(|spoke| spoke.rewrite(row.get(BODY), row.get::<Option<i64>, _>(ALIAS)?));
+        self.chunk.push(Selected { feed: self.feed.clone(), row, rewritten, is_deletion });
     }
 }
 
@@ -258,7 +306,8 @@ impl Selected {
     }
 
     pub fn exported(&self) -> Exported<'_> {
-        let (feed, key, body) = (&*self.feed, self.key(), self.row.get(BODY));
+        let (feed, key, body) =
+            (&*self.feed, self.key(), self.rewritten.as_deref().unwrap_or_else(|| self.row.get(BODY)));
         let keyed_by = feed.keyed_by_for(key);
         let remains = || key::remains(feed, keyed_by, body, self.row.get(SECURITY));
         Exported {
@@ -267,6 +316,10 @@ impl Selected {
             batch_key: (keyed_by == KeyedBy::Batch).then_some(key),
             transaction_id: (keyed_by == KeyedBy::Transaction).then(|| key::parts(key).concat()),
             security_alias: self.row.get(ALIAS),
+            security_key: self
+                .row
+                .get::<Option<&str>, _>(SECURITY)
+                .filter(|_| !self.is_deletion && !body.contains("<primaryAssetType>")),
             body: if self.is_deletion { Cow::Owned(remains()) } else { Cow::Borrowed(body) },
             lists: &feed.lists,
         }

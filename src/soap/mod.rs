@@ -1,10 +1,10 @@
 //! SOAP 1.1 and 1.2 around EagleML, and the WSDL that describes it.
 
-mod reply;
+mod form;
 mod request;
 mod wsdl;
 
-pub use reply::{Blame, Form};
+pub use form::{Blame, Form};
 pub use request::{Envelope, Password, Request};
 pub use wsdl::wsdl;
 

@@ -5,6 +5,9 @@ use super::Version;
 use crate::eagleml::{Attachments, Message, value};
 use crate::xml::{self, Element, Reader, Tag};
 
+const WRAPPERS: [&str; 5] =
+    ["runTaskRequest", "runTaskRequestSync", "taskStatusRequest", "taskAcknowledgement", "taskStatusResponse"];
+
 /// A message, with or without an envelope.
 pub struct Request {
     pub message: Message,
@@ -40,7 +43,7 @@ impl Request {
     ) -> Result<Self, xml::Error> {
         let mut tag = envelope.open(reader)?;
         let operation = tag.name().to_owned();
-        if matches!(operation.as_str(), "runTaskRequest" | "runTaskRequestSync" | "taskStatusRequest") {
+        if WRAPPERS.contains(&operation.as_str()) {
             tag = reader.next_child()?.ok_or_else(|| reader.unexpected(format!("<{operation}> holds no EagleML")))?;
         }
         let mut message = Message::read(reader, &tag, attachments, bulk)?;

@@ -73,6 +73,10 @@ impl RemoteFolder for Folder {
         fs::remove_file(self.0.join(name)).map_err(|error| self.fault(error))
     }
 
+    fn list(&mut self) -> Result<Vec<String>, Fault> {
+        Ok(fs::read_dir(&self.0)?.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect())
+    }
+
     fn download(&mut self, name: &str, out: &mut dyn Write) -> Result<bool, Fault> {
         match crate::arrivals::open(&self.0.join(name)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),

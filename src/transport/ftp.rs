@@ -127,6 +127,14 @@ impl RemoteFolder for Ftp {
         self.0.rm(name).map_err(fault)
     }
 
+    fn list(&mut self) -> Result<Vec<String>, Fault> {
+        match self.0.nlst(None) {
+            // Some servers call an empty folder an error.
+            Err(error) if says_missing(&error) || code(&error) == Some(450) => Ok(Vec::new()),
+            listed => listed.map_err(fault),
+        }
+    }
+
     fn download(&mut self, name: &str, out: &mut dyn Write) -> Result<bool, Fault> {
         match self.0.retr(name, |data| io::copy(data, out).map_err(FtpError::ConnectionError)) {
             Err(error) if says_missing(&error) => Ok(false),

@@ -2,21 +2,23 @@ use std::io::{self, Read, Seek};
 use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::blocking::{Body, Client, ClientBuilder, RequestBuilder};
+use reqwest::blocking::{Body, Client, ClientBuilder, RequestBuilder, Response};
 use reqwest::header::{CONTENT_DISPOSITION, CONTENT_TYPE, IF_NONE_MATCH};
 use reqwest::{Method, StatusCode, Url};
+use tempfile::SpooledTempFile;
 
 use super::endpoint::network_fault;
-use super::{IfExists, Login, PATIENCE, Published, Tls, Transport};
+use super::{IfExists, Login, PATIENCE, Published, Tls, Transport, WebService};
 use crate::queue::Fault;
 
 /// Bytes a second below which an upload counts as stuck.
 const SLOWEST: u64 = 50_000;
+pub(super) const IN_MEMORY: usize = 1 << 20;
 const UNSAFE_IN_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 pub(super) struct Http {
-    client: Client,
-    url: Url,
+    pub client: Client,
+    pub url: Url,
     login: Login,
     post: bool,
 }
@@ -48,46 +50,61 @@ pub(super) fn target(url: &Url, post: bool, name: &str) -> Url {
 }
 
 impl Http {
-    /// The status, unless it is a fault.
-    fn send(&self, mut request: RequestBuilder, is_expected: impl Fn(StatusCode) -> bool) -> Result<StatusCode, Fault> {
+    /// The response, unless its status is a fault.
+    pub fn send(
+        &self,
+        mut request: RequestBuilder,
+        is_expected: impl Fn(StatusCode) -> bool,
+    ) -> Result<Response, Fault> {
         request = match &self.login {
             Login { token: Some(token), .. } => request.bearer_auth(token),
             Login { user: Some(user), password, .. } => request.basic_auth(user, password.as_ref()),
             _ => request,
         };
         let response = request.send().map_err(|error| network_fault(error.without_url()))?;
-        let (status, mut words) = (response.status(), Vec::new());
+        let (status, mut words) = (response.status(), String::new());
         if status.is_success() || is_expected(status) {
-            return Ok(status);
+            return Ok(response);
         }
-        _ = response.take(300).read_to_end(&mut words);
-        Err(refusal(status, &words))
+        _ = response.take(2_000).read_to_string(&mut words);
+        let said_in_soap = words.split_once("<faultstring>").and_then(|(_, rest)| rest.split('<').next());
+        Err(refusal(status, said_in_soap.unwrap_or(&words).as_bytes()))
     }
+}
+
+/// Many servers take no body of unknown length. This also lets a cut connection show as one.
+pub(super) fn with_body(request: RequestBuilder, mut body: SpooledTempFile) -> io::Result<RequestBuilder> {
+    let length = body.stream_position()?;
+    body.rewind()?;
+    // A request's own limit covers all of its response too. The client's is for each wait.
+    let request =
+        if body.is_rolled() { request.timeout(PATIENCE + Duration::from_secs(length / SLOWEST)) } else { request };
+    Ok(request.body(Body::sized(body, length)))
 }
 
 impl Transport for Http {
     fn upload(&mut self, name: &str, content: &mut dyn Read, if_exists: IfExists) -> Result<Published, Fault> {
-        // Many servers take no body of unknown length. This also lets a cut connection show as one.
-        let mut body = tempfile::spooled_tempfile(1 << 20);
-        let length = io::copy(content, &mut body)?;
-        body.rewind()?;
+        let mut body = tempfile::spooled_tempfile(IN_MEMORY);
+        io::copy(content, &mut body)?;
         let request =
             self.client.request(if self.post { Method::POST } else { Method::PUT }, target(&self.url, self.post, name));
-        let mut request = request
+        let mut request = with_body(request, body)?
             .header(
                 CONTENT_DISPOSITION,
                 format!("attachment; filename=\"{}\"", utf8_percent_encode(name, UNSAFE_IN_NAME)),
             )
-            .header(CONTENT_TYPE, if name.ends_with(".xml") { "text/xml" } else { "application/octet-stream" })
-            .timeout(PATIENCE + Duration::from_secs(length / SLOWEST))
-            .body(Body::sized(body, length));
+            .header(CONTENT_TYPE, if name.ends_with(".xml") { "text/xml" } else { "application/octet-stream" });
         if self.post {
             request = request.header("SOAPAction", "\"\"");
         } else if if_exists == IfExists::Keep {
             request = request.header(IF_NONE_MATCH, "*");
         }
-        let status = self.send(request, |status| status == StatusCode::PRECONDITION_FAILED && !self.post)?;
+        let status = self.send(request, |status| status == StatusCode::PRECONDITION_FAILED && !self.post)?.status();
         Ok(if status.is_success() { Published::Done } else { Published::NameTaken })
+    }
+
+    fn as_web_service(&self) -> Option<WebService<'_>> {
+        Some(WebService(self))
     }
 
     fn probe(&mut self) -> Result<(), Fault> {

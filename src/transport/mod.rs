@@ -1,4 +1,4 @@
-//! The ways out of the gateway. Every delivery goes through [`Transport`], whatever it carries.
+//! The ways to other systems. Every delivery goes through [`Transport`], whatever it carries.
 
 mod amqp;
 mod connections;
@@ -9,13 +9,16 @@ pub mod host_keys;
 pub mod http;
 mod s3;
 mod sftp;
+mod web_service;
 
 use std::io::{Read, Write};
 use std::time::Duration;
 
+pub use amqp::Subscription;
 pub use connections::{Connection, Connections};
 pub use endpoint::{Endpoint, Login, Server, Tls, network_fault};
 pub use file::Folder;
+pub use web_service::WebService;
 
 use crate::queue::Fault;
 
@@ -39,6 +42,10 @@ pub trait Transport: Send {
         None
     }
 
+    fn as_web_service(&self) -> Option<WebService<'_>> {
+        None
+    }
+
     /// Shows that the sign-in and the place work, and leaves no file there.
     fn probe(&mut self) -> Result<(), Fault> {
         self.exists("eaglegate-probe").map(drop)
@@ -51,6 +58,9 @@ pub trait RemoteFolder {
     fn rename(&mut self, from: &str, to: &str, if_exists: IfExists) -> Result<Published, Fault>;
 
     fn remove(&mut self, name: &str) -> Result<(), Fault>;
+
+    /// The names in the folder, in no order.
+    fn list(&mut self) -> Result<Vec<String>, Fault>;
 
     /// False if there is no such file.
     fn download(&mut self, name: &str, out: &mut dyn Write) -> Result<bool, Fault>;

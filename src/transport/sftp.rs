@@ -15,7 +15,7 @@ const PERMISSION_DENIED: ErrorCode = ErrorCode::SFTP(3);
 const UNSUPPORTED: ErrorCode = ErrorCode::SFTP(8);
 const NO_SUCH_PATH: ErrorCode = ErrorCode::SFTP(10);
 
-/// It never lists, and never sets attributes: many servers that take files allow neither.
+/// A delivery never lists, and never sets attributes: many servers that take files allow neither.
 pub(super) struct Sftp {
     sftp: ssh2::Sftp,
     session: Session,
@@ -147,6 +147,14 @@ impl RemoteFolder for Sftp {
 
     fn remove(&mut self, name: &str) -> Result<(), Fault> {
         self.sftp.unlink(&self.path(name)).map_err(|error| fault(&format!("remove {name}"), &error))
+    }
+
+    fn list(&mut self) -> Result<Vec<String>, Fault> {
+        let entries = match self.sftp.readdir(self.path(".")) {
+            Err(error) if self.make_dir && matches!(error.code(), NO_SUCH_FILE | NO_SUCH_PATH) => Vec::new(),
+            listed => listed.map_err(|error| fault(&format!("list \"{}\"", self.folder), &error))?,
+        };
+        Ok(entries.iter().filter_map(|(path, _)| Some(path.file_name()?.to_str()?.to_owned())).collect())
     }
 
     fn download(&mut self, name: &str, out: &mut dyn Write) -> Result<bool, Fault> {

@@ -1,4 +1,4 @@
-//! `DeliveryMethod=FTP`: an input that waits on the endpoint named `ftp`.
+//! `DeliveryMethod=FTP`: an input that waits on the endpoint named `ftp`, or on the FTP server of an i2i link.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -7,11 +7,13 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::Context;
+use super::staging::Input;
 use crate::arrivals::Found;
+use crate::links::Link;
 use crate::queue::{Fault, Lease};
-use crate::transport::Connection;
+use crate::transport::Endpoint;
 
-pub const ENDPOINT: &str = "ftp";
+const ENDPOINT: &str = "ftp";
 
 #[derive(Default, Serialize, Deserialize)]
 struct Progress {
@@ -19,17 +21,27 @@ struct Progress {
     remote: Option<(u64, DateTime<Utc>)>,
 }
 
-pub(super) async fn connect(context: &Arc<Context>) -> Result<Connection, Fault> {
-    let folder = context.staging.ftp_folder.clone();
-    let sink = context.configured(move |profiles| profiles.endpoint(ENDPOINT, Some(("location", &folder)))).await?;
-    context.connections.to(&sink.endpoint).await
+impl Input {
+    pub async fn server(&self, context: &Arc<Context>) -> Result<Endpoint, Fault> {
+        let (link, folder) = (self.link.clone(), context.staging.ftp_folder.clone());
+        let sink = context.configured(move |profiles| match link {
+            Some(name) => Link::read(&profiles.home, &name)?.for_archives(profiles),
+            None => profiles.endpoint(ENDPOINT, Some(("location", &folder))),
+        });
+        Ok(sink.await?.endpoint)
+    }
 }
 
 /// Downloads the file, and judges the copy as it would a staged one.
-pub(super) async fn fetch(context: &Arc<Context>, lease: &Lease, name: &str) -> Result<Found, Fault> {
+pub(super) async fn fetch(
+    context: &Arc<Context>,
+    lease: &Lease,
+    server: &Endpoint,
+    name: &str,
+) -> Result<Found, Fault> {
     let (seen, now) = (lease.progress::<Progress>()?.remote, lease.task.now);
     let (arrivals, name) = (context.arrivals.clone(), name.to_owned());
-    let mut connection = connect(context).await?;
+    let mut connection = context.connections.to(server).await?;
     let fetching = connection.run(move |transport| {
         let scratch = tempfile::tempdir()?;
         let copy = scratch.path().join(name.rsplit('/').next().unwrap_or_default());

@@ -5,7 +5,8 @@ mod delivery;
 pub mod distribute;
 mod encoding;
 pub mod extract;
-pub mod fetch;
+mod fetch;
+pub mod i2i;
 pub mod load;
 pub mod notify;
 pub mod place;
@@ -40,6 +41,12 @@ pub enum Job {
     Deliver(distribute::Deliver),
     Configure(configure::Configure),
     Notify(notify::Notify),
+    Push(Box<i2i::Push>),
+    Pull(Box<i2i::Pull>),
+    Serve(Box<i2i::Serve>),
+    Exchange(Box<i2i::Exchange>),
+    Answer(Box<i2i::Answer>),
+    Answered(Box<i2i::Answered>),
     Scheduled(scheduled::Scheduled),
 }
 
@@ -50,7 +57,7 @@ impl Job {
             Self::Load(load) => Some(&load.input),
             Self::Place(place) => Some(&place.input),
             Self::Distribute(distribute) => Some(&distribute.input),
-            Self::Extract(_) | Self::Deliver(_) | Self::Configure(_) | Self::Notify(_) | Self::Scheduled(_) => None,
+            _ => None,
         }
     }
 
@@ -112,12 +119,19 @@ impl Worker for Arc<Context> {
             Job::Configure(configure) => configure.run(self, lease).await,
             Job::Scheduled(scheduled) => scheduled.run(self, lease).await,
             Job::Notify(notify) => notify.run(self, lease).await,
+            Job::Push(push) => push.run(self, lease).await,
+            Job::Pull(pull) => pull.run(self, lease).await,
+            Job::Serve(serve) => serve.run(self, lease).await,
+            Job::Exchange(exchange) => exchange.run(self, lease).await,
+            Job::Answer(answer) => answer.run(self, lease).await,
+            Job::Answered(answered) => answered.run(),
         }
     }
 
     async fn apply(&self, lane: &mut PgConnection, tasks: &[Task]) -> Result<Vec<Outcome>, Fault> {
         let loads = tasks.iter().map(|task| match serde_json::from_str(&task.job)? {
             Job::Load(load) => Ok((task, load)),
+            Job::Pull(_) => Ok((task, i2i::Pull::load_of(task)?)),
             _ => Err(Fault::Permanent("only a load can run in the lane".into())),
         });
         load::apply_all(self, lane, loads.collect::<Result<_, _>>()?).await

@@ -11,6 +11,7 @@ use sqlx::PgPool;
 use super::{Context, Job, fetch};
 use crate::arrivals::{Found, decoded_name};
 use crate::home::confine;
+use crate::links::LinkName;
 use crate::payloads::Payload;
 use crate::queue::{self, Fault, Lease};
 
@@ -31,6 +32,9 @@ pub struct Input {
     pub name: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_ftp: bool,
+    /// Whose FTP server it is on, if not the endpoint named `ftp`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub link: Option<LinkName>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<DateTime<Utc>>,
     /// The task key that keeps a later task from loading this name again.
@@ -96,23 +100,25 @@ impl Input {
         let started = Instant::now();
         let deadline = self.expires_at.unwrap_or(task.accepted_at + context.staging.grace);
         let (name, staging) = (&self.name, &context.staging);
-        let (found, folder, poll) = match self.by_ftp {
-            true => (
-                fetch::fetch(context, lease, name).await?,
-                format!("{} on the FTP server", staging.ftp_folder),
-                SLOWEST_POLL,
-            ),
-            false => (context.take_staged(name).await?, staging.folder.display().to_string(), POLL),
+        let server = if self.by_ftp { Some(self.server(context).await?) } else { None };
+        let (found, folder, poll) = match &server {
+            Some(server) => (fetch::fetch(context, lease, server, name).await?, server.location(""), SLOWEST_POLL),
+            None => (context.take_staged(name).await?, staging.folder.display().to_string(), POLL),
         };
         let problem = match found {
             Found::Ready(copy, original) => {
                 let payload = copy.keep().await?;
                 lease.attach(&payload, &serde_json::Map::new()).await?;
                 original.remove();
-                if self.by_ftp {
+                if let Some(server) = &server {
                     let name = name.clone();
                     let removed = async {
-                        fetch::connect(context).await?.run(move |transport| transport.folder()?.remove(&name)).await
+                        context
+                            .connections
+                            .to(server)
+                            .await?
+                            .run(move |transport| transport.folder()?.remove(&name))
+                            .await
                     };
                     removed
                         .await

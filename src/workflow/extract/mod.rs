@@ -23,7 +23,7 @@ use crate::export::Format;
 use crate::payloads::Payload;
 use crate::profiles::Profile;
 use crate::queue::{End, Fault, Lease, Step};
-use crate::records::{self, Filters, Selection, Snapshot, Tally, marks};
+use crate::records::{self, Filters, Positions, Selection, Snapshot, Tally, marks};
 use pipe::Pipe;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -35,6 +35,8 @@ pub struct Extract {
     pub filters: Filters,
     pub max_rows: Option<u64>,
     pub delta_uid: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spoke_run: Option<SpokeRun>,
     pub format: Format,
     pub zip: bool,
     pub name_pattern: String,
@@ -45,6 +47,14 @@ pub struct Extract {
     pub notes: Vec<Reason>,
 }
 
+/// Every run for a spoke has delta marks, since deletions travel in full runs too.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SpokeRun {
+    pub is_full: bool,
+    /// How far a spoke that pulls says that it has come, which counts in place of our marks.
+    pub reached: Option<Positions>,
+}
+
 #[derive(Default, Serialize, Deserialize)]
 struct Progress {
     extracted: Option<Extracted>,
@@ -52,21 +62,20 @@ struct Progress {
     is_in_folder: bool,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-struct Extracted {
-    details: ExtractDetails,
-    caveats: Vec<Reason>,
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Extracted {
+    pub details: ExtractDetails,
+    pub caveats: Vec<Reason>,
     /// Where each delta mark moves once the task has succeeded.
-    marks: Vec<(i64, DateTime<Utc>)>,
+    pub marks: Vec<(i64, DateTime<Utc>)>,
+    /// The same, as a spoke keeps them.
+    pub positions: Positions,
 }
 
 impl Extract {
     pub(super) async fn run(self, context: &Arc<Context>, lease: &Lease) -> Result<Step, Fault> {
         let progress: Progress = lease.progress()?;
-        let (Extracted { details, caveats, marks }, payload) = match progress.extracted {
-            Some(extracted) => (extracted, lease.task.payload.clone()),
-            None => self.produce(context, lease).await?,
-        };
+        let (Extracted { details, caveats, marks, .. }, payload) = self.result(context, lease).await?;
         let (name, reasons) = (details.extract_file_name.clone(), [self.notes, caveats].concat());
         let mut report = Report { reasons, extract_details: Some(details), ..Report::default() };
         if let Some(payload) = &payload {
@@ -89,26 +98,30 @@ impl Extract {
         Ok(Step::FinishWith(transaction, status::outcome(end, &report)?))
     }
 
-    /// Writes the result, and commits it unless it has no record.
-    async fn produce(&self, context: &Context, lease: &Lease) -> Result<(Extracted, Option<Payload>), Fault> {
+    /// The result of an earlier run, or else a new one, which is committed unless it has no record.
+    pub(super) async fn result(&self, context: &Context, lease: &Lease) -> Result<(Extracted, Option<Payload>), Fault> {
+        if let Some(extracted) = lease.progress::<Progress>()?.extracted {
+            return Ok((extracted, lease.task.payload.clone()));
+        }
         let selections = self.selections(context, lease).await?;
-        let (spool, mut marks) = (context.arrivals.payloads.spool(), Vec::new());
+        let (spool, mut extracted) = (context.arrivals.payloads.spool(), Extracted::default());
         let (spool, tally) = if self.zip {
-            let (zip, tally) = self.write(context, lease, &selections, ZipWriter::new(spool), &mut marks).await?;
+            let (zip, tally) = self.write(context, lease, &selections, ZipWriter::new(spool), &mut extracted).await?;
             (zip.finish().map_err(std::io::Error::from)?, tally)
         } else {
-            self.write(context, lease, &selections, spool, &mut marks).await?
+            self.write(context, lease, &selections, spool, &mut extracted).await?
         };
-
-        let mut details = ExtractDetails { extract_file_name: "NO_DATA".into(), total_records: tally.records };
         if tally.records == 0 {
-            return Ok((Extracted { details, caveats: Vec::new(), marks }, None));
+            extracted.details.extract_file_name = ExtractDetails::NO_DATA.into();
+            return Ok((extracted, None));
         }
         let (id, date) =
             (&lease.task.identity.correlation_id, lease.task.now.with_timezone(&context.time_zone).format("%Y%m%d"));
         let extension = if self.zip { "zip" } else { self.format.extension() };
-        details.extract_file_name = format!("{id}_{}_{}_{date}.{extension}", self.name_pattern, tally.records);
-        let (extracted, payload) = (Extracted { details, caveats: query::caveats(tally), marks }, spool.keep().await?);
+        extracted.details.extract_file_name =
+            format!("{id}_{}_{}_{date}.{extension}", self.name_pattern, tally.records);
+        (extracted.details.total_records, extracted.caveats) = (tally.records, query::caveats(tally));
+        let payload = spool.keep().await?;
         lease.attach(&payload, &Progress { extracted: Some(extracted.clone()), is_in_folder: false }).await?;
         Ok((extracted, Some(payload)))
     }
@@ -124,8 +137,15 @@ impl Extract {
         let mut selections: Vec<Selection> = selections.collect();
         if let Some(uid) = &self.delta_uid {
             let mut transaction = lease.begin().await?;
+            let reached = self.spoke_run.as_ref().and_then(|run| run.reached.as_ref());
+            if let Some(reached) = reached {
+                marks::confirm_reported(&mut transaction, uid, reached).await?;
+            }
             for selection in &mut selections {
-                selection.mark = Some(marks::open(&mut transaction, uid, &selection.feed, &self.filters).await?);
+                let mut mark = marks::open(&mut transaction, uid, &selection.feed, &self.filters).await?;
+                mark.is_full = self.spoke_run.as_ref().is_some_and(|run| run.is_full);
+                mark.confirmed = reached.map_or(mark.confirmed, |reached| reached.of(&mark.name));
+                selection.mark = Some(mark);
             }
             transaction.commit().await?;
         }
@@ -138,17 +158,19 @@ impl Extract {
         lease: &Lease,
         selections: &[Selection],
         output: W,
-        marks: &mut Vec<(i64, DateTime<Utc>)>,
+        extracted: &mut Extracted,
     ) -> Result<(W, Tally), Fault> {
         let mut snapshot = Snapshot::begin(&context.readers, self.max_rows).await?;
+        extracted.positions.taken_at = snapshot.now().await?;
         let (pipe, mut tally) = (Pipe::new(output, self.format), Tally::default());
         let reading = async {
             for selection in selections {
                 let file = format!("{}.{}", selection.feed.feed_type(), self.format.extension());
                 let mut reached = None;
                 if let Some(mark) = &selection.mark {
-                    let last_change = snapshot.last_change(&selection.feed).await?;
-                    marks.push((mark.id, last_change));
+                    let last_change = snapshot.last_change(selection).await?;
+                    extracted.marks.push((mark.id, last_change));
+                    extracted.positions.marks.push((mark.name.clone(), last_change));
                     reached = selection.tracks_keys().then_some((mark, last_change));
                 }
                 let (pipe, file) = (&pipe, file.as_str());

@@ -19,8 +19,10 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::Context;
+use super::i2i::FromHub;
 use super::staging::{Arrival, Input, POLL};
 use crate::eagleml::Reason;
+use crate::payloads::Payload;
 use crate::queue::{Fault, Lease, Outcome, Step, Task};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -29,16 +31,26 @@ pub struct Load {
     /// From acceptance, to be repeated in the TSR.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Reason>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from_hub: Option<Box<FromHub>>,
 }
 
 impl Load {
-    /// For a load that was accepted before its archive was there.
+    /// For a load that was accepted before its archive was there, or that comes from a hub.
     pub(super) async fn await_input(&self, context: &Arc<Context>, lease: &Lease) -> Result<Step, Fault> {
         Ok(match self.input.arrival(context, lease).await? {
             Arrival::Here(_) if context.is_earlier_load_ready(lease.pool(), lease.task.id).await? => Step::Sleep(POLL),
-            Arrival::Here(_) => Step::LineUp,
+            Arrival::Here(payload) => self.line_up(context, &payload).await?,
             Arrival::LookAgainIn(delay) => Step::Sleep(delay),
         })
+    }
+
+    pub(super) async fn line_up(&self, context: &Arc<Context>, payload: &Payload) -> Result<Step, Fault> {
+        if let Some(from_hub) = &self.from_hub {
+            let folder = context.route(&from_hub.link).await?.to_folder;
+            context.keep_copy(folder, self.input.file_name(), payload).await?;
+        }
+        Ok(Step::LineUp)
     }
 }
 
@@ -52,7 +64,11 @@ pub(super) async fn apply_all(
     for (task, load) in &loads {
         let payload = task.payload.clone().ok_or_else(|| Fault::Permanent("its input is no longer kept".into()))?;
         let applied = failures::reopen(db, task).await?;
-        sources.push(read::Source { task_id: task.id, name: load.input.name.clone(), payload, applied });
+        let refusal = match &load.from_hub {
+            Some(from_hub) => from_hub.begin(db).await?,
+            None => None,
+        };
+        sources.push(read::Source { task_id: task.id, name: load.input.name.clone(), payload, applied, refusal });
     }
 
     let (sender, mut chunks) = mpsc::channel(2);

@@ -23,6 +23,8 @@ pub(super) struct Source {
     pub name: String,
     pub payload: Payload,
     pub applied: Applied,
+    /// Why it is not to be read at all.
+    pub refusal: Option<Reason>,
 }
 
 /// What the reading of one input found.
@@ -56,6 +58,9 @@ struct InputReader<'a> {
 impl InputReader<'_> {
     fn read(mut self) -> io::Result<Reading> {
         let (arrivals, source) = (&self.context.arrivals, self.source);
+        if let Some(refusal) = &source.refusal {
+            return Ok(Reading { damage: vec![refusal.clone()], ..self.reading });
+        }
         let name = decoded_name(&source.name).unwrap_or(&source.name);
         let input = arrivals.payloads.open(&source.payload)?;
         let read =

@@ -57,6 +57,10 @@ pub(super) async fn conclude(
         queue::release_key(&mut *db, task.id, &key).await?;
     }
 
+    if let Some(from_hub) = load.from_hub.as_ref().filter(|_| end != End::Failed) {
+        from_hub.positions.store(db, true).await?;
+    }
+
     reasons.extend(load.warnings);
     reasons.extend(undefined_types.iter().map(|name| {
         let text = format!("{name} has no feed definition. Its records are stored, and keyed by their content.");
@@ -75,5 +79,6 @@ pub(super) async fn conclude(
     }
     let uri = format!("file://{}", utf8_percent_encode(&load.input.name, UNSAFE_IN_URI));
     let details = LoadDetails { uri, eagle_stat_id: task.id, task_name: task.stream.clone(), files };
-    status::outcome(end, &Report { reasons, load_details: Some(details), ..Report::default() })
+    let extract_details = load.from_hub.and_then(|from_hub| from_hub.extract);
+    status::outcome(end, &Report { reasons, load_details: Some(details), extract_details, ..Report::default() })
 }

@@ -1,5 +1,9 @@
+//! Writes envelopes.
+
+use std::io::{self, Read, Write};
+
 use super::Version;
-use crate::eagleml::{Reply, value};
+use crate::eagleml::{Reply, outgoing, value};
 use crate::xml::{self, Writer};
 
 /// The form of a request, which its reply takes too.
@@ -30,6 +34,32 @@ impl Form {
             reply.write("m:", out);
             out.extend(["</", wrapper, ">"]);
         })
+    }
+
+    /// Writes a call to another gateway, and returns its content type. With MTOM, `file` goes as an attachment.
+    pub fn call(
+        self,
+        operation: &str,
+        message: &str,
+        file: Option<impl Read>,
+        out: &mut impl Write,
+    ) -> io::Result<String> {
+        let (content_type, text) = self.envelope(self.version.unwrap_or(Version::Soap11), |out| {
+            out.extend(["<w:", operation, " xmlns:w=\"", xml::WSDL, "\">", message, "</w:", operation, ">"]);
+        });
+        match file {
+            Some(mut file) if self.mtom => {
+                let [before, after] = outgoing::around_data(&text);
+                let (after, delimiter) = (after.trim_end_matches("--\r\n"), text.lines().next().unwrap_or_default());
+                let reference =
+                    r#"<x:Include xmlns:x="http://www.w3.org/2004/08/xop/include" href="cid:data@eaglegate"/>"#;
+                write!(out, "{before}{reference}{after}\r\nContent-ID: <data@eaglegate>\r\n\r\n")?;
+                io::copy(&mut file, out)?;
+                write!(out, "\r\n{delimiter}--\r\n")?;
+            }
+            file => outgoing::write(&text, file, out)?,
+        }
+        Ok(content_type)
     }
 
     /// EagleML has no fault of its own, so a bare request gets that of SOAP 1.1.
@@ -70,11 +100,11 @@ impl Form {
         (
             format!(
                 "multipart/related; type=\"application/xop+xml\"; boundary=\"{boundary}\"; \
-                 start=\"<reply@eaglegate>\"; start-info=\"{media_type}\""
+                 start=\"<message@eaglegate>\"; start-info=\"{media_type}\""
             ),
             format!(
                 "--{boundary}\r\nContent-Type: application/xop+xml; charset=utf-8; type=\"{media_type}\"\r\n\
-                 Content-Transfer-Encoding: binary\r\nContent-ID: <reply@eaglegate>\r\n\r\n{out}\r\n--{boundary}--\r\n"
+                 Content-Transfer-Encoding: binary\r\nContent-ID: <message@eaglegate>\r\n\r\n{out}\r\n--{boundary}--\r\n"
             ),
         )
     }

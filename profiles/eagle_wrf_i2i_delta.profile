@@ -1,0 +1,2 @@
+<!-- What changed since this spoke's last confirmed run. -->
+<COL TAG="DeltaBased" EXPRESSION="'Y'"/>

@@ -1,0 +1,2 @@
+<!-- Everything that the filters select. -->
+<COL TAG="DeltaBased" EXPRESSION="'N'"/>

@@ -1,0 +1,133 @@
+//! Which records a run sends. A request and the settings of a link can each only narrow the other's choice.
+
+use chrono::NaiveDate;
+
+use crate::eagleml::{Code, Content, Reason, value};
+use crate::export::Format;
+use crate::gateway::Denied;
+use crate::gateway::draft::Draft;
+use crate::links::Link;
+use crate::records::{Filters, ForSpoke, Positions};
+use crate::users::Role;
+use crate::workflow::extract::{Extract, SpokeRun};
+
+/// Each list's parameter, and its setting.
+const LISTS: [(&str, &str); 4] = [
+    ("entityselectionvalue", "w_i2i_spoke_entity_list"),
+    ("sourcename", "w_i2i_spoke_data_sources"),
+    ("i2iXrefTypes", "w_i2i_spoke_xref_id_type_list"),
+    ("i2iXrefOutput", "w_i2i_spoke_xref_id_type_output"),
+];
+const SECURITIES: [(&str, Option<bool>); 3] = [("ALL", None), ("FORWARDS", Some(true)), ("NON_FORWARDS", Some(false))];
+const OTHERS: [&str; 6] =
+    ["FeedType", "entityselectiontype", "effectivedate", "DeltaBased", "i2iSecurities", "i2iSendAlias"];
+
+pub(super) struct Choice {
+    feed_types: Option<Vec<String>>,
+    lists: [Option<Vec<String>>; 4],
+    effective_date: Option<NaiveDate>,
+    forwards: Option<bool>,
+    with_alias: bool,
+    is_delta: bool,
+}
+
+pub(super) fn parameter_names() -> impl Iterator<Item = &'static str> {
+    LISTS.map(|(name, _)| name).into_iter().chain(OTHERS)
+}
+
+impl Draft<'_> {
+    pub(super) fn choice(&mut self, link: Option<&Link>) -> Choice {
+        if self.message.content != Content::None {
+            self.parameters.refuse(Code::BadMessage, "An i2i request takes neither Data nor transactions.");
+        }
+        let (feed_types, parameters) = (self.feed_types(true), &mut self.parameters);
+        parameters.entity_selection_type();
+        let lists = LISTS.map(|(name, setting)| {
+            let allowed = link.map(|link| link.list(setting)).transpose();
+            let allowed = allowed
+                .map_err(|problem| parameters.refuse(Code::BadLink, format!("{problem}.")))
+                .ok()
+                .flatten()
+                .flatten();
+            match (parameters.list(name), allowed) {
+                (Some(asked), Some(allowed)) => {
+                    let (inside, outside): (Vec<_>, Vec<_>) =
+                        asked.into_iter().partition(|item| allowed.contains(item));
+                    let text = format!("{name} has {}, which {setting} leaves out.", outside.join(", "));
+                    if !outside.is_empty() {
+                        let reason = if inside.is_empty() {
+                            Reason::error(Code::NotAllowed, text)
+                        } else {
+                            Reason::warning(Code::NotAllowed, text)
+                        };
+                        parameters.reasons.push(reason);
+                    }
+                    Some(inside)
+                }
+                (asked, allowed) => asked.or(allowed),
+            }
+        });
+        Choice {
+            feed_types,
+            lists,
+            effective_date: parameters.effective_date(),
+            forwards: parameters.choice("i2iSecurities", &SECURITIES).flatten(),
+            with_alias: parameters.parsed("i2iSendAlias", "YES or NO", value::flag) == Some(true),
+            is_delta: parameters.parsed("DeltaBased", "Y or N", value::flag) == Some(true),
+        }
+    }
+
+    /// `reached` comes from a spoke that pulls.
+    pub(super) async fn extract_for(
+        &mut self,
+        sid: &str,
+        choice: Choice,
+        reached: Option<Positions>,
+    ) -> Result<Extract, Denied> {
+        let Choice {
+            feed_types,
+            lists: [entities, sources, xref_types, xref_output],
+            effective_date,
+            forwards,
+            with_alias,
+            is_delta,
+        } = choice;
+        let feeds = self.feeds(feed_types.as_deref()).await?;
+        if self.sender.role == Role::Spoke && feeds.iter().any(|feed| feed.name == "user") {
+            self.parameters.refuse(Code::NotAllowed, "A spoke cannot ask for the hub's users.");
+        }
+        let spoke = Some(ForSpoke { xref_types, forwards, xref_output, with_alias });
+        Ok(Extract {
+            feeds: feeds.iter().map(|feed| feed.name.clone()).collect(),
+            with_undefined: feed_types.is_none(),
+            filters: Filters { entities, sources, effective_date, spoke, ..Filters::default() },
+            max_rows: None,
+            // No DeltaBasedUID can hold a line break.
+            delta_uid: Some(format!("i2i\n{}", sid.to_ascii_uppercase())),
+            spoke_run: Some(SpokeRun { is_full: !is_delta, reached }),
+            format: Format::EagleML,
+            zip: true,
+            name_pattern: "I2I".into(),
+            folder: String::new(),
+            profile: None,
+            notes: self.parameters.reasons.clone(),
+        })
+    }
+}
+
+impl Choice {
+    /// As a spoke asks for it.
+    pub fn to_parameters(&self) -> impl Iterator<Item = (String, String)> {
+        let yes_or_no = |flag: bool| Some(if flag { "Y" } else { "N" }.to_owned());
+        let others = [
+            self.feed_types.as_ref().map(|types| types.join(",")),
+            None,
+            self.effective_date.map(|date| date.to_string()),
+            yes_or_no(self.is_delta),
+            SECURITIES.iter().find(|(_, forwards)| *forwards == self.forwards).map(|(name, _)| (*name).to_owned()),
+            yes_or_no(self.with_alias),
+        ];
+        let values = self.lists.iter().map(|list| Some(list.as_ref()?.join(","))).chain(others);
+        parameter_names().zip(values).filter_map(|(name, value)| Some((name.to_owned(), value?)))
+    }
+}

@@ -1,0 +1,75 @@
+//! What an extract for a spoke does beyond the filters of any other.
+//!
+//! It leaves out the records whose entity or security the spoke does not get, since they could never be loaded there.
+
+use serde::{Deserialize, Serialize};
+
+use crate::xml::{Element, Writer, escape_text};
+
+const ALIAS_TYPE: &str = "HUB_SECURITY_ALIAS";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ForSpoke {
+    /// Only the securities that have a cross-reference of one of these types.
+    pub xref_types: Option<Vec<String>>,
+    /// Only forwards, or none.
+    pub forwards: Option<bool>,
+    /// The types of the cross-references that a security keeps.
+    pub xref_output: Option<Vec<String>>,
+    /// A security gains its alias as a cross-reference.
+    pub with_alias: bool,
+}
+
+impl ForSpoke {
+    pub(super) fn chooses_securities(&self) -> bool {
+        self.xref_types.is_some() || self.forwards.is_some()
+    }
+
+    /// A regular expression on a security's canonical text.
+    pub(super) fn xref_pattern(&self) -> Option<String> {
+        let choices = self.xref_types.as_ref()?.iter().map(|kind| {
+            let mut written = String::new();
+            escape_text(kind, &mut written);
+            super::filter::literal(&written)
+        });
+        // With no type left to choose from, nothing may match.
+        let choices: Vec<String> = choices.chain([r"\Z".into()]).collect();
+        Some(format!(r"<xIdType( [^>]*)?>\s*({})\s*</xIdType>", choices.join("|")))
+    }
+
+    /// A security as it is sent, or `None` if that is as it is stored.
+    pub(super) fn rewrite(&self, body: &str, alias: i64) -> Option<String> {
+        if self.xref_output.is_none() && !self.with_alias {
+            return None;
+        }
+        let is_kept = |reference: &Element<'_>| {
+            let kind = reference.child_value("xIdType").unwrap_or_default();
+            let is_listed = |kinds: &Vec<String>| kinds.iter().any(|each| each.eq_ignore_ascii_case(&kind));
+            // A hub that is a spoke too has the alias of its own hub.
+            self.xref_output.as_ref().is_none_or(is_listed) && !(self.with_alias && kind == ALIAS_TYPE)
+        };
+        let mut added = String::new();
+        if self.with_alias {
+            Writer::new(&mut added, "").parent("xId", |xml| {
+                xml.value("xId", alias);
+                xml.text("xIdType", ALIAS_TYPE);
+            });
+        }
+        let security = Element::new(body);
+        let mut out = security.start_tag().to_owned();
+        let write_list = |start_tag: &str, items: String, out: &mut String| {
+            out.extend([start_tag, &items, "</xrefIdentifiers>"].into_iter().filter(|_| !items.is_empty()));
+        };
+        for field in security.children() {
+            if field.name() == "xrefIdentifiers" {
+                let kept: String = field.children().filter(is_kept).map(Element::as_str).collect();
+                write_list(field.start_tag(), kept + &std::mem::take(&mut added), &mut out);
+            } else {
+                out.push_str(field.as_str());
+            }
+        }
+        write_list("<xrefIdentifiers>", added, &mut out);
+        out.extend(["</", security.written_name(), ">"]);
+        Some(out)
+    }
+}
