@@ -22,8 +22,17 @@ pub struct Rig {
 
 impl Rig {
     pub fn start() -> Self {
+        Self::with_files(&[])
+    }
+
+    /// `files` are paths in the home, and their content.
+    pub fn with_files(files: &[(&str, String)]) -> Self {
         // The system's temporary folder may be held in memory, where a sync costs nothing.
         let home = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        for (path, content) in files {
+            fs::create_dir_all(home.path().join(path).parent().unwrap()).unwrap();
+            fs::write(home.path().join(path), content).unwrap();
+        }
         let process = Command::new(env!("CARGO_BIN_EXE_eaglegate"))
             .args(["serve", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0", "--home"])
             .arg(home.path())

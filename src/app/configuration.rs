@@ -50,6 +50,7 @@ impl Configuration {
             config.map_err(|error| problems.add(home.settings_file().display(), format!("{error:#}"))).ok()
         });
         let schedules = Schedules::load(&home, settings.time_zone, problems);
+        schedules.check_endpoints(&profiles, problems);
         let producer = producer::Config::read(&home, &settings.producer, problems);
         Self { home, settings, streams, feeds, profiles, schedules, producer, tls }
     }

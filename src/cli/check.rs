@@ -1,6 +1,7 @@
 use crate::app::Configuration;
 use crate::definitions::Problems;
 use crate::home::Home;
+use crate::links;
 use crate::pgp::Keyring;
 
 #[derive(clap::Args)]
@@ -30,6 +31,7 @@ impl Check {
                 Ok(_) => {}
             }
         }
+        problems.0.extend(links::problems(&profiles));
         let keys = Keyring::read(&home.certificates()).list();
         problems.0.extend(keys.into_iter().filter(|key| !key.has_secret).filter_map(|key| key.problem));
 

@@ -5,23 +5,14 @@ use std::time::Duration;
 use actix_web::http::StatusCode;
 use actix_web::http::header::ACCEPT;
 use actix_web::{HttpRequest, HttpResponse, web};
-use serde::Deserialize;
 
-use super::soap::Exchange;
+use super::soap::{Exchange, wait};
 use super::{Problem, Service};
 use crate::eagleml::Reply;
 use crate::gateway::unknown_task;
 use crate::queue::Standing;
 use crate::users::User;
 use crate::workflow::status_response;
-
-const LONGEST_WAIT: u64 = 3_600;
-
-#[derive(Deserialize)]
-struct Wait {
-    #[serde(default)]
-    wait: u64,
-}
 
 pub(super) async fn submit(
     request: HttpRequest,
@@ -39,9 +30,7 @@ pub(super) async fn status(
     user: web::ReqData<User>,
     service: web::Data<Service>,
 ) -> Result<HttpResponse, Problem> {
-    let query = web::Query::<Wait>::from_query(request.query_string());
-    let wait = query.map_err(|_| Problem::bad_request("wait is a whole number of seconds"))?.wait.min(LONGEST_WAIT);
-    Ok(match service.gateway.find(&user, &id, Duration::from_secs(wait)).await? {
+    Ok(match service.gateway.find(&user, &id, wait(&request)?).await? {
         Some(standing) => respond(&request, StatusCode::OK, &Reply::Status(status_response(standing))),
         None => respond(&request, StatusCode::NOT_FOUND, &Reply::Status(unknown_task(&id))),
     })
