@@ -1,0 +1,1 @@
+//! Several nodes under faults, against a ledger of what was acknowledged.

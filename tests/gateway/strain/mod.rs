@@ -1,0 +1,1 @@
+//! Overload, outsize input, and a restore from backup.
