@@ -114,6 +114,7 @@ fn check_reports_each_bad_schedule() {
         ("cron = '@daily'\nsend = 'none.xml'".into(), "none.xml: No such file"),
         ("cron = '@daily'\nsend = 'data.xml'".into(), "it is not a RunTaskRequest"),
         ("send = 'data.xml'".into(), "cron is missing"),
+        (expecting("0 6 * * *") + "notify = 'desk'", "has no [endpoints.desk]"),
     ];
     let mut home = Home::new().with("schedules/data.xml", RECORDS);
     for (number, (text, _)) in bad.iter().enumerate() {
