@@ -11,7 +11,7 @@ const POSITIONS: u64 = 50_000;
 
 pub fn run() {
     let hub = Rig::start();
-    let records = (0..100).map(data::entity).chain((0..SECURITIES).map(|index| data::security(index, 0)));
+    let records = (0..POSITIONS / 100).map(data::entity).chain((0..SECURITIES).map(|index| data::security(index, 0)));
     let records = records.chain((0..PRICES).map(data::price)).chain((0..POSITIONS).map(data::position));
     hub.load(data::archive(records).0.path());
 
