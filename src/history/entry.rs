@@ -148,6 +148,9 @@ fn why_refused(job: &Job) -> String {
 fn subject(job: Job) -> String {
     match job {
         Job::Extract(extract) => extract.name_pattern,
+        Job::Push(push) => push.exchange.link.sid.unwrap_or_default(),
+        Job::Serve(serve) => serve.link.sid.unwrap_or_default(),
+        Job::Exchange(exchange) => exchange.link.sid.unwrap_or_default(),
         Job::Deliver(deliver) => sink_name(&deliver),
         Job::Scheduled(Scheduled::Expectation(expectation)) => expectation.name,
         Job::Notify(notify) => match (notify.acknowledgement, notify.status) {

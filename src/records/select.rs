@@ -122,6 +122,7 @@ impl Snapshot {
         let mut groups = Groups {
             feed: &selection.feed,
             spoke: selection.filters.spoke.as_ref(),
+            is_delta: selection.mark.is_some(),
             current: None,
             chunk: Vec::new(),
             bytes: 0,
@@ -219,7 +220,7 @@ impl Selection {
             .bind(limit)
             .bind(mark.as_ref().is_some_and(|mark| mark.confirmed.is_none()))
             .bind(needs(Reference::Entity))
-            .bind(needs(Reference::Security) || self.chooses_securities())
+            .bind(needs(Reference::Security))
             .bind(spoke.and_then(ForSpoke::xref_pattern))
             .bind(spoke.and_then(|spoke| spoke.forwards))
             .bind(securities_changed)
@@ -240,6 +241,7 @@ const GONE: usize = 7;
 struct Groups<'a> {
     feed: &'a Arc<Feed>,
     spoke: Option<&'a ForSpoke>,
+    is_delta: bool,
     current: Option<Group>,
     chunk: Vec<Selected>,
     bytes: usize,
@@ -277,7 +279,7 @@ impl Groups<'_> {
         match keyed_by {
             _ if wanted => self.push(row, false, tally),
             // A load numbers equal records as they come, so the deleted ones must keep their places.
-            KeyedBy::Content if gone => self.push(row, true, tally),
+            KeyedBy::Content if self.is_delta => self.push(row, true, tally),
             _ if gone => group.deletion = Some(row),
             _ => {}
         }

@@ -107,6 +107,18 @@ fn a_load_that_commits_after_a_delta_and_after_a_later_load_is_in_the_next() {
     assert_eq!(texts(&delta(&gateway, "ENTITYEXTRACT", &[]), "entityId"), "FIRST");
 }
 
+#[test]
+fn equal_records_without_an_id_stay_as_many_in_a_replica() {
+    let (gateway, replica) = (Gateway::start(), Gateway::start());
+    let cash = transaction("", "accountingCash", "<amount>1</amount>");
+    let gone = with_action(&cash, "DELETE").repeat(2);
+    for change in [cash.repeat(4), gone.clone(), gone + &cash.repeat(3)] {
+        gateway.load(&change);
+        replica.load_archive(&gateway.extract_all(&DELTA)).expect("SUCCESS");
+        assert_eq!(replica.home.records("accountingCash"), gateway.home.records("accountingCash"));
+    }
+}
+
 fn random_change(random: &mut StdRng) -> String {
     let (id, fund, value) =
         (random.random_range(0..12), ["F", "G"][random.random_range(0..2)], random.random_range(0..1_000));

@@ -14,15 +14,17 @@
     )) ELSE changed_at END AS touched_at
 ) filtered, LATERAL (
     SELECT matches AND NOT deleted
-    -- $15 and $16: whether a spoke must get the record's entity and its security. A security is its own.
+    -- $15 and $16: whether a spoke must get the record's entity and its security.
     AND (NOT $15 OR entity_id IS NULL OR (
-        SELECT NOT own.deleted FROM records own
-        WHERE own.key = regexp_replace(records.entity_id, '[\^#\\]', '\\\&', 'g') AND own.feed = 'genericEntity' AND own.seq = 0
+        SELECT NOT own.deleted FROM records own WHERE own.entity_id = records.entity_id AND own.feed = 'genericEntity' LIMIT 1
     ) IS TRUE)
-    AND (NOT $16 OR security IS NULL AND security_alias IS NULL OR (
-        SELECT NOT own.deleted
-           AND ($17::text IS NULL OR own.body ~* $17)
-           AND ($18::boolean IS NULL OR (own.body ~* '<processingSecurityType( [^>]*)?>\s*FW') = $18)
+    AND (NOT $16 OR NOT EXISTS (
+        SELECT FROM records own WHERE own.key = records.security AND own.deleted AND own.security_alias IS NOT NULL OFFSET 0
+    ))
+    -- $17 and $18 choose among securities. A security is its own.
+    AND ($17::text IS NULL AND $18::boolean IS NULL OR security IS NULL AND security_alias IS NULL OR (
+        SELECT ($17 IS NULL OR own.body ~* $17)
+           AND ($18 IS NULL OR (own.body ~* '<processingSecurityType( [^>]*)?>\s*FW') = $18)
         FROM records own WHERE own.key = coalesce(records.security, records.key) AND own.feed = 'genericSMF' AND own.seq = 0
     ) IS TRUE) AS wanted
 ) sound, LATERAL (

@@ -159,7 +159,7 @@ impl Attempt<'_> {
                 Err(Fault::Transient("the other side no longer knows the task, which is sent again".into()))
             }
             Some(heard) if heard.response.status != Status::InProgress => self.conclude(heard).await,
-            _ => Ok(Step::Sleep((waited / 20).clamp(Duration::from_millis(50), Duration::from_secs(10)))),
+            _ => Ok(Step::Sleep((waited / 50).clamp(Duration::from_millis(50), Duration::from_secs(10)))),
         }
     }
 
