@@ -53,7 +53,8 @@ pub fn send_all(address: SocketAddr, connections: usize, requests: &[impl AsRef<
 fn is_whole(reply: &[u8]) -> bool {
     let Some(head_length) = find(reply, b"\r\n\r\n") else { return false };
     let head = std::str::from_utf8(&reply[..head_length]).unwrap();
-    match head.lines().find_map(|line| line.strip_prefix("content-length: ")) {
+    match head.lines().find_map(|line| line.strip_prefix("content-length: ").or(line.strip_prefix("Content-Length: ")))
+    {
         Some(length) => reply.len() >= head_length + 4 + length.parse::<usize>().unwrap(),
         None => reply.ends_with(b"\r\n0\r\n\r\n"),
     }

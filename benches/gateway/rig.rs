@@ -17,6 +17,7 @@ pub const PASSWORD: &str = "benchmark";
 pub struct Rig {
     pub address: SocketAddr,
     process: Child,
+    socket_folder: File,
     home: TempDir,
 }
 
@@ -47,7 +48,7 @@ impl Rig {
             Address::find(&Home::at(Some(home.path().into())).unwrap())
         });
         let address = found.expect("the gateway starts").url.trim_start_matches("http://").parse().unwrap();
-        let rig = Self { address, process, home };
+        let rig = Self { address, process, socket_folder: File::open(home.path().join("postgres")).unwrap(), home };
         assert_eq!(rig.sql("SELECT current_setting('fsync') || current_setting('synchronous_commit')"), "onon");
         rig
     }
@@ -66,18 +67,22 @@ impl Rig {
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
 
-    /// Runs a Postgres client against the gateway's database, and returns what it printed.
-    pub fn client(&self, command: &mut Command) -> String {
+    /// Points a Postgres client at the gateway's database.
+    pub fn connect<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         // A socket's path must be short, wherever the checkout is.
-        let socket = File::open(self.path("postgres")).unwrap();
-        let socket = format!("/proc/{}/fd/{}", std::process::id(), std::os::fd::AsRawFd::as_raw_fd(&socket));
-        let output = command.envs([
+        let socket =
+            format!("/proc/{}/fd/{}", std::process::id(), std::os::fd::AsRawFd::as_raw_fd(&self.socket_folder));
+        command.envs([
             ("PGHOST", socket.as_str()),
             ("PGPORT", "5432"),
             ("PGUSER", "eaglegate"),
             ("PGDATABASE", "postgres"),
-        ]);
-        let output = output.output().unwrap();
+        ])
+    }
+
+    /// Runs a Postgres client, and returns what it printed.
+    pub fn client(&self, command: &mut Command) -> String {
+        let output = self.connect(command).output().unwrap();
         assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap().trim().to_owned()
     }
