@@ -124,12 +124,13 @@ impl Exchange {
             Ok(Step::Sleep(_)) | Err(Fault::Busy(_)) if is_late => {
                 Err(Fault::Permanent(format!("no TSR came by {deadline} for {id}, which goes to {place}")))
             }
-            Err(Fault::Transient(problem)) if is_late => {
-                Err(Fault::Permanent(format!("{problem} (tried until {deadline})")))
-            }
-            Err(Fault::Transient(problem)) if is_spent => {
-                Err(Fault::Permanent(format!("{problem} (w_i2i_web_service_retry_count is used up)")))
-            }
+            Err(Fault::Transient(problem)) => Err(match format!("on the way to {place}: {problem}") {
+                problem if is_late => Fault::Permanent(format!("{problem} (tried until {deadline})")),
+                problem if is_spent => {
+                    Fault::Permanent(format!("{problem} (w_i2i_web_service_retry_count is used up)"))
+                }
+                problem => Fault::Transient(problem),
+            }),
             other => other,
         }
     }
