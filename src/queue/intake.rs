@@ -1,6 +1,7 @@
 //! Group commit without a timer: write what has arrived, and let the next batch gather during that write.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use sqlx::pool::PoolConnection;
 use sqlx::{Connection, PgConnection, Postgres};
@@ -92,8 +93,10 @@ struct Writer {
 
 impl Writer {
     async fn commit(&mut self, tasks: &[&NewTask]) -> Vec<Result<i64, Refusal>> {
+        let started = Instant::now();
         let mut stored = self.store(tasks).await;
-        if stored.as_ref().is_err_and(is_outage) {
+        let is_second_try = stored.as_ref().is_err_and(is_outage);
+        if is_second_try {
             // The kept connection may have broken long ago, in a restart that is over.
             stored = self.store(tasks).await;
         }
@@ -110,7 +113,11 @@ impl Writer {
             };
             answers.push(match id {
                 Ok(Some(id)) => Ok(id),
-                refused => Err(self.explain(task, refused.err()).await),
+                Err(error) if is_outage(&error) => Err(Refusal::Unavailable(error.to_string())),
+                refused => match self.explain(task, refused.err()).await {
+                    Refusal::Conflict(conflict) if is_second_try => self.recognise(task, conflict, started).await,
+                    refusal => Err(refusal),
+                },
             });
         }
         answers
@@ -140,6 +147,29 @@ impl Writer {
         };
         self.connection = Some(connection);
         Ok(ids)
+    }
+
+    /// The first try may have been committed and only its answer lost. Then the task conflicts with itself.
+    async fn recognise(&self, task: &NewTask, conflict: Box<Conflict>, started: Instant) -> Result<i64, Refusal> {
+        let is_itself = async {
+            let mut connection = self.queue.pool.acquire().await?;
+            sqlx::query_scalar(include_str!("sql/stored_already.sql"))
+                .bind(conflict.holder.id)
+                // With a second for this statement to get there.
+                .bind(started.elapsed().as_secs_f64() + 1.0)
+                .bind(&task.identity.owner)
+                .bind(&task.job)
+                .bind(&task.request)
+                .bind(task.payload.as_ref().and_then(Payload::inline))
+                .bind(task.payload.as_ref().and_then(Payload::file_name))
+                .fetch_one(&mut *connection)
+                .await
+        };
+        match is_itself.await {
+            Ok(true) => Ok(conflict.holder.id),
+            Ok(false) => Err(Refusal::Conflict(conflict)),
+            Err(error) => Err(Refusal::Unavailable(error.to_string())),
+        }
     }
 
     async fn explain(&self, task: &NewTask, error: Option<sqlx::Error>) -> Refusal {

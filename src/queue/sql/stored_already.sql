@@ -1,0 +1,6 @@
+-- Whether task $1 has this very input, and was accepted in the last $2 seconds. No two tasks have one payload file.
+SELECT EXISTS (
+    SELECT FROM tasks JOIN task_inputs ON task_id = id
+    WHERE id = $1 AND (accepted_at > now() - make_interval(secs => $2) OR payload_file = $7)
+      AND (owner, job, request, payload, payload_file) IS NOT DISTINCT FROM ($3, $4, $5, $6::bytea, $7)
+)
