@@ -40,6 +40,11 @@ pub(super) fn create_folders(folder: &Path) -> io::Result<()> {
     [CLAIMED, PROCESSED, FAILED].iter().try_for_each(|name| fs::create_dir_all(folder.join(name)))
 }
 
+/// A file that is out of the senders' way, and that retention removes if the process is killed.
+pub(super) fn scratch_file(folder: &Path) -> io::Result<NamedTempFile> {
+    NamedTempFile::new_in(folder.join(CLAIMED))
+}
+
 impl Claim {
     /// `None` if another node was faster.
     pub fn take(folder: &Path, name: &OsStr) -> io::Result<Option<Self>> {
@@ -113,14 +118,14 @@ impl Claim {
         let mut kept = match secrets {
             Secrets::At(holes) if holes.is_empty() => place(&source)?,
             Secrets::At(holes) => {
-                let mut blanked = NamedTempFile::new_in(&shelf)?;
+                let mut blanked = scratch_file(&self.folder)?;
                 let mut writer = BufWriter::new(blanked.as_file_mut());
                 xml::copy_without(BufReader::new(File::open(&source)?), holes, &mut writer)?;
                 writer.into_inner()?.sync_all()?;
                 place(blanked.path())?
             }
             Secrets::Unknown => {
-                make_private(&source, &shelf)?;
+                make_private(&source, &self.folder)?;
                 place(&source)?
             }
         };
@@ -137,12 +142,12 @@ fn lock(holder: &Path) -> Option<File> {
 }
 
 /// A file that belongs to whoever dropped it is replaced by a copy of our own. One that we cannot read stays as it is.
-fn make_private(file: &Path, scratch: &Path) -> io::Result<()> {
+fn make_private(file: &Path, folder: &Path) -> io::Result<()> {
     let Ok((mut content, _)) = crate::arrivals::open(file) else { return Ok(()) };
     if content.get_ref().set_permissions(Permissions::from_mode(0o600)).is_ok() {
         return Ok(());
     }
-    let mut copy = NamedTempFile::new_in(scratch)?;
+    let mut copy = scratch_file(folder)?;
     io::copy(&mut content, &mut copy)?;
     copy.as_file().sync_all()?;
     Ok(copy.persist(file).map(drop)?)

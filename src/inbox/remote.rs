@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 use tokio::task::spawn_blocking;
 
 use super::Inbox;
-use super::claim::Claim;
+use super::claim::{Claim, scratch_file};
 use crate::arrivals::Found;
 use crate::eagleml::value;
 use crate::streams::Handler;
@@ -69,7 +69,7 @@ impl Inbox {
                     .finalize();
                 hash.to_hex()[..24].to_ascii_uppercase()
             });
-            let mut copy = NamedTempFile::new_in(&self.folder)?;
+            let mut copy = scratch_file(&self.folder)?;
             copy.write_all(&message.body)?;
             anyhow::ensure!(
                 self.offer_copy(&token, &format!("{token}.xml"), copy).await?,
@@ -147,7 +147,7 @@ impl Inbox {
     }
 
     async fn download(&self, server: &mut Connection, name: &str) -> anyhow::Result<Option<NamedTempFile>> {
-        let (name, mut copy) = (name.to_owned(), NamedTempFile::new_in(&self.folder)?);
+        let (name, mut copy) = (name.to_owned(), scratch_file(&self.folder)?);
         Ok(server.run(move |transport| Ok(transport.folder()?.download(&name, &mut copy)?.then_some(copy))).await?)
     }
 

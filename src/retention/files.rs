@@ -1,4 +1,4 @@
-//! Files that have been put out or put away, and those that a kill has left in the payload folder.
+//! Files that have been put out or put away, and those that a kill has left behind.
 
 use std::fs::{self, DirEntry, Metadata};
 use std::os::unix::fs::MetadataExt;
@@ -24,7 +24,9 @@ pub(super) fn prune_folders(home: &Home, watched: &[PathBuf], period: Duration) 
         [REPLY_FOLDER, EXTRACT_FOLDER].into_iter().flat_map(|folder| list(home.message_center().join(folder)));
     let put_out = put_out.filter(|(file, _)| OURS.is_match(&file.file_name().to_string_lossy()));
     let put_away = watched.iter().flat_map(|folder| list(folder.join("processed")));
-    for (file, metadata) in put_out.chain(put_away) {
+    // A claim is a folder. A file beside the claims is a copy that was being written.
+    let copies = watched.iter().flat_map(|folder| list(folder.join(".claimed")));
+    for (file, metadata) in put_out.chain(put_away).chain(copies.filter(|(_, metadata)| is_abandoned(metadata))) {
         // A dropped file keeps the modification time that its sender gave it. Its status changed when it was moved.
         let arrived = SystemTime::UNIX_EPOCH + Duration::from_secs(metadata.ctime().unsigned_abs() + 1);
         if metadata.is_file() && arrived.elapsed().is_ok_and(|age| age > period) {
@@ -34,9 +36,7 @@ pub(super) fn prune_folders(home: &Home, watched: &[PathBuf], period: Duration) 
 }
 
 pub(super) async fn sweep_payloads(pool: &PgPool, folder: &Path) -> anyhow::Result<()> {
-    let is_old =
-        |metadata: &Metadata| metadata.modified().is_ok_and(|at| at.elapsed().is_ok_and(|age| age > ABANDONED_AFTER));
-    let old = list(folder.into()).filter(move |(_, metadata)| is_old(metadata));
+    let old = list(folder.into()).filter(|(_, metadata)| is_abandoned(metadata));
     let names = old.filter_map(|(file, _)| file.file_name().into_string().ok());
     let names: Vec<String> = tokio::task::spawn_blocking(move || names.collect()).await?;
     for names in names.chunks(1_000) {
@@ -47,6 +47,10 @@ pub(super) async fn sweep_payloads(pool: &PgPool, folder: &Path) -> anyhow::Resu
         tokio::task::spawn_blocking(move || unowned.iter().for_each(|name| remove(&folder.join(name)))).await?;
     }
     Ok(())
+}
+
+fn is_abandoned(metadata: &Metadata) -> bool {
+    metadata.modified().is_ok_and(|at| at.elapsed().is_ok_and(|age| age > ABANDONED_AFTER))
 }
 
 fn list(folder: PathBuf) -> impl Iterator<Item = (DirEntry, Metadata)> {

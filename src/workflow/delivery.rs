@@ -14,6 +14,9 @@ use crate::profiles::{OnClash, Sink, UploadMode};
 use crate::queue::{Fault, Lease, Meter};
 use crate::transport::{Connection, Endpoint, IfExists, Published};
 
+/// Each costs a round trip, and a wait for a turn at a busy server is an attempt too.
+const ATTEMPTS_TO_CLEAN: usize = 20;
+
 pub(super) struct Delivery<'a> {
     pub context: &'a Context,
     pub sink: &'a Sink,
@@ -82,17 +85,16 @@ impl Delivery<'_> {
                 (temporary, receipt)
             }
             _ => {
-                // Fresh for each attempt, because some servers append to a file that is opened again.
-                let temporary = format!(".{}.{}.part", &name[..name.floor_char_boundary(200)], token());
+                let temporary = self.fresh_temporary(connection, &name).await?;
                 let Some(receipt) = self.upload(connection, &temporary, &name, self.if_exists()).await? else {
                     return Ok(None);
                 };
-                self.save(Some(Upload {
-                    temporary: Some(temporary.clone()),
-                    keys: self.keys(),
-                    receipt: receipt.clone(),
-                }))
-                .await?;
+                let upload = Upload { temporary: Some(temporary.clone()), keys: self.keys(), receipt: receipt.clone() };
+                let saved = self.save(Some(upload)).await;
+                if matches!(saved, Err(Fault::LeaseLost)) {
+                    remove(connection, temporary.clone()).await;
+                }
+                saved?;
                 (temporary, receipt)
             }
         };
@@ -107,6 +109,24 @@ impl Delivery<'_> {
         outcome
     }
 
+    /// A name for this attempt alone, because some servers append to a file that is opened again.
+    ///
+    /// What earlier attempts have left is removed. None of them has committed its upload, and now none can.
+    async fn fresh_temporary(&self, connection: &mut Connection, name: &str) -> Result<String, Fault> {
+        let marked = |mark: &str| format!(".{}.{mark}.part", &name[..name.floor_char_boundary(200)]);
+        let Some(Lease { task, .. }) = self.lease else { return Ok(marked(&token())) };
+        let of_attempt = |attempt: i32| {
+            let hash = blake3::hash(format!("{} {} {attempt} {name}", task.id, task.accepted_at).as_bytes());
+            marked(&hash.to_hex()[..16].to_ascii_uppercase())
+        };
+        for earlier in (1..task.attempt).rev().take(ATTEMPTS_TO_CLEAN).map(of_attempt) {
+            if self.exists(connection, &earlier).await? {
+                remove(connection, earlier).await;
+            }
+        }
+        Ok(of_attempt(task.attempt))
+    }
+
     /// Takes back an upload that was made for other keys. False if it has been published already.
     async fn withdraw(&self, connection: &mut Connection, temporary: &str) -> Result<bool, Fault> {
         let is_there = self.exists(connection, temporary).await?;
@@ -119,7 +139,7 @@ impl Delivery<'_> {
     async fn discard(&self, connection: &mut Connection, temporary: String) -> Result<(), Fault> {
         // Forgotten before it is removed, or its absence would pass for success.
         self.save(None).await?;
-        _ = connection.run(move |transport| transport.folder()?.remove(&temporary)).await;
+        remove(connection, temporary).await;
         Ok(())
     }
 
@@ -202,6 +222,10 @@ impl Delivery<'_> {
             None => Ok(()),
         }
     }
+}
+
+async fn remove(connection: &mut Connection, temporary: String) {
+    _ = connection.run(move |transport| transport.folder()?.remove(&temporary)).await;
 }
 
 struct Measured {
