@@ -31,6 +31,7 @@ pub(super) fn start(
         tokio::join!(
             futures_util::future::join_all(ticking),
             every(OFTEN, "set paused tasks aside", || gateway.queue.park()),
+            every(OFTEN, "evict silent nodes", || gateway.queue.evict_silent_nodes(pool)),
             every(OFTEN, "tally the tasks", || tally::run_once(pool)),
             every(OFTEN, "collect the commands' notes", || audit::collect_notes(pool, home)),
             every(seldom, "prune tasks", || retention.prune_tasks()),

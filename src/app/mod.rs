@@ -30,7 +30,8 @@ use crate::workflow::Context;
 use crate::workflow::staging::Staging;
 
 /// Connections of one node: for the queue and its workers, for callers, for long reads, for the console, and for chores.
-const WORKER_CONNECTIONS: u32 = 16;
+/// Three nodes fit in the 97 that Postgres gives an ordinary user by default.
+const WORKER_CONNECTIONS: u32 = 12;
 const CALLER_CONNECTIONS: u32 = 8;
 const READER_CONNECTIONS: u32 = 6;
 const CONSOLE_CONNECTIONS: u32 = 3;
@@ -65,7 +66,7 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
         max_pending_tasks: settings.max_pending_requests as usize,
         max_pending_bytes: settings.max_pending_size.0 as usize,
     };
-    let queue = Queue::start(database.pool(WORKER_CONNECTIONS), options);
+    let queue = Queue::start(database.leased_pool(WORKER_CONNECTIONS, settings.lease), options);
     let payloads = Payloads::new(home.payloads());
     let arrivals = Arrivals { payloads, limits: settings.limits(), quiet_period: settings.quiet_period };
     let context = Arc::new(Context {
@@ -98,7 +99,12 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
         entrances.spawn(producer.start(gateway.clone(), &database, tls)?);
     }
     let schedules = Arc::new(schedules);
-    let chores = chores::start(&gateway, database.pool(CHORE_CONNECTIONS), &schedules, settings.retention);
+    let chores = chores::start(
+        &gateway,
+        database.leased_pool(CHORE_CONNECTIONS, settings.lease),
+        &schedules,
+        settings.retention,
+    );
     let address = local::Address::new(listener.url()?, admin_listener.url()?);
     let service = Service {
         gateway: gateway.clone(),

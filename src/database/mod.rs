@@ -13,6 +13,9 @@ pub use private::PrivatePostgres;
 
 use crate::home::Home;
 
+const SESSION: &str = include_str!("session.sql");
+const PATIENCE: Duration = Duration::from_secs(5);
+
 /// A database that is migrated and belongs to the home.
 pub struct Database {
     options: PgConnectOptions,
@@ -40,10 +43,23 @@ impl Database {
 
     /// For short statements: a wait of more than a few seconds for a connection is an outage.
     pub fn pool(&self, size: u32) -> PgPool {
-        self.patient_pool(size, Duration::from_secs(5))
+        self.patient_pool(size, PATIENCE)
     }
 
     pub fn patient_pool(&self, size: u32, patience: Duration) -> PgPool {
+        self.connect(size, patience, SESSION.into())
+    }
+
+    /// For those who take locks that other nodes need. A transaction that is idle for a lease is ended.
+    pub fn leased_pool(&self, size: u32, lease: Duration) -> PgPool {
+        self.connect(
+            size,
+            PATIENCE,
+            format!("{SESSION} SET idle_in_transaction_session_timeout = {}", lease.as_millis()),
+        )
+    }
+
+    fn connect(&self, size: u32, patience: Duration, session: String) -> PgPool {
         PgPoolOptions::new()
             .max_connections(size)
             .acquire_timeout(patience)
@@ -54,8 +70,9 @@ impl Database {
                     async move { Ok(used.idle_for < Duration::from_millis(100) || connection.ping().await.is_ok()) },
                 )
             })
-            .after_connect(|connection, _| {
-                Box::pin(async { sqlx::raw_sql(include_str!("session.sql")).execute(connection).await.map(drop) })
+            .after_connect(move |connection, _| {
+                let session = sqlx::raw_sql(sqlx::AssertSqlSafe(session.clone()));
+                Box::pin(async { session.execute(connection).await.map(drop) })
             })
             .connect_lazy_with(self.options.clone())
     }

@@ -11,9 +11,10 @@ use sqlx::{Connection, FromRow, PgConnection, Postgres, Row};
 use tokio::time::{sleep, timeout};
 
 use super::finish::finish;
+use super::floors::TurnFloor;
 use super::{Fault, Queue, Stop, Task, Worker};
 
-const LARGEST_BATCH: i64 = 256;
+const LARGEST_BATCH: usize = 256;
 const POLL: Duration = Duration::from_millis(500);
 const LOCK_RETRY: Duration = Duration::from_millis(20);
 
@@ -23,11 +24,24 @@ struct Lane<W> {
     /// Kept, because the pool would test it before and after each use.
     connection: Option<PoolConnection<Postgres>>,
     /// After a batch has failed, this many tasks go one by one, so that the fault lands on the right one.
+    /// So does the first batch after a start, since it may be what ended the process before.
     suspects: usize,
+    floor: TurnFloor,
+    /// The task that may be shown as running.
+    current: Option<i64>,
+}
+
+#[derive(Default)]
+struct Batch {
+    tasks: Vec<Task>,
+    has_more: bool,
+    /// The first task is shown as running, so its node has died or has lost the database.
+    was_cut_off: bool,
 }
 
 pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop) {
-    let mut lane = Lane { queue, worker, connection: None, suspects: 0 };
+    let mut lane =
+        Lane { queue, worker, connection: None, suspects: LARGEST_BATCH, floor: TurnFloor::default(), current: None };
     let mut in_outage = false;
     loop {
         let is_last_round = stop.draining.is_cancelled();
@@ -45,7 +59,7 @@ pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop)
                 lane.disconnect();
                 POLL
             }
-            None => return lane.disconnect(),
+            None => return lane.hand_back().await,
         };
         if !pause.is_zero() {
             if is_last_round {
@@ -63,18 +77,36 @@ pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop)
 impl<W: Worker> Lane<W> {
     /// Applies one batch, and says how long to wait before the next.
     async fn run_once(&mut self) -> Result<Duration, Fault> {
+        self.current = None;
         let connection = match self.connection.take() {
             Some(connection) => self.connection.insert(connection),
             None => self.connection.insert(self.queue.pool.acquire().await?),
         };
+        let floor = self.floor.get(connection).await?;
         let mut transaction = connection.begin_with(self.queue.begin_statement()).await?;
         let locked = super::try_lock_lane(&mut transaction).await?;
         let limit = if self.suspects > 0 { 1 } else { LARGEST_BATCH };
-        let (tasks, more) = if locked { next_batch(&mut transaction, limit).await? } else { (Vec::new(), false) };
+        let Batch { tasks, has_more, was_cut_off } =
+            if locked { next_batch(&mut transaction, floor, limit).await? } else { Batch::default() };
         let Some(first) = tasks.first() else {
             transaction.rollback().await?;
+            if locked {
+                self.suspects = 0;
+            }
             return Ok(if locked { POLL } else { LOCK_RETRY });
         };
+        if was_cut_off {
+            let fault = Fault::Transient("its node died or lost the database while it ran".into());
+            let ended = self.queue.record_fault(&mut transaction, first, &fault).await?;
+            transaction.commit().await?;
+            self.queue.publish(ended);
+            return Ok(Duration::ZERO);
+        }
+        self.current = Some(first.id);
+        // Shown at once, so that the attempt counts even if it ends the process at once.
+        if self.suspects > 0 || first.failures > 0 {
+            show_running(&self.queue, first).await?;
+        }
         self.suspects = self.suspects.saturating_sub(1);
 
         let policy = self.queue.policy(&first.stream);
@@ -90,7 +122,7 @@ impl<W: Worker> Lane<W> {
         match applied.await {
             Ok(ended) => {
                 self.queue.publish(ended);
-                Ok(if more { Duration::ZERO } else { POLL })
+                Ok(if has_more { Duration::ZERO } else { POLL })
             }
             Err(fault @ Fault::Outage(_)) => Err(fault),
             Err(fault) => self.blame(&tasks, &fault).await.map(|()| Duration::ZERO),
@@ -104,9 +136,10 @@ impl<W: Worker> Lane<W> {
             return Ok(());
         };
         let mut transaction = self.queue.pool.begin_with(self.queue.begin_statement()).await?;
-        // Another node may have applied the task since the failed transaction let go of the lock.
+        // Since the failed transaction let go of the lock, another node may have applied the task or counted the attempt.
         sqlx::query("SELECT pg_advisory_xact_lock('tasks'::regclass::oid::bigint)").execute(&mut *transaction).await?;
-        if super::standing(&mut *transaction, task.id).await?.end().is_none() {
+        let standing = super::standing(&mut *transaction, task.id).await?;
+        if standing.end().is_none() && (standing.failures == task.failures || matches!(fault, Fault::Permanent(_))) {
             let ended = self.queue.record_fault(&mut transaction, task, fault).await?;
             transaction.commit().await?;
             self.queue.publish(ended);
@@ -114,9 +147,18 @@ impl<W: Worker> Lane<W> {
         Ok(())
     }
 
+    /// A stop is no failure of the task.
+    async fn hand_back(mut self) {
+        let ready = sqlx::query("UPDATE tasks SET state = 'ready' WHERE id = $1 AND state = 'running'");
+        _ = timeout(POLL, ready.bind(self.current).execute(&self.queue.pool)).await;
+        self.disconnect();
+    }
+
     /// The connection may be in the middle of a statement, so it cannot go back to the pool.
     fn disconnect(&mut self) {
         drop(self.connection.take().map(PoolConnection::detach));
+        // After a crash, Postgres may give out numbers again that were never committed.
+        self.floor = TurnFloor::default();
     }
 }
 
@@ -124,29 +166,35 @@ impl<W: Worker> Lane<W> {
 async fn show_until_cancelled(queue: &Queue, task: &Task) {
     loop {
         sleep(POLL).await;
-        let show = sqlx::query(include_str!("sql/show_running.sql")).bind(task.id).bind(task.now);
-        if show.bind(task.meter.reading()).execute(&queue.pool).await.is_ok_and(|shown| shown.rows_affected() == 0) {
+        if matches!(show_running(queue, task).await, Ok(false)) {
             return;
         }
     }
 }
 
-/// The tasks to apply now, and whether more are behind them.
-async fn next_batch(db: &mut PgConnection, limit: i64) -> sqlx::Result<(Vec<Task>, bool)> {
-    let rows = sqlx::query(include_str!("sql/next_in_lane.sql")).bind(limit).fetch_all(db).await?;
-    let mut tasks: Vec<Task> = Vec::with_capacity(rows.len());
-    let is_large = |task: &Task| task.payload.as_ref().is_some_and(|payload| payload.inline().is_none());
+/// False if it has ended.
+async fn show_running(queue: &Queue, task: &Task) -> sqlx::Result<bool> {
+    let show = sqlx::query(include_str!("sql/show_running.sql")).bind(task.id).bind(task.now);
+    Ok(show.bind(task.meter.reading()).execute(&queue.pool).await?.rows_affected() == 1)
+}
+
+async fn next_batch(db: &mut PgConnection, floor: i64, limit: usize) -> sqlx::Result<Batch> {
+    let rows = sqlx::query(include_str!("sql/next_in_lane.sql")).bind(limit as i64).bind(floor).fetch_all(db).await?;
+    let was_cut_off = rows.first().map_or(Ok(false), |row| row.try_get("was_cut_off"))?;
+    let mut batch = Batch { tasks: Vec::with_capacity(rows.len()), has_more: rows.len() == limit, was_cut_off };
+    // A large task, so that small ones before it do not wait for its commit. One that has failed, to bear its own faults.
+    let goes_alone =
+        |task: &Task| task.failures > 0 || task.payload.as_ref().is_some_and(|each| each.inline().is_none());
     for row in &rows {
         // A task in backoff holds up those behind it, which may depend on it.
         if !row.try_get("is_due")? {
-            return Ok((tasks, false));
+            return Ok(Batch { has_more: false, ..batch });
         }
-        // A large task goes alone, so that small ones before it do not wait for its commit.
         let task = Task::from_row(row)?;
-        if tasks.first().is_some_and(|first| is_large(first) || is_large(&task)) {
-            return Ok((tasks, true));
+        if batch.tasks.first().is_some_and(|first| goes_alone(first) || goes_alone(&task)) {
+            return Ok(Batch { has_more: true, ..batch });
         }
-        tasks.push(task);
+        batch.tasks.push(task);
     }
-    Ok((tasks, rows.len() as i64 == limit))
+    Ok(batch)
 }

@@ -58,7 +58,23 @@ impl Lease {
 
     /// Commits a payload that came about after the task, together with the progress that it stands for.
     pub async fn attach(&self, payload: &Payload, progress: &impl serde::Serialize) -> Result<(), Fault> {
+        self.attach_in(self.begin().await?, payload, progress).await
+    }
+
+    /// The same, and the task then holds a key, like one of [`NewTask::keys`].
+    pub async fn attach_with_key(&self, payload: &Payload, key: &str) -> Result<(), Fault> {
         let mut transaction = self.begin().await?;
+        let hold = sqlx::query("INSERT INTO task_keys VALUES ($1, $2)").bind(key).bind(self.task.id);
+        hold.execute(&mut *transaction).await?;
+        self.attach_in(transaction, payload, &serde_json::Map::new()).await
+    }
+
+    async fn attach_in(
+        &self,
+        mut transaction: Transaction<'static, Postgres>,
+        payload: &Payload,
+        progress: &impl serde::Serialize,
+    ) -> Result<(), Fault> {
         self.set_progress(&mut transaction, &serde_json::to_string(progress)?).await?;
         let query = sqlx::query("UPDATE task_inputs SET payload = $2, payload_file = $3 WHERE task_id = $1");
         query.bind(self.task.id).bind(payload.inline()).bind(payload.file_name()).execute(&mut *transaction).await?;
@@ -121,11 +137,14 @@ impl Lease {
 }
 
 impl Queue {
-    /// Begins a transaction that a suspended node cannot hold for longer than a lease.
+    /// Begins a transaction that a suspended node cannot hold for longer than a lease. The pool bounds its idle time.
     pub(super) fn begin_statement(&self) -> sqlx::AssertSqlSafe<String> {
-        let limit = self.options.lease.as_millis();
-        sqlx::AssertSqlSafe(format!(
-            "BEGIN; SET LOCAL statement_timeout = {limit}; SET LOCAL idle_in_transaction_session_timeout = {limit}"
-        ))
+        sqlx::AssertSqlSafe(format!("BEGIN; SET LOCAL statement_timeout = {}", self.options.lease.as_millis()))
+    }
+
+    /// Ends the sessions that hold tasks or the lane for a node which has fallen silent in the middle of a statement.
+    /// Postgres applies no timeout while it waits to read COPY data, or to send rows. To be called every second or so.
+    pub async fn evict_silent_nodes(&self, db: &PgPool) -> sqlx::Result<()> {
+        sqlx::query(include_str!("sql/evict.sql")).bind(self.options.lease.as_secs_f64()).execute(db).await.map(drop)
     }
 }

@@ -9,12 +9,13 @@
 //!              └───────────────────────────────────────────┴───────── retried ─────────┘
 //! ```
 //!
-//! A task with a `turn` is never claimed. It stays `ready` until the [lane](lane) applies and finishes it in one
-//! transaction. A running task whose lease has run out is claimed like a ready one, and that counts as a failure.
-//! An operator can [cancel](steering) a task in any unfinished state, which fails it.
+//! A task with a `turn` is never claimed. The [lane](lane) applies and finishes it in one transaction, and shows it
+//! as `running` only if that lasts. A running task whose lease has run out, or whose lane has gone, counts a failure
+//! and runs again. An operator can [cancel](steering) a task in any unfinished state, which fails it.
 
 mod counters;
 mod finish;
+mod floors;
 mod intake;
 mod lane;
 mod lease;
@@ -108,6 +109,10 @@ impl Queue {
     pub async fn is_ready(&self) -> bool {
         let writable = sqlx::query_scalar("SELECT current_setting('transaction_read_only') = 'off'");
         self.intake.has_room() && writable.fetch_one(&self.pool).await.unwrap_or(false)
+    }
+
+    fn streams(&self) -> Vec<&str> {
+        self.options.policies.keys().map(String::as_str).collect()
     }
 
     fn policy(&self, stream: &str) -> Policy {

@@ -11,6 +11,7 @@ use tokio::time::{MissedTickBehavior, interval, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use super::floors::DueFloor;
 use super::{Fault, Lease, Queue, Stop, Task, Worker};
 
 /// How late a backoff or a wait may end, and how late a lost hint from another node is made up for.
@@ -22,6 +23,7 @@ struct Runner<W> {
     stop: Stop,
     runs: JoinSet<()>,
     held: HashMap<task::Id, Held>,
+    floor: DueFloor,
 }
 
 struct Held {
@@ -33,7 +35,8 @@ pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop)
     let mut renewal = interval(queue.options.lease / 4);
     renewal.reset();
     renewal.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut runner = Runner { queue, worker, stop, runs: JoinSet::new(), held: HashMap::new() };
+    let mut runner =
+        Runner { queue, worker, stop, runs: JoinSet::new(), held: HashMap::new(), floor: DueFloor::default() };
     loop {
         let draining = runner.stop.draining.is_cancelled();
         if draining && runner.runs.is_empty() {
@@ -60,13 +63,15 @@ pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop)
 
 impl<W: Worker> Runner<W> {
     async fn claim(&mut self) -> sqlx::Result<()> {
+        let floor = self.floor.get(&self.queue).await?;
         let free = self.queue.options.policies.iter().map(|(stream, policy)| {
             let running = self.held.values().filter(|held| held.lease.task.stream == *stream).count();
             (stream.as_str(), policy.concurrency.saturating_sub(running) as i64)
         });
         let (streams, slots): (Vec<&str>, Vec<i64>) = free.filter(|&(_, slots)| slots > 0).unzip();
         let claim = sqlx::query_as(include_str!("sql/claim.sql")).bind(streams).bind(slots);
-        let tasks: Vec<Task> = claim.bind(self.queue.options.lease.as_secs_f64()).fetch_all(&self.queue.pool).await?;
+        let tasks: Vec<Task> =
+            claim.bind(self.queue.options.lease.as_secs_f64()).bind(floor).fetch_all(&self.queue.pool).await?;
         for task in tasks {
             let span = tracing::info_span!("task", correlationId = task.identity.correlation_id);
             let lease = Arc::new(Lease { task, queue: self.queue.clone() });

@@ -76,8 +76,7 @@ impl Queue {
 
     /// To be called every second or so.
     pub async fn park(&self) -> sqlx::Result<()> {
-        let streams: Vec<&str> = self.options.policies.keys().map(String::as_str).collect();
-        sqlx::query(include_str!("sql/park.sql")).bind(streams).execute(&self.pool).await.map(drop)
+        sqlx::query(include_str!("sql/park.sql")).bind(self.streams()).execute(&self.pool).await.map(drop)
     }
 
     fn wake_workers(&self) {

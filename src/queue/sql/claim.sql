@@ -1,10 +1,10 @@
--- $1 and $2: streams and their free slots. $3: the lease in seconds.
+-- $1 and $2: streams and their free slots. $3: the lease in seconds. $4: no task is due before this.
 WITH due AS MATERIALIZED (
     SELECT due.*
     FROM unnest($1::text[], $2::bigint[]) AS free(stream, slots),
     LATERAL (
         SELECT id, state = 'running' AS was_abandoned FROM tasks
-        WHERE finished_at IS NULL AND turn IS NULL AND stream = free.stream AND NOT is_parked AND due_at <= now()
+        WHERE finished_at IS NULL AND turn IS NULL AND stream = free.stream AND NOT is_parked AND due_at BETWEEN $4 AND now()
           AND NOT ARRAY[stream, entry_stream] && ARRAY (SELECT name FROM paused_streams)
         ORDER BY due_at, id
         LIMIT free.slots

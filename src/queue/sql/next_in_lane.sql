@@ -1,8 +1,9 @@
 SELECT id, parent_id, correlation_id, business_task_id, reply_to, owner, from_client, stream, attempt, failures, accepted_at,
-       now() AS now, progress, report, job, payload, payload_file, due_at <= clock_timestamp() AS is_due
+       now() AS now, progress, report, job, payload, payload_file, due_at <= clock_timestamp() AS is_due,
+       state = 'running' AS was_cut_off
 FROM (
     SELECT * FROM tasks
-    WHERE finished_at IS NULL AND turn IS NOT NULL AND NOT is_parked
+    WHERE finished_at IS NULL AND turn >= $2 AND NOT is_parked
       AND NOT ARRAY[stream, entry_stream] && ARRAY (SELECT name FROM paused_streams)
     ORDER BY is_parked, turn
     LIMIT $1
