@@ -10,6 +10,7 @@ use quick_xml::encoding::DecodingReader;
 
 use crate::archive::{self, Completeness};
 use crate::eagleml::{Base64Decoder, NotBase64};
+use crate::home::sync_folder;
 use crate::limits::Limits;
 use crate::payloads::{Payloads, Spool};
 
@@ -53,13 +54,16 @@ pub enum Found {
 pub struct Original {
     path: PathBuf,
     stamp: Stamp,
+    /// Names this very file, and no later one of its name or content.
+    pub key: String,
 }
 
 impl Original {
     /// For when the copy is committed. A newer file of the same name stays.
-    pub fn remove(self) {
+    pub fn remove(&self) {
         let is_same = fs::symlink_metadata(&self.path).is_ok_and(|metadata| Stamp::of(&metadata) == self.stamp);
-        if is_same && let Err(error) = fs::remove_file(&self.path) {
+        let remove = || fs::remove_file(&self.path).and_then(|()| self.path.parent().map_or(Ok(()), sync_folder));
+        if is_same && let Err(error) = remove() {
             tracing::warn!(%error, path = ?self.path, "could not take a file out of staging");
         }
     }
@@ -107,7 +111,8 @@ impl Arrivals {
         {
             return Ok(Found::Unfinished);
         }
-        let original = Original { path: path.to_owned(), stamp };
+        let key = format!("staged {} {} {}.{}", stamp.inode, stamp.size, metadata.ctime(), metadata.ctime_nsec());
+        let original = Original { path: path.to_owned(), stamp, key };
         Ok(problem.map_or(Found::Ready(copy, original), |problem| Found::Unusable(problem.to_string())))
     }
 

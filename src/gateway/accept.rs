@@ -80,6 +80,7 @@ impl Acceptance<'_> {
             self.let_earlier_loads_line_up().await;
         }
         let acknowledgement = self.acknowledgement();
+        let staged_key = staged.as_ref().map(|original| original.key.clone());
         let task = NewTask {
             identity: self.identity.clone(),
             entry_stream: plan.entry.name.clone(),
@@ -89,14 +90,16 @@ impl Acceptance<'_> {
             job: plan.job.to_json(),
             request: serde_json::to_string(message).ok(),
             payload: payload.clone(),
-            keys: self.keys(&plan, message),
+            keys: self.keys(&plan, message).into_iter().chain(staged_key.clone()).collect(),
             children: self.notifications.tasks(&self.identity, &acknowledgement),
         };
         let refusal = match self.gateway.queue.submit(task).await {
             Ok(task) => {
                 let (id, user) = (self.identity.correlation_id.as_str(), self.identity.owner.as_str());
                 tracing::info!(correlationId = id, task, stream = plan.stream.name, user, "accepted");
-                staged.into_iter().for_each(Original::remove);
+                if let Some(original) = staged {
+                    staging::unstage(&self.gateway.pool, task, original).await;
+                }
                 return Ok(acknowledgement);
             }
             Err(refusal) => refusal,
@@ -106,6 +109,9 @@ impl Acceptance<'_> {
             self.gateway.context.arrivals.payloads.discard(&payload);
         }
         match refusal {
+            Refusal::Conflict(conflict) if conflict.key.is_some() && conflict.key == staged_key => {
+                return Err(Denied::Unavailable("another task is taking the staged file".into()));
+            }
             Refusal::Conflict(conflict) => self.reasons.push(conflict_reason(&conflict)),
             other => return Err(Denied::Unavailable(other.to_string())),
         }
@@ -118,12 +124,13 @@ impl Acceptance<'_> {
         job: &Job,
         message: &Message,
         mut bulk: Spool,
-    ) -> std::io::Result<Result<(Option<Payload>, Option<Original>), Reason>> {
+    ) -> Result<Result<(Option<Payload>, Option<Original>), Reason>, Denied> {
         let Some(input) = job.input().filter(|input| !input.by_ftp) else { return Ok(Ok((None, None))) };
         if message.content == Content::None && message.kind() == Kind::Data {
             std::io::Write::write_all(&mut bulk, b"<EagleML/>")?;
         } else if message.content == Content::None {
-            return Ok(match self.gateway.context.take_staged(&input.name).await? {
+            let found = self.gateway.context.take_staged(&self.gateway.pool, &input.name).await;
+            return Ok(match found.map_err(|fault| Denied::Unavailable(fault.to_string()))? {
                 Found::Ready(copy, original) => Ok((Some(copy.keep().await?), Some(original))),
                 Found::Missing | Found::Unfinished => Ok((None, None)),
                 Found::Unusable(problem) => Err(Reason::error(

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::PgPool;
 
 use super::{Context, Job, fetch};
-use crate::arrivals::{Found, decoded_name};
+use crate::arrivals::{Found, Original, decoded_name};
 use crate::home::confine;
 use crate::links::LinkName;
 use crate::payloads::Payload;
@@ -48,13 +48,23 @@ pub(super) enum Arrival {
 }
 
 impl Context {
-    pub async fn take_staged(self: &Arc<Self>, name: &str) -> std::io::Result<Found> {
+    /// A task that takes the file must commit its [`Original::key`] too, and then call [`unstage`].
+    pub async fn take_staged(self: &Arc<Self>, pool: &PgPool, name: &str) -> Result<Found, Fault> {
         let (context, name) = (self.clone(), name.to_owned());
         let take = move || match confine(&context.staging.folder, &name) {
             Ok(path) => context.arrivals.take(&path, None),
             Err(problem) => Ok(Found::Unusable(problem.into())),
         };
-        tokio::task::spawn_blocking(take).await?
+        let (copy, original) = match tokio::task::spawn_blocking(take).await?? {
+            Found::Ready(copy, original) => (copy, original),
+            other => return Ok(other),
+        };
+        let Some(owner) = queue::key_holder(pool, &original.key).await? else {
+            return Ok(Found::Ready(copy, original));
+        };
+        // Its task has it already, and was killed before it could remove it.
+        unstage(pool, owner.id, original).await;
+        Ok(Found::Missing)
     }
 
     /// Whether a load accepted before this task has its archive by now, and only has not lined up yet.
@@ -84,6 +94,17 @@ impl Context {
     }
 }
 
+/// Removes a file whose copy the task has committed.
+pub async fn unstage(pool: &PgPool, task_id: i64, original: Original) {
+    let remove = move || {
+        original.remove();
+        original.key
+    };
+    if let Ok(key) = tokio::task::spawn_blocking(remove).await {
+        _ = queue::release_key(pool, task_id, &key).await;
+    }
+}
+
 impl Input {
     /// Without its folders, and without the ending that says base64.
     pub(super) fn file_name(&self) -> &str {
@@ -103,13 +124,13 @@ impl Input {
         let server = if self.by_ftp { Some(self.server(context).await?) } else { None };
         let (found, folder, poll) = match &server {
             Some(server) => (fetch::fetch(context, lease, server, name).await?, server.location(""), SLOWEST_POLL),
-            None => (context.take_staged(name).await?, staging.folder.display().to_string(), POLL),
+            None => (context.take_staged(lease.pool(), name).await?, staging.folder.display().to_string(), POLL),
         };
         let problem = match found {
             Found::Ready(copy, original) => {
                 let payload = copy.keep().await?;
-                lease.attach(&payload, &serde_json::Map::new()).await?;
-                original.remove();
+                lease.attach_with_key(&payload, &original.key).await?;
+                unstage(lease.pool(), task.id, original).await;
                 if let Some(server) = &server {
                     let name = name.clone();
                     let removed = async {
