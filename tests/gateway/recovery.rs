@@ -1,12 +1,6 @@
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 
 use crate::support::*;
-
-fn postmaster(home: &Home) -> Option<Pid> {
-    let file = std::fs::read_to_string(home.path("postgres/data/postmaster.pid")).ok()?;
-    Some(Pid::from_raw(file.lines().next()?.parse().ok()?))
-}
 
 #[test]
 fn what_was_acknowledged_survives_a_kill() {
@@ -17,7 +11,7 @@ fn what_was_acknowledged_survives_a_kill() {
     gateway.send(inline_load("LARGE", "s.xml", data(&securities(1_000)).as_bytes(), &[])).accepted();
     gateway.send(staged_load("WAITING", "late.xml", &[])).accepted();
     gateway.end_with(Signal::SIGKILL);
-    eventually("Postgres to follow the gateway", || postmaster(&home).is_none().then_some(()));
+    eventually("Postgres to follow the gateway", || home.postmaster().is_none().then_some(()));
     drop(lane);
 
     let gateway = home.start_with(&[("EAGLEGATE_ADMIN_PASSWORD", "only the first start reads this")]);
@@ -44,7 +38,7 @@ fn a_stop_answers_waiting_callers_and_hands_back_the_rest() {
         caller.join().unwrap().expect("IN_PROGRESS");
     });
     assert!(gateway.end_with(Signal::SIGCONT));
-    assert!(postmaster(&home).is_none());
+    assert!(home.postmaster().is_none());
     drop(lock);
     home.start().await_task("STUCK").expect("SUCCESS");
 }
@@ -53,9 +47,9 @@ fn a_stop_answers_waiting_callers_and_hands_back_the_rest() {
 fn the_gateway_outlives_its_postgres() {
     let gateway = Gateway::start();
     gateway.run(small_load("BEFORE", &[])).expect("SUCCESS");
-    let crashed = postmaster(&gateway.home).unwrap();
+    let crashed = gateway.home.postmaster().unwrap();
     kill(crashed, Signal::SIGQUIT).unwrap();
-    eventually("a new Postgres", || postmaster(&gateway.home).filter(|&pid| pid != crashed));
+    eventually("a new Postgres", || gateway.home.postmaster().filter(|&pid| pid != crashed));
     eventually("readiness", || (gateway.get("/readyz").code == 200).then_some(()));
     gateway.run(small_load("AFTER", &[])).expect("SUCCESS");
     assert_eq!(gateway.home.keys("genericEntity"), "AFTER BEFORE");

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 pub use answer::Answer;
 pub use messages::*;
 pub use profiles::*;
-pub use server::{ADMIN, Gateway, Home};
+pub use server::{ADMIN, Gateway, Home, Session};
 
 /// Polls until `check` gives something.
 #[track_caller]

@@ -62,7 +62,9 @@ impl Home {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_eaglegate"));
+        // The long run of faults takes the release build.
+        let program = std::env::var_os("PROGRAM_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_eaglegate").into());
+        let mut command = Command::new(program);
         command.env_clear().envs(std::env::vars().filter(|(name, _)| name == "PATH"));
         command.env("EAGLEGATE_HOME", self.0.path()).args(arguments);
         command
@@ -79,6 +81,12 @@ impl Home {
         _ = child.stdin.take().unwrap().write_all(input.as_bytes());
         let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
         (status.success(), String::from_utf8([stdout, stderr].concat()).unwrap())
+    }
+
+    /// The process of its Postgres, if that runs.
+    pub fn postmaster(&self) -> Option<Pid> {
+        let file = fs::read_to_string(self.path("postgres/data/postmaster.pid")).ok()?;
+        Some(Pid::from_raw(file.lines().next()?.parse().ok()?))
     }
 
     pub fn psql(&self) -> Command {
@@ -154,6 +162,12 @@ impl Home {
 
 pub struct Session(Child);
 
+impl Session {
+    pub fn commit(self) {
+        writeln!(self.0.stdin.as_ref().unwrap(), "COMMIT;").unwrap();
+    }
+}
+
 impl Drop for Session {
     fn drop(&mut self) {
         drop(self.0.stdin.take());
@@ -188,8 +202,12 @@ impl Gateway {
         fs::read_to_string(self.log.path()).unwrap()
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.process.id() as i32)
+    }
+
     pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.process.id() as i32), signal).unwrap();
+        kill(self.pid(), signal).unwrap();
     }
 
     /// Whether it ended well.
