@@ -14,6 +14,7 @@
 //! and runs again. An operator can [cancel](steering) a task in any unfinished state, which fails it.
 
 mod counters;
+mod finder;
 mod finish;
 mod floors;
 mod intake;
@@ -69,6 +70,7 @@ pub struct Queue {
     pool: PgPool,
     options: Options,
     intake: intake::Intake,
+    finder: finder::Finder,
     signals: signals::Signals,
 }
 
@@ -91,7 +93,14 @@ impl Queue {
     pub fn start(pool: PgPool, options: Options) -> Arc<Self> {
         let (intake, arrivals) = intake::Intake::new(&options);
         let counters = Counters::for_streams(options.policies.keys());
-        let queue = Arc::new(Self { counters, pool, options, intake, signals: signals::Signals::default() });
+        let queue = Arc::new(Self {
+            counters,
+            finder: finder::Finder::start(pool.clone()),
+            pool,
+            options,
+            intake,
+            signals: signals::Signals::default(),
+        });
         tokio::spawn(intake::run(queue.clone(), arrivals));
         tokio::spawn(signals::run(queue.clone()));
         queue

@@ -1,7 +1,11 @@
+-- A join with the arrays would walk the whole table, if it was planned while that was small.
 UPDATE tasks
-SET state = ended.state, report = coalesce(ended.report, tasks.report), error = ended.error,
-    started_at = coalesce(started_at, CASE WHEN ended.error IS NULL THEN now() END), finished_at = clock_timestamp()
-FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[]) AS ended(id, state, report, error)
+SET (state, report, error, started_at) = (
+        SELECT ($2::text[])[place], coalesce(($3::text[])[place], report), ($4::text[])[place],
+               coalesce(started_at, CASE WHEN ($4::text[])[place] IS NULL THEN now() END)
+        FROM (SELECT array_position($1::bigint[], id) OFFSET 0) ended(place)
+    ),
+    finished_at = clock_timestamp()
 -- Not `finished_at IS NULL`, which would invite the planner to use an index of the open tasks.
-WHERE tasks.id = ended.id AND num_nulls(finished_at) = 1
+WHERE id = ANY ($1) AND num_nulls(finished_at) = 1
 RETURNING watchers

@@ -7,4 +7,4 @@ SET awaited = awaited - ended.count,
     state = CASE WHEN awaited <= ended.count THEN 'ready' ELSE state END,
     due_at = CASE WHEN awaited <= ended.count THEN now() ELSE due_at END
 FROM (SELECT id, count(*)::integer FROM unnest($1::bigint[]) AS id GROUP BY id) ended
-WHERE tasks.id = ended.id AND state = 'waiting'
+WHERE tasks.id = ANY ($1) AND tasks.id = ended.id AND state = 'waiting'
