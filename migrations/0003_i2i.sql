@@ -10,3 +10,6 @@ CREATE TABLE hub_marks (
     -- The last change of the newest archive that was loaded whole.
     reached  timestamptz
 );
+
+-- Tells quickly which records a spoke could not load.
+CREATE INDEX deleted_securities ON records (key) WHERE deleted AND security_alias IS NOT NULL;
