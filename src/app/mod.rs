@@ -59,6 +59,7 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
     let database = Database::open(&home, settings.database_url.as_deref()).await?;
     let pool = database.pool(CALLER_CONNECTIONS);
     add_first_admin(&home, &pool).await?;
+    database.share();
 
     let options = queue::Options {
         policies: streams.policies(),

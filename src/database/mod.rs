@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub struct Database {
     options: PgConnectOptions,
     /// Stops when this is dropped.
-    _private: Option<PrivatePostgres>,
+    private: Option<PrivatePostgres>,
 }
 
 impl Database {
@@ -38,7 +38,12 @@ impl Database {
         sqlx::migrate!().run(&mut connection).await.context("cannot migrate the database")?;
         pairing::check(&mut connection, home).await?;
         connection.close().await?;
-        Ok(Self { options, _private: private })
+        Ok(Self { options, private })
+    }
+
+    /// For a process that stays: others may now open the private Postgres too.
+    pub fn share(&self) {
+        self.private.iter().for_each(PrivatePostgres::share);
     }
 
     /// For short statements: a wait of more than a few seconds for a connection is an outage.

@@ -33,9 +33,11 @@ pub struct PrivatePostgres {
 }
 
 impl PrivatePostgres {
+    /// Other processes wait here until the result is dropped or [shared](Self::share), since the server ends with it.
     pub async fn start(path: PathBuf) -> anyhow::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
         let folder = File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
+        let folder = tokio::task::spawn_blocking(move || folder.lock().map(|()| folder)).await??;
         let server = Server::find(path)?;
         let log = server.log_path();
         let ((stop, stopped), has_run) = (mpsc::channel(), server.has_run.clone());
@@ -56,6 +58,10 @@ impl PrivatePostgres {
                 supervisor.join().ok().context("the Postgres supervisor panicked")??;
             }
         }
+    }
+
+    pub fn share(&self) {
+        _ = self.folder.unlock();
     }
 
     pub fn connect_options(&self) -> PgConnectOptions {

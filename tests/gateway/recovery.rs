@@ -119,3 +119,21 @@ fn a_load_that_the_database_refuses_fails_alone_after_its_retries() {
     home.sql("ALTER TABLE records DROP CONSTRAINT no_poison");
     gateway.retry("POISON").expect("SUCCESS");
 }
+
+#[test]
+fn the_private_postgres_passes_from_a_command_to_a_node_and_on_to_the_next() {
+    let home = Home::new();
+    let (first, second) = std::thread::scope(|scope| {
+        let adding =
+            scope.spawn(|| home.run_with_input(&["user", "add", "u", "--role=load", "--password-stdin"], "sésame"));
+        eventually("the command to run Postgres", || home.path("postgres/supervisor.lock").exists().then_some(()));
+        let nodes = (home.start(), home.start());
+        assert!(adding.join().unwrap().0);
+        nodes
+    });
+    Answer::of(first.soap_as(("u", "sésame"), small_load("BEFORE", &[]))).accepted();
+    assert!(first.end_with(Signal::SIGTERM));
+    eventually("readiness", || (second.get("/readyz").code == 200).then_some(()));
+    second.run(small_load("AFTER", &[])).expect("SUCCESS");
+    assert_eq!(home.keys("genericEntity"), "AFTER BEFORE");
+}
