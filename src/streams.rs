@@ -34,17 +34,17 @@ pub struct Stream {
     /// Written like a sink: the folder or queue that the stream receives from, or sends to.
     endpoint: Option<serde_json::Value>,
     /// How often a folder on an FTP or SFTP server is listed.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "definitions::period")]
     pub poll_interval: Duration,
     pub strict_ids: bool,
     pub ignored_parameters: Vec<String>,
     concurrency: usize,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "definitions::period")]
     time_limit: Duration,
     attempts: Option<u32>,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "definitions::period")]
     first_retry_delay: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "definitions::period")]
     longest_retry_delay: Duration,
 }
 

@@ -6,10 +6,15 @@ use std::io::{self, BufRead, Write};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use super::names::among;
 use crate::xml::{self, Element, Reader, Tag};
 
 /// Objects wait for the end of their transaction, where a `batchKey` may still follow, until they are this large.
 const HELD_BYTES: usize = 1 << 20;
+
+pub(super) const CONTROL_ELEMENTS: [&str; 4] = ["header", "taskIdentifier", "taskTypeEnum", "synchronousExecution"];
+const INSTRUCTIONS: [&str; 8] =
+    ["header", "identifier", "objectType", "action", "processingOptions", "batchKey", "transactionId", "securityKey"];
 
 /// What a transaction says about its objects.
 #[derive(Debug, Default, BorshSerialize, BorshDeserialize)]
@@ -57,7 +62,7 @@ pub fn is_list(parent: Element<'_>, lists: &[String]) -> bool {
 }
 
 pub(super) fn is_control_element(name: &str) -> bool {
-    matches!(name, "header" | "taskIdentifier" | "taskTypeEnum" | "synchronousExecution")
+    !among(&CONTROL_ELEMENTS, name).is_empty()
 }
 
 pub(super) fn expect_root(reader: &mut Reader<impl BufRead>, root: &Tag) -> Result<(), xml::Error> {
@@ -132,7 +137,7 @@ fn read_transaction(
 impl Instructions {
     /// Takes what `element` says, if it is an instruction.
     fn note(&mut self, element: Element<'_>) -> bool {
-        let field = match element.name() {
+        let field = match among(&INSTRUCTIONS, element.name()) {
             "header" | "identifier" => {
                 element.children().for_each(|child| _ = self.note(child));
                 return true;

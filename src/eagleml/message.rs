@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use serde::Serialize;
 
+use super::names::{among, child_value};
 use super::reply_reader::ReplyReader;
 use super::{Base64Decoder, NotBase64, Reply, data};
 use crate::limits::Exceeded;
@@ -112,7 +113,9 @@ impl Message {
         let (mut transactions, mut reply) = (data::Copier::default(), ReplyReader::default());
         while let Some(tag) = reader.next_child()? {
             match tag.name() {
-                "taskParameters" => message.read_parameters(reader, attachments, bulk)?,
+                name if name.eq_ignore_ascii_case("taskParameters") => {
+                    message.read_parameters(reader, attachments, bulk)?
+                }
                 "statusItem" => reply.read(reader, bulk)?,
                 "isNegative" | "reason" => reply.note(reader.take(&tag)?),
                 name if data::transaction_kind(name).is_some() => transactions.copy(reader, &tag, bulk)?,
@@ -154,8 +157,8 @@ impl Message {
     }
 
     fn note(&mut self, element: Element<'_>) {
-        let child = |name: &str| element.child_value(name).map(Cow::into_owned);
-        match element.name() {
+        let child = |name: &str| child_value(element, name);
+        match among(&data::CONTROL_ELEMENTS, element.name()) {
             "header" => {
                 self.header = Header {
                     message_id: child("messageId"),
@@ -182,7 +185,7 @@ impl Message {
         bulk: &mut impl Write,
     ) -> Result<(), xml::Error> {
         while let Some(tag) = reader.next_child()? {
-            if tag.name() != "taskParameter" {
+            if !tag.name().eq_ignore_ascii_case("taskParameter") {
                 reader.take(&tag)?;
                 continue;
             }
@@ -208,13 +211,14 @@ impl Message {
         let is_data = |parameter: &Parameter| parameter.name.eq_ignore_ascii_case("Data");
         let mut parameter = Parameter::default();
         while let Some(tag) = reader.next_child()? {
-            if tag.name() == "value" && is_data(&parameter) {
+            let part = among(&["name", "value"], tag.name());
+            if part == "value" && is_data(&parameter) {
                 let content = read_data(reader, attachments, bulk)?;
                 self.set_content(content);
                 continue;
             }
             let value = reader.take(&tag)?.value().unwrap_or_default().into_owned();
-            match tag.name() {
+            match part {
                 "name" => parameter.name = value,
                 "value" => parameter.value = value,
                 _ => {}

@@ -3,6 +3,7 @@
 mod base64;
 pub mod data;
 mod message;
+mod names;
 pub mod outgoing;
 mod reason;
 mod reply;

@@ -33,7 +33,12 @@ struct Parser {
 
 /// An error is a line and a problem.
 pub(super) fn parse(text: &str) -> Result<Vec<Statement>, (usize, String)> {
-    let mut reader = quick_xml::Reader::from_str(text);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    // With a NUL after each letter, no statement would be recognised, and the file would pass for an empty one.
+    if let Some((before, _)) = text.split_once('\0') {
+        return Err((before.split('\n').count(), "it is not UTF-8; save the file as UTF-8".into()));
+    }
+    let mut reader = quick_xml::Reader::from_str(&text);
     let config = reader.config_mut();
     (config.expand_empty_elements, config.allow_dangling_amp, config.check_end_names) = (true, true, false);
     let (mut parser, mut line, mut counted) = (Parser { text: (String::new(), 1), ..Parser::default() }, 1, 0);

@@ -13,6 +13,7 @@ use markup::Item;
 
 /// Keeps a few files that include each other many times from taking for ever.
 const MOST_INCLUDES: usize = 1_000;
+const LONGEST_PATH: usize = 1_000;
 
 #[derive(Clone, Debug)]
 pub struct Assignment {
@@ -54,7 +55,7 @@ impl<'a> Reader<'a> {
 
     /// Reads those of the files under the root that exist.
     pub fn files(mut self, names: &[&str]) -> anyhow::Result<Rules> {
-        names.iter().try_for_each(|name| self.file(self.root.join(name), false, false))?;
+        names.iter().try_for_each(|name| self.file(in_any_case(&self.root.join(name)), false, false))?;
         Ok(self.rules)
     }
 
@@ -104,10 +105,11 @@ impl<'a> Reader<'a> {
                 }
             }
             Item::Include { file, from_root, is_required } => {
+                ensure!(file.len() <= LONGEST_PATH, "FILE has more than {LONGEST_PATH} bytes");
                 self.includes += 1;
                 ensure!(self.includes <= MOST_INCLUDES, "there are more than {MOST_INCLUDES} includes");
                 let beside = self.open_files.last().and_then(|open| open.parent()).filter(|_| !from_root);
-                let path = beside.unwrap_or(self.root).join(file.replace('\\', "/"));
+                let path = in_any_case(&beside.unwrap_or(self.root).join(file.replace('\\', "/")));
                 self.file(path.canonicalize().unwrap_or(path), is_required && !is_conditional, is_conditional)?;
             }
             Item::BeginBlock { sid, link_id } => {
@@ -125,4 +127,14 @@ impl<'a> Reader<'a> {
     fn name_of(&self, path: &Path) -> String {
         path.strip_prefix(self.root).unwrap_or(path).display().to_string()
     }
+}
+
+/// The path as it is spelt on disk. Files that come from Windows are named in any letter case, also in includes.
+pub fn in_any_case(path: &Path) -> PathBuf {
+    let Some((folder, name)) = path.parent().zip(path.file_name()).filter(|_| !path.exists()) else {
+        return path.into();
+    };
+    let folder = in_any_case(folder);
+    let names = std::fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+    folder.join(names.filter(|each| each.eq_ignore_ascii_case(name)).min().unwrap_or_else(|| name.into()))
 }

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use humantime_serde::re::humantime::parse_duration;
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
@@ -12,6 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Link, Side, files, parsed};
 use crate::credentials::Name;
+use crate::definitions::parse_period;
 use crate::eagleml::value;
 use crate::profiles::{OnClash, Profiles, Sink};
 use crate::transport::Endpoint;
@@ -60,8 +60,8 @@ impl Link {
         let local =
             |name: &str| self.text(name).map(|folder| profiles.home.message_center().join(folder.replace('\\', "/")));
         let time = |name: &str| {
-            self.parsed(name, "a time such as 90s or 2h", |text| {
-                parse_duration(text).ok().filter(|time| time.as_secs() < 1 << 30)
+            self.parsed(name, "a time such as 90s, 5min or 2h", |text| {
+                parse_period(text).ok().filter(|time| time.as_secs() < 1 << 30)
             })
         };
         Ok(Route {

@@ -7,16 +7,19 @@ use anyhow::{Context, anyhow, bail};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use crate::definitions::suggestion;
+use crate::definitions::{fold_keys, suggestion};
+use crate::inc::in_any_case;
 
 pub(super) fn read(path: &Path) -> anyhow::Result<Value> {
-    let bytes = std::fs::read(path).context("it cannot be read")?;
+    let bytes = std::fs::read(in_any_case(path)).context("it cannot be read")?;
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     if is_malformed { Err(anyhow!("it is not UTF-8; save it as UTF-8")) } else { parse(&text) }
 }
 
 pub(super) fn parse(text: &str) -> anyhow::Result<Value> {
-    serde_json::from_str::<NoRepeatedKey>(text).and_then(|_| serde_json::from_str(text)).context("it is not valid JSON")
+    let parsed = serde_json::from_str::<NoRepeatedKey>(text).and_then(|_| serde_json::from_str(text));
+    let mut value = parsed.context("it is not valid JSON")?;
+    fold_keys(&mut value).map_err(anyhow::Error::msg).map(|()| value)
 }
 
 /// An object whose keys are taken one by one. Errors never quote a value that could be a secret.
@@ -50,7 +53,7 @@ impl Keys {
     }
 
     pub fn trimmed(&mut self, key: &'static str) -> anyhow::Result<Option<String>> {
-        Ok(self.text(key)?.map(|text| text.trim().to_owned()))
+        Ok(self.text(key)?.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()))
     }
 
     pub fn required(&mut self, key: &'static str) -> anyhow::Result<String> {

@@ -16,7 +16,7 @@ pub use entry::Entry;
 pub use sink::{OnClash, PLACEHOLDERS, Sink, UploadMode};
 
 use crate::credentials::Credentials;
-use crate::definitions::suggestion;
+use crate::definitions::{pick, suggestion};
 use crate::home::Home;
 use entry::Document;
 
@@ -49,11 +49,13 @@ impl Profiles {
         let folder = self.home.distributions();
         let (place, document) = match profile {
             Profile::Named(name) => {
-                let name = name.trim_end_matches(".json").trim_end_matches("_profile");
-                let (files, file) = (self.file_names(), format!("{name}{FILE_ENDING}"));
-                let hint = || suggestion(name, files.iter().filter_map(|file| file.strip_suffix(FILE_ENDING)));
-                ensure!(files.contains(&file), "there is no {file:.200} in {}.{}", folder.display(), hint());
-                (file.clone(), Document::read(&folder, &file, &[])?)
+                let (files, name) = (self.file_names(), name.trim_end_matches(".json").trim_end_matches("_profile"));
+                let wanted = format!("{name}{FILE_ENDING}");
+                let file = pick(&wanted, files.iter().map(String::as_str)).with_context(|| {
+                    let hint = suggestion(name, files.iter().filter_map(|file| file.strip_suffix(FILE_ENDING)));
+                    format!("there is no {wanted:.200} in {}.{hint}", folder.display())
+                })?;
+                (file.to_owned(), Document::read(&folder, file, &[])?)
             }
             Profile::Inline(sealed) => {
                 let value = json::parse(&self.credentials.unseal(sealed)?);
@@ -93,7 +95,7 @@ impl Profiles {
         self.endpoints
             .get(name)
             .and_then(|endpoint| endpoint["type"].as_str())
-            .is_some_and(|kind| kind.eq_ignore_ascii_case("HTTP"))
+            .is_some_and(|kind| kind.trim().eq_ignore_ascii_case("HTTP"))
     }
 
     /// Every sink of every profile and every endpoint, by its place, or what is wrong with it.
@@ -125,7 +127,7 @@ impl Profiles {
     fn file_names(&self) -> Vec<String> {
         let files = std::fs::read_dir(self.home.distributions()).into_iter().flatten().flatten();
         let mut names: Vec<String> = files.filter_map(|file| file.file_name().into_string().ok()).collect();
-        names.retain(|name| name.ends_with(".json") && !name.starts_with('.'));
+        names.retain(|name| name.to_ascii_lowercase().ends_with(".json") && !name.starts_with('.'));
         names.sort();
         names
     }

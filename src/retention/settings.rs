@@ -8,21 +8,21 @@ const DAY: Duration = Duration::from_secs(86_400);
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields, remote = "Self")]
 pub struct Settings {
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "crate::definitions::period")]
     pub(super) payloads: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "crate::definitions::period")]
     pub(super) failed_payloads: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "crate::definitions::period")]
     pub(super) history: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "crate::definitions::period")]
     pub(super) ids: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "crate::definitions::period")]
     pub(super) files: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "crate::definitions::period")]
     pub(super) deleted_records: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "crate::definitions::period")]
     pub(super) idle_deltas: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "crate::definitions::period")]
     pub(super) audit: Duration,
 }
 

@@ -28,11 +28,12 @@ use crate::xml::Reader;
 #[serde(default, deny_unknown_fields)]
 struct Definition {
     cron: Option<String>,
+    #[serde(deserialize_with = "definitions::time_zone")]
     time_zone: Option<chrono_tz::Tz>,
     send: Option<String>,
     role: Option<Role>,
     expect: Option<String>,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "definitions::period")]
     within: Option<Duration>,
     notify: Option<String>,
 }

@@ -34,11 +34,11 @@ pub struct Settings {
     pub(super) allowed_hosts: Option<Vec<String>>,
     pub(super) max_message_size: ByteSize,
     pub(super) max_backlog_size: ByteSize,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "crate::definitions::period")]
     pub(super) max_backlog_age: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "crate::definitions::period")]
     pub(super) delivery_timeout: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "crate::definitions::period")]
     pub(super) ics_interval: Duration,
 }
 

@@ -1,12 +1,23 @@
 //! Reads TOML that users write: settings, streams and feeds. Every problem is collected, with its file.
 
+mod lenient;
+mod spelling;
+mod time;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::{fmt, fs, io};
 
 use include_dir::Dir;
 use serde::de::DeserializeOwned;
-use toml::Table;
+use serde_json::Value;
+
+pub use spelling::{fold_keys, pick, suggestion};
+pub use time::{parse_period, period, time_zone};
+
+use lenient::Lenient;
+
+pub type Table = serde_json::Map<String, Value>;
 
 /// All that is wrong with a configuration, so that one pass of the editor can fix it.
 #[derive(Debug, Default)]
@@ -32,22 +43,30 @@ pub fn read_table(path: &Path, problems: &mut Problems) -> Table {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Table::new(),
         read => read.map_err(|error| error.to_string()),
     };
-    let table = bytes.and_then(|bytes| match encoding_rs::UTF_8.decode(&bytes) {
-        (_, _, true) => Err("the file is not UTF-8; save it as UTF-8".to_owned()),
-        (text, ..) => text.parse::<Table>().map_err(|error| {
-            // The parser's own message quotes the line, which may hold a password.
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            format!("line {}: {}", before.split('\n').count(), error.message())
-        }),
-    });
+    let table = bytes.and_then(|bytes| parse_table(&encoding_rs::UTF_8.decode(&bytes).0));
     table.map_err(|problem| problems.add(path.display(), problem)).unwrap_or_default()
 }
 
+pub fn parse_table(text: &str) -> Result<Table, String> {
+    let mut table: Table = toml::from_str(text).map_err(|error| {
+        // The parser's own message quotes the line, which may hold a password.
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        format!("line {}: {}", before.split('\n').count(), error.message())
+    })?;
+    // In a comment, bytes that are not UTF-8 do no harm.
+    let is_garbled = |(key, value): &(&String, &Value)| format!("{key}{value}").contains(char::REPLACEMENT_CHARACTER);
+    if let Some((key, _)) = table.iter().find(is_garbled) {
+        return Err(format!("{key:.100} is not UTF-8; save the file as UTF-8"));
+    }
+    spelling::fold_table(&mut table).map(|()| table)
+}
+
 /// Checks one key of a `T` whose every field has a default.
-pub fn check_key<T: DeserializeOwned>(key: &str, value: &toml::Value) -> Result<(), String> {
-    let Err(error) = Table::from_iter([(key.to_owned(), value.clone())]).try_into::<T>() else { return Ok(()) };
-    let Some((_, known)) = error.message().split_once(&format!("unknown field `{key}`")) else {
-        return Err(format!("{key}: {}", error.message()));
+pub fn check_key<T: DeserializeOwned>(key: &str, value: &Value) -> Result<(), String> {
+    let Err(error) = T::deserialize(Lenient(serde_json::json!({key: value}))) else { return Ok(()) };
+    let error = error.to_string();
+    let Some((_, known)) = error.split_once(&format!("unknown field `{key}`")) else {
+        return Err(format!("{key}: {error}"));
     };
     Err(format!("{key} is unknown.{}", suggestion(key, known.split('`').skip(1).step_by(2))))
 }
@@ -55,7 +74,7 @@ pub fn check_key<T: DeserializeOwned>(key: &str, value: &toml::Value) -> Result<
 /// Builds a `T` whose every field has a default from the good keys of `table`, and reports each bad one.
 pub fn interpret<T: DeserializeOwned + Default>(mut table: Table, place: &str, problems: &mut Problems) -> T {
     table.retain(|key, value| check_key::<T>(key, value).map_err(|problem| problems.add(place, problem)).is_ok());
-    table.try_into().map_err(|error| problems.add(place, error)).unwrap_or_default()
+    T::deserialize(Lenient(table.into())).map_err(|error| problems.add(place, error)).unwrap_or_default()
 }
 
 /// The definitions that are built in and those in `folder`, by name. A file overrides its namesake key by key.
@@ -67,12 +86,13 @@ pub fn load<T: DeserializeOwned + Default>(
     let name = |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let mut tables = BTreeMap::<String, Table>::new();
     for file in built_in.files() {
-        let table = file.contents_utf8().unwrap_or_default().parse();
+        let table = parse_table(file.contents_utf8().unwrap_or_default());
         tables.insert(
             name(file.path()),
             table.map_err(|error| problems.add(file.path().display(), error)).unwrap_or_default(),
         );
     }
+    let built_in_names: Vec<String> = tables.keys().cloned().collect();
     for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
         if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
             && !name(&path).starts_with('.')
@@ -81,7 +101,8 @@ pub fn load<T: DeserializeOwned + Default>(
             let table = read_table(&path, problems);
             // Of a file that cannot be read, every key would be reported as missing too.
             if problems.0.len() == known_problems {
-                tables.entry(name(&path)).or_default().extend(table);
+                let namesake = pick(&name(&path), built_in_names.iter().map(String::as_str)).map(str::to_owned);
+                tables.entry(namesake.unwrap_or_else(|| name(&path))).or_default().extend(table);
             }
         }
     }
@@ -90,12 +111,4 @@ pub fn load<T: DeserializeOwned + Default>(
         (name, definition)
     });
     interpreted.collect()
-}
-
-/// " Did you mean …?" if one of `known` is close to `given`, else nothing.
-pub fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let given = format!("{given:.200}").to_lowercase();
-    let scored = known.into_iter().map(|name| (strsim::jaro_winkler(&given, &name.to_lowercase()), name));
-    let best = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
-    best.map(|(_, name)| format!(" Did you mean {name}?")).unwrap_or_default()
 }

@@ -1,0 +1,43 @@
+//! Names and keys in whatever letter case people write them.
+
+use serde_json::{Map, Value};
+
+/// The keys of these tables are names that the user has chosen, and stay as they are.
+const TABLES_OF_NAMES: [&str; 3] = ["endpoints", "sinks", "encryption_policies"];
+
+/// The known name that is `given`, or else the only one that differs from it in letter case alone.
+pub fn pick<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let alike: Vec<&str> = known.into_iter().filter(|name| name.eq_ignore_ascii_case(given)).collect();
+    alike.iter().find(|name| alike.len() == 1 || **name == given).copied()
+}
+
+/// " Did you mean …?" if one of `known` is close to `given`, else nothing.
+pub fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let given = format!("{given:.200}").to_lowercase();
+    let scored = known.into_iter().map(|name| (strsim::jaro_winkler(&given, &name.to_lowercase()), name));
+    let best = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
+    best.map(|(_, name)| format!(" Did you mean {name}?")).unwrap_or_default()
+}
+
+/// Writes the keys at every depth as ours are written: `Time-Zone` becomes `time_zone`.
+pub fn fold_keys(value: &mut Value) -> Result<(), String> {
+    match value {
+        Value::Array(items) => items.iter_mut().try_for_each(fold_keys),
+        Value::Object(table) => fold_table(table),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn fold_table(table: &mut Map<String, Value>) -> Result<(), String> {
+    for (key, mut value) in std::mem::take(table) {
+        let key = key.trim().to_ascii_lowercase().replace('-', "_");
+        match value.as_object_mut().filter(|_| TABLES_OF_NAMES.contains(&key.as_str())) {
+            Some(named) => named.values_mut().try_for_each(fold_keys)?,
+            None => fold_keys(&mut value)?,
+        }
+        if table.insert(key.clone(), value).is_some() {
+            return Err(format!("the key \"{key:.100}\" is given twice"));
+        }
+    }
+    Ok(())
+}
