@@ -12,6 +12,7 @@ pub struct Limits {
     pub parameters: u64,
     pub inflated_size: u64,
     pub archive_members: u64,
+    pub slow_requests: u64,
 }
 
 impl Default for Limits {
@@ -23,6 +24,7 @@ impl Default for Limits {
             parameters: 1_000,
             inflated_size: 64 << 30,
             archive_members: 100_000,
+            slow_requests: 1_000,
         }
     }
 }
@@ -36,6 +38,7 @@ pub enum Exceeded {
     Parameters(u64),
     InflatedSize(u64),
     ArchiveMembers(u64),
+    SlowRequests(u64),
 }
 
 impl fmt::Display for Exceeded {
@@ -59,6 +62,10 @@ impl fmt::Display for Exceeded {
             Self::ArchiveMembers(limit) => {
                 write!(f, "the archive has more than {limit} members (setting max_archive_members)")
             }
+            Self::SlowRequests(limit) => write!(
+                f,
+                "more than {limit} requests wait for their body, and this one has waited longest (setting max_slow_requests)"
+            ),
         }
     }
 }

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::Deserialize;
-use toml::Value;
+use serde_json::Value;
 
-use crate::definitions::{self, Problems};
+use crate::definitions::{self, Problems, Table};
 use crate::home::Home;
 use crate::limits::Limits;
 use crate::{inc, links, logging, producer, retention};
@@ -23,6 +23,7 @@ pub struct Settings {
     pub database_url: Option<String>,
     pub log: String,
     pub log_format: logging::Format,
+    #[serde(deserialize_with = "definitions::time_zone")]
     pub time_zone: chrono_tz::Tz,
 
     pub listen: SocketAddr,
@@ -35,15 +36,15 @@ pub struct Settings {
     pub w_staging_in_folder: String,
     pub ftp_files_location: String,
     pub reuse_archive_names: bool,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "definitions::period")]
     pub archive_grace: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "definitions::period")]
     pub quiet_period: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "definitions::period")]
     pub sync_wait: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "definitions::period")]
     pub stop_grace: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "definitions::period")]
     pub lease: Duration,
 
     pub master_key_file: Option<PathBuf>,
@@ -57,6 +58,7 @@ pub struct Settings {
     max_parameters: u64,
     max_inflated_size: ByteSize,
     max_archive_members: u64,
+    max_slow_requests: u64,
     pub max_pending_requests: u32,
     pub max_pending_size: ByteSize,
 
@@ -97,6 +99,7 @@ impl Default for Settings {
             max_parameters: limits.parameters,
             max_inflated_size: ByteSize(limits.inflated_size),
             max_archive_members: limits.archive_members,
+            max_slow_requests: limits.slow_requests,
             max_pending_requests: 10_000,
             max_pending_size: ByteSize::mib(64),
             retention: retention::Settings::default(),
@@ -108,20 +111,19 @@ impl Default for Settings {
 impl Settings {
     /// `flags` are keys and values from the command line.
     pub fn load(home: &Home, flags: &[(&str, Option<String>)], problems: &mut Problems) -> Self {
-        let file = home.settings_file();
+        let file = inc::in_any_case(&home.settings_file());
         let mut table =
             from_inc_files(home).map_err(|problem| problems.0.push(format!("{problem:#}"))).unwrap_or_default();
-        table.extend(
-            definitions::read_table(&file, problems).into_iter().map(|(key, value)| (key.to_lowercase(), value)),
-        );
+        table.extend(definitions::read_table(&file, problems));
         let database_url = std::env::var("DATABASE_URL").ok().filter(|url| !url.is_empty());
         table.extend(database_url.map(|url| ("database_url".to_owned(), Value::String(url))));
         for (name, text) in
             std::env::vars_os().filter_map(|(name, text)| name.into_string().ok().zip(text.into_string().ok()))
         {
             let Some(key) = name.strip_prefix(PREFIX).map(str::to_ascii_lowercase) else { continue };
-            match typed(&key, text.trim()) {
-                Ok(value) => _ = table.insert(key, value),
+            let value = variable_value(&key, text.trim());
+            match definitions::check_key::<Self>(&key, &value) {
+                Ok(()) => _ = table.insert(key, value),
                 // The commands have variables of their own with this prefix, and so may the operator's tools.
                 Err(problem) if problem.contains(" is unknown") => {}
                 Err(problem) => problems.add(name, problem),
@@ -142,6 +144,7 @@ impl Settings {
             parameters: self.max_parameters,
             inflated_size: self.max_inflated_size.0,
             archive_members: self.max_archive_members,
+            slow_requests: self.max_slow_requests,
         }
     }
 
@@ -167,6 +170,7 @@ impl Settings {
             (self.lease >= Duration::from_secs(1), "lease must be at least 1s"),
             // Nested elements are merged by recursion.
             ((8..=1_024).contains(&self.max_xml_depth), "max_xml_depth must be from 8 to 1024"),
+            (self.max_slow_requests > 0, "max_slow_requests must be at least 1"),
             (self.max_pending_requests > 0, "max_pending_requests must be at least 1"),
             ((1..=1 << 40).contains(&self.max_pending_size.0), "max_pending_size must be from 1 B to 1 TiB"),
             (
@@ -178,18 +182,13 @@ impl Settings {
     }
 }
 
-/// A variable's text has no quotes, so the setting's type decides whether `8` is a number.
-fn typed(key: &str, text: &str) -> Result<Value, String> {
-    let as_flag = crate::eagleml::value::flag(text).map(Value::Boolean);
-    let as_text = Value::String(text.to_owned());
-    let problem = definitions::check_key::<Settings>(key, &as_text).err();
-    let mut others = text.parse::<Value>().into_iter().chain(as_flag);
-    problem.map_or(Ok(as_text), |problem| {
-        others.find(|value| definitions::check_key::<Settings>(key, value).is_ok()).ok_or(problem)
-    })
+/// A variable holds a list or a table as TOML writes it, and anything else without quotes.
+fn variable_value(key: &str, text: &str) -> Value {
+    let written = text.starts_with(['[', '{']).then(|| definitions::parse_table(&format!("{key} = {text}")).ok());
+    written.flatten().and_then(|mut table| table.remove(key)).unwrap_or_else(|| text.into())
 }
 
-fn from_inc_files(home: &Home) -> anyhow::Result<toml::Table> {
+fn from_inc_files(home: &Home) -> anyhow::Result<Table> {
     let is_ours =
         |word: &str| ["w_staging_in_folder", "ftp_files_location"].iter().any(|name| name.eq_ignore_ascii_case(word));
     let assignments = inc::Reader::new(&home.rules(), &is_ours).files(&links::GENERAL)?.assignments.into_iter();

@@ -6,7 +6,7 @@ use encoding_rs::Encoding;
 use flate2::bufread::MultiGzDecoder;
 use zip::ZipArchive;
 
-use super::Format;
+use super::{Format, directory};
 use crate::limits::Limits;
 use crate::xml::{self, Cause, Reader};
 
@@ -15,12 +15,15 @@ pub enum Completeness {
     /// More bytes would change nothing: it is whole, or already damaged.
     Complete,
     EndsEarly,
-    /// Neither XML nor an archive, so its content cannot tell.
+    /// Neither XML nor an archive that we can open, so its content cannot tell.
     Unknown,
 }
 
 pub fn completeness(mut input: impl BufRead + Seek, limits: &Limits) -> io::Result<Completeness> {
     let format = Format::of(&mut input)?;
+    if format == Format::Zip && directory::is_outsize(&mut input, limits)? {
+        return Ok(Completeness::Unknown);
+    }
     let is_xml = begins_like_xml(input.fill_buf()?);
     let head = input.fill_buf()?;
     let ends_early = match format {

@@ -1,6 +1,7 @@
 //! Zip, gzip and plain files, told apart by content.
 
 mod completeness;
+mod directory;
 mod gzip;
 
 use std::io::{self, BufRead, BufReader, Read, Seek};
@@ -65,6 +66,9 @@ pub fn for_each_member(
     match Format::of(&mut input)? {
         Format::Plain => visit_inflated(name, Ok(&mut input)),
         Format::Gzip => visit_inflated(name.strip_suffix(".gz").unwrap_or(name), Ok(&mut MultiGzDecoder::new(input))),
+        Format::Zip if directory::is_outsize(&mut input, limits)? => {
+            Err(Exceeded::ArchiveMembers(limits.archive_members).into())
+        }
         Format::Zip => for_each_in_zip(input, limits, visit_inflated),
     }
 }

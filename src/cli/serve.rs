@@ -2,6 +2,8 @@ use std::io::Cursor;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
 use super::client::{Client, Connection};
 use crate::app::{self, Configuration};
 use crate::home::Home;
@@ -29,6 +31,10 @@ impl Serve {
         let flags = flags.map(|(key, address)| (key, address.map(|address| address.to_string())));
         let configuration = Configuration::load(home.clone(), &flags)?;
         logging::start(&home, log_levels(&configuration)?, configuration.settings.log_format)?;
+
+        // With the usual 1,024 open files, a crowd of slow clients would leave none for Postgres and for payloads.
+        let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
 
         let runtime = tokio::runtime::Runtime::new()?;
         let served = runtime.block_on(app::serve(configuration, || {

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::io::{self, BufReader, Cursor, Read, Seek, Write};
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use actix_web::http::StatusCode;
 use actix_web::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use actix_web::{HttpRequest, web};
 use bytes::Bytes;
@@ -17,13 +18,15 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::Problem;
+use super::room::Room;
 use crate::eagleml::Attachments;
 use crate::limits::{Exceeded, Limits};
 use crate::payloads::Input;
 
 /// Up to this size a body stays in memory, and is parsed without leaving the HTTP worker.
 const SMALL: usize = 128 << 10;
-const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+/// The multipart parser holds all that stands before a part's content. This is more than one read can bring.
+const MOST_UNPARSED: usize = 1 << 20;
 
 /// What the Content-Type header says.
 #[derive(Default)]
@@ -60,7 +63,10 @@ pub(super) struct Incoming<'a> {
     head: Vec<u8>,
     is_whole: bool,
     limits: &'a Limits,
+    room: &'a Room,
     received: u64,
+    /// The bytes that the multipart parser has taken since it last gave any content.
+    unparsed: Arc<AtomicUsize>,
 }
 
 enum Source {
@@ -77,12 +83,15 @@ pub(super) struct Body {
 }
 
 impl<'a> Incoming<'a> {
-    pub fn new(payload: web::Payload, media: &MediaType, limits: &'a Limits) -> Self {
+    pub fn new(payload: web::Payload, media: &MediaType, limits: &'a Limits, room: &'a Room) -> Self {
+        let unparsed = Arc::<AtomicUsize>::default();
         let source = match &media.boundary {
-            Some(boundary) => Source::Multipart(multipart(payload, boundary, limits.request_size), None),
+            Some(boundary) => {
+                Source::Multipart(multipart(payload, boundary, limits.request_size, unparsed.clone()), None)
+            }
             None => Source::Plain(payload),
         };
-        Self { source, charset: media.charset, head: Vec::new(), is_whole: false, limits, received: 0 }
+        Self { source, charset: media.charset, head: Vec::new(), is_whole: false, limits, room, received: 0, unparsed }
     }
 
     /// The beginning of the XML: enough for a SOAP header, and all that is read before the caller is known.
@@ -123,6 +132,7 @@ impl<'a> Incoming<'a> {
     }
 
     pub async fn drain(self) {
+        drop(self.head);
         if let Source::Plain(payload) = self.source {
             drain(payload).await;
         }
@@ -139,7 +149,8 @@ impl<'a> Incoming<'a> {
     async fn next_part(&mut self) -> Result<Option<String>, Problem> {
         let Source::Multipart(parts, current) = &mut self.source else { return Ok(None) };
         *current = None;
-        *current = patiently(parts.next_field()).await?.map_err(|error| multipart_problem(&error))?.map(Box::new);
+        *current =
+            self.room.await_client(parts.next_field()).await?.map_err(|error| multipart_problem(&error))?.map(Box::new);
         let id = |part: &multer::Field<'_>| {
             Some(part.headers().get("content-id")?.to_str().ok()?.trim_matches(['<', '>', ' ']).into())
         };
@@ -154,9 +165,13 @@ impl<'a> Incoming<'a> {
             }
         }
         let chunk = match &mut self.source {
-            Source::Plain(payload) => patiently(payload.next()).await?.transpose().map_err(Problem::bad_request)?,
+            Source::Plain(payload) => {
+                self.room.await_client(payload.next()).await?.transpose().map_err(Problem::bad_request)?
+            }
             Source::Multipart(_, Some(part)) => {
-                patiently(part.chunk()).await?.map_err(|error| multipart_problem(&error))?
+                let chunk = self.room.await_client(part.chunk()).await?.map_err(|error| multipart_problem(&error))?;
+                self.unparsed.store(0, Ordering::Relaxed);
+                chunk
             }
             Source::Multipart(_, None) => None,
         };
@@ -174,14 +189,26 @@ impl<'a> Incoming<'a> {
 }
 
 /// The multipart parser wants a stream that can move between threads, which actix's cannot.
-fn multipart(mut payload: web::Payload, boundary: &str, limit: u64) -> multer::Multipart<'static> {
+fn multipart(
+    mut payload: web::Payload,
+    boundary: &str,
+    limit: u64,
+    unparsed: Arc<AtomicUsize>,
+) -> multer::Multipart<'static> {
     let (sender, mut chunks) = mpsc::channel(1);
     actix_web::rt::spawn(async move {
-        while let Some(chunk) = payload.next().await {
-            if sender.send(chunk.map_err(|error| error.to_string())).await.is_err() {
-                return drain(payload).await;
+        // A silent client must not keep this task, and with it the connection, after the answer.
+        while let Some(chunk) = tokio::select! { chunk = payload.next() => chunk, () = sender.closed() => None } {
+            let chunk = chunk.map_err(|error| error.to_string()).and_then(|chunk| {
+                let is_held = unparsed.fetch_add(chunk.len(), Ordering::Relaxed) > MOST_UNPARSED;
+                if is_held { Err("no part begins at the boundary that Content-Type names".into()) } else { Ok(chunk) }
+            });
+            if sender.send(chunk).await.is_err() {
+                break;
             }
         }
+        drop(sender);
+        drain(payload).await;
     });
     let limit = multer::Constraints::new().size_limit(multer::SizeLimit::new().whole_stream(limit));
     multer::Multipart::with_constraints(
@@ -194,14 +221,11 @@ fn multipart(mut payload: web::Payload, boundary: &str, limit: u64) -> multer::M
 fn multipart_problem(error: &multer::Error) -> Problem {
     match error {
         multer::Error::StreamSizeExceeded { limit } => Exceeded::RequestSize(*limit).into(),
+        multer::Error::StreamReadFailed(cause) => {
+            Problem::bad_request(format!("the MTOM body cannot be read: {cause}"))
+        }
         _ => Problem::bad_request(format!("the MTOM body cannot be read: {error}")),
     }
-}
-
-async fn patiently<T>(read: impl Future<Output = T>) -> Result<T, Problem> {
-    timeout(LONGEST_SILENCE, read)
-        .await
-        .map_err(|_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body stopped coming"))
 }
 
 /// Most clients look at a refusal only after they have sent everything, and see a reset if we hang up before.

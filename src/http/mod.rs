@@ -10,6 +10,7 @@ mod metrics;
 mod operations;
 mod problem;
 mod relay;
+mod room;
 mod server;
 mod sign_in;
 mod soap;
@@ -26,6 +27,7 @@ pub use server::{Listener, serve, tls_config};
 use crate::gateway::Gateway;
 use crate::schedules::Schedules;
 use crate::users::SignIn;
+use room::Room;
 
 pub struct Service {
     pub gateway: Arc<Gateway>,
@@ -40,8 +42,9 @@ pub struct Service {
 
 impl Service {
     pub fn serve(self, listeners: [Listener; 2]) -> std::io::Result<actix_web::dev::Server> {
+        let room = web::Data::new(Room::new(self.gateway.context.arrivals.limits.slow_requests));
         let service = web::Data::new(self);
-        serve(listeners, move |app| routes(app.app_data(service.clone())))
+        serve(listeners, move |app| routes(app.app_data(service.clone()).app_data(room.clone())))
     }
 
     pub fn is_on_admin_listener(&self, request: &actix_web::HttpRequest) -> bool {

@@ -23,6 +23,8 @@ impl Listener {
         nix::sys::socket::listen(&socket, nix::sys::socket::Backlog::MAXCONN)?;
         // Connections inherit this. It ends one whose client has stopped reading, which actix would keep for ever.
         nix::sys::socket::setsockopt(&socket, nix::sys::socket::sockopt::TcpUserTimeout, &60_000)?;
+        // And this ends one whose client has vanished in the middle of a request's head.
+        nix::sys::socket::setsockopt(&socket, nix::sys::socket::sockopt::KeepAlive, &true)?;
         Ok(Self { socket, tls })
     }
 

@@ -11,6 +11,7 @@ use tokio::task::spawn_blocking;
 
 use super::body::{Body, Incoming, MediaType};
 use super::relay::{self, Relay};
+use super::room::Room;
 use super::{Problem, Service, sign_in};
 use crate::eagleml::{Kind, Reply, outgoing};
 use crate::gateway::{Submission, unknown_task};
@@ -112,7 +113,8 @@ impl<'a> Exchange<'a> {
     pub async fn answer(&mut self, payload: web::Payload, user: Option<User>) -> Result<Reply, Problem> {
         let gateway = &self.service.gateway;
         let arrivals = &gateway.context.arrivals;
-        let mut incoming = Incoming::new(payload, &self.media, &arrivals.limits);
+        let room = self.request.app_data::<web::Data<Room>>().expect("the routes are served with a room");
+        let mut incoming = Incoming::new(payload, &self.media, &arrivals.limits, room);
         let (sender, mut body) = match self.receive(&mut incoming, user).await {
             Ok(received) => received,
             Err(problem) => {
@@ -127,8 +129,7 @@ impl<'a> Exchange<'a> {
             let (mut reader, mut envelope) = (Reader::new(body.xml, charset, &limits), Envelope::default());
             (Request::read(&mut reader, &mut envelope, &mut body.parts, &mut bulk), envelope, bulk)
         };
-        let (request, envelope, bulk) =
-            if is_small { parse() } else { web::block(parse).await.map_err(Problem::unavailable)? };
+        let (request, envelope, bulk) = if is_small { parse() } else { room.parse_large(parse).await? };
         (self.envelope, self.may_have_data) = (envelope, sender.role != Role::Read);
         let Request { message, synchronous_operation } = request?;
 

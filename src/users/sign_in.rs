@@ -18,6 +18,8 @@ use super::{Role, User};
 /// How long a removed user or an old password still works.
 const RECHECK_AFTER: Duration = Duration::from_secs(1);
 const FORGET_AFTER: Duration = Duration::from_secs(600);
+/// Keeps a client that repeats a wrong password from doing so in a tight loop.
+const REPEAT_DELAY: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
@@ -36,16 +38,23 @@ pub struct SignIn {
     local: blake3::Hash,
     salt: [u8; 32],
     verified: Mutex<HashMap<blake3::Hash, Verified>>,
+    /// A client with an old password sends it again and again. That is no guess, and must not use up the turns.
+    refuted: Mutex<HashMap<blake3::Hash, Refuted>>,
     /// Each holds its guesser's failures in a row.
     turnstiles: Mutex<HashMap<Guesser, Arc<Turnstile<Failures>>>>,
     /// A check takes 19 MiB and a core.
-    hashing: Semaphore,
+    hashing: Arc<Semaphore>,
 }
 
 #[derive(Clone)]
 struct Verified {
     role: Role,
     password_hash: Arc<str>,
+    at: Instant,
+}
+
+struct Refuted {
+    password_hash: Option<String>,
     at: Instant,
 }
 
@@ -62,7 +71,15 @@ impl SignIn {
     pub fn new(pool: PgPool, local_password: &str) -> Self {
         let salt = rand::random();
         let local = fingerprint(&salt, Self::LOCAL_USER, local_password);
-        Self { pool, local, salt, verified: Mutex::default(), turnstiles: Mutex::default(), hashing: Semaphore::new(1) }
+        Self {
+            pool,
+            local,
+            salt,
+            verified: Mutex::default(),
+            refuted: Mutex::default(),
+            turnstiles: Mutex::default(),
+            hashing: Semaphore::new(1).into(),
+        }
     }
 
     pub async fn check(&self, name: &str, password: &str, peer: Option<IpAddr>) -> Result<User, Rejection> {
@@ -82,26 +99,52 @@ impl SignIn {
             sqlx::query_as("SELECT role, password_hash FROM users WHERE name = $1").bind(name.replace('\0', ":"));
         let account: Option<(Role, String)> = query.fetch_optional(&self.pool).await.map_err(Rejection::Unavailable)?;
         let stored_hash = account.as_ref().map(|(_, hash)| hash.as_str());
-        let is_known_good =
-            || self.verified.lock().get(&fingerprint).is_some_and(|known| Some(&*known.password_hash) == stored_hash);
-        let turnstile;
-        let mut turn = None;
-        if !is_known_good() {
-            turnstile = self.turnstile((peer, account.as_ref().map(|_| name.to_owned())));
-            let failures =
-                turn.insert(timeout(LONGEST_WAIT, turnstile.lock()).await.map_err(|_| Rejection::Throttled)?);
+        let mut verdict = self.known_verdict(&fingerprint, stored_hash);
+        if verdict.is_none() {
+            let turnstile = self.turnstile((peer, account.as_ref().map(|_| name.to_owned())));
+            let mut failures = timeout(LONGEST_WAIT, turnstile.lock()).await.map_err(|_| Rejection::Throttled)?;
             // Many connections of one client arrive together, and the first of them has checked for all.
-            if !is_known_good() && !self.verify(password, stored_hash, failures).await {
+            verdict = self.known_verdict(&fingerprint, stored_hash);
+            if verdict.is_none() {
+                if self.verify(password, stored_hash, &mut failures).await {
+                    return self.admit(fingerprint, account).map(user);
+                }
                 tracing::warn!(user = ?stored_hash.map(|_| name), ?peer, "wrong user name or password");
+                self.refute(fingerprint, stored_hash);
                 return Err(Rejection::Wrong);
             }
         }
-        let (role, password_hash) = account.clone().ok_or(Rejection::Wrong)?;
+        if verdict == Some(true) {
+            return self.admit(fingerprint, account).map(user);
+        }
+        sleep(REPEAT_DELAY).await;
+        Err(Rejection::Wrong)
+    }
+
+    /// Whether the password is right, if it has been checked against this very hash.
+    fn known_verdict(&self, fingerprint: &blake3::Hash, stored_hash: Option<&str>) -> Option<bool> {
+        if self.verified.lock().get(fingerprint).is_some_and(|known| Some(&*known.password_hash) == stored_hash) {
+            return Some(true);
+        }
+        self.refuted
+            .lock()
+            .get(fingerprint)
+            .filter(|known| known.password_hash.as_deref() == stored_hash)
+            .map(|_| false)
+    }
+
+    fn admit(&self, fingerprint: blake3::Hash, account: Option<(Role, String)>) -> Result<Role, Rejection> {
+        let (role, password_hash) = account.ok_or(Rejection::Wrong)?;
         let mut verified = self.verified.lock();
         verified.retain(|_, each| each.at.elapsed() < FORGET_AFTER);
         verified.insert(fingerprint, Verified { role, password_hash: password_hash.into(), at: Instant::now() });
-        drop(turn);
-        Ok(user(role))
+        Ok(role)
+    }
+
+    fn refute(&self, fingerprint: blake3::Hash, stored_hash: Option<&str>) {
+        let mut refuted = self.refuted.lock();
+        refuted.retain(|_, each| each.at.elapsed() < FORGET_AFTER);
+        refuted.insert(fingerprint, Refuted { password_hash: stored_hash.map(str::to_owned), at: Instant::now() });
     }
 
     async fn verify(&self, password: &str, stored_hash: Option<&str>, failures: &mut Failures) -> bool {
@@ -109,14 +152,14 @@ impl SignIn {
         // The attempt counts as failed until it is not, so that hanging up early gains nothing.
         failures.count += 1;
         failures.next_try = Some(Instant::now() + Duration::from_millis(10 << failures.count.min(7)));
-        let _permit = self.hashing.acquire().await;
+        let permit = self.hashing.clone().acquire_owned().await;
         let (password, stored_hash) = (password.to_owned(), stored_hash.map(str::to_owned));
         let verify = move || match stored_hash.and_then(|hash| PasswordHash::new(&hash).ok()) {
             Some(hash) => Argon2::default().verify_password(password.as_bytes(), &hash).is_ok(),
             // An unknown name takes as long as a known one.
             None => super::hash(&password).is_ok_and(|_| false),
         };
-        let is_right = tokio::task::spawn_blocking(verify).await.unwrap_or(false);
+        let is_right = tokio::task::spawn_blocking(move || (verify(), permit).0).await.unwrap_or(false);
         if is_right {
             *failures = Failures::default();
         }
