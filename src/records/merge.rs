@@ -1,6 +1,7 @@
 //! Merges an update into a stored record: what the update leaves out is kept, and lists are united.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 
 use crate::eagleml::data::is_list;
 use crate::xml::Element;
@@ -65,12 +66,46 @@ fn write_new_items(stored: &[Element<'_>], updates: &[Element<'_>], out: &mut St
 fn write_start_tag(stored: Element<'_>, update: Element<'_>, out: &mut String) {
     out.push_str(update.start_tag().trim_end_matches('>'));
     if stored.start_tag() != update.start_tag() {
-        let updated: HashMap<_, _> = update.attributes().collect();
-        for (name, value) in stored.attributes().filter(|(name, _)| !updated.contains_key(name)) {
-            out.extend([" ", name, "=\"", &value, "\""]);
-        }
+        write_kept_attributes(stored, update, out);
     }
     out.push('>');
+}
+
+/// An attribute is known by its namespace, and not by the prefix that each sender happened to choose.
+fn write_kept_attributes(stored: Element<'_>, update: Element<'_>, out: &mut String) {
+    let (old, new) = (Prefixes::of(stored), Prefixes::of(update));
+    let updated: HashSet<_> = update.attributes().map(|(name, _)| new.qualify(name)).collect();
+    // A prefix that the update binds to another namespace gives way to one that is made from its own.
+    let renamed = |prefix: &str| {
+        let namespace = old.0.get(prefix).filter(|old| new.0.get(prefix).is_some_and(|new| new != *old))?;
+        Some(format!("ns{:.16}", blake3::hash(namespace.as_bytes()).to_hex()))
+    };
+    let mut written = HashSet::new();
+    for (name, value) in stored.attributes() {
+        let name = match name.split_once(':') {
+            Some(("xmlns", prefix)) if let Some(prefix) = renamed(prefix) => format!("xmlns:{prefix}"),
+            _ if updated.contains(&old.qualify(name)) => continue,
+            Some((prefix, local)) if let Some(prefix) = renamed(prefix) => format!("{prefix}:{local}"),
+            _ => name.to_owned(),
+        };
+        if !updated.contains(&(None, name.as_str())) && written.insert(name.clone()) {
+            out.extend([" ", &name, "=\"", &value, "\""]);
+        }
+    }
+}
+
+/// The namespaces that a start tag declares.
+struct Prefixes<'a>(HashMap<&'a str, Cow<'a, str>>);
+
+impl<'a> Prefixes<'a> {
+    fn of(element: Element<'a>) -> Self {
+        Self(element.attributes().filter_map(|(name, value)| Some((name.strip_prefix("xmlns:")?, value))).collect())
+    }
+
+    fn qualify(&self, name: &'a str) -> (Option<&str>, &'a str) {
+        let qualified = name.split_once(':').and_then(|(prefix, local)| Some((Some(&**self.0.get(prefix)?), local)));
+        qualified.unwrap_or((None, name))
+    }
 }
 
 struct Children<'a> {

@@ -1,5 +1,7 @@
 //! Builds canonical text from the parser's events.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::ops::Range;
 
 use quick_xml::XmlVersion;
@@ -7,6 +9,11 @@ use quick_xml::events::BytesStart;
 use quick_xml::name::{NamespaceResolver, Prefix, QName, ResolveResult};
 
 use super::{Cause, EML, WSDL, XSI, escape_attribute, escape_text, is_blank, is_legal};
+
+/// Canonical text repeats namespaces, and CSV the names of elements. A long one would multiply the size of its input.
+const LONGEST_NAME: usize = 1_000;
+/// Each belongs to its prefix, which is bound without a declaration.
+const RESERVED: [&str; 2] = ["http://www.w3.org/XML/1998/namespace", "http://www.w3.org/2000/xmlns/"];
 
 #[derive(Default)]
 pub(super) struct Builder {
@@ -111,35 +118,47 @@ pub(super) fn write_start_tag(
     out: &mut String,
 ) -> Result<usize, Cause> {
     let written = start.name().into_inner();
+    check_length(written, "name")?;
     // Nearly all names are plain, and one pass over them settles both that they are legal and that they have no prefix.
     let (local, prefix) = if is_plain(written) { (written, None) } else { split_name(start.name())? };
-    // Clients send EagleML in either of its namespaces or in none, and some pad the name with spaces.
-    let foreign = bound(names.resolve_prefix(prefix, true))?.filter(|&name| name != EML && name != WSDL);
+    let foreign = match names.resolve_prefix(prefix, true) {
+        ResolveResult::Bound(namespace) if namespace.into_inner() == EML => None,
+        // Clients send EagleML in either of its namespaces or in none.
+        resolved => bound(resolved)?.filter(|name| name != EML && name != WSDL),
+    };
     let (name, prefix) = (if foreign.is_some() { written } else { local }, prefix.map(Prefix::into_inner));
-    let tag_start = out.len();
     out.push('<');
     out.push_str(name);
-    match foreign {
+    match &foreign {
         Some(namespace) => {
-            declare(prefix, namespace, tag_start, out)?;
+            declare(prefix, namespace, out)?;
             *foreign_default |= prefix.is_none();
         }
-        None if std::mem::take(foreign_default) => declare(None, EML, tag_start, out)?,
+        None if std::mem::take(foreign_default) => declare(None, EML, out)?,
         None => {}
     }
     if !start.attributes_raw().is_empty() {
-        write_attributes(start, names, tag_start, out)?;
+        write_attributes(start, names, foreign.and(prefix), out)?;
     }
     out.push('>');
     Ok(name.len())
 }
 
+/// `own_prefix` is that of the element, which is already declared.
 fn write_attributes(
     start: &BytesStart<'_>,
     names: &NamespaceResolver,
-    tag_start: usize,
+    own_prefix: Option<&str>,
     out: &mut String,
 ) -> Result<(), Cause> {
+    let (mut declared, mut qualified) = (Vec::from_iter(own_prefix.map(str::to_owned)), HashSet::new());
+    let mut declare_once = |prefix: &str, namespace: &str, out: &mut String| {
+        if declared.iter().any(|each| each == prefix) {
+            return Ok(());
+        }
+        declared.push(prefix.to_owned());
+        declare(Some(prefix), namespace, out)
+    };
     for attribute in start.attributes() {
         let attribute = attribute.map_err(malformed)?;
         if attribute.key.as_namespace_binding().is_some() {
@@ -152,15 +171,19 @@ fn write_attributes(
         let (local, prefix) = split_name(attribute.key)?;
         if let Some(prefix) = prefix.filter(|prefix| !prefix.is_xml()) {
             let namespace = bound(names.resolve_attribute(attribute.key).0)?.unwrap_or_default();
-            declare(Some(prefix.into_inner()), namespace, tag_start, out)?;
+            declare_once(prefix.into_inner(), &namespace, out)?;
             // The value of xsi:type is a name too, and its prefix must stay bound.
             let type_name = QName(value.trim());
             if namespace == XSI
                 && local == "type"
                 && let Some(prefix) = type_name.prefix()
                 && let Ok(Some(namespace)) = bound(names.resolve_element(type_name).0)
+                && !RESERVED.contains(&&*namespace)
             {
-                declare(Some(prefix.into_inner()), namespace, tag_start, out)?;
+                declare_once(prefix.into_inner(), &namespace, out)?;
+            }
+            if !qualified.insert((namespace, local)) {
+                return Err(malformed(format!("the attribute {local:.60} is given twice, under two prefixes")));
             }
         }
         out.extend([" ", attribute.key.into_inner(), "=\""]);
@@ -170,24 +193,36 @@ fn write_attributes(
     Ok(())
 }
 
-fn bound(resolved: ResolveResult<'_>) -> Result<Option<&str>, Cause> {
-    match resolved {
-        ResolveResult::Bound(namespace) => {
-            Ok(Some(namespace.into_inner().trim_ascii()).filter(|name| !name.is_empty()))
-        }
-        ResolveResult::Unbound => Ok(None),
-        ResolveResult::Unknown(prefix) => Err(malformed(format!("the prefix {prefix} is not declared"))),
-    }
+/// The namespace, without the spaces that some clients pad it with.
+fn bound(resolved: ResolveResult<'_>) -> Result<Option<Cow<'_, str>>, Cause> {
+    let written = match resolved {
+        ResolveResult::Bound(namespace) => namespace.into_inner(),
+        ResolveResult::Unbound => return Ok(None),
+        ResolveResult::Unknown(prefix) => return Err(malformed(format!("the prefix {prefix:.60} is not declared"))),
+    };
+    check_length(written, "namespace")?;
+    let namespace = match quick_xml::escape::unescape(written).map_err(malformed)? {
+        Cow::Borrowed(text) => Cow::Borrowed(text.trim_ascii()),
+        Cow::Owned(text) => Cow::Owned(text.trim_ascii().to_owned()),
+    };
+    Ok(Some(namespace).filter(|name| !name.is_empty()))
 }
 
-/// Declares a prefix on the tag that begins at `tag_start`, unless that tag already does.
-fn declare(prefix: Option<&str>, namespace: &str, tag_start: usize, out: &mut String) -> Result<(), Cause> {
+fn declare(prefix: Option<&str>, namespace: &str, out: &mut String) -> Result<(), Cause> {
     prefix.map(check_name).transpose()?;
-    let key = prefix.map_or_else(|| " xmlns=\"".to_owned(), |prefix| format!(" xmlns:{prefix}=\""));
-    if !out[tag_start..].contains(&key) {
-        out.push_str(&key);
-        escape_attribute(&quick_xml::escape::unescape(namespace).map_err(malformed)?, out);
-        out.push('"');
+    let fits_a_uri = |each: char| is_legal(each) && !each.is_control() && !matches!(each, '<' | '>' | '"');
+    if namespace.is_empty() || RESERVED.contains(&namespace) || !namespace.chars().all(fits_a_uri) {
+        return Err(malformed(format!("\"{namespace:.60}\" cannot be the namespace of this name")));
+    }
+    out.extend([" xmlns", prefix.map_or("", |_| ":"), prefix.unwrap_or_default(), "=\""]);
+    escape_attribute(namespace, out);
+    out.push('"');
+    Ok(())
+}
+
+fn check_length(name: &str, what: &str) -> Result<(), Cause> {
+    if name.len() > LONGEST_NAME {
+        return Err(Cause::Unexpected(format!("a {what} has more than {LONGEST_NAME} bytes")));
     }
     Ok(())
 }

@@ -197,10 +197,15 @@ impl<R: BufRead> Reader<R> {
     }
 
     pub(super) fn skip_declaration(&mut self) -> Result<&mut Source<R>, Error> {
-        if self.parser.get_mut().peek(6).is_ok_and(|head| head.starts_with(b"<?xml ")) {
-            self.step(|_, _| Ok(Some(())))?;
+        loop {
+            match self.parser.get_mut().peek(6).unwrap_or_default() {
+                [space, ..] if space.is_ascii_whitespace() => self.parser.get_mut().consume(1),
+                [b'<', b'?', b'x', b'm', b'l', space, ..] if space.is_ascii_whitespace() => {
+                    _ = self.step(|_, _| Ok(Some(())))?
+                }
+                _ => return Ok(self.parser.get_mut()),
+            }
         }
-        Ok(self.parser.get_mut())
     }
 
     /// Reads one event and hands it to `handle`, unless it carries no content.

@@ -76,7 +76,7 @@ impl<R: BufRead> Source<R> {
     /// Follows the XML declaration, which has just been read.
     pub fn declare(&mut self, encoding: &'static Encoding) {
         // A declaration that could be read as ASCII is wrong if it says UTF-16, as .NET's string writers do.
-        if !self.encoding_is_settled && self.start.offset == 0 && encoding.is_ascii_compatible() {
+        if !self.encoding_is_settled && encoding.is_ascii_compatible() {
             self.decoded.set_encoding(encoding);
         }
         self.encoding_is_settled = true;
@@ -125,6 +125,8 @@ impl<R: BufRead> Source<R> {
             return Err(Cause::Malformed(format!("the character U+{:04X} is not allowed", u32::from(illegal))));
         }
         self.check_budget()?;
+        // The decoder can change its encoding only right after the first tag.
+        self.encoding_is_settled = self.encoding_is_settled || self.buffer.contains(&b'>');
         self.start = self.position();
         self.buffer.drain(..self.consumed);
         self.consumed = 0;

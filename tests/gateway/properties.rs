@@ -113,6 +113,22 @@ proptest! {
 }
 
 #[test]
+fn a_merge_knows_an_attribute_by_its_namespace() {
+    let record = |attributes: &str| canonical(&format!("<record {attributes}><a/></record>"), 64).unwrap();
+    let [first, same, other] =
+        ["xmlns:p='urn:a' p:k='1'", "xmlns:q='urn:a' q:k='2'", "xmlns:p='urn:b' p:k='3'"].map(record);
+    let values = |merged: &str| {
+        let document = roxmltree::Document::parse(merged).unwrap();
+        ["urn:a", "urn:b"].map(|name| document.root_element().attribute((name, "k")).unwrap_or_default().to_owned())
+    };
+    assert_eq!(values(&merge(&first, &same, &[])), ["2", ""]);
+    let in_turns = |stored: &str| merge(&merge(stored, &other, &[]), &first, &[]);
+    let twice = in_turns(&in_turns(&first));
+    assert_eq!(values(&twice), ["1", "3"]);
+    assert_eq!(in_turns(&twice).len(), twice.len());
+}
+
+#[test]
 fn parallel_gzip_is_one_member_at_every_length() {
     let mut bytes = vec![b'a'; 9 << 20];
     blake3::Hasher::new().finalize_xof().fill(&mut bytes[1 << 20..5 << 20]);

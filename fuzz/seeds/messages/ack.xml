@@ -1,0 +1,1 @@
+<EagleML eaglemlType="TaskAcknowledgement"><taskIdentifier><correlationId>A</correlationId></taskIdentifier><isNegative>true</isNegative><reason><reasonTypeEnum>ERROR</reasonTypeEnum><reasonCode>1</reasonCode><description>No</description></reason></EagleML>

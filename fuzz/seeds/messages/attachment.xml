@@ -1,0 +1,1 @@
+<EagleML><taskParameters><taskParameter><name>Data</name><value><x:Include xmlns:x="urn:x" href="cid:a"/></value></taskParameter><taskParameter><value>QQ==</value><name>Data</name></taskParameter></taskParameters></EagleML>
