@@ -12,6 +12,8 @@ use super::source::Source;
 use super::{Cause, Element, Error, is_blank, is_legal};
 use crate::limits::{Exceeded, Limits};
 
+const OUTSIDE: &str = "text stands outside any element";
+
 /// Walks down a document of any size, holding one element at a time.
 ///
 /// After [`Self::next_child`] returns a tag, the reader is inside that element. The caller goes on with its
@@ -82,7 +84,7 @@ impl<R: BufRead> Reader<R> {
                 write_start_tag(start, names, &mut false, &mut canonical)?;
                 Ok(Some(Some(Tag { canonical, offset })))
             }
-            Item::Text(text) if outside && !is_blank(text) => Err(malformed("text stands outside any element")),
+            Item::Text(text) if outside && !is_blank(text) => Err(malformed(OUTSIDE)),
             Item::Text(text) => Ok(text_out.write_all(text.as_bytes()).map(|()| None)?),
             Item::End => Ok(Some(None)),
         })
@@ -230,6 +232,7 @@ impl<R: BufRead> Reader<R> {
             }
             Ok(Event::Text(text)) => handle(Item::Text(&text.xml10_content()), builder),
             Ok(Event::CData(text)) => handle(Item::Text(&text.xml10_content()), builder),
+            Ok(Event::GeneralRef(_)) if self.depth == 0 => Err(malformed(OUTSIDE)),
             Ok(Event::GeneralRef(reference)) => {
                 resolve(&reference).and_then(|found| handle(Item::Text(found.encode_utf8(&mut [0; 4])), builder))
             }
