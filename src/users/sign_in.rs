@@ -38,6 +38,8 @@ pub struct SignIn {
     local: blake3::Hash,
     salt: [u8; 32],
     verified: Mutex<HashMap<blake3::Hash, Verified>>,
+    /// Lets one request look a user up again, where all of a burst would otherwise queue for the database.
+    rechecking: Turnstile<()>,
     /// A client with an old password sends it again and again. That is no guess, and must not use up the turns.
     refuted: Mutex<HashMap<blake3::Hash, Refuted>>,
     /// Each holds its guesser's failures in a row.
@@ -76,6 +78,7 @@ impl SignIn {
             local,
             salt,
             verified: Mutex::default(),
+            rechecking: Turnstile::default(),
             refuted: Mutex::default(),
             turnstiles: Mutex::default(),
             hashing: Semaphore::new(1).into(),
@@ -90,9 +93,16 @@ impl SignIn {
         }
         let fingerprint = fingerprint(&self.salt, name, password);
         let user = |role: Role| User { name: name.to_owned(), role };
-        if let Some(verified) = self.verified.lock().get(&fingerprint).filter(|each| each.at.elapsed() < RECHECK_AFTER)
-        {
-            return Ok(user(verified.role));
+        let cached =
+            || self.verified.lock().get(&fingerprint).map(|each| (each.role, each.at.elapsed() < RECHECK_AFTER));
+        let recheck = match cached() {
+            Some((role, true)) => return Ok(user(role)),
+            Some(_) => Some(timeout(LONGEST_WAIT, self.rechecking.lock()).await),
+            None => None,
+        };
+        let recheck = recheck.transpose().map_err(|_| Rejection::Unavailable(sqlx::Error::PoolTimedOut))?;
+        if let Some((role, true)) = cached() {
+            return Ok(user(role));
         }
 
         let query =
@@ -100,6 +110,7 @@ impl SignIn {
         let account: Option<(Role, String)> = query.fetch_optional(&self.pool).await.map_err(Rejection::Unavailable)?;
         let stored_hash = account.as_ref().map(|(_, hash)| hash.as_str());
         let mut verdict = self.known_verdict(&fingerprint, stored_hash);
+        let _recheck = recheck.filter(|_| verdict == Some(true));
         if verdict.is_none() {
             let turnstile = self.turnstile((peer, account.as_ref().map(|_| name.to_owned())));
             let mut failures = timeout(LONGEST_WAIT, turnstile.lock()).await.map_err(|_| Rejection::Throttled)?;
