@@ -19,7 +19,7 @@ pub fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> 
     best.map(|(_, name)| format!(" Did you mean {name}?")).unwrap_or_default()
 }
 
-/// Writes the keys at every depth as ours are written: `Time-Zone` becomes `time_zone`.
+/// Writes the keys at every depth as ours are written: `Time_Zone` becomes `time_zone`.
 pub fn fold_keys(value: &mut Value) -> Result<(), String> {
     match value {
         Value::Array(items) => items.iter_mut().try_for_each(fold_keys),
@@ -30,7 +30,7 @@ pub fn fold_keys(value: &mut Value) -> Result<(), String> {
 
 pub(super) fn fold_table(table: &mut Map<String, Value>) -> Result<(), String> {
     for (key, mut value) in std::mem::take(table) {
-        let key = key.trim().to_ascii_lowercase().replace('-', "_");
+        let key = key.trim().to_ascii_lowercase();
         match value.as_object_mut().filter(|_| TABLES_OF_NAMES.contains(&key.as_str())) {
             Some(named) => named.values_mut().try_for_each(fold_keys)?,
             None => fold_keys(&mut value)?,

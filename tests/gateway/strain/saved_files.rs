@@ -33,7 +33,7 @@ fn configuration(home: &Home) -> Result<Configuration, String> {
 
 #[test]
 fn settings_are_read_as_they_are_meant() {
-    let text = "# Société\nRegion = 2027\nMAX-XML-DEPTH = ' 64'\nreuse_archive_names = 'Yes'\nlog_format = 'JSON'\n\
+    let text = "# Société\nRegion = 2027\nMAX_XML_DEPTH = ' 64'\nreuse_archive_names = 'Yes'\nlog_format = 'JSON'\n\
                 time_zone = 'europe/paris'\nsync_wait = '2 Minutes '\nmax_record_size = '1 mib '\n\
                 allowed_hosts = 'a.example, b.example'\n\
                 [Endpoints.Desk]\nType = 'http'\nCredentials = { Token = ' T ' }\nCFG = { URL = 'https://desk.example' }\n";
@@ -118,7 +118,7 @@ fn utf_16_without_its_mark_does_not_pass_for_an_empty_inc_file() {
 #[test]
 fn a_distribution_profile_is_found_and_read_however_it_was_saved() {
     let gateway = Gateway::start();
-    let text = "{\"Data_Sinks\": [{\n\"Sink\": \"s\", \"TYPE \": \" file\",\n\"Cfg\": {\"Location\": \"Société \", \"make-dir\": \"Yes\"}}]}";
+    let text = "{\"Data_Sinks\": [{\n\"Sink\": \"s\", \"TYPE \": \" file\",\n\"Cfg\": {\"Location\": \"Société \", \"Make_Dir\": \"Yes\"}}]}";
     let save = |file: Vec<u8>| gateway.home.clone().with(&format!("{DISTRIBUTIONS}/Acme_Profile.JSON"), file);
     for (index, file) in saved(text).into_iter().enumerate() {
         save(file);
