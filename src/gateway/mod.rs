@@ -23,7 +23,7 @@ pub use data::BadQuery;
 
 use crate::eagleml::{Code, Message, Reason, Reply, Status, StatusResponse, value};
 use crate::payloads::Spool;
-use crate::queue::{self, Queue, Standing, Watch};
+use crate::queue::{Queue, Standing, Watch};
 use crate::streams::Streams;
 use crate::users::User;
 use crate::workflow::{Context, status_response};
@@ -68,9 +68,15 @@ pub enum Denied {
     Unavailable(String),
 }
 
+impl Denied {
+    fn database(error: &sqlx::Error) -> Self {
+        Self::Unavailable(format!("the database is not available: {error}"))
+    }
+}
+
 impl From<sqlx::Error> for Denied {
     fn from(error: sqlx::Error) -> Self {
-        Self::Unavailable(format!("the database is not available: {error}"))
+        Self::database(&error)
     }
 }
 
@@ -109,7 +115,7 @@ impl Gateway {
             return Ok(None);
         }
         let mut watch = (!wait.is_zero()).then(|| self.queue.watch(correlation_id));
-        let found = queue::find(&self.pool, correlation_id).await?;
+        let found = self.queue.poll(correlation_id).await.map_err(|error| Denied::database(&error))?;
         let found = found.filter(|standing| user.sees_tasks_of(&standing.identity.owner));
         match (&found, &mut watch) {
             (Some(standing), Some(watch)) if standing.end().is_none() => {
