@@ -152,7 +152,7 @@ fn only_an_admin_steers_and_only_readers_see_the_whole() {
         ("/console/audit", [403; 3]),
         ("/console/submit", [200, 403, 403]),
         ("/console/tasks/X", [404, 200, 404]),
-        ("/eagle/v2/tasks/X/result", [404, 403, 403]),
+        ("/eagle/v2/tasks/X/result", [404, 403, 404]),
         ("/", [200; 3]),
     ];
     seen.iter().for_each(|(path, expected)| assert_eq!(codes(Method::GET, path), *expected, "{path}"));
