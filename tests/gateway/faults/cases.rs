@@ -18,15 +18,23 @@ fn send_aside(node: &Gateway, request: String) -> impl FnOnce() + use<> {
 #[test]
 fn a_commit_whose_answer_is_lost_is_not_taken_for_a_duplicate() {
     let cluster = Cluster::start(1);
-    let (node, work) = (&cluster.nodes[0], Work(Kind::Large, 1));
-    let request = node.soap(work.request());
-    let mut sender = None;
-    let caught = cluster.catch("Large accepted", || sender = Some(std::thread::spawn(|| Answer::of(request))));
-    cluster.database_links[0].cut();
-    drop(caught);
-    sender.unwrap().join().unwrap().accepted();
-    node.await_task("Large-1").expect("SUCCESS");
-    node.send(work.request()).refused(1, "Large-1");
+    let node = &cluster.nodes[0];
+    // The second try may pick another of the cut connections. Then a 503 is right, as the outcome is unknown.
+    let is_acknowledged = |number| {
+        let work = Work(Kind::Large, number);
+        let (id, request) = (work.to_string(), node.soap(work.request()));
+        let mut sender = None;
+        let caught = cluster.catch("Large accepted", || sender = Some(std::thread::spawn(|| Answer::of(request))));
+        cluster.database_links[0].cut();
+        drop(caught);
+        let answer = sender.unwrap().join().unwrap();
+        let ack = (answer.code != 503).then(|| answer.accepted());
+        cluster.home.await_sql(&format!("SELECT state FROM tasks WHERE correlation_id = '{id}'"), "succeeded");
+        ack.is_some()
+    };
+    let number = (1..=10).find(|&number| is_acknowledged(number)).expect("an ACK in ten rounds");
+    let work = Work(Kind::Large, number);
+    node.send(work.request()).refused(1, &work.to_string());
 }
 
 #[test]
