@@ -3,7 +3,7 @@
 const http = require("node:http");
 const { XMLParser } = require("fast-xml-parser");
 const { strFromU8, unzipSync } = require("fflate");
-const { Logger, run } = require("graphile-worker");
+const { Logger, makeWorkerUtils, run } = require("graphile-worker");
 const { Pool } = require("pg");
 
 const parser = new XMLParser({ parseTagValue: false });
@@ -19,13 +19,14 @@ async function load({ data }) {
 async function main() {
   const worker = { localQueue: { size: 500 }, completeJobBatchDelay: 0, failJobBatchDelay: 0 };
   const logger = new Logger(() => () => {});
-  const runner = await run({ pgPool, logger, concurrency: 24, taskList: { load }, preset: { worker } });
+  await run({ pgPool, logger, concurrency: 24, taskList: { load }, preset: { worker } });
+  const queue = await makeWorkerUtils({ pgPool, logger });
   const waiting = [];
   let isCommitting = false;
   async function commit() {
     for (isCommitting = true; waiting.length > 0; ) {
       const batch = waiting.splice(0);
-      await runner.addJobs(batch.map(({ job }) => job));
+      await queue.addJobs(batch.map(({ job }) => job));
       batch.forEach(({ response }) => response.end("<EagleML><isNegative>false</isNegative></EagleML>"));
     }
     isCommitting = false;
