@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 pub const REPLY_FOLDER: &str = "cmw/reply";
@@ -14,10 +14,8 @@ pub struct Home {
 }
 
 impl Home {
-    /// `root`, or by default the user's data folder.
     pub fn at(root: Option<PathBuf>) -> io::Result<Self> {
-        let data = if nix::unistd::geteuid().is_root() { Some("/var/lib".into()) } else { dirs::data_dir() };
-        let root = root.or(data.map(|data| data.join("eaglegate")));
+        let root = root.or_else(default_root);
         let root = root.ok_or_else(|| io::Error::other("this user has no data folder; give --home"))?;
         Ok(Self { root: std::path::absolute(root)? })
     }
@@ -101,6 +99,16 @@ impl Home {
     pub fn message_center(&self) -> PathBuf {
         self.root.join("data/msgcenter")
     }
+}
+
+/// The machine's home for root and for its owner, who is the service's user. Others have one in their data folder.
+fn default_root() -> Option<PathBuf> {
+    let (user, system) = (nix::unistd::geteuid(), Path::new("/var/lib/eaglegate"));
+    if user.is_root() || system.metadata().is_ok_and(|folder| folder.uid() == user.as_raw()) {
+        return Some(system.into());
+    }
+    let data = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|data| data.is_absolute());
+    Some(data.or_else(|| Some(std::env::home_dir()?.join(".local/share")))?.join("eaglegate"))
 }
 
 /// Joins a path that a message supplied to `base`, or says why that would not stay inside it.
