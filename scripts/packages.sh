@@ -1,12 +1,21 @@
 # shellcheck shell=bash
 # Sourced by the other scripts.
 
+if ! command -v cargo >/dev/null; then
+    echo "There is no cargo on the PATH. Install Rust 1.95 or later with rustup; Debian's own is too old." >&2
+    exit 1
+fi
+
 # What building and running the gateway needs.
 base_packages=(build-essential ca-certificates libclang-dev libssl-dev pkg-config postgresql postgresql-client zlib1g-dev)
 
 # Installs those of the base packages and of its arguments that are missing, and says which before it does.
 install_packages() {
     local package missing=() as_root=()
+    if ! command -v apt-get >/dev/null; then
+        echo "There is no apt-get. Going on as if this system had its own forms of: ${base_packages[*]} $*" >&2
+        return 0
+    fi
     for package in "${base_packages[@]}" "$@"; do
         [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
     done
@@ -15,7 +24,8 @@ install_packages() {
     echo "Installing system packages: ${missing[*]}"
     if ((EUID != 0)); then
         if ! command -v sudo >/dev/null; then
-            echo "That needs root, and there is no sudo. As root, run: apt-get install ${missing[*]}" >&2
+            echo "That needs root, and there is no sudo. As root, run this, and then try again:" >&2
+            echo "    apt-get update && apt-get install --no-install-recommends ${missing[*]}" >&2
             return 1
         fi
         as_root=(sudo)
