@@ -11,9 +11,8 @@ use crate::users::User;
 
 #[derive(clap::Args)]
 pub(super) struct Audit {
-    /// At most so many
-    #[arg(long, default_value_t = 50)]
-    limit: usize,
+    #[command(flatten)]
+    limit: table::Limit,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -29,7 +28,7 @@ struct Page {
 impl Audit {
     pub fn run(self, home: &Home) -> anyhow::Result<bool> {
         let (client, mut all) = (Client::connect(home, &self.connection)?, Vec::<Entry>::new());
-        while all.len() < self.limit {
+        while all.len() < self.limit.rows.get() {
             let before = all.last().map(|last| last.at.to_rfc3339());
             let Page { entries } = client.get(&["audit"], before.as_deref().map(|at| ("before", at)).as_slice())?;
             if entries.is_empty() {
@@ -37,7 +36,7 @@ impl Audit {
             }
             all.extend(entries);
         }
-        all.truncate(self.limit);
+        all.truncate(self.limit.rows.get());
         if self.json {
             print(serde_json::to_string_pretty(&all)?);
         } else {
@@ -50,6 +49,6 @@ impl Audit {
 
 /// For a change that a command has made by itself, without a gateway.
 pub(super) fn note(home: &Home, action: &str, subject: &str) -> anyhow::Result<()> {
-    let user = User::at_the_command_line(&super::login());
+    let user = User::at_the_command_line(&super::access::login());
     audit::leave_note(home, &user.name, action, subject).context("the change is made, but the audit trail lacks it")
 }

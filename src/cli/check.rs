@@ -1,3 +1,4 @@
+use super::table::printable;
 use crate::app::Configuration;
 use crate::definitions::Problems;
 use crate::home::Home;
@@ -24,9 +25,7 @@ impl Check {
                 Err(problem) => problems.0.push(format!("{problem:#}")),
                 Ok((place, sink)) if self.connect => {
                     let probe = runtime.spawn_blocking(move || sink.endpoint.connect()?.probe());
-                    runtime
-                        .block_on(probe)?
-                        .unwrap_or_else(|fault| problems.add(place, fault.to_string().replace(char::is_control, " ")));
+                    runtime.block_on(probe)?.unwrap_or_else(|fault| problems.add(place, printable(&fault.to_string())));
                 }
                 Ok(_) => {}
             }

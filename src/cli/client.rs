@@ -1,14 +1,15 @@
 //! The commands' HTTP client.
 
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
-use reqwest::blocking::{Body, RequestBuilder};
+use anyhow::{Context, anyhow, bail, ensure};
+use reqwest::blocking::{Body, RequestBuilder, Response};
 use reqwest::{Certificate, Method, StatusCode, Url};
 use serde::de::DeserializeOwned;
 
+use super::access;
 use crate::app::local::Address;
 use crate::eagleml::Reply;
 use crate::home::Home;
@@ -18,10 +19,10 @@ use crate::users::SignIn;
 #[command(next_help_heading = "Connection")]
 pub(super) struct Connection {
     /// The gateway's address [default: the one that runs from the home]
-    #[arg(long, env = "EAGLEGATE_URL")]
+    #[arg(long, env = "EAGLEGATE_URL", value_parser = http_url)]
     url: Option<Url>,
     /// Sign in as this user
-    #[arg(long, env = "EAGLEGATE_USER", requires = "password")]
+    #[arg(long, env = "EAGLEGATE_USER")]
     user: Option<String>,
     /// Prefer the variable: other users of this machine can see a flag
     #[arg(long, env = "EAGLEGATE_PASSWORD", hide_env_values = true)]
@@ -41,10 +42,14 @@ pub(super) struct Client {
 impl Client {
     pub fn connect(home: &Home, connection: &Connection) -> anyhow::Result<Self> {
         let given = connection.user.clone().zip(connection.password.clone());
+        ensure!(given.is_some() || connection.user.is_none(), "--user needs its password in EAGLEGATE_PASSWORD");
         let mut http = reqwest::blocking::Client::builder().timeout(None).connect_timeout(Duration::from_secs(10));
         let (base, (user, password)) = match &connection.url {
             Some(url) => (url.clone(), given.context("--url needs --user and EAGLEGATE_PASSWORD")?),
             None => {
+                if std::fs::read_dir(home.run()).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
+                    access::require_owner(home)?;
+                }
                 let local = Address::find(home).with_context(|| {
                     format!(
                         "no gateway runs from {}. Start one with `eaglegate serve`, or give --home or --url",
@@ -52,7 +57,7 @@ impl Client {
                     )
                 })?;
                 http = http.no_proxy();
-                let local_user = format!("{}{}", SignIn::LOCAL_USER, super::login());
+                let local_user = format!("{}{}", SignIn::LOCAL_USER, access::login());
                 let plain = [&local.admin_url, &local.url].into_iter().find(|url| url.starts_with("http:"));
                 (plain.unwrap_or(&local.url).parse()?, given.unwrap_or((local_user, local.password)))
             }
@@ -73,13 +78,19 @@ impl Client {
         self.answer(request.header("Content-Type", "text/xml").body(Body::new(message)))
     }
 
-    pub fn status(&self, id: &str, wait: bool) -> anyhow::Result<Reply> {
-        loop {
-            let reply: Reply = self.get(&["tasks", id], &[("wait", if wait { "30" } else { "0" })])?;
-            if !wait || reply.is_final() {
-                return Ok(reply);
-            }
+    /// The TSR, once the task has ended or `seconds` have passed.
+    pub fn status(&self, id: &str, seconds: u32) -> anyhow::Result<Reply> {
+        self.get(&["tasks", id], &[("wait", &seconds.to_string())])
+    }
+
+    pub fn download(&self, path: &[&str]) -> anyhow::Result<Response> {
+        let response = self.send(self.request(Method::GET, path, &[]))?;
+        let status = response.status();
+        if !status.is_success() {
+            self.json(response)?;
+            bail!("{} answered {status}", self.base);
         }
+        Ok(response)
     }
 
     /// `path` is under `/eagle/v2`.
@@ -103,13 +114,29 @@ impl Client {
     }
 
     fn answer<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
-        let response = request.send().with_context(|| format!("cannot reach the gateway at {}", self.base))?;
+        Ok(serde_json::from_value(self.json(self.send(request)?)?)?)
+    }
+
+    fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
+        request.send().map_err(|error| {
+            let cause = anyhow::Error::from(error).root_cause().to_string();
+            anyhow!("cannot reach the gateway at {}: {cause}. Check that it runs, and its scheme and port", self.base)
+        })
+    }
+
+    /// A problem that the gateway describes becomes an error.
+    fn json(&self, response: Response) -> anyhow::Result<serde_json::Value> {
         let status = response.status();
         let answer: serde_json::Value = response.json().with_context(|| format!("{} answered {status}", self.base))?;
         match answer["detail"].as_str() {
             Some(detail) if status == StatusCode::BAD_REQUEST => bail!("{detail}"),
             Some(detail) => bail!("{detail} ({status})"),
-            None => Ok(serde_json::from_value(answer)?),
+            None => Ok(answer),
         }
     }
+}
+
+fn http_url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or("write it like https://gateway.example:20421")
 }

@@ -1,8 +1,10 @@
 //! The command line.
 
+mod access;
 mod audit;
 mod check;
 mod client;
+mod result;
 mod secrets;
 mod send;
 mod serve;
@@ -12,6 +14,7 @@ mod table;
 mod tasks;
 mod user;
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -41,6 +44,9 @@ enum Command {
     /// Print a task's TSR
     #[command(after_help = "Example:\n  eaglegate status DAILY_LOAD_0001 --wait --json")]
     Status(status::Status),
+    /// Print the file of an extract
+    #[command(after_help = "Example:\n  eaglegate result POSITIONS_0102 > positions.csv")]
+    Result(result::Fetch),
     /// List tasks, the latest first
     #[command(after_help = "Example:\n  eaglegate tasks --status failed --since 12h")]
     Tasks(tasks::Tasks),
@@ -62,6 +68,9 @@ enum Command {
     /// Show who changed or retried what, the latest first
     #[command(after_help = "Example:\n  eaglegate audit --json")]
     Audit(audit::Audit),
+    /// Print the path of the home
+    #[command(after_help = "Example:\n  eaglegate home")]
+    Home,
     /// Report every problem in the settings, streams, feeds, schedules, profiles and keys
     #[command(after_help = "Example:\n  eaglegate check --home /srv/eaglegate")]
     Check(check::Check),
@@ -91,6 +100,7 @@ pub fn main() -> ExitCode {
         Command::Serve(serve) => serve.run(home),
         Command::Send(send) => send.run(&home),
         Command::Status(status) => status.run(&home),
+        Command::Result(result) => result.run(&home),
         Command::Tasks(tasks) => tasks.run(&home),
         Command::Retry(retry) => retry.run(&home),
         Command::Cancel(chosen) => chosen.cancel(&home),
@@ -98,6 +108,10 @@ pub fn main() -> ExitCode {
         Command::Pause(stream) => stream.steer(&home, "pause"),
         Command::Resume(stream) => stream.steer(&home, "resume"),
         Command::Audit(audit) => audit.run(&home),
+        Command::Home => {
+            print(home.root().display());
+            Ok(true)
+        }
         Command::Check(check) => check.run(home),
         Command::User(user) => user.run(home),
         Command::Credentials(credentials) => credentials.run(home),
@@ -120,10 +134,11 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// Who runs this command, also through sudo.
-fn login() -> String {
-    let user = || Some(nix::unistd::User::from_uid(nix::unistd::getuid()).ok()??.name);
-    std::env::var("SUDO_USER").ok().or_else(user).unwrap_or_else(|| nix::unistd::getuid().to_string()).replace(':', "")
+/// Says what a command waits for, if a person is to type it.
+fn prompt(text: &str) {
+    if std::io::stdin().is_terminal() {
+        eprint!("{text}");
+    }
 }
 
 /// Unlike `println!`, this does not panic when the reader of a pipe has had enough.

@@ -3,10 +3,10 @@
 use std::io::{IsTerminal, stdin};
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 
 use super::audit::note;
-use super::print;
+use super::{access, print, prompt};
 use crate::app::Configuration;
 use crate::credentials::{self, Name};
 use crate::home::Home;
@@ -49,23 +49,29 @@ pub(super) enum Key {
 
 #[derive(clap::Args)]
 pub(super) struct Trust {
+    /// The port is 22 if it is left out
     #[arg(value_name = "HOST:PORT")]
     server: String,
-    /// Trust the key only if this is its fingerprint. Without it, a terminal is asked
+    /// Trust the key only if this is its fingerprint. Without it, a terminal is asked, and a script trusts the key that it is shown
     #[arg(long, value_name = "SHA256:…")]
     fingerprint: Option<String>,
 }
 
 impl Credentials {
     pub fn run(self, home: Home) -> anyhow::Result<bool> {
+        if !matches!(self, Self::Set { .. }) {
+            access::require_existing(&home)?;
+        }
         let Configuration { home, profiles, .. } = Configuration::load(home, &[])?;
         let store = profiles.credentials;
-        home.create()?;
+        access::prepare(&home)?;
         store.create_key(&home)?;
         match self {
             Self::Set { name } => {
-                store.set(&Name::parse(&name)?, &credentials::parse_object(&std::io::read_to_string(stdin())?)?)?;
-                note(&home, "saved the credential", &name)?;
+                let name = Name::parse(&name)?;
+                prompt("Type a JSON object, such as {\"user_id\": \"…\", \"password\": \"…\"}, and then Ctrl-D:\n");
+                store.set(&name, &credentials::parse_object(&std::io::read_to_string(stdin())?)?)?;
+                note(&home, "saved the credential", &name.to_string())?;
                 print(format_args!("Saved {name}."));
             }
             Self::List { json: true } => print(serde_json::to_string_pretty(&store.list(None)?)?),
@@ -84,7 +90,7 @@ impl Key {
         let mut keyring = Keyring::read(&home.certificates());
         match self {
             Self::Import { file } => {
-                home.create()?;
+                access::prepare(home)?;
                 let bytes = std::fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
                 for key in keyring.import(&bytes)? {
                     note(home, "imported the key", &key.fingerprint)?;
@@ -110,6 +116,7 @@ fn show(key: &KeyInfo) {
 
 impl Trust {
     pub fn run(self, home: &Home) -> anyhow::Result<bool> {
+        ensure!(!self.server.contains(['/', '@']), "give only the host and the port, such as sftp.acme.example:22");
         let (host, port) = self.server.rsplit_once(':').unwrap_or((&self.server, "22"));
         let server = Server {
             host: host.trim_matches(['[', ']']).to_ascii_lowercase(),
@@ -128,7 +135,7 @@ impl Trust {
             }
             None => true,
         };
-        home.create()?;
+        access::prepare(home)?;
         let key = host_keys::trust(&home.known_hosts(), &server, approve)?;
         note(home, "trusted the host", &format!("{server} ({key})"))?;
         print(format_args!("{server} is trusted with the host key {key}."));

@@ -1,18 +1,17 @@
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read};
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::client::{Client, Connection};
-use super::status::show;
+use super::status::{await_end, show};
 use crate::archive::Format;
 use crate::arrivals::decoded_name;
+use crate::eagleml::outgoing;
 use crate::home::Home;
-use crate::xml::{self, Writer};
 
 #[derive(clap::Args)]
 pub(super) struct Send {
@@ -43,15 +42,12 @@ impl Send {
             Format::Plain => client.submit(file),
             Format::Zip | Format::Gzip => client.submit(load_request(&name, file)),
         }?;
+        progress.finish_and_clear();
         if self.wait && !reply.is_final() {
             let id = reply.task().correlation_id.clone();
-            progress.set_style(ProgressStyle::with_template("{spinner} {msg} is running ({elapsed})")?);
-            progress.set_message(id.clone());
-            progress.enable_steady_tick(Duration::from_millis(100));
-            reply =
-                client.status(&id, true).with_context(|| format!("{id} was accepted, but its status is not known"))?;
+            reply = await_end(&client, &id)
+                .with_context(|| format!("{id} was accepted; `eaglegate status` gives its TSR later"))?;
         }
-        progress.finish_and_clear();
         show(&reply, self.json)
     }
 }
@@ -62,18 +58,9 @@ pub(super) fn load_request<R: Read>(name: &str, content: R) -> impl Read + use<R
 }
 
 fn request_around<R: Read>(name: &str, base64: R) -> impl Read + use<R> {
-    let mut head = format!("<EagleML xmlns=\"{}\" eaglemlVersion=\"2-0\" eaglemlType=\"RunTaskRequest\">", xml::EML);
-    Writer::new(&mut head, "").parent("taskIdentifier", |xml| xml.text("correlationId", "LOAD_{GUID}"));
-    head.push_str("<taskParameters>");
-    for (name, value) in [("ActionType", "EXECUTE"), ("WorkflowName", "eagle_wrf_generic_load"), ("WorkflowData", name)]
-    {
-        Writer::new(&mut head, "").parent("taskParameter", |xml| {
-            xml.text("name", name);
-            xml.text("value", value);
-        });
-    }
-    head.push_str("<taskParameter><name>Data</name><value>");
-    Cursor::new(head).chain(base64).chain(&b"</value></taskParameter></taskParameters></EagleML>"[..])
+    let parameters = [("ActionType", "EXECUTE"), ("WorkflowName", "eagle_wrf_generic_load"), ("WorkflowData", name)];
+    let [before, after] = outgoing::around_data(&outgoing::run_task("LOAD_{GUID}", &parameters)).map(Cursor::new);
+    before.chain(base64).chain(after)
 }
 
 /// The base64 crate encodes into a writer, but a request's body is a reader.

@@ -1,10 +1,12 @@
-use std::io::Cursor;
+use std::io::{self, Cursor};
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use anyhow::anyhow;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::client::{Client, Connection};
+use crate::app::local::Address;
 use crate::app::{self, Configuration};
 use crate::home::Home;
 use crate::logging::{self, Levels};
@@ -15,10 +17,10 @@ const DEMO_RECORDS: &str = include_str!("../../examples/records.xml");
 #[derive(clap::Args)]
 pub(super) struct Serve {
     /// The address for clients [default: 127.0.0.1:20421]
-    #[arg(long, value_name = "ADDRESS")]
+    #[arg(long, value_name = "IP:PORT")]
     listen: Option<SocketAddr>,
     /// The address for operators [default: 127.0.0.1:20422]
-    #[arg(long, value_name = "ADDRESS")]
+    #[arg(long, value_name = "IP:PORT")]
     admin_listen: Option<SocketAddr>,
     /// Also send a sample load, and print its ACK and TSR
     #[arg(long)]
@@ -44,7 +46,16 @@ impl Serve {
         }));
         // What a blocking thread still does has been handed back to the queue.
         runtime.shutdown_timeout(Duration::from_millis(100));
-        served.map(|()| true)
+        served.map(|()| true).map_err(with_remedy)
+    }
+}
+
+fn with_remedy(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast_ref::<io::Error>().map(io::Error::kind) {
+        Some(io::ErrorKind::AddrInUse) => {
+            anyhow!("{error:#}. Stop what listens there, or give another address: --listen and --admin-listen set ours")
+        }
+        _ => error,
     }
 }
 
@@ -60,11 +71,18 @@ fn log_levels(Configuration { settings, producer, .. }: &Configuration) -> anyho
 fn demo(home: &Home) -> anyhow::Result<()> {
     let client = Client::connect(home, &Connection::default())?;
     let acknowledgement = client.submit(super::send::load_request("records.xml", Cursor::new(DEMO_RECORDS)))?;
-    let status = client.status(&acknowledgement.task().correlation_id, true)?;
+    let status = super::status::await_end(&client, &acknowledgement.task().correlation_id)?;
     for (title, reply) in [("ACK", acknowledgement), ("TSR", status)] {
         super::print(format_args!("\nThe sample load's {title}:"));
         super::status::show(&reply, false)?;
     }
-    super::print("\nThe gateway goes on serving. Ctrl-C stops it.");
+    let password_file = home.config().join("admin-password");
+    if let Some(address) = Address::find(home) {
+        super::print(format_args!("\nThe console is at {}/", address.admin_url));
+    }
+    if password_file.exists() {
+        super::print(format_args!("Sign in as admin, with the password in {}", password_file.display()));
+    }
+    super::print("The gateway goes on serving. Ctrl-C stops it.");
     Ok(())
 }

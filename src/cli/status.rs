@@ -1,4 +1,11 @@
+//! Waits for TSRs, and prints replies.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
 use super::client::{Client, Connection};
+use super::table::printable;
 use crate::eagleml::Reply;
 use crate::history::indented;
 use crate::home::Home;
@@ -19,8 +26,33 @@ pub(super) struct Status {
 
 impl Status {
     pub fn run(self, home: &Home) -> anyhow::Result<bool> {
-        show(&Client::connect(home, &self.connection)?.status(&self.id, self.wait)?, self.json)
+        let client = Client::connect(home, &self.connection)?;
+        let reply = if self.wait { await_end(&client, &self.id) } else { client.status(&self.id, 0) };
+        show(&reply?, self.json)
     }
+}
+
+/// A terminal is shown why the last attempt failed, since a task may be tried again for hours.
+pub(super) fn await_end(client: &Client, id: &str) -> anyhow::Result<Reply> {
+    let style = ProgressStyle::with_template("{spinner} {prefix} is in progress ({elapsed}). {wide_msg}")?;
+    let spinner = ProgressBar::new_spinner().with_style(style).with_prefix(printable(id));
+    let spinner = spinner.with_finish(ProgressFinish::AndClear);
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    loop {
+        let reply = client.status(id, 3)?;
+        if reply.is_final() {
+            return Ok(reply);
+        }
+        spinner.set_message(trouble(&reply));
+    }
+}
+
+/// The reason that says most about what went wrong.
+pub(super) fn trouble(reply: &Reply) -> String {
+    let Reply::Status(response) = reply else { return String::new() };
+    let reasons = &response.report.reasons;
+    let telling = reasons.iter().find(|reason| reason.is_error()).or(reasons.last());
+    telling.map(|reason| printable(&reason.description)).unwrap_or_default()
 }
 
 /// Prints a reply, and returns whether it is good news.

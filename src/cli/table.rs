@@ -1,10 +1,18 @@
 //! Columns of text for a terminal.
 
+use std::num::NonZeroUsize;
+
 use chrono::{DateTime, Utc};
 
-/// Senders choose ids and names, so no control character of theirs reaches the terminal.
+#[derive(clap::Args)]
+pub(super) struct Limit {
+    /// At most so many
+    #[arg(long = "limit", value_name = "COUNT", default_value = "50")]
+    pub rows: NonZeroUsize,
+}
+
 pub(super) fn print<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) {
-    let rows = rows.map(|row| row.map(|cell| cell.replace(char::is_control, " ")));
+    let rows = rows.map(|row| row.map(|cell| printable(&cell)));
     let rows: Vec<[String; N]> = [headings.map(str::to_owned)].into_iter().chain(rows).collect();
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(60));
@@ -13,6 +21,11 @@ pub(super) fn print<const N: usize>(headings: [&str; N], rows: impl Iterator<Ite
         line.trim_end().to_owned()
     });
     super::print(lines.collect::<Vec<_>>().join("\n"));
+}
+
+/// Senders choose ids and names, so no control character of theirs reaches the terminal.
+pub(super) fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
 }
 
 pub(super) fn time(at: DateTime<Utc>) -> String {

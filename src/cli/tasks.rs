@@ -4,18 +4,20 @@ use clap::ValueEnum;
 use serde::Deserialize;
 
 use super::client::{Client, Connection};
-use super::{print, table};
+use super::{print, status, table};
 use crate::eagleml::Reply;
 use crate::history::{Summary, Wanted};
 use crate::home::Home;
 
 #[derive(clap::Args)]
 pub(super) struct Tasks {
-    /// How the correlationId begins
+    /// How the correlationId begins, in its letter case
     #[arg(long, value_name = "TEXT")]
     id: Option<String>,
+    /// How it stands
     #[arg(long, ignore_case = true)]
     status: Option<Wanted>,
+    /// The stream that it runs on
     #[arg(long, value_name = "NAME")]
     stream: Option<String>,
     /// Unfinished, or ended since: 12h, 2026-03-02 or "2026-03-02 06:00", in the gateway's time_zone
@@ -24,9 +26,8 @@ pub(super) struct Tasks {
     /// Ended by this time
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
-    /// At most so many
-    #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
-    limit: u32,
+    #[command(flatten)]
+    limit: table::Limit,
     /// Print only the ids, the oldest first, to hand to retry or cancel
     #[arg(long, conflicts_with = "json")]
     ids: bool,
@@ -49,7 +50,7 @@ impl Tasks {
         if self.json {
             print(serde_json::to_string_pretty(&tasks)?);
         } else if self.ids {
-            tasks.iter().rev().for_each(|task| print(task.reference.replace(char::is_control, " ")));
+            tasks.iter().rev().for_each(|task| print(table::printable(&task.reference)));
         } else {
             let rows = tasks.into_iter().map(|task| {
                 let time = table::time(task.finished_at.unwrap_or(task.accepted_at));
@@ -58,7 +59,7 @@ impl Tasks {
             table::print(["ID", "STATUS", "TIME", "WORK", "DETAIL"], rows);
         }
         if next.is_some() {
-            eprintln!("There are more than {}; --limit shows them.", self.limit);
+            eprintln!("There are more than {}; a higher --limit shows them.", self.limit.rows);
         }
         Ok(true)
     }
@@ -67,14 +68,14 @@ impl Tasks {
         let status = self.status.and_then(|status| Some(status.to_possible_value()?.get_name().to_owned()));
         let mut all = Page { tasks: Vec::new(), next: None };
         loop {
-            let limit = Some((self.limit as usize - all.tasks.len()).min(1_000).to_string());
+            let limit = Some((self.limit.rows.get() - all.tasks.len()).min(1_000).to_string());
             let fields = [("id", &self.id), ("status", &status), ("stream", &self.stream), ("since", &self.since)];
             let fields = fields.into_iter().chain([("until", &self.until), ("limit", &limit), ("after", &all.next)]);
             let query: Vec<_> = fields.filter_map(|(name, value)| Some((name, value.as_deref()?))).collect();
             let page: Page = client.get(&["tasks"], &query)?;
             all.tasks.extend(page.tasks);
             all.next = page.next;
-            if all.next.is_none() || all.tasks.len() >= self.limit as usize {
+            if all.next.is_none() || all.tasks.len() >= self.limit.rows.get() {
                 return Ok(all);
             }
         }
@@ -110,11 +111,15 @@ impl Retry {
         for (id, reply) in &retried {
             // A notification has no TSR of its own to wait for.
             if *wait && **id == reply.task().correlation_id {
-                let ended = client.status(id, true)?;
+                let ended = status::await_end(&client, id)?;
                 all_well &= !ended.is_failure();
-                chosen.show(id, &ended, if ended.is_failure() { "failed again" } else { "is done" })?;
+                let news = match ended.is_failure() {
+                    true => format!("failed again. {}", status::trouble(&ended)),
+                    false => "is done.".into(),
+                };
+                chosen.show(id, &ended, &news)?;
             } else {
-                chosen.show(id, reply, "is being retried")?;
+                chosen.show(id, reply, "is being retried.")?;
             }
         }
         Ok(all_well && retried.len() == chosen.ids.len())
@@ -124,7 +129,7 @@ impl Retry {
 impl Chosen {
     pub fn cancel(self, home: &Home) -> anyhow::Result<bool> {
         let cancelled = self.each(&Client::connect(home, &self.connection)?, "cancel");
-        cancelled.iter().try_for_each(|(id, reply)| self.show(id, reply, "is cancelled"))?;
+        cancelled.iter().try_for_each(|(id, reply)| self.show(id, reply, "is cancelled."))?;
         Ok(cancelled.len() == self.ids.len())
     }
 
@@ -135,7 +140,7 @@ impl Chosen {
     }
 
     fn show(&self, id: &str, reply: &Reply, news: &str) -> anyhow::Result<()> {
-        print(if self.json { serde_json::to_string(reply)? } else { format!("{id} {news}.") });
+        print(if self.json { serde_json::to_string(reply)? } else { format!("{id} {news}") });
         Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use anyhow::ensure;
 
+use super::access;
 use super::audit::note;
 use crate::app::Configuration;
 use crate::database::Database;
@@ -14,6 +15,7 @@ pub(super) enum User {
     #[command(after_help = "Example:\n  eaglegate user add feeder --role load --password-stdin < password.txt")]
     Add {
         name: String,
+        /// What it may do
         #[arg(long)]
         role: Role,
         /// Read the password from the first line of standard input
@@ -38,12 +40,16 @@ pub(super) enum User {
 impl User {
     #[tokio::main(flavor = "current_thread")]
     pub async fn run(self, home: Home) -> anyhow::Result<bool> {
+        if !matches!(self, Self::Add { .. }) {
+            access::require_existing(&home)?;
+        }
         let Configuration { home, settings, .. } = Configuration::load(home, &[])?;
-        home.create()?;
+        access::prepare(&home)?;
         let database = Database::open(&home, settings.database_url.as_deref()).await?;
         let pool = database.pool(1);
         match self {
             Self::Add { name, role, replace, .. } => {
+                super::prompt("Password (it shows as you type): ");
                 let password = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
                 let added = users::add(&pool, &name, role, password.trim_start_matches('\u{feff}'), replace).await?;
                 ensure!(added, "the user {name} exists. Give --replace to change its role and password");

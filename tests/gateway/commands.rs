@@ -39,6 +39,51 @@ fn send_takes_messages_data_and_archives_and_status_follows_them() {
 }
 
 #[test]
+fn result_prints_the_file_of_an_extract() {
+    let gateway = Gateway::start();
+    gateway.load(&securities(3_000));
+    let extracted = gateway.run(extract("X 1", "genericSMF", &[]));
+    assert!(gateway.home.must(&["result", "X 1"]).into_bytes() == gateway.result(&extracted));
+    let (succeeded, output) = gateway.home.run(&["result", "X 2"]);
+    assert!(!succeeded);
+    assert_has(&output, "no task that you may see");
+}
+
+#[test]
+fn a_mistake_at_the_command_line_is_answered_with_its_remedy() {
+    let (home, taken) = (Home::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (typo, taken) = (home.path("typo"), taken.local_addr().unwrap().to_string());
+    let (mistyped, closed) = (typo.to_str().unwrap(), format!("http://127.0.0.1:{}", partners::free_port()));
+    let mistakes: [(&[&str], &str); 9] = [
+        (&["serve", "--listen", &taken, "--admin-listen", "127.0.0.1:0"], "Stop what listens there"),
+        (&["user", "list", "--home", mistyped], "there is no home"),
+        (&["credentials", "rotate-key", "--home", mistyped], "there is no home"),
+        (&["tasks", "--url", "localhost:1"], "write it like https://"),
+        (&["tasks", "--user", "admin"], "EAGLEGATE_PASSWORD"),
+        (&["tasks", "--url", &closed, "--user", "a", "--password", "b"], "Check that it runs"),
+        (&["tasks", "--limit", "0"], "--limit"),
+        (&["audit", "--limit", "0"], "--limit"),
+        (&["trust", "sftp://127.0.0.1:1"], "give only the host and the port"),
+    ];
+    for (arguments, remedy) in mistakes {
+        let (succeeded, output) = home.run(arguments);
+        assert!(!succeeded, "{arguments:?}");
+        assert_has(&output, remedy);
+    }
+    assert!(!typo.exists());
+}
+
+#[test]
+fn root_writes_only_into_a_home_of_its_own() {
+    let home = Home::new();
+    // Only root can give a folder away. For anyone else, this shows that the owner is let in.
+    let is_foreign = std::os::unix::fs::chown(home.path(""), Some(1), None).is_ok();
+    let (succeeded, output) = home.run_with_input(&["credentials", "set", "partners/acme"], r#"{"password": "p"}"#);
+    assert_has(&output, if is_foreign { "Run this as `sudo -u " } else { "Saved partners/acme." });
+    assert_eq!([succeeded, home.path("config").exists()], [!is_foreign; 2]);
+}
+
+#[test]
 fn users_are_managed_with_or_without_a_running_gateway() {
     let home = Home::new();
     let add =
@@ -100,7 +145,7 @@ fn the_demo_runs_with_no_configuration_in_a_home_with_a_long_path() {
 
 #[test]
 fn every_command_has_help_with_an_example() {
-    let commands = ",serve,send,status,check,user,user add,user list,user remove,trust,key,key import,key list,\
+    let commands = ",serve,send,status,result,home,check,user,user add,user list,user remove,trust,key,key import,key list,\
                     credentials,credentials set,credentials list,credentials rotate-key,tasks,retry,cancel,\
                     streams,pause,resume,audit,completions";
     for command in commands.split(',') {
