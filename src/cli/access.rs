@@ -1,5 +1,6 @@
 //! Who runs a command, and whose home it works on.
 
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, bail, ensure};
@@ -13,13 +14,20 @@ pub(super) fn login() -> String {
 }
 
 /// Fails if the gateway of this home is another user's, and says how to become that one.
-pub(super) fn require_owner(home: &Home) -> anyhow::Result<()> {
+fn require_owner(home: &Home) -> anyhow::Result<()> {
     let Ok(folder) = home.config().metadata().or_else(|_| home.root().metadata()) else { return Ok(()) };
     if folder.uid() != geteuid().as_raw() {
         let (owner, home) = (name_of(folder.uid().into()), home.root().display());
         bail!("{home} belongs to {owner}. Run this as `sudo -u {owner} eaglegate --home {home} …`");
     }
     Ok(())
+}
+
+pub(super) fn require_readable(home: &Home) -> anyhow::Result<()> {
+    match home.run().read_dir() {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => require_owner(home),
+        _ => Ok(()),
+    }
 }
 
 /// For a command that writes into the home. Root may always do that, but the gateway could not read its files.

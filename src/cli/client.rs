@@ -1,6 +1,6 @@
 //! The commands' HTTP client.
 
-use std::io::{ErrorKind, Read};
+use std::io::Read;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -47,9 +47,7 @@ impl Client {
         let (base, (user, password)) = match &connection.url {
             Some(url) => (url.clone(), given.context("--url needs --user and EAGLEGATE_PASSWORD")?),
             None => {
-                if std::fs::read_dir(home.run()).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
-                    access::require_owner(home)?;
-                }
+                access::require_readable(home)?;
                 let local = Address::find(home).with_context(|| {
                     format!(
                         "no gateway runs from {}. Start one with `eaglegate serve`, or give --home or --url",

@@ -26,7 +26,7 @@ use crate::home::Home;
 #[derive(Parser)]
 #[command(version, after_help = "Example:\n  eaglegate serve --demo")]
 struct Cli {
-    /// The gateway's folder [default: the user's data folder, or /var/lib/eaglegate for root]
+    /// The gateway's folder [default: /var/lib/eaglegate for root and for its owner, else the user's data folder]
     #[arg(long, global = true, env = "EAGLEGATE_HOME", value_name = "DIR")]
     home: Option<PathBuf>,
     #[command(subcommand)]
@@ -95,8 +95,25 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    let succeeded = Home::at(cli.home).map_err(anyhow::Error::from).and_then(|home| match cli.command {
+    match run(Cli::parse()) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("eaglegate: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Whether the news is good.
+fn run(Cli { home, command }: Cli) -> anyhow::Result<bool> {
+    let home = Home::at(home)?;
+    if let Command::Check(_) | Command::User(_) | Command::Credentials(_) | Command::Key(_) | Command::Trust(_) =
+        command
+    {
+        access::require_readable(&home)?;
+    }
+    match command {
         Command::Serve(serve) => serve.run(home),
         Command::Send(send) => send.run(&home),
         Command::Status(status) => status.run(&home),
@@ -122,14 +139,6 @@ pub fn main() -> ExitCode {
             clap_complete::generate(shell, &mut Cli::command(), "eaglegate", &mut script);
             print(String::from_utf8(script)?);
             Ok(true)
-        }
-    });
-    match succeeded {
-        Ok(true) => ExitCode::SUCCESS,
-        Ok(false) => ExitCode::FAILURE,
-        Err(error) => {
-            eprintln!("eaglegate: {error:#}");
-            ExitCode::FAILURE
         }
     }
 }

@@ -6,6 +6,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::client::{Client, Connection};
 use super::table::printable;
+use super::tasks;
 use crate::eagleml::Reply;
 use crate::history::indented;
 use crate::home::Home;
@@ -43,16 +44,10 @@ pub(super) fn await_end(client: &Client, id: &str) -> anyhow::Result<Reply> {
         if reply.is_final() {
             return Ok(reply);
         }
-        spinner.set_message(trouble(&reply));
+        if !spinner.is_hidden() {
+            spinner.set_message(tasks::last_fault(client, id).unwrap_or_default());
+        }
     }
-}
-
-/// The reason that says most about what went wrong.
-pub(super) fn trouble(reply: &Reply) -> String {
-    let Reply::Status(response) = reply else { return String::new() };
-    let reasons = &response.report.reasons;
-    let telling = reasons.iter().find(|reason| reason.is_error()).or(reasons.last());
-    telling.map(|reason| printable(&reason.description)).unwrap_or_default()
 }
 
 /// Prints a reply, and returns whether it is good news.

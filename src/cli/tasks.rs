@@ -82,6 +82,12 @@ impl Tasks {
     }
 }
 
+/// Why a task, or a step of it, is between two attempts.
+pub(super) fn last_fault(client: &Client, id: &str) -> Option<String> {
+    let Page { tasks, .. } = client.get(&["tasks"], &[("id", id), ("status", "retrying")]).ok()?;
+    tasks.iter().find(|task| task.correlation_id == id).map(|task| table::printable(&task.detail))
+}
+
 #[derive(clap::Args)]
 pub(super) struct Retry {
     /// Wait for the tasks to end, and fail if one fails again
@@ -114,7 +120,7 @@ impl Retry {
                 let ended = status::await_end(&client, id)?;
                 all_well &= !ended.is_failure();
                 let news = match ended.is_failure() {
-                    true => format!("failed again. {}", status::trouble(&ended)),
+                    true => format!("failed again. {}", first_error(&ended).unwrap_or_default()),
                     false => "is done.".into(),
                 };
                 chosen.show(id, &ended, &news)?;
@@ -124,6 +130,11 @@ impl Retry {
         }
         Ok(all_well && retried.len() == chosen.ids.len())
     }
+}
+
+fn first_error(reply: &Reply) -> Option<String> {
+    let Reply::Status(response) = reply else { return None };
+    response.report.reasons.iter().find(|reason| reason.is_error()).map(|reason| table::printable(&reason.description))
 }
 
 impl Chosen {
