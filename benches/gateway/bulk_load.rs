@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::rig::Rig;
-use crate::{data, median, report, time};
+use crate::{data, median, rate, report, time};
 
 const COUNT: u64 = 300_000;
 
@@ -35,20 +35,6 @@ pub fn securities() {
     report("peak memory", format!("{memory} MB"));
 }
 
-pub fn dependents() {
-    let rig = Rig::start();
-    let load = |transactions: &mut dyn Iterator<Item = String>| rig.load(data::archive(transactions).0.path());
-    load(&mut (0..COUNT).map(|index| data::security(index, 0)).chain((0..COUNT / 100).map(data::entity)));
-    report("positions by ISIN, right after their securities", rate(COUNT, load(&mut (0..COUNT).map(data::position))));
-    report("the same again, unchanged", rate(COUNT, load(&mut (0..COUNT).map(data::position))));
-    report("prices by primary id", rate(COUNT, load(&mut (0..COUNT).map(data::price))));
-    report("peak memory", format!("{} MB", rig.peak_memory()));
-}
-
 fn python(rig: &Rig, archive: &Path) -> f64 {
     time(|| _ = rig.client(Command::new("/usr/bin/python3").arg("benches/peers/lxml_copy.py").arg(archive)))
-}
-
-pub fn rate(count: u64, seconds: f64) -> String {
-    format!("{seconds:.2} s ({:.0}/s)", count as f64 / seconds)
 }

@@ -1,7 +1,8 @@
 //! Generated input. Ids come in no order, and each security has four more ids to be indexed.
 
-use std::io::{BufWriter, Seek, Write};
+use std::io::{BufWriter, Cursor, Seek, Write};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use tempfile::NamedTempFile;
 use zip::write::SimpleFileOptions;
 
@@ -14,6 +15,17 @@ pub fn load_request(id: &str, parameters: &[(&str, &str)]) -> String {
         ("WorkflowName", "eagle_wrf_generic_load"),
     ];
     request(id, &[&fixed, parameters].concat())
+}
+
+/// An RTR with a zip of one transaction.
+pub fn small_load(id: &str, transaction: String) -> String {
+    let mut zip = Cursor::new(Vec::new());
+    write_zip(&mut zip, [transaction].into_iter());
+    load_request(id, &[("WorkflowData", "load.zip.base64"), ("Data", &BASE64_STANDARD.encode(zip.get_ref()))])
+}
+
+pub fn distribution(parameters: &[(&str, &str)]) -> String {
+    request("D_{GUID}", &[&[("WorkflowName", "eagle_wrf_distribute")], parameters].concat())
 }
 
 pub fn request(id: &str, parameters: &[(&str, &str)]) -> String {
@@ -82,6 +94,37 @@ pub fn price(index: u64) -> String {
         cusip(index),
         index % 200,
     )
+}
+
+/// A trade without an id, which is keyed by its content.
+pub fn trade(index: u64) -> String {
+    format!(
+        "<warehouseTransaction><warehouseTrade><sourceName>DESK</sourceName><effectiveDate>2026-03-02</effectiveDate>\
+<entityId>F{}</entityId><cusip>{}</cusip><quantity>{index}</quantity></warehouseTrade></warehouseTransaction>\n",
+        index / 100,
+        cusip(index),
+    )
+}
+
+/// A security with so many more fields. A new `version` changes one of them.
+pub fn wide_security(index: u64, fields: u64, version: u64) -> String {
+    let fields =
+        (0..fields).map(|field| format!("<userField{field}>{}</userField{field}>", cusip(index ^ field << 20)));
+    security(index, version).replace("<isin>", &(fields.collect::<String>() + "<isin>"))
+}
+
+pub fn document(transactions: impl Iterator<Item = String>) -> String {
+    format!("<EagleML xmlns=\"{EML}\">\n{}</EagleML>\n", transactions.collect::<String>())
+}
+
+/// A zip with a member for each transaction.
+pub fn archive_of_members(transactions: impl Iterator<Item = String>) -> NamedTempFile {
+    let mut zip = zip::ZipWriter::new(BufWriter::new(NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap()));
+    for (index, transaction) in transactions.enumerate() {
+        zip.start_file(format!("{index}.xml"), SimpleFileOptions::default()).unwrap();
+        zip.write_all(document([transaction].into_iter()).as_bytes()).unwrap();
+    }
+    zip.finish().unwrap().into_inner().unwrap()
 }
 
 /// Zips transactions as one data file, and returns that file's size.

@@ -43,13 +43,13 @@ pub fn run() {
     let encrypt = "$G --compress-algo none --encrypt -r Acme";
     let size = |name: &str| files.join(name).metadata().unwrap().len() as f64 / 1e6;
 
-    let large =
-        format!("<EagleML>\n{}</EagleML>\n", (0..312_000).map(|index| data::security(index, 0)).collect::<String>());
+    let large = data::document((0..312_000).map(|index| data::security(index, 0)));
     fs::write(gpg.path("large.xml"), &large).unwrap();
     let send_staged = |name: &str, profile: &str| {
         let mut staged = File::create(rig.path("data/msgcenter/cmw/in").join(name)).unwrap();
         staged.write_all(large.as_bytes()).and_then(|()| staged.sync_all()).unwrap();
-        let message = request(&[("WorkflowData", name), ("DistributionProfileName", profile)]).replace("{GUID}", name);
+        let message =
+            data::distribution(&[("WorkflowData", name), ("DistributionProfileName", profile)]).replace("{GUID}", name);
         let until_ack = time(|| _ = http::once(rig.address, &http::post("RunTaskRequest", &message)));
         let poll = [http::get(&format!("/eagle/v2/tasks/D_{name}?wait=600"))];
         (until_ack, until_ack + time(|| http::send_all(rig.address, 1, &poll, http::expect(SUCCEEDED))))
@@ -87,7 +87,7 @@ pub fn run() {
                 ("Data", &BASE64_STANDARD.encode(content)),
                 ("DistributionProfileName", "sealed"),
             ];
-            http::post("RunTaskRequestSync", &request(&parameters))
+            http::post("RunTaskRequestSync", &data::distribution(&parameters))
         });
         let requests: Vec<String> = requests.collect();
         let upload = format!("echo 'put *.gpg' | sftp -qb - {ssh}={} 127.0.0.1", sshd.port);
@@ -110,10 +110,6 @@ pub fn run() {
     assert_eq!(size("far.xml"), size("large.xml"));
     report("the large file as it is, over a round trip of 50 ms", format!("{ours:.2} s; sftp {peer:.2} s"));
     report("peak memory", format!("{} MB", rig.peak_memory()));
-}
-
-fn request(parameters: &[(&str, &str)]) -> String {
-    data::request("D_{GUID}", &[&[("WorkflowName", "eagle_wrf_distribute")], parameters].concat())
 }
 
 /// A port that leads to `port`, with `lag` in each direction.

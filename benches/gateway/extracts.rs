@@ -2,9 +2,8 @@
 
 use std::process::Command;
 
-use crate::bulk_load::rate;
 use crate::rig::Rig;
-use crate::{data, http, median, report, time};
+use crate::{data, http, median, rate, report, time};
 
 const COUNT: u64 = 300_000;
 

@@ -9,6 +9,8 @@ use memchr::memmem::find;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+pub const SOAP: &str = "/EagleMLWebService20";
+
 fn head(first_line: &str) -> String {
     let password = BASE64_STANDARD.encode(format!("admin:{}", crate::rig::PASSWORD));
     format!("{first_line} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Basic {password}\r\n")
@@ -19,10 +21,11 @@ pub fn get(path: &str) -> String {
 }
 
 pub fn post(action: &str, body: &str) -> String {
-    let (head, length) = (head("POST /EagleMLWebService20"), body.len());
-    format!(
-        "{head}Content-Type: text/xml; charset=utf-8\r\nSOAPAction: \"{action}\"\r\nContent-Length: {length}\r\n\r\n{body}"
-    )
+    post_to(SOAP, &format!("Content-Type: text/xml; charset=utf-8\r\nSOAPAction: \"{action}\""), body)
+}
+
+pub fn post_to(path: &str, headers: &str, body: &str) -> String {
+    format!("{}{headers}\r\nContent-Length: {}\r\n\r\n{body}", head(&format!("POST {path}")), body.len())
 }
 
 pub fn once(address: SocketAddr, request: &str) -> String {
@@ -33,12 +36,27 @@ pub fn once(address: SocketAddr, request: &str) -> String {
 
 /// Sends each request once, over connections that each wait for one reply before the next request.
 pub fn send_all(address: SocketAddr, connections: usize, requests: &[impl AsRef<str>], check: impl Fn(&[u8])) {
+    send_over(async || connect(address).await, connections, requests, check);
+}
+
+pub async fn connect(address: SocketAddr) -> TcpStream {
+    let stream = TcpStream::connect(address).await.unwrap();
+    stream.set_nodelay(true).unwrap();
+    stream
+}
+
+pub fn send_over<S: AsyncReadExt + AsyncWriteExt + Unpin>(
+    connect: impl AsyncFn() -> S,
+    connections: usize,
+    requests: &[impl AsRef<str>],
+    check: impl Fn(&[u8]),
+) {
     let next = Cell::new(0);
     let connection = async || {
-        let (mut stream, mut reply) = (TcpStream::connect(address).await.unwrap(), Vec::with_capacity(8_192));
-        stream.set_nodelay(true).unwrap();
+        let (mut stream, mut reply) = (connect().await, Vec::with_capacity(8_192));
         while let Some(request) = requests.get(next.replace(next.get() + 1)) {
             stream.write_all(request.as_ref().as_bytes()).await.unwrap();
+            stream.flush().await.unwrap();
             reply.clear();
             while !is_whole(&reply) {
                 assert!(stream.read_buf(&mut reply).await.unwrap() > 0, "the gateway hung up");

@@ -7,26 +7,33 @@ mod extracts;
 mod history;
 mod http;
 mod i2i;
+mod interfaces;
 #[expect(dead_code, reason = "the tests start more kinds of server")]
 #[path = "../../tests/gateway/support/partners.rs"]
 mod partners;
 mod producer;
 mod rig;
+mod shapes;
 mod small_loads;
+mod steady;
+mod transports;
 
 type Benchmark = fn();
 
-const BENCHMARKS: [(&str, Benchmark); 10] = [
+const BENCHMARKS: [(&str, Benchmark); 13] = [
     ("small-loads", small_loads::run),
-    ("folder", small_loads::dropped),
+    ("interfaces", interfaces::run),
+    ("folder", interfaces::folder),
     ("bulk-load", bulk_load::securities),
-    ("dependent-load", bulk_load::dependents),
+    ("shapes", shapes::run),
     ("extract", extracts::full),
     ("distribution", distribution::run),
+    ("transports", transports::run),
     ("large-store", extracts::large_store),
     ("i2i", i2i::run),
     ("producer", producer::run),
     ("history", history::run),
+    ("steady", steady::run),
 ];
 
 fn main() {
@@ -42,6 +49,10 @@ fn main() {
 
 fn report(what: &str, figure: impl std::fmt::Display) {
     println!("  {what:<66}{figure}");
+}
+
+fn rate(count: u64, seconds: f64) -> String {
+    format!("{seconds:.2} s ({:.0}/s)", count as f64 / seconds)
 }
 
 fn median(mut figures: Vec<f64>) -> f64 {

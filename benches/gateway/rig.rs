@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::Duration;
 
@@ -12,10 +12,14 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
+use crate::{data, http, time};
+
 pub const PASSWORD: &str = "benchmark";
 
 pub struct Rig {
     pub address: SocketAddr,
+    /// Without TLS, whatever the other has.
+    admin_address: SocketAddr,
     process: Child,
     socket_folder: File,
     home: TempDir,
@@ -47,8 +51,16 @@ impl Rig {
             std::thread::sleep(Duration::from_millis(20));
             Address::find(&Home::at(Some(home.path().into())).unwrap())
         });
-        let address = found.expect("the gateway starts").url.trim_start_matches("http://").parse().unwrap();
-        let rig = Self { address, process, socket_folder: File::open(home.path().join("postgres")).unwrap(), home };
+        let found = found.expect("the gateway starts");
+        let [address, admin_address] =
+            [found.url, found.admin_url].map(|url| url.rsplit('/').next().unwrap().parse().unwrap());
+        let rig = Self {
+            address,
+            admin_address,
+            process,
+            socket_folder: File::open(home.path().join("postgres")).unwrap(),
+            home,
+        };
         assert_eq!(rig.sql("SELECT current_setting('fsync') || current_setting('synchronous_commit')"), "onon");
         rig
     }
@@ -106,19 +118,39 @@ impl Rig {
 
     /// A synchronous call, which must succeed. Returns the TSR.
     pub fn run(&self, message: &str) -> String {
-        let reply = crate::http::once(self.address, &crate::http::post("RunTaskRequestSync", message));
-        let id = reply.split("</m:correlationId>").next().unwrap().rsplit('>').next().unwrap();
-        let poll = || crate::http::once(self.address, &crate::http::get(&format!("/eagle/v2/tasks/{id}?wait=3600")));
-        let reply = if reply.contains(">IN_PROGRESS<") { poll() } else { reply };
+        let reply = self.call(message);
         assert!(reply.contains("severityCode>0<"), "{reply:.2000}");
         reply
     }
 
+    fn call(&self, message: &str) -> String {
+        let reply = http::once(self.admin_address, &http::post("RunTaskRequestSync", message));
+        let id = reply.split("</m:correlationId>").next().unwrap().rsplit('>').next().unwrap();
+        let poll = || http::once(self.admin_address, &http::get(&format!("/eagle/v2/tasks/{id}?wait=3600")));
+        if reply.contains(">IN_PROGRESS<") { poll() } else { reply }
+    }
+
+    /// Loads apply in order, so when one more has ended, all have.
+    pub fn await_loads(&self) {
+        self.run(&data::small_load("END_{GUID}", data::entity(0)));
+    }
+
+    pub fn count(&self, feed: &str) -> u64 {
+        self.sql(&format!("SELECT count(*) FROM records WHERE feed = '{feed}'")).parse().unwrap()
+    }
+
     /// Stages a copy of an archive and loads it. Returns the seconds from the request to the TSR.
-    pub fn load(&self, archive: &std::path::Path) -> f64 {
+    pub fn load(&self, archive: &Path) -> f64 {
+        self.load_to(archive, "SUCCESS")
+    }
+
+    pub fn load_to(&self, archive: &Path, status: &str) -> f64 {
         let name = format!("{}.zip", rand::random::<u64>());
         fs::copy(archive, self.path("data/msgcenter/cmw/in").join(&name)).unwrap();
-        crate::time(|| _ = self.run(&crate::data::load_request("LOAD_{GUID}", &[("WorkflowData", &name)])))
+        time(|| {
+            let reply = self.call(&data::load_request("LOAD_{GUID}", &[("WorkflowData", &name)]));
+            assert!(reply.contains(&format!("status>{status}<")), "{reply:.2000}");
+        })
     }
 }
 

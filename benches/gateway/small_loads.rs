@@ -1,11 +1,8 @@
 //! RTRs with a zip of one record, beside pgbench on the bare SQL and beside Node with graphile-worker.
 
-use std::fs;
-use std::io::{BufRead, BufReader, Cursor};
+use std::io::{BufRead, BufReader};
 use std::ops::Range;
 use std::process::{Command, Stdio};
-
-use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::rig::Rig;
 use crate::{data, http, median, report, time};
@@ -19,19 +16,18 @@ pub fn run() {
     rig.sql(include_str!("../peers/task_tables.sql"));
     let (mut ours, mut crowded, mut best) = (Vec::new(), Vec::new(), Vec::new());
     for round in 0..ROUNDS {
-        let (requests, last) = (requests(round * LOADS..(round + 1) * LOADS, "RunTaskRequest"), requests_end(round));
+        let requests = requests(round * LOADS..(round + 1) * LOADS, "RunTaskRequest");
         rig.settle();
         let seconds = time(|| {
             http::send_all(rig.address, 64, &requests, http::expect("isNegative>false<"));
-            // Loads apply in order, so when this one has ended, all have.
-            rig.run(&last);
+            rig.await_loads();
         });
         ours.push(LOADS as f64 / seconds);
         let rates = [64, 16, 4].map(|clients| life_cycles(&rig, clients));
         crowded.push(rates[0]);
         best.push(rates.into_iter().fold(0.0, f64::max));
     }
-    assert_eq!(rig.sql("SELECT count(*) FROM records WHERE feed = 'genericSMF'"), (ROUNDS * LOADS).to_string());
+    assert_eq!(rig.count("genericSMF"), ROUNDS * LOADS);
     let (ours, best) = (median(ours), median(best));
     report("request to stored record, 64 connections", format!("{ours:.0}/s"));
     report("pgbench, 64 connections", format!("{:.0}/s", median(crowded)));
@@ -56,47 +52,14 @@ pub fn run() {
     report("peak memory", format!("{} MB", rig.peak_memory()));
 }
 
-pub fn dropped() {
-    const FILES: u64 = 5_000;
-    let rig = Rig::start();
-    let (prepared, center) = (rig.path("prepared"), rig.path("data/msgcenter"));
-    fs::create_dir(&prepared).unwrap();
-    let names: Vec<String> = (0..FILES).map(|index| format!("{index}.xml")).collect();
-    for (index, name) in (0..).zip(&names) {
-        fs::write(prepared.join(name), request(&format!("F{index}"), data::security(index, 0))).unwrap();
-    }
-    let seconds = time(|| {
-        names.iter().for_each(|name| fs::rename(prepared.join(name), center.join("inbound").join(name)).unwrap());
-        while (fs::read_dir(center.join("cmw/reply")).unwrap().count() as u64) < 2 * FILES {
-            std::thread::sleep(std::time::Duration::from_millis(100));
-        }
-    });
-    assert_eq!(rig.sql("SELECT count(*) FROM records"), FILES.to_string());
-    report(
-        &format!("{FILES} control files, from the drop to their ACK and TSR files"),
-        crate::bulk_load::rate(FILES, seconds),
-    );
-}
-
 fn requests(indexes: Range<u64>, action: &str) -> Vec<String> {
-    indexes
-        .map(|index| http::post(action, &request(&format!("L{}", data::cusip(index)), data::security(index, 0))))
-        .collect()
-}
-
-fn requests_end(round: u64) -> String {
-    request("END_{GUID}", data::entity(round))
-}
-
-fn request(id: &str, transaction: String) -> String {
-    let mut zip = Cursor::new(Vec::new());
-    data::write_zip(&mut zip, [transaction].into_iter());
-    data::load_request(id, &[("WorkflowData", "load.zip.base64"), ("Data", &BASE64_STANDARD.encode(zip.get_ref()))])
+    let request = |index: u64| data::small_load(&format!("L{}", data::cusip(index)), data::security(index, 0));
+    indexes.map(|index| http::post(action, &request(index))).collect()
 }
 
 /// Loads a second, after as many again to warm it up.
 fn node(rig: &Rig) -> f64 {
-    const COUNT: u64 = 5_000;
+    const COUNT: u64 = 10_000;
     rig.sql("TRUNCATE peer_records");
     let mut node = Command::new("node");
     node.arg("benches/peers/graphile.js").env("NODE_PATH", "target/peers/node_modules").stdout(Stdio::piped());
