@@ -198,6 +198,8 @@ CREATE INDEX records_by_entity ON records (entity_id, feed) WHERE entity_id IS N
 CREATE INDEX records_by_date ON records (effective_date, feed) WHERE effective_date IS NOT NULL AND security_alias IS NULL;
 -- A deleted security stays, so that it has its alias again if it comes back.
 CREATE INDEX records_to_prune ON records (feed, changed_at) WHERE deleted AND security_alias IS NULL;
+-- Tells quickly which records a spoke could not load.
+CREATE INDEX deleted_securities ON records (key) WHERE deleted AND security_alias IS NOT NULL;
 
 -- Finds a security by its other ids. The first load that needs it brings it up to date, in sorted bulk. A GIN index
 -- on `identifiers` cost a fifth of every load of securities, and as much again in the background.
@@ -225,6 +227,8 @@ CREATE TABLE failed_records (
 CREATE TABLE delta_marks (
     id        bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     uid       text NOT NULL,
+    -- What a spoke knows the mark by.
+    name      text NOT NULL,
     feed      text COLLATE "C" NOT NULL,
     filters   jsonb NOT NULL,
     first_run timestamptz NOT NULL,
@@ -241,3 +245,57 @@ CREATE TABLE delta_keys (
     PRIMARY KEY (mark_id, key)
 );
 CREATE INDEX delta_keys_to_prune ON delta_keys (mark_id, as_of) WHERE NOT is_held;
+
+-- On a spoke: how far it has come with each of its hubs' delta marks. `src/records/positions.rs` describes it.
+CREATE TABLE hub_marks (
+    name     text COLLATE "C" PRIMARY KEY,
+    -- The newest archive that was loaded, even in part: its last change, and when it was made. By the hub's clock.
+    seen     timestamptz NOT NULL,
+    taken_at timestamptz NOT NULL,
+    -- The last change of the newest archive that was loaded whole.
+    reached  timestamptz
+);
+
+-- The information producer. `src/producer/mod.rs` describes how these are used.
+
+-- A type's messages are numbered as they arrive. A position is a count of them.
+CREATE TABLE producer_types (
+    id             text COLLATE "C" PRIMARY KEY,
+    messages       bigint NOT NULL DEFAULT 0,
+    bytes          bigint NOT NULL DEFAULT 0,
+    -- Messages that no job wanted, or whose job was deleted before they were sent.
+    discarded      bigint NOT NULL DEFAULT 0,
+    broken_replies bigint NOT NULL DEFAULT 0,
+    -- How far a type with the source `tasks` has read the index `tasks_by_end`.
+    last_task_end  timestamptz NOT NULL DEFAULT now(),
+    last_task_id   bigint NOT NULL DEFAULT 0
+);
+
+CREATE TABLE producer_jobs (
+    -- A job that is deleted and made again under its id is another job.
+    number          bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    id              text COLLATE "C" NOT NULL UNIQUE,
+    type_id         text COLLATE "C" NOT NULL,
+    -- What ICS sent, as JSON.
+    request         text NOT NULL,
+    messages_before bigint NOT NULL,
+    bytes_before    bigint NOT NULL,
+    -- Every message up to here has been sent, filtered out or dropped.
+    position        bigint NOT NULL,
+    sent            bigint NOT NULL DEFAULT 0,
+    sent_bytes      bigint NOT NULL DEFAULT 0,
+    dropped         bigint NOT NULL DEFAULT 0
+);
+CREATE INDEX producer_jobs_by_type ON producer_jobs (type_id);
+
+-- Stored once, however many jobs read it.
+CREATE TABLE producer_batches (
+    type_id     text COLLATE "C",
+    end_message bigint,
+    end_byte    bigint NOT NULL,
+    stored_at   timestamptz NOT NULL DEFAULT now(),
+    -- A JSON array, as an LZ4 block after its length.
+    body        bytea NOT NULL,
+    PRIMARY KEY (type_id, end_message)
+);
+ALTER TABLE producer_batches ALTER body SET STORAGE EXTERNAL;
