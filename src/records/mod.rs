@@ -5,6 +5,7 @@
 
 mod columns;
 mod copy;
+mod cut;
 mod feed;
 mod filter;
 mod key;
@@ -18,12 +19,13 @@ mod select;
 mod spoke;
 mod write;
 
+pub use cut::{BatchCut, cut_batches};
 pub use feed::{Feed, Feeds, KeyedBy};
 pub use filter::Filters;
 pub use merge::merge;
 pub use positions::Positions;
 pub use record::{Action, Record};
-pub use resolve::resolve;
+pub use resolve::Resolver;
 pub use select::{Selected, Selection, Snapshot, Tally, stored_feeds};
 pub use spoke::ForSpoke;
-pub use write::{BatchCut, Writer, cut_batches};
+pub use write::Writer;

@@ -8,40 +8,61 @@ use super::feed::{ENTITIES, Reference, SECURITIES};
 use super::{Action, Record, key};
 use crate::eagleml::{Code, Reason};
 
-/// For each id, the keys of the securities that have it, and whether they are deleted.
+const BY_KEY: &str = include_str!("sql/securities_by_key.sql");
+const BY_OTHER_ID: &str = include_str!("sql/securities_by_other_id.sql");
+/// So many ids are remembered at most, which takes about 10 MB.
+const MOST_REMEMBERED: usize = 60_000;
+
+/// For each id that was looked up, the keys of the securities that have it, and whether they are deleted.
 type Matches = HashMap<String, Vec<(String, bool)>>;
 
-/// Completes each record's key and security, or gives it a problem.
-pub async fn resolve(db: &mut PgConnection, records: &mut [&mut Record]) -> sqlx::Result<()> {
-    resolve_entities(db, records).await?;
-    let needs_security = |record: &Record| {
-        record.problem.is_none()
-            && record.feed.refers_to(Reference::Security)
-            && !record.columns.security_ids.is_empty()
-    };
-    let mut open: Vec<&mut Record> =
-        records.iter_mut().map(|record| &mut **record).filter(|each| needs_security(each)).collect();
+/// Remembers what it has found, since funds hold the same securities. Make a new one when securities change.
+#[derive(Default)]
+pub struct Resolver {
+    by_key: Matches,
+    by_other_id: Matches,
+}
 
-    // Most records give the primary id, which the primary key answers.
-    let first_ids = open.iter().map(|record| record.columns.security_ids[0].as_str()).collect();
-    let by_key = find(db, include_str!("sql/securities_by_key.sql"), first_ids).await?;
-    open.retain_mut(|record| match by_key.get(&record.columns.security_ids[0]).map(Vec::as_slice) {
-        Some([(key, false)]) => {
-            record.set_security(key.clone());
-            false
+impl Resolver {
+    /// Completes each record's key and security, or gives it a problem.
+    pub async fn resolve(&mut self, db: &mut PgConnection, records: &mut [&mut Record]) -> sqlx::Result<()> {
+        resolve_entities(db, records).await?;
+        let needs_security = |record: &Record| {
+            record.problem.is_none()
+                && record.feed.refers_to(Reference::Security)
+                && !record.columns.security_ids.is_empty()
+        };
+        let mut open: Vec<&mut Record> =
+            records.iter_mut().map(|record| &mut **record).filter(|each| needs_security(each)).collect();
+        if self.by_key.len() > MOST_REMEMBERED {
+            *self = Self::default();
         }
-        _ => true,
-    });
-    if open.is_empty() {
-        return Ok(());
+
+        // Most records give the primary id, which the primary key answers.
+        let first_ids = open.iter().map(|record| &record.columns.security_ids[0]);
+        let unknown = not_in(&self.by_key, first_ids);
+        look_up(db, BY_KEY, unknown, &mut self.by_key).await?;
+        open.retain_mut(|record| match self.by_key[&record.columns.security_ids[0]].as_slice() {
+            [(key, false)] if *key == record.columns.security_ids[0] => {
+                record.set_security(key.clone());
+                false
+            }
+            _ => true,
+        });
+
+        let all_ids = || open.iter().flat_map(|record| &record.columns.security_ids);
+        let (unknown_keys, unknown_ids) = (not_in(&self.by_key, all_ids()), not_in(&self.by_other_id, all_ids()));
+        let index_more = || sqlx::query(include_str!("sql/index_security_ids.sql")).bind(SECURITIES);
+        while !unknown_ids.is_empty() && index_more().execute(&mut *db).await?.rows_affected() > 0 {}
+        look_up(db, BY_KEY, unknown_keys, &mut self.by_key).await?;
+        look_up(db, BY_OTHER_ID, unknown_ids, &mut self.by_other_id).await?;
+        open.into_iter().for_each(|record| record.choose_security(self));
+        Ok(())
     }
 
-    let index_more = || sqlx::query(include_str!("sql/index_security_ids.sql")).bind(SECURITIES);
-    while index_more().execute(&mut *db).await?.rows_affected() > 0 {}
-    let all_ids = open.iter().flat_map(|record| &record.columns.security_ids).map(String::as_str).collect();
-    let by_any_id = find(db, include_str!("sql/securities_by_any_id.sql"), all_ids).await?;
-    open.into_iter().for_each(|record| record.choose_security(&by_any_id));
-    Ok(())
+    fn matches(&self, id: &str) -> impl Iterator<Item = &(String, bool)> {
+        self.by_key[id].iter().chain(&self.by_other_id[id])
+    }
 }
 
 async fn resolve_entities(db: &mut PgConnection, records: &mut [&mut Record]) -> sqlx::Result<()> {
@@ -65,14 +86,33 @@ async fn resolve_entities(db: &mut PgConnection, records: &mut [&mut Record]) ->
     Ok(())
 }
 
-async fn find(db: &mut PgConnection, query: &'static str, ids: HashSet<&str>) -> sqlx::Result<Matches> {
-    let mut matches = Matches::with_capacity(ids.len());
-    if !ids.is_empty() {
-        let rows: Vec<(String, String, bool)> =
-            sqlx::query_as(query).bind(Vec::from_iter(ids)).bind(SECURITIES).fetch_all(db).await?;
-        rows.into_iter().for_each(|(id, key, deleted)| matches.entry(id).or_default().push((key, deleted)));
+/// In the order of the index, which keeps its pages in the cache.
+fn not_in<'a>(matches: &Matches, ids: impl Iterator<Item = &'a String>) -> Vec<&'a str> {
+    let mut unknown: Vec<&str> = ids.filter(|id| !matches.contains_key(*id)).map(String::as_str).collect();
+    unknown.sort_unstable();
+    unknown.dedup();
+    unknown
+}
+
+async fn look_up(
+    db: &mut PgConnection,
+    query: &'static str,
+    ids: Vec<&str>,
+    matches: &mut Matches,
+) -> sqlx::Result<()> {
+    if ids.is_empty() {
+        return Ok(());
     }
-    Ok(matches)
+    let rows: Vec<(String, String, bool)> = sqlx::query_as(query).bind(&ids).bind(SECURITIES).fetch_all(db).await?;
+    for (id, key, deleted) in rows {
+        matches.entry(id).or_insert_with(|| Vec::with_capacity(1)).push((key, deleted));
+    }
+    for id in ids {
+        if !matches.contains_key(id) {
+            matches.insert(id.to_owned(), Vec::new());
+        }
+    }
+    Ok(())
 }
 
 impl Record {
@@ -80,11 +120,11 @@ impl Record {
         self.action != Action::Delete && !self.feed.keep_unresolved
     }
 
-    fn choose_security(&mut self, matches: &Matches) {
-        let mut found = self.candidates(matches, false);
+    fn choose_security(&mut self, resolver: &Resolver) {
+        let mut found = self.candidates(resolver, false);
         // What hangs on a security can still be deleted after the security itself.
         if found.is_empty() && self.action == Action::Delete {
-            found = self.candidates(matches, true);
+            found = self.candidates(resolver, true);
         }
         let ids = || self.columns.security_ids.iter().map(|id| id.trim_end_matches('^')).collect::<Vec<_>>().join(", ");
         let problem = match found.as_slice() {
@@ -100,10 +140,10 @@ impl Record {
     }
 
     /// The securities that the first known id fits. If there are several, later ids narrow them down.
-    fn candidates<'a>(&self, matches: &'a Matches, deleted: bool) -> Vec<&'a str> {
+    fn candidates<'a>(&self, resolver: &'a Resolver, deleted: bool) -> Vec<&'a str> {
         let mut found: Vec<&str> = Vec::new();
         for id in &self.columns.security_ids {
-            let fitting = matches.get(id).into_iter().flatten().filter(|(_, is_deleted)| *is_deleted == deleted);
+            let fitting = resolver.matches(id).filter(|(_, is_deleted)| *is_deleted == deleted);
             let mut fitting: Vec<&str> = fitting.map(|(key, _)| key.as_str()).collect();
             fitting.sort_unstable();
             fitting.dedup();

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use futures_util::TryStreamExt;
@@ -11,7 +10,7 @@ use sqlx::{PgConnection, Row};
 use super::columns::{Columns, Fields};
 use super::copy::Rows;
 use super::feed::SECURITIES;
-use super::{Action, Feed, Record, key, merge};
+use super::{Action, Record, key, merge};
 
 const COPY: &str = "COPY records (changed_at, security_alias, seq, effective_date, deleted, feed, key, entity_id, \
                     source_name, security, identifiers, kind, body) FROM STDIN (FORMAT binary)";
@@ -212,29 +211,4 @@ async fn replace_rows(db: &mut PgConnection, mut slots: Vec<Slot<'_>>) -> sqlx::
     }
     copy.send(rows.finish()).await?;
     copy.finish().await.map(drop)
-}
-
-/// Records to delete from a stored batch or transaction.
-pub struct BatchCut {
-    pub feed: Arc<Feed>,
-    pub key: String,
-    /// Those from this `seq` on.
-    pub first: i32,
-    /// Only those of this security.
-    pub security: Option<String>,
-}
-
-pub async fn cut_batches(db: &mut PgConnection, cuts: &[BatchCut]) -> sqlx::Result<()> {
-    /// No statement of the lane may outlast a lease, however large the batch.
-    const SLICE: u64 = 100_000;
-    let cut_slice = || {
-        sqlx::query(include_str!("sql/cut_batches.sql"))
-            .bind(cuts.iter().map(|cut| cut.key.as_str()).collect::<Vec<_>>())
-            .bind(cuts.iter().map(|cut| cut.feed.name.as_str()).collect::<Vec<_>>())
-            .bind(cuts.iter().map(|cut| cut.first).collect::<Vec<_>>())
-            .bind(cuts.iter().map(|cut| cut.security.as_deref()).collect::<Vec<_>>())
-            .bind(SLICE.cast_signed())
-    };
-    while !cuts.is_empty() && cut_slice().execute(&mut *db).await?.rows_affected() == SLICE {}
-    Ok(())
 }

@@ -156,6 +156,19 @@ fn a_security_is_found_by_any_of_its_ids() {
 }
 
 #[test]
+fn an_id_that_moves_between_loads_of_one_commit_is_found_anew() {
+    let gateway = Gateway::start();
+    gateway.load(&(security("A", "<isin>US1</isin>") + &security("B", "")));
+    let lane = gateway.home.block_lane();
+    let by_isin = price("<isin>US1</isin>");
+    let loads = [&by_isin, &(security("A", "<isin>US9</isin>") + &security("B", "<isin>US1</isin>")), &by_isin];
+    let ids = loads.map(|load| gateway.send(data(load)).accepted().text("correlationId"));
+    drop(lane);
+    ids.iter().for_each(|id| _ = gateway.await_task(id).expect("SUCCESS"));
+    assert_eq!(gateway.home.keys("issuePrice"), "A^CUSIP^20260302^CUST^ B^CUSIP^20260302^CUST^");
+}
+
+#[test]
 fn a_bad_record_fails_alone_and_is_named() {
     let gateway = Gateway::start();
     let records = [

@@ -1,1 +1,7 @@
 SELECT key, key, deleted FROM records WHERE key = ANY ($1) AND feed = $2
+UNION ALL
+-- An id without a type ends in ^, and fits a primary id of any type.
+SELECT wanted, key, deleted
+FROM unnest($1::text[]) AS wanted,
+LATERAL (SELECT key, deleted FROM records WHERE key > wanted AND key <= wanted || '~' AND feed = $2 LIMIT 1000) found
+WHERE wanted LIKE '%^'

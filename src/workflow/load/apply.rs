@@ -8,10 +8,11 @@ use sqlx::PgConnection;
 use super::failures;
 use super::step::{Entry, Step};
 use crate::eagleml::{Code, Reason};
-use crate::records::{self, Action, BatchCut, Feed, KeyedBy, Record};
+use crate::records::{self, Action, BatchCut, Feed, KeyedBy, Record, Resolver};
 
 #[derive(Default)]
 pub(super) struct Applier {
+    resolver: Resolver,
     writer: records::Writer,
     pending: Pending,
     /// The batches that have a bad record, with that record's identifier.
@@ -84,9 +85,12 @@ impl Applier {
     }
 
     async fn flush(&mut self, db: &mut PgConnection) -> sqlx::Result<()> {
-        let Pending { mut vetting, mut writing, closing, .. } = take(&mut self.pending);
+        let Pending { mut vetting, mut writing, closing, writes_referents, .. } = take(&mut self.pending);
         let mut all: Vec<&mut Record> = vetting.iter_mut().chain(&mut writing).map(|entry| &mut entry.record).collect();
-        records::resolve(db, &mut all).await?;
+        self.resolver.resolve(db, &mut all).await?;
+        if writes_referents {
+            self.resolver = Resolver::default();
+        }
         self.fail_spoiled_batches(&vetting, &mut writing);
 
         let good = writing.iter_mut().map(|entry| &mut entry.record).filter(|record| record.problem.is_none());

@@ -1,10 +1,6 @@
--- An id without a type ends in ^, and fits a primary id of any type.
 SELECT wanted, key, deleted
 FROM unnest($1::text[]) AS wanted,
 LATERAL (
-    SELECT key, deleted FROM records
-    WHERE key BETWEEN wanted AND CASE WHEN wanted LIKE '%^' THEN wanted || '~' ELSE wanted END AND feed = $2
-    UNION ALL
     SELECT key, deleted
     FROM security_ids hint, LATERAL (SELECT * FROM records WHERE key = hint.security AND feed = $2 LIMIT 1) security
     WHERE hint.id = wanted AND wanted = ANY (identifiers)
