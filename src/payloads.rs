@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Cursor, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
 use bytes::Bytes;
 use tempfile::{NamedTempFile, TempPath};
@@ -11,6 +12,8 @@ use tempfile::{NamedTempFile, TempPath};
 use crate::home;
 
 const INLINE_LIMIT: usize = 64 << 10;
+/// The disk begins on a large payload while the rest is still written, so that the ACK has less to wait for.
+const SYNC_STRIDE: usize = 8 << 20;
 const FILE_BUFFER: usize = 256 << 10;
 
 #[derive(Clone, Debug)]
@@ -53,7 +56,7 @@ impl Payloads {
     }
 
     pub fn spool(&self) -> Spool {
-        Spool { folder: self.folder.clone(), memory: Cursor::default(), file: None }
+        Spool { folder: self.folder.clone(), memory: Cursor::default(), file: None, unsynced: 0, syncing: None }
     }
 
     pub fn open(&self, payload: &Payload) -> io::Result<Box<dyn Input>> {
@@ -95,6 +98,8 @@ pub struct Spool {
     folder: Arc<Path>,
     memory: Cursor<Vec<u8>>,
     file: Option<BufWriter<NamedTempFile>>,
+    unsynced: usize,
+    syncing: Option<JoinHandle<io::Result<()>>>,
 }
 
 impl Spool {
@@ -131,10 +136,14 @@ impl Write for Spool {
             file.seek(SeekFrom::Start(memory.position()))?;
             self.file = Some(file);
         }
-        match &mut self.file {
-            Some(file) => file.write(bytes),
-            None => self.memory.write(bytes),
+        let Some(file) = &mut self.file else { return self.memory.write(bytes) };
+        self.unsynced += bytes.len();
+        if self.unsynced >= SYNC_STRIDE && self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
+            // Opened anew, so that the sync in `keep` is told of an error too.
+            let own = file.get_ref().reopen()?;
+            (self.unsynced, self.syncing) = (0, Some(thread::Builder::new().spawn(move || own.sync_data())?));
         }
+        file.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
