@@ -1,6 +1,7 @@
 //! The one way in. Every entrance hands its messages to [`Gateway::accept`].
 
 mod accept;
+mod acceptance;
 mod data;
 mod distribution;
 mod draft;

@@ -99,6 +99,15 @@ impl Claim {
         self.holder.join(&self.name)
     }
 
+    pub fn shown_name(&self) -> String {
+        self.name.to_string_lossy().replace(char::is_control, "_")
+    }
+
+    /// Whether it can be held in memory beside many others, and read without holding them up.
+    pub fn is_small(&self) -> bool {
+        self.path().symlink_metadata().is_ok_and(|metadata| metadata.len() <= 64 << 10)
+    }
+
     /// Moves the file to `processed/`, or with the reasons for its refusal to `failed/`. Nothing is overwritten.
     pub fn put_away(self, refusal: Option<&[Reason]>, secrets: &Secrets) -> io::Result<()> {
         let (source, shelf) = (self.path(), self.folder.join(if refusal.is_some() { FAILED } else { PROCESSED }));

@@ -78,14 +78,17 @@ impl Inbox {
         let (inbox, shared) = (self.clone(), scanner.clone());
         let claims =
             spawn_blocking(move || shared.lock().claim_ready(&inbox.folder, &inbox.gateway.context.arrivals)).await??;
-        let mut taken = 0;
-        for claim in claims.into_iter().take_while(|_| !self.gateway.stopping.is_cancelled()) {
-            let path = claim.path();
-            match self.offer(claim).await {
-                Ok(is_taken) => taken += usize::from(is_taken),
-                // The files behind it must keep their order until the gateway takes messages again.
-                Err(error) if error.is::<Denied>() => return Err(error),
-                Err(error) => tracing::warn!(?path, "a file will be tried again: {error:#}"),
+        let (mut taken, mut claims) = (0, claims.into_iter().peekable());
+        while let Some(first) = claims.next().filter(|_| !self.gateway.stopping.is_cancelled()) {
+            let (is_small, mut group) = (first.is_small(), vec![first]);
+            group.extend(std::iter::from_fn(|| claims.next_if(|next| is_small && next.is_small())));
+            for outcome in self.offer_all(group).await? {
+                match outcome {
+                    Ok(is_taken) => taken += usize::from(is_taken),
+                    // The files behind it must keep their order until the gateway takes messages again.
+                    Err(error) if error.is::<Denied>() => return Err(error),
+                    Err(error) => tracing::warn!(folder = ?self.folder, "a file will be tried again: {error:#}"),
+                }
             }
         }
         Ok(taken)

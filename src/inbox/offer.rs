@@ -3,14 +3,15 @@
 use std::io;
 use std::sync::Arc;
 
+use anyhow::Context;
 use tokio::task::spawn_blocking;
 
 use super::Inbox;
 use super::claim::{Claim, Secrets};
 use crate::archive::Format;
 use crate::arrivals::{self, Found};
-use crate::eagleml::{Code, Content, Kind, Message, Parameter, Reason};
-use crate::gateway::{Dropped, Submission};
+use crate::eagleml::{Acknowledgement, Code, Content, Kind, Message, Parameter, Reason};
+use crate::gateway::{Denied, Dropped, Submission};
 use crate::payloads::Spool;
 use crate::soap::{Envelope, Request};
 use crate::streams::Handler;
@@ -29,28 +30,41 @@ enum Reading {
 impl Inbox {
     /// False if the file has to wait.
     pub(super) async fn offer(self: &Arc<Self>, claim: Claim) -> anyhow::Result<bool> {
-        let name = claim.name.to_string_lossy().replace(char::is_control, "_");
-        let dropped = Dropped { stream: self.stream.clone(), token: claim.token.clone(), name: name.clone() };
-        let inbox = self.clone();
-        let (reading, claim) = spawn_blocking(move || (inbox.read(&claim, &name), claim)).await?;
-        let (acknowledgement, secrets) = match reading? {
-            Reading::Unfinished => return Ok(false),
-            Reading::Refused(reason, secrets) => {
-                (self.gateway.refuse_file(&dropped, &self.sender, reason).await?, secrets)
-            }
-            Reading::Message(mut message, bulk) => {
-                let secrets = Secrets::At(std::mem::take(&mut message.secrets));
-                let submission =
-                    Submission { message: *message, bulk, sender: self.sender.clone(), dropped: Some(dropped.clone()) };
-                (self.gateway.accept(submission).await?, secrets)
-            }
-        };
-        let refusal = acknowledgement.is_negative.then_some(acknowledgement.reasons);
-        spawn_blocking(move || claim.put_away(refusal.as_deref(), &secrets)).await??;
-        Ok(true)
+        self.offer_all(vec![claim]).await?.remove(0)
     }
 
-    fn read(&self, claim: &Claim, name: &str) -> io::Result<Reading> {
+    /// Offers the files in their order, with shared commits. Says for each whether it is taken or has to wait.
+    pub(super) async fn offer_all(self: &Arc<Self>, claims: Vec<Claim>) -> anyhow::Result<Vec<anyhow::Result<bool>>> {
+        let inbox = self.clone();
+        let read = move || claims.into_iter().map(|claim| (inbox.read(&claim), claim)).collect::<Vec<_>>();
+        let (mut outcomes, mut answered) = (Vec::new(), Vec::new());
+        let (mut submissions, mut submitted) = (Vec::new(), Vec::new());
+        for (reading, claim) in spawn_blocking(read).await? {
+            let dropped = Dropped { stream: self.stream.clone(), token: claim.token.clone(), name: claim.shown_name() };
+            match reading {
+                Ok(Reading::Message(mut message, bulk)) => {
+                    submitted.push((claim, Secrets::At(std::mem::take(&mut message.secrets))));
+                    let (sender, dropped) = (self.sender.clone(), Some(dropped));
+                    submissions.push(Submission { message: *message, bulk, sender, dropped });
+                }
+                Ok(Reading::Refused(reason, secrets)) => {
+                    answered.push(((claim, secrets), self.gateway.refuse_file(&dropped, &self.sender, reason).await))
+                }
+                Ok(Reading::Unfinished) => outcomes.push(Ok(false)),
+                Err(error) => outcomes.push(Err(anyhow::Error::from(error).context(dropped.name))),
+            }
+        }
+        answered.extend(submitted.into_iter().zip(self.gateway.accept_all(submissions).await));
+        let put_away = |((claim, secrets), answer): ((Claim, Secrets), Result<Acknowledgement, Denied>)| {
+            let (Acknowledgement { is_negative, reasons, .. }, name) = (answer?, claim.shown_name());
+            claim.put_away(is_negative.then_some(&reasons), &secrets).context(name).map(|()| true)
+        };
+        outcomes.extend(spawn_blocking(move || answered.into_iter().map(put_away).collect::<Vec<_>>()).await?);
+        Ok(outcomes)
+    }
+
+    fn read(&self, claim: &Claim) -> io::Result<Reading> {
+        let name = &claim.shown_name();
         let refuse = |code: Code, problem: &dyn std::fmt::Display| {
             Reading::Refused(Reason::error(code, format!("{name} was not accepted: {problem}.")), Secrets::Unknown)
         };
@@ -74,10 +88,17 @@ impl Inbox {
                     Found::Unusable(problem) => refuse(Code::BadMessage, &problem),
                     Found::Missing | Found::Unfinished => Reading::Unfinished,
                 },
-                false if takes_data => {
-                    refuse(Code::BadMessage, &format!("the name of an archive must hold {ARCHIVE_MARK}"))
-                }
-                false => refuse(Code::BadMessage, &"this folder takes EagleML messages; an archive belongs in staging"),
+                false if takes_data => refuse(
+                    Code::BadMessage,
+                    &format!("the name of an archive must hold {ARCHIVE_MARK}; rename it and drop it again"),
+                ),
+                false => refuse(
+                    Code::BadMessage,
+                    &format!(
+                        "this folder takes EagleML messages; an archive belongs in staging ({}), with an RTR that names it",
+                        self.gateway.context.staging.folder.display()
+                    ),
+                ),
             });
         }
 

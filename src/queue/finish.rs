@@ -15,13 +15,13 @@ pub(super) struct Ended {
 }
 
 /// Fails if one of the tasks has been cancelled meanwhile, so that what it did is rolled back.
-pub(super) async fn finish(db: &mut PgConnection, tasks: &[Task], outcomes: Vec<Outcome>) -> sqlx::Result<Ended> {
-    let ids: Vec<i64> = tasks.iter().map(|task| task.id).collect();
+pub(super) async fn finish(db: &mut PgConnection, tasks: Vec<(&Task, Outcome)>) -> sqlx::Result<Ended> {
+    let ids: Vec<i64> = tasks.iter().map(|(task, _)| task.id).collect();
     let watchers: Vec<Option<Vec<i64>>> = sqlx::query_scalar(include_str!("sql/finish.sql"))
         .bind(&ids)
-        .bind(outcomes.iter().map(|outcome| outcome.end.state()).collect::<Vec<_>>())
-        .bind(outcomes.iter().map(|outcome| outcome.report.as_deref()).collect::<Vec<_>>())
-        .bind(outcomes.iter().map(|outcome| outcome.error.as_deref()).collect::<Vec<_>>())
+        .bind(tasks.iter().map(|(_, outcome)| outcome.end.state()).collect::<Vec<_>>())
+        .bind(tasks.iter().map(|(_, outcome)| outcome.report.as_deref()).collect::<Vec<_>>())
+        .bind(tasks.iter().map(|(_, outcome)| outcome.error.as_deref()).collect::<Vec<_>>())
         .fetch_all(&mut *db)
         .await?;
     if watchers.len() < tasks.len() {
@@ -31,7 +31,7 @@ pub(super) async fn finish(db: &mut PgConnection, tasks: &[Task], outcomes: Vec<
     if !watchers.is_empty() {
         sqlx::query(include_str!("sql/release_watchers.sql")).bind(&watchers).bind(&ids).execute(db).await?;
     }
-    let standings = tasks.iter().zip(outcomes).map(|(task, outcome)| Standing {
+    let standing = |task: &Task, outcome: Outcome| Standing {
         id: task.id,
         identity: task.identity.clone(),
         accepted_at: task.accepted_at,
@@ -40,8 +40,8 @@ pub(super) async fn finish(db: &mut PgConnection, tasks: &[Task], outcomes: Vec<
         error: outcome.error,
         report: outcome.report,
         kept: Kept::All,
-    });
-    let standings = tasks.iter().map(|task| task.stream.clone()).zip(standings);
+    };
+    let standings = tasks.into_iter().map(|(task, outcome)| (task.stream.clone(), standing(task, outcome)));
     Ok(Ended { standings: standings.collect(), released_watchers: !watchers.is_empty() })
 }
 
@@ -75,8 +75,7 @@ impl Queue {
             Fault::Transient(_) => format!("{error} (after {failures} attempts)"),
             Fault::Permanent(_) => error,
         };
-        finish(db, std::slice::from_ref(task), vec![Outcome { end: End::Failed, report: None, error: Some(error) }])
-            .await
+        finish(db, vec![(task, Outcome { end: End::Failed, report: None, error: Some(error) })]).await
     }
 
     /// To be called after the commit.

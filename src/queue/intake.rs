@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use sqlx::pool::PoolConnection;
-use sqlx::{Connection, PgConnection, Postgres};
+use sqlx::{Connection, PgConnection};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
+use super::connection::KeptConnection;
 use super::{NewTask, Options, Queue, Standing};
 use crate::database::is_outage;
 use crate::payloads::Payload;
@@ -39,8 +39,8 @@ pub(super) struct Intake {
 }
 
 pub(super) struct Arrival {
-    task: NewTask,
-    answer: oneshot::Sender<Result<i64, Refusal>>,
+    tasks: Vec<NewTask>,
+    answer: oneshot::Sender<Vec<Result<i64, Refusal>>>,
     _room: [OwnedSemaphorePermit; 2],
 }
 
@@ -60,35 +60,51 @@ impl Intake {
 impl Queue {
     /// Returns the task's id once it is durable.
     pub async fn submit(&self, task: NewTask) -> Result<i64, Refusal> {
-        let inline = task.payload.as_ref().and_then(Payload::inline).map_or(0, <[u8]>::len);
-        let size = inline + task.job.len() + task.request.as_ref().map_or(0, String::len);
-        let size = u32::try_from(size.min(self.options.max_pending_bytes)).unwrap_or(u32::MAX);
-        let place = self.intake.free_places.clone().try_acquire_owned().map_err(|_| Refusal::Full)?;
-        let bytes = self.intake.free_bytes.clone().try_acquire_many_owned(size).map_err(|_| Refusal::Full)?;
+        self.submit_all(vec![task]).await.remove(0)
+    }
+
+    /// The same for tasks that keep their order. If one is refused for an outage or for lack of room, so are all behind it.
+    pub async fn submit_all(&self, tasks: Vec<NewTask>) -> Vec<Result<i64, Refusal>> {
+        let count = tasks.len();
+        let refuse_all = |refusal: fn() -> Refusal| (0..count).map(|_| Err(refusal())).collect();
+        let take = |free: &Arc<Semaphore>, wanted: usize, most: usize| {
+            free.clone().try_acquire_many_owned(u32::try_from(wanted.min(most)).unwrap_or(u32::MAX))
+        };
+        let places = take(&self.intake.free_places, count, self.options.max_pending_tasks);
+        let bytes = take(&self.intake.free_bytes, tasks.iter().map(size).sum(), self.options.max_pending_bytes);
+        let (Ok(places), Ok(bytes)) = (places, bytes) else { return refuse_all(|| Refusal::Full) };
         let (answer, answered) = oneshot::channel();
-        _ = self.intake.arrivals.send(Arrival { task, answer, _room: [place, bytes] });
-        answered.await.unwrap_or_else(|_| Err(Refusal::Unavailable("the gateway is stopping".into())))
+        _ = self.intake.arrivals.send(Arrival { tasks, answer, _room: [places, bytes] });
+        answered.await.unwrap_or_else(|_| refuse_all(|| Refusal::Unavailable("the gateway is stopping".into())))
     }
 }
 
+fn size(task: &NewTask) -> usize {
+    let inline = task.payload.as_ref().and_then(Payload::inline).map_or(0, <[u8]>::len);
+    inline + task.job.len() + task.request.as_ref().map_or(0, String::len)
+}
+
 pub(super) async fn run(queue: Arc<Queue>, mut arrivals: mpsc::UnboundedReceiver<Arrival>) {
-    let mut writer = Writer { queue, connection: None };
+    let mut writer = Writer { queue, connection: KeptConnection::default() };
     let mut batch = Vec::new();
     while arrivals.recv_many(&mut batch, LARGEST_BATCH).await > 0 {
-        let answers = writer.commit(&batch.iter().map(|arrival| &arrival.task).collect::<Vec<_>>()).await;
-        for (arrival, answer) in batch.drain(..).zip(answers) {
-            if answer.is_ok() {
-                writer.queue.announce(&arrival.task);
-            }
-            _ = arrival.answer.send(answer);
+        let tasks: Vec<&NewTask> = batch.iter().flat_map(|arrival| &arrival.tasks).collect();
+        let answers = writer.commit(&tasks).await;
+        tasks
+            .iter()
+            .zip(&answers)
+            .filter(|(_, answer)| answer.is_ok())
+            .for_each(|(task, _)| writer.queue.announce(task));
+        let mut answers = answers.into_iter();
+        for Arrival { tasks, answer, .. } in batch.drain(..) {
+            _ = answer.send(answers.by_ref().take(tasks.len()).collect());
         }
     }
 }
 
-/// Keeps its connection, because the pool would test it before and after each use.
 struct Writer {
     queue: Arc<Queue>,
-    connection: Option<PoolConnection<Postgres>>,
+    connection: KeptConnection,
 }
 
 impl Writer {
@@ -113,7 +129,11 @@ impl Writer {
             };
             answers.push(match id {
                 Ok(Some(id)) => Ok(id),
-                Err(error) if is_outage(&error) => Err(Refusal::Unavailable(error.to_string())),
+                Err(error) if is_outage(&error) => {
+                    let refusal = Refusal::Unavailable(error.to_string());
+                    stored = Err(error);
+                    Err(refusal)
+                }
                 refused => match self.explain(task, refused.err()).await {
                     Refusal::Conflict(conflict) if is_second_try => self.recognise(task, conflict, started).await,
                     refusal => Err(refusal),
@@ -125,28 +145,7 @@ impl Writer {
 
     /// The ids of the tasks. One whose correlation id is taken gets none.
     async fn store(&mut self, tasks: &[&NewTask]) -> sqlx::Result<Vec<Option<i64>>> {
-        let mut connection = match self.connection.take() {
-            Some(connection) => connection,
-            None => self.queue.pool.acquire().await?,
-        };
-        let rows: Vec<_> = tasks.iter().map(|&task| (None, task)).collect();
-        let ids = if tasks.iter().all(|task| task.keys.is_empty() && task.children.is_empty()) {
-            insert(&mut connection, &rows).await?
-        } else {
-            let mut transaction = connection.begin().await?;
-            let ids = insert(&mut transaction, &rows).await?;
-            let stored = || ids.iter().zip(tasks).filter_map(|(id, task)| Some(((*id)?, *task)));
-            let keys = stored().flat_map(|(id, task)| task.keys.iter().map(move |key| (key.as_str(), id)));
-            let (keys, holders): (Vec<_>, Vec<_>) = keys.unzip();
-            let query = sqlx::query("INSERT INTO task_keys SELECT * FROM unnest($1::text[], $2::bigint[])");
-            query.bind(keys).bind(holders).execute(&mut *transaction).await?;
-            let children = stored().flat_map(|(id, task)| task.children.iter().map(move |child| (Some(id), child)));
-            insert(&mut transaction, &children.collect::<Vec<_>>()).await?;
-            transaction.commit().await?;
-            ids
-        };
-        self.connection = Some(connection);
-        Ok(ids)
+        self.connection.run(&self.queue, async |db| insert_with_keys(db, tasks).await).await
     }
 
     /// The first try may have been committed and only its answer lost. Then the task conflicts with itself.
@@ -201,6 +200,23 @@ impl Queue {
         }
         Ok(None)
     }
+}
+
+async fn insert_with_keys(db: &mut PgConnection, tasks: &[&NewTask]) -> sqlx::Result<Vec<Option<i64>>> {
+    let rows: Vec<_> = tasks.iter().map(|&task| (None, task)).collect();
+    if tasks.iter().all(|task| task.keys.is_empty() && task.children.is_empty()) {
+        return insert(db, &rows).await;
+    }
+    let mut transaction = db.begin().await?;
+    let ids = insert(&mut transaction, &rows).await?;
+    let stored = || ids.iter().zip(tasks).filter_map(|(id, task)| Some(((*id)?, *task)));
+    let keys = stored().flat_map(|(id, task)| task.keys.iter().map(move |key| (key.as_str(), id)));
+    let (keys, holders): (Vec<_>, Vec<_>) = keys.unzip();
+    let query = sqlx::query("INSERT INTO task_keys SELECT * FROM unnest($1::text[], $2::bigint[])");
+    query.bind(keys).bind(holders).execute(&mut *transaction).await?;
+    let children = stored().flat_map(|(id, task)| task.children.iter().map(move |child| (Some(id), child)));
+    insert(&mut transaction, &children.collect::<Vec<_>>()).await?;
+    transaction.commit().await.map(|()| ids)
 }
 
 /// Inserts tasks, each under its parent if it has one, in one statement.

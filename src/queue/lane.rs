@@ -6,10 +6,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::pool::PoolConnection;
-use sqlx::{Connection, FromRow, PgConnection, Postgres, Row};
+use sqlx::{Connection, FromRow, PgConnection, Row};
 use tokio::time::{sleep, timeout};
 
+use super::connection::KeptConnection;
 use super::finish::finish;
 use super::floors::TurnFloor;
 use super::{Fault, Queue, Stop, Task, Worker};
@@ -17,12 +17,13 @@ use super::{Fault, Queue, Stop, Task, Worker};
 const LARGEST_BATCH: usize = 256;
 const POLL: Duration = Duration::from_millis(500);
 const LOCK_RETRY: Duration = Duration::from_millis(20);
+/// While tasks stream in and nobody waits for one, they gather for so long. A batch costs as much as ten tasks.
+const GATHER: Duration = Duration::from_millis(10);
 
 struct Lane<W> {
     queue: Arc<Queue>,
     worker: Arc<W>,
-    /// Kept, because the pool would test it before and after each use.
-    connection: Option<PoolConnection<Postgres>>,
+    connection: KeptConnection,
     /// After a batch has failed, this many tasks go one by one, so that the fault lands on the right one.
     /// So does the first batch after a start, since it may be what ended the process before.
     suspects: usize,
@@ -40,8 +41,14 @@ struct Batch {
 }
 
 pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop) {
-    let mut lane =
-        Lane { queue, worker, connection: None, suspects: LARGEST_BATCH, floor: TurnFloor::default(), current: None };
+    let mut lane = Lane {
+        queue,
+        worker,
+        connection: KeptConnection::default(),
+        suspects: LARGEST_BATCH,
+        floor: TurnFloor::default(),
+        current: None,
+    };
     let mut in_outage = false;
     loop {
         let is_last_round = stop.draining.is_cancelled();
@@ -66,7 +73,7 @@ pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop)
                 return;
             }
             tokio::select! {
-                () = lane.queue.signals.lane.notified(), if pause != LOCK_RETRY => {}
+                () = lane.queue.signals.lane.notified(), if pause == POLL => {}
                 () = stop.draining.cancelled() => {}
                 () = sleep(pause) => {}
             }
@@ -78,10 +85,7 @@ impl<W: Worker> Lane<W> {
     /// Applies one batch, and says how long to wait before the next.
     async fn run_once(&mut self) -> Result<Duration, Fault> {
         self.current = None;
-        let connection = match self.connection.take() {
-            Some(connection) => self.connection.insert(connection),
-            None => self.connection.insert(self.queue.pool.acquire().await?),
-        };
+        let connection = self.connection.get(&self.queue).await?;
         let floor = self.floor.get(connection).await?;
         let mut transaction = connection.begin_with(self.queue.begin_statement()).await?;
         let locked = super::try_lock_lane(&mut transaction).await?;
@@ -115,14 +119,19 @@ impl<W: Worker> Lane<W> {
                 outcomes = timeout(policy.time_limit, self.worker.apply(&mut transaction, &tasks)) => outcomes,
                 () = show_until_cancelled(&self.queue, first) => return Err(Fault::LeaseLost),
             };
-            let ended = finish(&mut transaction, &tasks, outcomes.map_err(|_| policy.overrun())??).await?;
+            let ended =
+                finish(&mut transaction, tasks.iter().zip(outcomes.map_err(|_| policy.overrun())??).collect()).await?;
             transaction.commit().await?;
             Ok(ended)
         };
         match applied.await {
             Ok(ended) => {
                 self.queue.publish(ended);
-                Ok(if has_more { Duration::ZERO } else { POLL })
+                Ok(match has_more {
+                    true => Duration::ZERO,
+                    false if tasks.len() > 1 && !self.queue.signals.is_watched() => GATHER,
+                    false => POLL,
+                })
             }
             Err(fault @ Fault::Outage(_)) => Err(fault),
             Err(fault) => self.blame(&tasks, &fault).await.map(|()| Duration::ZERO),
@@ -154,9 +163,8 @@ impl<W: Worker> Lane<W> {
         self.disconnect();
     }
 
-    /// The connection may be in the middle of a statement, so it cannot go back to the pool.
     fn disconnect(&mut self) {
-        drop(self.connection.take().map(PoolConnection::detach));
+        self.connection.close();
         // After a crash, Postgres may give out numbers again that were never committed.
         self.floor = TurnFloor::default();
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::{PgPool, Postgres, Transaction};
+use sqlx::{PgConnection, PgExecutor, PgPool, Postgres, Transaction};
 
 use super::finish::{Ended, finish, postpone};
 use super::{Fault, NewTask, Outcome, Queue, Task, intake};
@@ -39,9 +39,8 @@ impl Lease {
     /// A transaction that can commit only while no other worker has the task.
     pub async fn begin(&self) -> Result<Transaction<'static, Postgres>, Fault> {
         let mut transaction = self.queue.pool.begin_with(self.queue.begin_statement()).await?;
-        let held = sqlx::query("SELECT FROM tasks WHERE id = $1 AND attempt = $2 AND state = 'running' FOR UPDATE");
-        let held = held.bind(self.task.id).bind(self.task.attempt).fetch_optional(&mut *transaction).await?;
-        held.map(|_| transaction).ok_or(Fault::LeaseLost)
+        let is_held = !lock_held(&mut transaction, &[&self.task]).await?.is_empty();
+        is_held.then_some(transaction).ok_or(Fault::LeaseLost)
     }
 
     /// What an earlier run has saved.
@@ -51,9 +50,7 @@ impl Lease {
 
     /// Commits how far the task has come. The fields of `progress` join those that were saved before.
     pub async fn save(&self, progress: &impl serde::Serialize) -> Result<(), Fault> {
-        let mut transaction = self.begin().await?;
-        self.set_progress(&mut transaction, &serde_json::to_string(progress)?).await?;
-        Ok(transaction.commit().await?)
+        self.set_progress(&self.queue.pool, &serde_json::to_string(progress)?).await
     }
 
     /// Commits a payload that came about after the task, together with the progress that it stands for.
@@ -75,7 +72,7 @@ impl Lease {
         payload: &Payload,
         progress: &impl serde::Serialize,
     ) -> Result<(), Fault> {
-        self.set_progress(&mut transaction, &serde_json::to_string(progress)?).await?;
+        self.set_progress(&mut *transaction, &serde_json::to_string(progress)?).await?;
         let query = sqlx::query("UPDATE task_inputs SET payload = $2, payload_file = $3 WHERE task_id = $1");
         query.bind(self.task.id).bind(payload.inline()).bind(payload.file_name()).execute(&mut *transaction).await?;
         self.note(&mut transaction, "Stored its file").await?;
@@ -83,20 +80,24 @@ impl Lease {
     }
 
     /// Adds a step to the task's timeline.
-    pub async fn note(&self, db: &mut sqlx::PgConnection, step: &str) -> sqlx::Result<()> {
+    pub async fn note(&self, db: &mut PgConnection, step: &str) -> sqlx::Result<()> {
         let query = sqlx::query("INSERT INTO task_events (task_id, text) VALUES ($1, $2)");
         query.bind(self.task.id).bind(step).execute(db).await.map(drop)
     }
 
-    async fn set_progress(&self, db: &mut sqlx::PgConnection, progress: &str) -> sqlx::Result<()> {
-        let query = sqlx::query(
-            "UPDATE tasks SET progress = (coalesce(progress, '{}')::jsonb || $2::jsonb)::text WHERE id = $1",
-        );
-        query.bind(self.task.id).bind(progress).execute(db).await.map(drop)
+    async fn set_progress(&self, db: impl PgExecutor<'_>, progress: &str) -> Result<(), Fault> {
+        let query = sqlx::query(include_str!("sql/save_progress.sql")).bind(self.task.id).bind(self.task.attempt);
+        (query.bind(progress).execute(db).await?.rows_affected() == 1).then_some(()).ok_or(Fault::LeaseLost)
     }
 
-    /// Commits the end of this run.
-    pub(super) async fn conclude(&self, result: Result<Step, Fault>) -> Result<(), Fault> {
+    /// Commits the end of this run. If that fails, the lease runs out and the task runs again.
+    pub(super) async fn conclude(&self, result: Result<Step, Fault>) {
+        if let Err(error) = self.commit(result).await {
+            tracing::warn!(%error, "the result of a run was not stored");
+        }
+    }
+
+    async fn commit(&self, result: Result<Step, Fault>) -> Result<(), Fault> {
         let (queue, task) = (&self.queue, &self.task);
         let (mut transaction, result) = match result {
             Ok(Step::FinishWith(transaction, outcome)) => (transaction, Ok(Step::Finish(outcome))),
@@ -108,7 +109,7 @@ impl Lease {
         match &result {
             Ok(Step::AwaitParent) => _ = awaiting(task.parent_id.into_iter().collect()).execute(db).await?,
             Ok(Step::AwaitChildren(children, progress)) => {
-                self.set_progress(db, progress).await?;
+                self.set_progress(&mut *db, progress).await?;
                 intake::insert(db, &children.iter().map(|child| (Some(task.id), child)).collect::<Vec<_>>()).await?;
                 let all = sqlx::query_scalar("SELECT id FROM tasks WHERE parent_id = $1 AND NOT follows_parent");
                 awaiting(all.bind(task.id).fetch_all(&mut *db).await?).execute(db).await?;
@@ -121,7 +122,7 @@ impl Lease {
             }
             Ok(Step::Sleep(delay)) => ended = postpone(db, task, "waiting", *delay, None).await?,
             Ok(Step::Finish(outcome) | Step::FinishWith(_, outcome)) => {
-                ended = finish(db, std::slice::from_ref(task), vec![outcome.clone()]).await?
+                ended = finish(db, vec![(task, outcome.clone())]).await?
             }
             Err(fault) => ended = queue.record_fault(db, task, fault).await?,
         }
@@ -134,6 +135,12 @@ impl Lease {
         }
         Ok(())
     }
+}
+
+/// Locks those of the tasks that no other worker has taken over, and returns their ids and attempts.
+pub(super) async fn lock_held(db: &mut PgConnection, tasks: &[&Task]) -> sqlx::Result<Vec<(i64, i32)>> {
+    let (ids, attempts): (Vec<i64>, Vec<i32>) = tasks.iter().map(|task| (task.id, task.attempt)).unzip();
+    sqlx::query_as(include_str!("sql/lock_held.sql")).bind(ids).bind(attempts).fetch_all(db).await
 }
 
 impl Queue {

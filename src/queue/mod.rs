@@ -13,6 +13,7 @@
 //! as `running` only if that lasts. A running task whose lease has run out, or whose lane has gone, counts a failure
 //! and runs again. An operator can [cancel](steering) a task in any unfinished state, which fails it.
 
+mod connection;
 mod counters;
 mod finder;
 mod finish;
@@ -179,6 +180,11 @@ pub async fn not_lined_up(db: impl PgExecutor<'_>, before_task: i64) -> sqlx::Re
 pub async fn key_holder(db: impl PgExecutor<'_>, key: &str) -> sqlx::Result<Option<Standing>> {
     let query = concat!(include_str!("sql/standing.sql"), "WHERE id = (SELECT task_id FROM task_keys WHERE key = $1)");
     sqlx::query_as(query).bind(key).fetch_optional(db).await
+}
+
+/// Takes a key again that the task has released. False if another task holds it by now.
+pub async fn regain_key(db: impl PgExecutor<'_>, task_id: i64, key: &str) -> sqlx::Result<bool> {
+    sqlx::query_scalar(include_str!("sql/regain_key.sql")).bind(key).bind(task_id).fetch_one(db).await
 }
 
 /// Lets a later task use a key that this one holds.

@@ -1,4 +1,5 @@
-//! Claims tasks for the free slots of each stream, runs them, and renews their leases together.
+//! Claims tasks for the free slots of each stream, and runs them. Their leases are renewed together, and so are
+//! the ends committed that come with nothing else to write.
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
@@ -6,13 +7,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::task::{self, JoinSet};
+use sqlx::{Connection, PgConnection};
+use tokio::task::{self, JoinError, JoinSet};
 use tokio::time::{MissedTickBehavior, interval, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use super::connection::KeptConnection;
+use super::finish::{Ended, finish};
 use super::floors::DueFloor;
-use super::{Fault, Lease, Queue, Stop, Task, Worker};
+use super::lease::lock_held;
+use super::{Fault, Lease, Outcome, Queue, Step, Stop, Task, Worker};
 
 /// How late a backoff or a wait may end, and how late a lost hint from another node is made up for.
 const POLL: Duration = Duration::from_millis(250);
@@ -21,9 +26,11 @@ struct Runner<W> {
     queue: Arc<Queue>,
     worker: Arc<W>,
     stop: Stop,
-    runs: JoinSet<()>,
+    /// Each gives the outcome that is left to commit.
+    runs: JoinSet<Option<Outcome>>,
     held: HashMap<task::Id, Held>,
     floor: DueFloor,
+    connection: KeptConnection,
 }
 
 struct Held {
@@ -35,8 +42,15 @@ pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop)
     let mut renewal = interval(queue.options.lease / 4);
     renewal.reset();
     renewal.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut runner =
-        Runner { queue, worker, stop, runs: JoinSet::new(), held: HashMap::new(), floor: DueFloor::default() };
+    let mut runner = Runner {
+        queue,
+        worker,
+        stop,
+        runs: JoinSet::new(),
+        held: HashMap::new(),
+        floor: DueFloor::default(),
+        connection: KeptConnection::default(),
+    };
     loop {
         let draining = runner.stop.draining.is_cancelled();
         if draining && runner.runs.is_empty() {
@@ -46,11 +60,7 @@ pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop)
             tracing::debug!(%error, "cannot claim tasks");
         }
         tokio::select! {
-            Some(mut ended) = runner.runs.join_next_with_id() => loop {
-                runner.held.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
-                let Some(next) = runner.runs.try_join_next_with_id() else { break };
-                ended = next;
-            },
+            Some(first) = runner.runs.join_next_with_id() => runner.reap(first).await,
             _ = renewal.tick() => if let Err(error) = runner.renew().await {
                 tracing::warn!(%error, "cannot renew leases");
             },
@@ -63,15 +73,15 @@ pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop)
 
 impl<W: Worker> Runner<W> {
     async fn claim(&mut self) -> sqlx::Result<()> {
-        let floor = self.floor.get(&self.queue).await?;
+        let floor = self.connection.run(&self.queue, async |db| self.floor.get(&self.queue, db).await).await?;
         let free = self.queue.options.policies.iter().map(|(stream, policy)| {
             let running = self.held.values().filter(|held| held.lease.task.stream == *stream).count();
             (stream.as_str(), policy.concurrency.saturating_sub(running) as i64)
         });
         let (streams, slots): (Vec<&str>, Vec<i64>) = free.filter(|&(_, slots)| slots > 0).unzip();
         let claim = sqlx::query_as(include_str!("sql/claim.sql")).bind(streams).bind(slots);
-        let tasks: Vec<Task> =
-            claim.bind(self.queue.options.lease.as_secs_f64()).bind(floor).fetch_all(&self.queue.pool).await?;
+        let claim = claim.bind(self.queue.options.lease.as_secs_f64()).bind(floor);
+        let tasks: Vec<Task> = self.connection.run(&self.queue, async |db| claim.fetch_all(db).await).await?;
         for task in tasks {
             let span = tracing::info_span!("task", correlationId = task.identity.correlation_id);
             let lease = Arc::new(Lease { task, queue: self.queue.clone() });
@@ -82,7 +92,27 @@ impl<W: Worker> Runner<W> {
         Ok(())
     }
 
-    async fn renew(&self) -> sqlx::Result<()> {
+    /// Frees the slots of all runs that have ended.
+    async fn reap(&mut self, first: Result<(task::Id, Option<Outcome>), JoinError>) {
+        let mut outcomes = Vec::new();
+        for ended in [first].into_iter().chain(std::iter::from_fn(|| self.runs.try_join_next_with_id())) {
+            let (run, outcome) = ended.unwrap_or_else(|error| (error.id(), None));
+            outcomes.extend(self.held.remove(&run).map(|held| held.lease).zip(outcome));
+        }
+        if outcomes.is_empty() {
+            return;
+        }
+        let queue = &self.queue;
+        match self.connection.run(queue, async |db| finish_held(queue, db, &outcomes).await).await {
+            Ok(ended) => queue.publish(ended),
+            // One by one, so that a fault stays with its own task.
+            Err(_) => outcomes.into_iter().for_each(|(lease, outcome)| {
+                self.runs.spawn(async move { lease.conclude(Ok(Step::Finish(outcome))).map(|()| None).await });
+            }),
+        }
+    }
+
+    async fn renew(&mut self) -> sqlx::Result<()> {
         if self.held.is_empty() {
             return Ok(());
         }
@@ -90,15 +120,27 @@ impl<W: Worker> Runner<W> {
         let (ids, attempts): (Vec<i64>, Vec<i32>) = leases.unzip();
         let renew = sqlx::query_as(include_str!("sql/renew.sql")).bind(ids).bind(attempts);
         let readings: Vec<_> = self.held.values().map(|held| held.lease.task.meter.reading()).collect();
-        let kept: Vec<(i64, i32)> =
-            renew.bind(self.queue.options.lease.as_secs_f64()).bind(readings).fetch_all(&self.queue.pool).await?;
+        let renew = renew.bind(self.queue.options.lease.as_secs_f64()).bind(readings);
+        let kept: Vec<(i64, i32)> = self.connection.run(&self.queue, async |db| renew.fetch_all(db).await).await?;
         let lost = self.held.values().filter(|held| !kept.contains(&(held.lease.task.id, held.lease.task.attempt)));
         lost.for_each(|held| held.abandon.cancel());
         Ok(())
     }
 }
 
-async fn run_task(worker: Arc<impl Worker>, lease: Arc<Lease>, abandon: CancellationToken) {
+async fn finish_held(queue: &Queue, db: &mut PgConnection, outcomes: &[(Arc<Lease>, Outcome)]) -> sqlx::Result<Ended> {
+    let mut transaction = db.begin_with(queue.begin_statement()).await?;
+    let held = lock_held(&mut transaction, &outcomes.iter().map(|(lease, _)| &lease.task).collect::<Vec<_>>()).await?;
+    let mut outcomes: Vec<_> = outcomes.iter().map(|(lease, outcome)| (&lease.task, outcome.clone())).collect();
+    for (task, _) in outcomes.extract_if(.., |(task, _)| !held.contains(&(task.id, task.attempt))) {
+        let (id, error) = (task.identity.correlation_id.as_str(), Fault::LeaseLost);
+        tracing::warn!(correlationId = id, %error, "the result of a run was not stored");
+    }
+    let ended = finish(&mut transaction, outcomes).await?;
+    transaction.commit().await.map(|()| ended)
+}
+
+async fn run_task(worker: Arc<impl Worker>, lease: Arc<Lease>, abandon: CancellationToken) -> Option<Outcome> {
     let policy = lease.queue.policy(&lease.task.stream);
     let result = if lease.task.failures.unsigned_abs() >= policy.attempts {
         Err(Fault::Permanent(format!("its worker died or lost its lease, after {} attempts", policy.attempts)))
@@ -112,7 +154,9 @@ async fn run_task(worker: Arc<impl Worker>, lease: Arc<Lease>, abandon: Cancella
             None => Err(Fault::LeaseLost),
         }
     };
-    if let Err(error) = lease.conclude(result).await {
-        tracing::warn!(%error, "the result of a run was not stored");
+    if let Ok(Step::Finish(outcome)) = result {
+        return Some(outcome);
     }
+    lease.conclude(result).await;
+    None
 }

@@ -35,6 +35,10 @@ impl Signals {
         self.lane.notify_one();
     }
 
+    pub fn is_watched(&self) -> bool {
+        !self.watches.lock().is_empty()
+    }
+
     pub fn announce(&self, task: &NewTask) {
         if task.in_lane {
             self.wake_lane()

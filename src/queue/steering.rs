@@ -41,7 +41,7 @@ impl Queue {
             return Ok(false);
         }
         let outcome = Outcome { end: End::Failed, report: None, error: Some(format!("it was cancelled by {by}")) };
-        let ended = finish(&mut transaction, &family, vec![outcome; family.len()]).await?;
+        let ended = finish(&mut transaction, family.iter().map(|task| (task, outcome.clone())).collect()).await?;
         if let Some(key) = key_to_release {
             super::release_key(&mut *transaction, task.id, key).await?;
         }

@@ -52,7 +52,37 @@ fn files_from_before_the_start_go_oldest_first_and_temporary_ones_stay() {
         home.reply(name.trim_end_matches(".xml")).expect("SUCCESS");
     }
     assert_eq!(home.names("inbound"), ["a.tmp", "b.xml.PART", "c.filepart"]);
-    assert_eq!(home.sql(CLIENT_TASKS), "3");
+    assert_eq!(home.sql("SELECT count(*), count(DISTINCT accepted_at) FROM tasks WHERE from_client"), "3|1");
+}
+
+#[test]
+fn files_that_share_a_commit_get_the_answers_that_they_would_get_one_by_one() {
+    let home = Home::new();
+    let of_version = |id: &str, version: u32| {
+        inline_load(id, "s.xml", data(&security("A", &format!("<v>{version}</v>"))).as_bytes(), &[])
+    };
+    home.put("cmw/in/s.zip", zip(&[("s.xml", &data(&security("A", "<v>3</v><staged>1</staged>")))]));
+    let files = [
+        of_version("ONE", 1),
+        of_version("ONE", 9).replace("eagle_wrf_generic_load", "other"),
+        of_version("TWO", 2),
+        of_version("TWO", 9),
+        "no XML".into(),
+        staged_load("STAGED", "s.zip", &[]),
+        staged_load("STAGED_AGAIN", "s.zip", &[]),
+        of_version("LAST", 4),
+    ];
+    files.iter().enumerate().for_each(|(index, file)| home.put(&format!("inbound/{index}.xml"), file));
+    let _gateway = home.start();
+    for id in ["ONE", "TWO", "STAGED", "LAST"] {
+        home.reply(&format!("{id}_TSR")).expect("SUCCESS");
+        home.reply(&format!("{id}_ACK")).accepted();
+    }
+    home.reply("ONE_DUP1_ACK").refused(1, "ONE").says(102, "other");
+    home.reply("TWO_DUP1_ACK").refused(1, "TWO");
+    home.reply("STAGED_AGAIN_ACK").refused(107, "already used by STAGED");
+    assert_has(&home.records("genericSMF"), "<v>4</v><staged>1</staged>");
+    assert_eq!(await_count(&home, "inbound/processed", 4), ["0.xml", "2.xml", "5.xml", "7.xml"]);
 }
 
 #[test]
@@ -154,7 +184,7 @@ fn a_refused_file_is_set_aside_with_its_reason_and_without_its_secrets() {
         ("inbound", "cut.xml", "ends before its root element is closed"),
         ("inbound", "bad-id.xml", "must not hold /"),
         ("inbound", "data.zip", "an archive belongs in staging"),
-        ("inbound", "notes.txt", "not well-formed"),
+        ("inbound", "notes.txt", "this is not XML"),
         ("inbound", "link.xml", "not a regular file"),
         (NDFA, "unmarked.zip", "must hold EAGLE_ML"),
         (NDFA, "control.xml", "control messages go to inbound"),
