@@ -118,6 +118,15 @@ impl Input {
         if let Some(payload) = &task.payload {
             return Ok(Arrival::Here(payload.clone()));
         }
+        // While it stood as failed, the name was free for others.
+        if let Some(key) = &self.name_key
+            && !queue::regain_key(lease.pool(), task.id, key).await?
+        {
+            return Err(Fault::Permanent(format!(
+                "a later task has used the archive name {}, so this one is not needed",
+                self.name
+            )));
+        }
         let started = Instant::now();
         let deadline = self.expires_at.unwrap_or(task.accepted_at + context.staging.grace);
         let (name, staging) = (&self.name, &context.staging);
@@ -154,7 +163,8 @@ impl Input {
                 return Ok(Arrival::LookAgainIn((waited / 30).clamp(poll, SLOWEST_POLL)));
             }
             Found::Missing => {
-                format!("{name} did not arrive in {folder} by {}", crate::eagleml::value::timestamp(deadline))
+                let deadline = crate::eagleml::value::timestamp(deadline);
+                format!("{name} did not arrive in {folder} by {deadline}. Put it there and retry the task")
             }
             Found::Unusable(problem) => format!("{name} in {folder} cannot be used: {problem}"),
         };

@@ -56,6 +56,30 @@ fn a_task_waits_for_its_archive_without_holding_up_others() {
 }
 
 #[test]
+fn a_retry_takes_the_name_of_its_archive_again() {
+    let gateway = Gateway::with_settings("archive_grace = '1s'");
+    let (home, archive) = (&gateway.home, zip(&[("r.xml", RECORDS)]));
+    gateway.run(staged_load("A", "a.zip", &[])).expect("FAILED");
+    gateway.send(staged_load("A", "a.zip", &[])).refused(1, "already accepted");
+    home.put("cmw/in/a.zip", &archive);
+    gateway.retry("A").expect("SUCCESS");
+    gateway.send(staged_load("B", "a.zip", &[])).refused(107, "already used by A");
+
+    gateway.run(staged_load("C", "c.zip", &[])).expect("FAILED");
+    home.put("cmw/in/c.zip", &archive);
+    gateway.run(staged_load("D", "c.zip", &[])).expect("SUCCESS");
+    home.put("cmw/in/c.zip", &archive);
+    gateway.retry("C").expect("FAILED").says(200, "a later task has used the archive name c.zip");
+    assert_eq!(home.names("cmw/in"), ["c.zip"]);
+
+    home.put("cmw/in/e.zip", zip(&[("p.xml", &data(&position("F", "S", 1)))]));
+    gateway.run(staged_load("E", "e.zip", &[])).expect("FAILED").says(203, "The first: No entity has the entityId F");
+    gateway.load(&(entity("F") + &security("S", "")));
+    gateway.retry("E").expect("SUCCESS");
+    gateway.send(staged_load("F", "e.zip", &[])).refused(107, "already used by E");
+}
+
+#[test]
 fn a_small_late_archive_does_not_overtake_a_large_one() {
     let gateway = Gateway::start();
     for (round, positions_wait) in [(1, true), (2, false)] {

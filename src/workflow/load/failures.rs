@@ -82,7 +82,7 @@ pub struct Failure {
     identifier_name: String,
     identifier_value: String,
     reason_code: i32,
-    description: String,
+    pub description: String,
 }
 
 impl From<Failure> for FailedRecord {

@@ -22,21 +22,25 @@ pub(super) async fn conclude(
 ) -> Result<Outcome, Fault> {
     let Reading { mut files, damage: mut reasons, undefined_types, passed_over } = reading;
     reasons.truncate(MOST_LISTED);
-    let mut bad_records = 0;
+    let (mut bad_records, mut first_cause) = (0, None);
     if tally.has_failures {
         for (file, count) in failures::count(db, task.id).await? {
             files[file as usize].failed_records = count.unsigned_abs();
             bad_records += count.unsigned_abs();
         }
         for failure in failures::most_telling(db, task.id, MOST_LISTED as i64).await? {
+            first_cause.get_or_insert_with(|| failure.description.clone());
             files[failure.file as usize].records.push(failure.into());
         }
     }
     files.iter_mut().filter(|file| file.damaged).for_each(|file| file.failed_records = file.total_records);
     let total: u64 = files.iter().map(|file| file.total_records).sum();
     let failed: u64 = files.iter().map(|file| file.failed_records).sum();
-    if bad_records > 0 {
-        reasons.push(Reason::error(Code::BadRecord, format!("{failed} of {total} records were not loaded.")));
+    if let Some(cause) = first_cause {
+        reasons.push(Reason::error(
+            Code::BadRecord,
+            format!("{failed} of {total} records were not loaded. The first: {cause}"),
+        ));
     }
     if bad_records > MOST_LISTED as u64 {
         let all =
@@ -52,9 +56,11 @@ pub(super) async fn conclude(
         (true, 0) => End::NoData,
         (true, _) => End::Succeeded,
     };
-    // Nothing was loaded under this name, so a corrected archive may use it.
-    if let Some(key) = load.input.name_key.filter(|_| end == End::Failed && failed == total) {
-        queue::release_key(&mut *db, task.id, &key).await?;
+    match &load.input.name_key {
+        // Nothing was loaded under this name, so a corrected archive may use it.
+        Some(key) if end == End::Failed && failed == total => queue::release_key(&mut *db, task.id, key).await?,
+        Some(key) if task.earlier_report.is_some() => _ = queue::regain_key(&mut *db, task.id, key).await?,
+        _ => {}
     }
 
     if let Some(from_hub) = load.from_hub.as_ref().filter(|_| end != End::Failed) {
