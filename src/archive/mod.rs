@@ -123,7 +123,7 @@ fn is_desktop_litter(path: &str) -> bool {
 fn unusable(error: ZipError) -> Error {
     match error {
         ZipError::Io(error) if error.raw_os_error().is_some() => Error::Io(error),
-        other => Error::Unusable(format!("the zip is truncated or damaged: {other}")),
+        other => Error::Unusable(format!("the zip is truncated or damaged ({other}); send a whole one as a new task")),
     }
 }
 

@@ -1,16 +1,15 @@
 //! The data service, and the results of extracts.
 
-use actix_web::http::StatusCode;
 use actix_web::http::header::ContentDisposition;
 use actix_web::{HttpRequest, HttpResponse, body::SizedStream, web};
 use tokio_util::io::ReaderStream;
 
-use super::{Problem, Service, relay, tasks};
-use crate::eagleml::Parameter;
+use super::{Problem, Service, relay, sign_in, tasks};
+use crate::eagleml::{Parameter, Status};
 use crate::export::Format;
 use crate::gateway::BadQuery;
 use crate::payloads::Payload;
-use crate::queue;
+use crate::queue::{self, Kept};
 use crate::users::{Role, User};
 use crate::workflow::status_response;
 
@@ -20,7 +19,7 @@ pub(super) async fn records(
     user: web::ReqData<User>,
     service: web::Data<Service>,
 ) -> Result<HttpResponse, Problem> {
-    require_submit(&user)?;
+    sign_in::require(&user, Role::Submit, "reading records")?;
     let pairs =
         web::Query::<Vec<(String, String)>>::from_query(request.query_string()).map_err(Problem::bad_request)?;
     if pairs.iter().any(|(_, value)| value.contains('\0')) {
@@ -47,14 +46,19 @@ pub(super) async fn result(
 ) -> Result<HttpResponse, Problem> {
     // A spoke sees only its own tasks, which are all of i2i.
     if user.role != Role::Spoke {
-        require_submit(&user)?;
+        sign_in::require(&user, Role::Submit, "reading records")?;
     }
     let standing = tasks::visible(&service, &user, &id).await?;
-    let (task_id, response) = (standing.id, status_response(standing));
+    let (task_id, kept, response) = (standing.id, standing.kept, status_response(standing));
     let details = response.report.extract_details;
     let payload = if details.is_some() { queue::payload(&service.gateway.pool, task_id).await? } else { None };
     let Some((details, payload)) = details.zip(payload) else {
-        return Err(Problem::not_found(format!("{id} has no result; its status is {}", response.status.as_str())));
+        let why = match response.status {
+            Status::Success if kept != Kept::All => "it is no longer kept (setting retention.payloads)".into(),
+            Status::Success => "only an extract has one".into(),
+            other => format!("its status is {}", other.as_str()),
+        };
+        return Err(Problem::not_found(format!("{id} has no result: {why}")));
     };
 
     let name = details.extract_file_name;
@@ -67,18 +71,9 @@ pub(super) async fn result(
     Ok(match payload {
         Payload::Inline(bytes) => answer.body(bytes),
         Payload::File(name) => {
-            let file = tokio::fs::File::open(service.gateway.context.arrivals.payloads.folder().join(name)).await?;
+            let file = tokio::fs::File::open(service.gateway.context.arrivals.payloads.folder().join(name)).await;
+            let file = file.map_err(|error| Problem::unavailable(format!("the result cannot be read: {error}")))?;
             answer.body(SizedStream::new(file.metadata().await?.len(), ReaderStream::with_capacity(file, 256 << 10)))
         }
     })
-}
-
-fn require_submit(user: &User) -> Result<(), Problem> {
-    if user.role.includes(Role::Submit) {
-        return Ok(());
-    }
-    Err(Problem::new(
-        StatusCode::FORBIDDEN,
-        format!("the role {} may not read records; that takes the role submit", user.role),
-    ))
 }

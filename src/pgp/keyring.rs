@@ -40,7 +40,10 @@ impl Keyring {
     pub fn read(folder: &Path) -> Self {
         let mut keyring = Self { folder: folder.into(), certs: BTreeMap::new() };
         let files = fs::read_dir(folder).into_iter().flatten().flatten();
-        for bytes in files.filter_map(|file| fs::read(file.path()).ok()) {
+        let read = |path: PathBuf| {
+            fs::read(&path).map_err(|error| tracing::warn!(?path, %error, "a key in this file would not count")).ok()
+        };
+        for bytes in files.map(|file| file.path()).filter(|path| path.is_file()).filter_map(read) {
             // SSH keys and known_hosts live here too, and simply hold no OpenPGP key.
             CertParser::from_bytes(&bytes)
                 .into_iter()
@@ -170,7 +173,11 @@ fn info(cert: &Cert) -> KeyInfo {
         fingerprint: cert.fingerprint().to_hex(),
         user_ids: cert.userids().map(|binding| binding.userid().to_string().replace(char::is_control, " ")).collect(),
         has_secret: cert.is_tsk(),
-        expires: key.as_ref().ok().and_then(|(_, expires)| *expires),
+        expires: match &key {
+            Ok((_, expires)) => *expires,
+            // A key of our own may be only for signing.
+            Err(_) => valid(cert).ok().and_then(|cert| cert.primary_key().key_expiration_time()).map(DateTime::from),
+        },
         problem: key.err().map(|problem| problem.to_string()),
     }
 }

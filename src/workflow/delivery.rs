@@ -33,6 +33,13 @@ pub struct Receipt {
     pub sha256: String,
 }
 
+impl Receipt {
+    /// The name was taken, and the sink says to leave it at that.
+    pub fn is_skipped(&self) -> bool {
+        self.sha256.is_empty()
+    }
+}
+
 #[derive(Default, Serialize, Deserialize)]
 struct Progress {
     upload: Option<Upload>,

@@ -10,7 +10,7 @@ use super::staging::{Arrival, Input};
 use super::{Context, Job, status};
 use crate::eagleml::{Code, Reason, Report, SinkOutcome};
 use crate::profiles::{OnClash, PLACEHOLDERS, Profile};
-use crate::queue::{self, End, Fault, Identity, Lease, NewTask, Outcome, Step};
+use crate::queue::{self, End, Fault, Lease, Outcome, Step};
 
 pub const STREAM: &str = "eaglegate_deliver";
 
@@ -73,15 +73,9 @@ pub(super) async fn to_sinks(
             .into_iter()
             .map(|entry| entry.name)
             .collect();
-        let children = sinks.iter().map(|sink| NewTask {
-            identity: Identity { from_client: false, ..lease.task.identity.clone() },
-            entry_stream: STREAM.into(),
-            stream: STREAM.into(),
-            job: Job::Deliver(Deliver { profile: profile.clone(), sink: sink.clone(), file_name: file_name.into() })
-                .to_json(),
-            ..NewTask::default()
-        });
-        let children = children.collect();
+        let job = |sink: &String| Deliver { profile: profile.clone(), sink: sink.clone(), file_name: file_name.into() };
+        let children =
+            sinks.iter().map(|sink| Job::Deliver(job(sink)).task_for(&lease.task.identity, STREAM)).collect();
         return Ok(Distribution::Pending(Step::AwaitChildren(
             children,
             serde_json::to_string(&Progress { sinks: Some(sinks) })?,
@@ -99,10 +93,10 @@ pub(super) async fn to_sinks(
         );
         let status = match &receipt {
             _ if child.error.is_some() => "FAILED",
-            Some(receipt) if receipt.sha256.is_empty() => "SKIPPED",
+            Some(receipt) if receipt.is_skipped() => "SKIPPED",
             _ => "SUCCESS",
         };
-        let delivered = receipt.clone().filter(|receipt| !receipt.sha256.is_empty());
+        let delivered = receipt.clone().filter(|receipt| !receipt.is_skipped());
         report.delivery_details.push(SinkOutcome {
             name,
             status: status.into(),
@@ -134,13 +128,12 @@ impl Deliver {
             accepted.format("%Y%m%d").to_string(),
             accepted.format("%H%M%S").to_string(),
         ];
-        let fill = |pattern: &String| {
-            PLACEHOLDERS
-                .iter()
-                .zip(&values)
-                .rev()
-                .fold(pattern.clone(), |name, (placeholder, value)| name.replace(placeholder, value))
+        // In one pass, since a value may look like a placeholder too.
+        let fill_end = |piece: &str| {
+            let filled = |(name, value): (&&str, &String)| Some(piece.strip_suffix(name)?.to_owned() + value);
+            PLACEHOLDERS.iter().zip(&values).find_map(filled).unwrap_or_else(|| piece.to_owned())
         };
+        let fill = |pattern: &String| pattern.split_inclusive('}').map(fill_end).collect();
         let name = sink.file_name.as_ref().map_or(file_name, fill);
 
         let location = sink.endpoint.location(&(name.clone() + &sink.endings()));

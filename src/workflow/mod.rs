@@ -26,7 +26,7 @@ pub use status::status_response;
 use crate::arrivals::Arrivals;
 use crate::home::{EXTRACT_FOLDER, Home, REPLY_FOLDER, confine};
 use crate::profiles::{Profiles, Sink};
-use crate::queue::{Fault, Lease, Outcome, Step, Task, Worker};
+use crate::queue::{Fault, Identity, Lease, NewTask, Outcome, Step, Task, Worker};
 use crate::records::Feeds;
 use crate::transport::Connections;
 
@@ -58,6 +58,18 @@ impl Job {
             Self::Place(place) => Some(&place.input),
             Self::Distribute(distribute) => Some(&distribute.input),
             _ => None,
+        }
+    }
+
+    /// A task of the gateway's own, which borrows the ids of the task that it works for.
+    pub fn task_for(&self, identity: &Identity, stream: &str) -> NewTask {
+        let identity = Identity { from_client: false, ..identity.clone() };
+        NewTask {
+            identity,
+            entry_stream: stream.into(),
+            stream: stream.into(),
+            job: self.to_json(),
+            ..NewTask::default()
         }
     }
 

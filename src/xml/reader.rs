@@ -64,6 +64,11 @@ impl<R: BufRead> Reader<R> {
     }
 
     pub fn root(&mut self) -> Result<Tag, Error> {
+        // Other formats fail at some odd character, which would tell their sender nothing.
+        let first = self.parser.get_mut().peek(1).map(|head| head.trim_ascii_start().first().copied());
+        if first.map_err(|cause| self.error(cause))?.is_some_and(|first| first != b'<') {
+            return Err(self.unexpected("this is not XML; send EagleML, as it is or in a zip or gzip"));
+        }
         self.next_child()?.ok_or_else(|| self.error(Cause::EndsEarly))
     }
 

@@ -59,6 +59,14 @@ fn eagles_forms_of_profile_deliver_an_extract() {
 }
 
 #[test]
+fn an_id_that_looks_like_a_placeholder_stays_text_in_a_file_name() {
+    let gateway = Gateway::start();
+    gateway.home.profile("p", &[with_cfg(&folder_sink("out"), json!({"file_name": "{correlationId}-{name}"}))]);
+    gateway.run(distribute("A{name}", "{date}.txt", b"x", named("p"))).expect("SUCCESS");
+    assert_eq!(gateway.home.names("out"), ["A{name}-{date}.txt"]);
+}
+
+#[test]
 fn a_sink_that_is_down_holds_up_no_other_and_gets_its_file_when_it_returns() {
     let (mut sshd, gateway) = (Partner::sshd(), Home::impatient(1_000).start());
     let home = &gateway.home;
@@ -227,7 +235,7 @@ fn only_a_key_that_is_valid_now_is_encrypted_to() {
         make Weak rsa2048 "rsa2048 encr never" "--cert-digest-algo SHA1 --allow-weak-key-signatures"
         make Elgamal rsa2048 "elg1024 encr never"
         $G --quick-gen-key 'Acme <other@acme.example>' future-default default never
-        gpg --batch -q --pinentry-mode loopback --passphrase secret --quick-gen-key Us ed25519 sign never
+        gpg --batch -q --pinentry-mode loopback --passphrase secret --quick-gen-key Us ed25519 sign 2099-06-15
         gpg --batch --pinentry-mode loopback --passphrase secret --export-secret-keys Us > us.gpg
         for name in Renewed Lapsed Weak Elgamal other@; do $G --export $name > $name.gpg; done"#,
     );
@@ -247,6 +255,8 @@ fn only_a_key_that_is_valid_now_is_encrypted_to() {
     let renewed = keys.as_array().unwrap().iter().find(|key| key["userIds"][0] == "Renewed").unwrap()["fingerprint"]
         .as_str()
         .unwrap();
+
+    assert_has(&keys.to_string(), r#""hasSecret":true,"expires":"2099-06-1"#);
 
     let deliver = |policy: Value| {
         gateway.deliver(
