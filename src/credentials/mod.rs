@@ -1,10 +1,10 @@
 //! Stored credentials: `dynamic/dataservices/configs/<group>.json`, each value sealed to its region, group and name.
 
+mod files;
 mod keys;
 
-use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::ErrorKind;
+use std::fs::File;
+use std::io;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
@@ -12,17 +12,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::definitions::suggestion;
-use crate::home::{self, Home};
+use crate::home::Home;
+use files::{Files, Group};
 use keys::Keys;
 
 /// Holds the key that seals the secrets in tasks. So a rotation of the master key need not touch the database.
 const TASK_GROUP: &str = ".tasks";
-const FORMAT: &str = "eaglegate-1";
 
 /// Files are read at each use, so that every node sees a change at once.
 #[derive(Clone)]
 pub struct Credentials {
-    folder: PathBuf,
+    files: Files,
     key_file: PathBuf,
     region: String,
 }
@@ -32,13 +32,6 @@ pub struct Credentials {
 pub struct Name {
     group: String,
     name: String,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Group {
-    format: String,
-    region: String,
-    credentials: BTreeMap<String, String>,
 }
 
 impl Name {
@@ -65,35 +58,38 @@ impl std::fmt::Display for Name {
 
 /// The JSON object in `text`. An error says where, and never what.
 pub fn parse_object(text: &str) -> anyhow::Result<Map<String, Value>> {
-    match serde_json::from_str(text.trim_start_matches('\u{feff}')).context("the credential is not JSON")? {
-        Value::Object(object) if !object.is_empty() => Ok(object),
-        _ => bail!("a credential is a JSON object, such as {{\"user_id\": \"…\", \"password\": \"…\"}}"),
+    const FORM: &str = r#"a credential is a JSON object, such as {"user_id": "…", "password": "…"}"#;
+    match serde_json::from_str(text.trim_start_matches('\u{feff}')) {
+        Ok(Value::Object(object)) if !object.is_empty() => Ok(object),
+        Ok(_) => bail!("{FORM}"),
+        Err(error) => bail!("the credential is not JSON: {error}; {FORM}"),
     }
 }
 
 impl Credentials {
     pub fn new(home: &Home, key_file: Option<PathBuf>, region: &str) -> Self {
         let key_file = home.root().join(key_file.unwrap_or_else(|| home.master_key()));
-        Self { folder: home.credentials(), key_file, region: region.into() }
+        Self { files: Files(home.credentials()), key_file, region: region.into() }
     }
 
     /// Makes the home's own master key, unless there is one, or something that was sealed under a lost one.
     pub fn create_key(&self, home: &Home) -> anyhow::Result<()> {
-        let _lock = self.lock(File::lock)?;
-        if self.key_file == home.master_key() && !self.key_file.exists() && !self.path(TASK_GROUP).exists() {
+        let _lock = self.files.lock(File::lock)?;
+        if self.key_file == home.master_key() && !self.key_file.exists() && !self.files.path(TASK_GROUP).exists() {
             Keys::fresh().write(&self.key_file)?;
         }
         let keys = Keys::read(&self.key_file)?;
-        if !self.path(TASK_GROUP).exists() {
-            let credentials = [("key".into(), keys.seal(TASK_GROUP, &Keys::fresh().to_text()))].into();
-            self.write(TASK_GROUP, &Group { format: FORMAT.into(), region: String::new(), credentials })?;
+        if !self.files.path(TASK_GROUP).exists() {
+            let sealed = keys.seal(TASK_GROUP, &Keys::fresh().to_text());
+            self.files.write(TASK_GROUP, &Group::new("", [("key".into(), sealed)]))?;
         }
         Ok(())
     }
 
     pub fn get(&self, name: &Name) -> anyhow::Result<Map<String, Value>> {
-        let _lock = self.lock(File::lock_shared)?;
-        let Some(sealed) = self.read(&name.group)?.and_then(|mut group| group.credentials.remove(&name.name)) else {
+        let _lock = self.files.lock(File::lock_shared)?;
+        let Some(sealed) = self.own_group(&name.group)?.and_then(|mut group| group.credentials.remove(&name.name))
+        else {
             let known = self.list(None).unwrap_or_default();
             let hint = suggestion(&name.to_string(), known.iter().map(String::as_str));
             bail!("there is no credential {name}.{hint} `eaglegate credentials set {name}` saves it");
@@ -105,35 +101,30 @@ impl Credentials {
     }
 
     pub fn set(&self, name: &Name, value: &Map<String, Value>) -> anyhow::Result<()> {
-        let _lock = self.lock(File::lock)?;
-        let stored = self.read(&name.group).or_else(|_| {
-            // What we cannot open may still be of use to its owner.
-            let aside =
-                self.folder.join(format!("{}.{}.unreadable", name.group, chrono::Utc::now().timestamp_micros()));
-            fs::rename(self.path(&name.group), aside).map(|()| None)
-        });
-        let mut group = stored?.unwrap_or(Group {
-            format: FORMAT.into(),
-            region: self.region.clone(),
-            credentials: BTreeMap::new(),
-        });
+        let _lock = self.files.lock(File::lock)?;
+        let stored = match self.own_group(&name.group) {
+            // It is Eagle's or another region's, and may still be of use to its owner.
+            Err(problem) if !problem.is::<io::Error>() => self.files.set_aside(&name.group).map(|()| None)?,
+            stored => stored?,
+        };
+        let mut group = stored.unwrap_or_else(|| Group::new(&self.region, []));
         let sealed =
             Keys::read(&self.key_file)?.seal(&self.binding(&name.group, &name.name), &serde_json::to_string(value)?);
         group.credentials.insert(name.name.clone(), sealed);
-        self.write(&name.group, &group)
+        self.files.write(&name.group, &group)
     }
 
     /// False if there was none.
     pub fn remove(&self, name: &Name) -> anyhow::Result<bool> {
-        let _lock = self.lock(File::lock)?;
-        let Some(mut group) = self.read(&name.group)? else { return Ok(false) };
+        let _lock = self.files.lock(File::lock)?;
+        let Some(mut group) = self.own_group(&name.group)? else { return Ok(false) };
         let existed = group.credentials.remove(&name.name).is_some();
-        self.write(&name.group, &group).map(|()| existed)
+        self.files.write(&name.group, &group).map(|()| existed)
     }
 
     /// The names that begin with `prefix`, which is a group or a whole name.
     pub fn list(&self, prefix: Option<&str>) -> anyhow::Result<Vec<String>> {
-        let groups = self.groups().into_iter().filter(|(group, _)| group != TASK_GROUP);
+        let groups = self.files.all()?.into_iter().filter(|(group, _)| group != TASK_GROUP);
         let names =
             groups.flat_map(|(group, file)| file.credentials.into_keys().map(move |name| format!("{group}/{name}")));
         Ok(names
@@ -143,12 +134,13 @@ impl Credentials {
 
     /// Seals everything under a new master key, and returns how many credentials that were. It can be killed and run again.
     pub fn rotate_key(&self) -> anyhow::Result<usize> {
-        let _lock = self.lock(File::lock)?;
-        let new = Keys::fresh();
+        let _lock = self.files.lock(File::lock)?;
+        // A group that is left out now could never be opened again.
+        let (groups, new) = (self.files.all()?, Keys::fresh());
         let both = new.followed_by(Keys::read(&self.key_file)?);
         both.write(&self.key_file)?;
         let mut count = 0;
-        for (name, mut group) in self.groups() {
+        for (name, mut group) in groups {
             for (entry, sealed) in &mut group.credentials {
                 let binding = binding(&group.region, &name, entry);
                 if let Some(secret) = both.open(&binding, sealed) {
@@ -156,7 +148,7 @@ impl Credentials {
                     count += usize::from(name != TASK_GROUP);
                 }
             }
-            self.write(&name, &group)?;
+            self.files.write(&name, &group)?;
         }
         new.write(&self.key_file).map(|()| count)
     }
@@ -173,14 +165,15 @@ impl Credentials {
     }
 
     fn task_keys(&self) -> anyhow::Result<Keys> {
-        let _lock = self.lock(File::lock_shared)?;
-        let sealed = self.parse(TASK_GROUP)?.and_then(|mut group| group.credentials.remove("key")).unwrap_or_default();
+        let _lock = self.files.lock(File::lock_shared)?;
+        let sealed =
+            self.files.read(TASK_GROUP)?.and_then(|mut group| group.credentials.remove("key")).unwrap_or_default();
         let opened = Keys::read(&self.key_file)?.open(TASK_GROUP, &sealed);
         Keys::parse(&opened.with_context(|| format!("{} is not this home's master key", self.key_file.display()))?)
     }
 
-    fn read(&self, name: &str) -> anyhow::Result<Option<Group>> {
-        let group = self.parse(name)?;
+    fn own_group(&self, name: &str) -> anyhow::Result<Option<Group>> {
+        let group = self.files.read(name)?;
         if let Some(Group { region, .. }) = group.as_ref().filter(|group| group.region != self.region) {
             bail!(
                 "{name}.json belongs to the region {region}, and this is {}; save its credentials again here",
@@ -188,40 +181,6 @@ impl Credentials {
             );
         }
         Ok(group)
-    }
-
-    fn parse(&self, name: &str) -> anyhow::Result<Option<Group>> {
-        let bytes = match fs::read(self.path(name)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            read => read.with_context(|| format!("cannot read {}", self.path(name).display()))?,
-        };
-        let group = serde_json::from_slice(&bytes).ok().filter(|group: &Group| group.format == FORMAT);
-        let problem = || {
-            format!(
-                "{name}.json was not written by eaglegate, and Eagle's cipher is not public; save its credentials again"
-            )
-        };
-        group.with_context(problem).map(Some)
-    }
-
-    fn groups(&self) -> BTreeMap<String, Group> {
-        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        let names = files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".json")?.to_owned()));
-        names.filter_map(|name| Some((name.clone(), self.parse(&name).ok()??))).collect()
-    }
-
-    fn write(&self, name: &str, group: &Group) -> anyhow::Result<()> {
-        Ok(home::write_private(&self.path(name), &serde_json::to_vec_pretty(group)?).map(drop)?)
-    }
-
-    fn lock(&self, how: fn(&File) -> std::io::Result<()>) -> anyhow::Result<File> {
-        fs::create_dir_all(&self.folder)?;
-        let file = File::options().read(true).append(true).create(true).open(self.folder.join(".lock"))?;
-        Ok(how(&file).map(|()| file)?)
-    }
-
-    fn path(&self, group: &str) -> PathBuf {
-        self.folder.join(format!("{group}.json"))
     }
 
     fn binding(&self, group: &str, name: &str) -> String {
