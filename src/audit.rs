@@ -6,6 +6,7 @@ use std::fs;
 use std::io;
 use std::path::PathBuf;
 
+use anyhow::Context;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use sqlx::{PgExecutor, PgPool};
@@ -45,17 +46,26 @@ pub fn leave_note(home: &Home, user: &str, action: &str, subject: &str) -> io::R
     home::write_private(&notes(home).join(token() + ".json"), &serde_json::to_vec(&entry)?).map(drop)
 }
 
+/// A note that cannot be collected stays, and holds up no other.
 pub async fn collect_notes(pool: &PgPool, home: &Home) -> anyhow::Result<()> {
     let paths = fs::read_dir(notes(home)).into_iter().flatten().flatten().map(|file| file.path());
+    let mut outcome = Ok(());
     for path in paths.filter(|path| path.extension().is_some_and(|extension| extension == "json")) {
-        // Another node may have been faster.
-        let Ok(note) = fs::read(&path) else { continue };
-        let Entry { at, user, action, subject } = serde_json::from_slice(&note)?;
-        let query = sqlx::query("INSERT INTO audit VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING");
-        query.bind(at).bind(user).bind(action).bind(subject).execute(pool).await?;
-        _ = fs::remove_file(path);
+        let note = match fs::read(&path).and_then(|note| Ok(serde_json::from_slice(&note)?)) {
+            // Another node was faster.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            note => note.with_context(|| format!("cannot read {}", path.display())),
+        };
+        match note {
+            Ok(Entry { at, user, action, subject }) => {
+                let query = sqlx::query("INSERT INTO audit VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING");
+                query.bind(at).bind(user).bind(action).bind(subject).execute(pool).await?;
+                _ = fs::remove_file(path);
+            }
+            Err(problem) => outcome = Err(problem),
+        }
     }
-    Ok(())
+    outcome
 }
 
 fn notes(home: &Home) -> PathBuf {

@@ -173,12 +173,9 @@ impl Settings {
             (self.max_slow_requests > 0, "max_slow_requests must be at least 1"),
             (self.max_pending_requests > 0, "max_pending_requests must be at least 1"),
             ((1..=1 << 40).contains(&self.max_pending_size.0), "max_pending_size must be from 1 B to 1 TiB"),
-            (
-                self.log.parse::<tracing_subscriber::filter::Targets>().is_ok(),
-                "log must be a level, such as info or debug",
-            ),
         ];
-        exposed.chain(rules.into_iter().filter(|(holds, _)| !holds).map(|(_, rule)| rule.to_owned()))
+        let log = logging::Levels::default().apply(&self.log).err().map(|problem| format!("log: {problem}"));
+        exposed.chain(log).chain(rules.into_iter().filter(|(holds, _)| !holds).map(|(_, rule)| rule.to_owned()))
     }
 }
 

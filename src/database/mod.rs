@@ -5,7 +5,7 @@ mod private;
 
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::anyhow;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection, PgPool};
 
@@ -27,15 +27,18 @@ impl Database {
     /// Without a `url`, this is the home's private Postgres, which is started if no other process runs it.
     pub async fn open(home: &Home, url: Option<&str>) -> anyhow::Result<Self> {
         let (options, private) = match url {
-            Some(url) => (url.parse().context("DATABASE_URL is not a Postgres URL")?, None),
+            Some(url) => (parse_url(url)?, None),
             None => {
                 let private = PrivatePostgres::start(home.postgres()).await?;
                 (private.connect_options(), Some(private))
             }
         };
         let options = options.application_name("eaglegate").disable_statement_logging();
-        let mut connection = options.connect().await.context("cannot connect to Postgres")?;
-        sqlx::migrate!().run(&mut connection).await.context("cannot migrate the database")?;
+        let mut connection = options.connect().await.map_err(|error| {
+            let (host, port, user) = (options.get_host(), options.get_port(), options.get_username());
+            anyhow!("cannot connect to Postgres at {host}:{port} as {user} (setting database_url): {}", cause(&error))
+        })?;
+        sqlx::migrate!().run(&mut connection).await.map_err(|error| anyhow!("cannot migrate the database: {error}"))?;
         pairing::check(&mut connection, home).await?;
         connection.close().await?;
         Ok(Self { options, private })
@@ -81,6 +84,16 @@ impl Database {
             })
             .connect_lazy_with(self.options.clone())
     }
+}
+
+fn parse_url(url: &str) -> anyhow::Result<PgConnectOptions> {
+    let form = "postgres://user:password@host/database";
+    url.parse().map_err(|error| anyhow!("DATABASE_URL is not a Postgres URL such as {form}: {}", cause(&error)))
+}
+
+/// sqlx repeats the cause in its own message, so a chain of both would say it twice.
+fn cause(error: &sqlx::Error) -> String {
+    std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string)
 }
 
 /// Whether the database itself is away, rather than unhappy with one statement.

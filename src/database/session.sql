@@ -7,3 +7,8 @@ SET plan_cache_mode = force_generic_plan;
 SET jit = off;
 -- An ACK promises durability, whatever the server's default.
 SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+-- Probes keep a firewall from forgetting an idle connection, and end the session of a node that has vanished.
+-- sqlx cannot send them from our side.
+SET tcp_keepalives_idle = 30;
+SET tcp_keepalives_interval = 10;
+SET tcp_keepalives_count = 6;

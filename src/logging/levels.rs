@@ -10,12 +10,13 @@ use tracing_subscriber::filter::Targets;
 const ROOT: &str = "ROOT";
 /// The DMaaP adapter's loggers stand for the producer.
 const ADAPTER: &str = "org.oran.dmaapadapter";
-/// suppaftp would log passwords.
+/// It would log the passwords that it sends, so nothing turns it on.
+const FTP_LIBRARY: &str = "suppaftp";
 const QUIET_LIBRARIES: [(&str, LevelFilter); 4] = [
     ("actix_server", LevelFilter::WARN),
     ("object_store", LevelFilter::WARN),
     ("sqlx", LevelFilter::ERROR),
-    ("suppaftp", LevelFilter::OFF),
+    (FTP_LIBRARY, LevelFilter::OFF),
 ];
 
 #[derive(Clone)]
@@ -33,7 +34,7 @@ impl Default for Levels {
 impl Levels {
     /// Takes on directives such as `warn,eaglegate=debug`.
     pub fn apply(&mut self, directives: &str) -> anyhow::Result<()> {
-        let targets: Targets = directives.parse().context("log must be a level, such as info or debug")?;
+        let targets: Targets = directives.parse().context("it must be a level, such as info or debug")?;
         self.root = targets.default_level().unwrap_or(self.root);
         targets.iter().try_for_each(|(logger, level)| self.set(logger, Some(level)))
     }
@@ -42,6 +43,7 @@ impl Levels {
     pub fn set(&mut self, logger: &str, level: Option<LevelFilter>) -> anyhow::Result<()> {
         let is_name = logger.chars().all(|each| each.is_ascii_alphanumeric() || "._:-$".contains(each));
         ensure!(is_name && (1..=200).contains(&logger.len()), "a logger has a name such as ROOT or eaglegate.producer");
+        ensure!(!logger.starts_with(FTP_LIBRARY), "{FTP_LIBRARY} stays off, since it would log passwords");
         match (module(logger), level) {
             (None, level) => self.root = level.unwrap_or(Self::default().root),
             (Some(module), Some(level)) => _ = self.by_module.insert(module, level),

@@ -89,6 +89,17 @@ fn the_audit_trail_has_every_change_by_whatever_way_it_came() {
 }
 
 #[test]
+fn a_damaged_audit_note_is_named_and_holds_up_no_other() {
+    let home = Home::new().with("config/audit-notes/damaged.json", "{");
+    for name in 0..10 {
+        assert!(home.run_with_input(&["credentials", "set", &format!("g/{name}")], r#"{"password": "hush"}"#).0);
+    }
+    let gateway = home.start();
+    home.await_sql("SELECT count(*) FROM audit", "10");
+    eventually("the warning", || gateway.log().contains("audit-notes/damaged.json").then_some(()));
+}
+
+#[test]
 fn bash_completes_commands_and_their_values() {
     let script = Home::new().must(&["completions", "bash"]);
     let complete = |words: &str, last: &str, before: &str| {

@@ -52,6 +52,8 @@ fn levels_come_from_the_adapters_file_and_change_at_run_time() {
     gateway.run(small_load("UNLOGGED", &[]));
     assert!(!gateway.log().contains("UNLOGGED"));
     assert_eq!([set_level(gateway, "ROOT", json!("LOUD")), set_level(gateway, "a%0Ab", json!("INFO"))], [400; 2]);
+    // It would log FTP passwords.
+    assert_eq!(set_level(gateway, "suppaftp.sync_ftp", json!("TRACE")), 400);
     assert_eq!(site.home.sql("SELECT count(*) FROM audit WHERE action = 'set the log level'"), "3");
 }
 
