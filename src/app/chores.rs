@@ -1,5 +1,6 @@
 //! What every node does by the clock. Postgres sees to it that no two of them do the same.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,7 +28,10 @@ pub(super) fn start(
     let (gateway, schedules, mut chores) = (gateway.clone(), schedules.clone(), JoinSet::new());
     chores.spawn(async move {
         let (Retention { pool, home, .. }, seldom) = (&retention, retention.settings.interval());
-        let ticking = schedules.all().iter().map(|schedule| repeat("run a schedule", || schedule.run_once(&gateway)));
+        let ticking = schedules
+            .all()
+            .iter()
+            .map(|schedule| repeat(format!("run the schedule {}", schedule.name), || schedule.run_once(&gateway)));
         tokio::join!(
             futures_util::future::join_all(ticking),
             every(OFTEN, "set paused tasks aside", || gateway.queue.park()),
@@ -51,7 +55,7 @@ async fn every<E: Into<anyhow::Error>, F: Future<Output = Result<(), E>>>(
 }
 
 /// A chore says how long to wait before its next round. A fault that lasts is logged once.
-async fn repeat<F: Future<Output = anyhow::Result<Duration>>>(what: &str, chore: impl Fn() -> F) {
+async fn repeat<F: Future<Output = anyhow::Result<Duration>>>(what: impl Display, chore: impl Fn() -> F) {
     let mut was_failing = false;
     loop {
         let round = chore().await;

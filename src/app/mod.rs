@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context as _;
-use sqlx::PgPool;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -17,15 +16,13 @@ pub use configuration::Configuration;
 
 use crate::arrivals::Arrivals;
 use crate::database::Database;
-use crate::eagleml::value::token;
 use crate::gateway::Gateway;
-use crate::home::{self, Home};
 use crate::http::{Listener, Service};
 use crate::inbox::Inbox;
 use crate::payloads::Payloads;
 use crate::queue::{self, Queue};
 use crate::transport::Connections;
-use crate::users::{self, Role, SignIn};
+use crate::users::{self, SignIn};
 use crate::workflow::Context;
 use crate::workflow::staging::Staging;
 
@@ -58,7 +55,7 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
     std::fs::create_dir_all(&staging.folder).with_context(|| format!("cannot make {}", staging.folder.display()))?;
     let database = Database::open(&home, settings.database_url.as_deref()).await?;
     let pool = database.pool(CALLER_CONNECTIONS);
-    add_first_admin(&home, &pool).await?;
+    users::add_first_admin(&home, &pool).await?;
     database.share();
 
     let options = queue::Options {
@@ -97,7 +94,7 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
     let mut entrances: JoinSet<()> =
         Inbox::all(&gateway).context("cannot make a stream's folder")?.into_iter().map(Inbox::run).collect();
     if let Some(producer) = producer {
-        entrances.spawn(producer.start(gateway.clone(), &database, tls)?);
+        entrances.spawn(producer.start(gateway.stopping.clone(), &database, tls)?);
     }
     let schedules = Arc::new(schedules);
     let chores = chores::start(
@@ -139,20 +136,4 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
     drop(database);
     tracing::info!("stopped");
     Ok(())
-}
-
-/// Makes `admin` at the first start, and never again once it has been removed.
-async fn add_first_admin(home: &Home, pool: &PgPool) -> anyhow::Result<()> {
-    let mut transaction = pool.begin().await?;
-    let first = sqlx::query("UPDATE installation SET has_started = true WHERE NOT has_started");
-    if first.execute(&mut *transaction).await?.rows_affected() == 1 {
-        let given = std::env::var("EAGLEGATE_ADMIN_PASSWORD").ok().filter(|password| !password.is_empty());
-        let password = given.clone().unwrap_or_else(|| token() + &token());
-        if users::add(&mut *transaction, "admin", Role::Admin, &password, false).await? && given.is_none() {
-            let file = home.config().join("admin-password");
-            home::write_private(&file, format!("{password}\n").as_bytes())?;
-            tracing::info!(password_file = %file.display(), "made the user admin");
-        }
-    }
-    Ok(transaction.commit().await?)
 }

@@ -5,14 +5,15 @@ mod spelling;
 mod time;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
+use anyhow::{Context, ensure};
 use include_dir::Dir;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use spelling::{fold_keys, pick, suggestion};
+pub use spelling::{fold_keys, pick, sorted_items, suggestion};
 pub use time::{parse_period, period, time_zone};
 
 use lenient::Lenient;
@@ -36,6 +37,14 @@ impl fmt::Display for Problems {
 }
 
 impl std::error::Error for Problems {}
+
+/// UTF-8, or UTF-16 with its mark, as Windows editors save it.
+pub fn read_text(path: &Path) -> anyhow::Result<String> {
+    let bytes = fs::read(path).context("it cannot be read")?;
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!is_malformed, "it is not UTF-8; save it as UTF-8");
+    Ok(text.into_owned())
+}
 
 /// A missing file is an empty table.
 pub fn read_table(path: &Path, problems: &mut Problems) -> Table {
@@ -93,17 +102,13 @@ pub fn load<T: DeserializeOwned + Default>(
         );
     }
     let built_in_names: Vec<String> = tables.keys().cloned().collect();
-    for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
-        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-            && !name(&path).starts_with('.')
-        {
-            let known_problems = problems.0.len();
-            let table = read_table(&path, problems);
-            // Of a file that cannot be read, every key would be reported as missing too.
-            if problems.0.len() == known_problems {
-                let namesake = pick(&name(&path), built_in_names.iter().map(String::as_str)).map(str::to_owned);
-                tables.entry(namesake.unwrap_or_else(|| name(&path))).or_default().extend(table);
-            }
+    for path in toml_files(folder).map_err(|error| problems.add(folder.display(), error)).unwrap_or_default() {
+        let known_problems = problems.0.len();
+        let table = read_table(&path, problems);
+        // Of a file that cannot be read, every key would be reported as missing too.
+        if problems.0.len() == known_problems {
+            let namesake = pick(&name(&path), built_in_names.iter().map(String::as_str)).map(str::to_owned);
+            tables.entry(namesake.unwrap_or_else(|| name(&path))).or_default().extend(table);
         }
     }
     let interpreted = tables.into_iter().map(|(name, table)| {
@@ -111,4 +116,17 @@ pub fn load<T: DeserializeOwned + Default>(
         (name, definition)
     });
     interpreted.collect()
+}
+
+/// A missing folder is an empty one. One that cannot be read is not: its schedules would silently never run.
+fn toml_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths: Vec<PathBuf> = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        entries => entries?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?,
+    };
+    paths.retain(|path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        name.ends_with(".toml") && !name.starts_with('.')
+    });
+    Ok(paths)
 }

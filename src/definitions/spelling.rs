@@ -1,4 +1,6 @@
-//! Names and keys in whatever letter case people write them.
+//! Names, keys and lists, however people write them.
+
+use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
 
@@ -17,6 +19,12 @@ pub fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> 
     let scored = known.into_iter().map(|name| (strsim::jaro_winkler(&given, &name.to_lowercase()), name));
     let best = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
     best.map(|(_, name)| format!(" Did you mean {name}?")).unwrap_or_default()
+}
+
+/// The items between commas. Sorted, so that the same filter written another way has the same delta mark.
+pub fn sorted_items(list: &str) -> Vec<String> {
+    let items: BTreeSet<&str> = list.split(',').map(str::trim).filter(|item| !item.is_empty()).collect();
+    items.into_iter().map(str::to_owned).collect()
 }
 
 /// Writes the keys at every depth as ours are written: `Time_Zone` becomes `time_zone`.

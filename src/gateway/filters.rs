@@ -6,6 +6,7 @@ use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 
 use super::parameters::Parameters;
+use crate::definitions::sorted_items;
 use crate::eagleml::{Code, Reason, value};
 use crate::export::Format;
 use crate::records::{Feed, Filters};
@@ -71,9 +72,10 @@ impl<'a> Parameters<'a> {
             without.dedup();
             match without.join(", ") {
                 names if names.is_empty() => {}
-                names if none_has_it => {
-                    self.refuse(Code::BadParameter, format!("{names} cannot be filtered by {field}."))
-                }
+                names if none_has_it => self.refuse(
+                    Code::BadParameter,
+                    format!("{names} cannot be filtered by {field}. Leave that filter out."),
+                ),
                 names => self
                     .reasons
                     .push(Reason::info(Code::Unfiltered, format!("The filter on {field} does not apply to {names}."))),
@@ -91,10 +93,8 @@ impl<'a> Parameters<'a> {
         Some(given)
     }
 
-    /// Sorted, so that the same filter written another way has the same delta mark.
     pub fn list(&mut self, name: &'a str) -> Option<Vec<String>> {
-        let items = self.filter(name)?.split(',').map(str::trim).filter(|item| !item.is_empty());
-        Some(items.collect::<std::collections::BTreeSet<_>>().into_iter().map(str::to_owned).collect())
+        self.filter(name).map(sorted_items)
     }
 
     pub fn parsed<T>(&mut self, name: &'a str, forms: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {

@@ -2,11 +2,11 @@
 
 use anyhow::bail;
 
-use super::{Link, LinkName, Side, is_for, last, parsed, profiles};
+use super::{Link, LinkName, Route, Side, is_for, last, parsed, profiles};
 use crate::eagleml::value;
 use crate::home::Home;
 use crate::inc::{Reader, Rules};
-use crate::profiles::Profiles;
+use crate::profiles::{Profiles, Sink};
 
 pub const GENERAL: [&str; 2] = ["w_config.inc", "eagle_ml-2-0_custom_cm/w_config_custom.inc"];
 pub(super) const MAPS: [&str; 2] = ["eagle_ml-2-0_custom_cm/i2i_spokes_map.inc", "customer/i2i_spokes_map.inc"];
@@ -103,4 +103,23 @@ pub fn problems(profiles: &Profiles) -> Vec<String> {
     }
     let problems = checks.into_iter().filter_map(Result::err).map(|problem| format!("{problem:#}"));
     problems.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}
+
+/// Where the links of this environment lead, each place once. A link that has one of the [`problems`] is left out.
+pub fn sinks(profiles: &Profiles, region: &str) -> Vec<(String, Sink)> {
+    let (home, mut sinks) = (&profiles.home, Vec::<(String, Sink)>::new());
+    for side in [Side::Hub, Side::Spoke].into_iter().filter(|side| flag_in_files(home, *side).unwrap_or(false)) {
+        let mut blocks = read(home, side).map(|rules| rules.blocks).unwrap_or_default();
+        blocks.retain(|block| side == Side::Hub || is_for(block, Some(region)));
+        let own = (side == Side::Spoke).then(|| (region.to_owned(), None));
+        for (sid, link_id) in blocks.into_iter().map(|block| (block.sid, block.link_id)).chain(own) {
+            let link = Link::read(home, &LinkName { side, sid: Some(sid.clone()), link_id });
+            for sink in link.and_then(|link| link.route(profiles)).into_iter().flat_map(Route::sinks) {
+                if sinks.iter().all(|(_, known)| known.endpoint != sink.endpoint) {
+                    sinks.push((format!("the i2i link of {sid}, {}", sink.endpoint.location("")), sink));
+                }
+            }
+        }
+    }
+    sinks
 }

@@ -7,9 +7,10 @@ mod route;
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-pub use files::{GENERAL, flag_in_files, is_to_a_spoke, problems};
+pub use files::{GENERAL, flag_in_files, is_to_a_spoke, problems, sinks};
 pub use route::{Handover, Route};
 
+use crate::definitions::sorted_items;
 use crate::home::Home;
 use crate::inc::{Assignment, Block};
 
@@ -99,7 +100,7 @@ impl Link {
     /// A filter. It cannot be empty, since ignoring it would send too much.
     pub fn list(&self, name: &str) -> anyhow::Result<Option<Vec<String>>> {
         let Some(assignment) = last(self.settings.iter(), name) else { return Ok(None) };
-        let items = items(&assignment.value);
+        let items = sorted_items(&assignment.value);
         ensure!(
             !items.is_empty(),
             "{}: {} is empty. Give it a value, or leave it out",
@@ -138,12 +139,6 @@ fn last<'a>(assignments: impl DoubleEndedIterator<Item = &'a Assignment>, name: 
     assignments.rev().find(|assignment| files::current_name(&assignment.name) == Some(name))
 }
 
-/// Sorted, so that the same filter written another way has the same delta mark.
-fn items(list: &str) -> Vec<String> {
-    let items = list.split(',').map(str::trim).filter(|item| !item.is_empty());
-    items.collect::<std::collections::BTreeSet<_>>().into_iter().map(str::to_owned).collect()
-}
-
 fn is_for(block: &Block, sid: Option<&str>) -> bool {
     sid.is_some_and(|sid| block.sid.eq_ignore_ascii_case(sid))
 }
@@ -165,7 +160,8 @@ fn sid_of_link<'a>(blocks: &'a [Block], sid: Option<&str>, link_id: &str) -> any
 }
 
 fn users<'a>(blocks: impl DoubleEndedIterator<Item = &'a Block>) -> Option<Vec<String>> {
-    last(blocks.flat_map(|block| &block.assignments), "w_i2i_spoke_user").map(|assignment| items(&assignment.value))
+    last(blocks.flat_map(|block| &block.assignments), "w_i2i_spoke_user")
+        .map(|assignment| sorted_items(&assignment.value))
 }
 
 /// What a stream reads acts as the user `folder:<stream>`.

@@ -20,7 +20,8 @@ pub fn read(home: &Home, name: &str, is_known: &dyn Fn(&str) -> bool) -> anyhow:
     let (root, known, name) = (home.rules(), names(home), without_ending(name).unwrap_or(name));
     let name = pick(name, known.iter().map(String::as_str)).with_context(|| {
         let hint = suggestion(name, known.iter().map(String::as_str));
-        format!("ProfileName \"{name:.200}\" is unknown: there is no profiles/{name:.200}{ENDING}.{hint}")
+        let all = known.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
+format!("ProfileName \"{name:.200}\" is unknown: there is no profiles/{name:.200}{ENDING}.{hint} The profiles are {all}")
     })?;
     let (file, reader) = (format!("profiles/{name}{ENDING}"), Reader::new(&root, is_known));
     let rules = match BUILT_IN.get_file(format!("{name}{ENDING}")).filter(|_| !in_any_case(&root.join(&file)).exists())

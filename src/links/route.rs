@@ -53,6 +53,12 @@ pub struct Route {
     pub resend_after: Duration,
 }
 
+impl Route {
+    pub(super) fn sinks(self) -> impl Iterator<Item = Sink> {
+        [self.service, self.control_folder, self.reply_folder, self.archive_folder].into_iter().flatten()
+    }
+}
+
 impl Link {
     pub fn route(&self, profiles: &Profiles) -> anyhow::Result<Route> {
         let on_ftp = |name: &str| self.text(name).map(|folder| self.ftp(profiles, folder)).transpose();

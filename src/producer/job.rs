@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use super::config::{Delivery, InfoType, Settings, is_id};
 use super::filter::{self, Filter};
 use crate::transport::Server;
+use crate::transport::http::parse_url;
 
 /// Tells ICS what [`Definition`] takes.
 pub(super) const SCHEMA: &str = include_str!("job_schema.json");
@@ -80,11 +81,8 @@ impl Request {
     }
 
     fn target(&self, allow_lists: &[&Option<Vec<String>>]) -> anyhow::Result<Url> {
-        let url = self.target_uri.as_deref().and_then(|text| Url::parse(text).ok());
-        let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.context("target_uri must be an http:// or https:// URL")?;
-        let (host, port) = (url.host_str().unwrap_or_default().into(), url.port_or_known_default().unwrap_or_default());
-        let server = Server { host, port };
+        let target = self.target_uri.as_deref().and_then(parse_url).and_then(|url| Some((Server::of(&url)?, url)));
+        let (server, url) = target.context("target_uri must be an http:// or https:// URL")?;
         let mut lists = allow_lists.iter().copied().flatten();
         ensure!(
             lists.all(|hosts| hosts.iter().any(|host| server.is_named_by(host))),

@@ -41,7 +41,6 @@ use config::Types;
 pub use config::{Config, Settings};
 
 use crate::database::Database;
-use crate::gateway::Gateway;
 use crate::http::Listener;
 use crate::queue::Fault;
 use crate::transport::{self, network_fault};
@@ -60,10 +59,10 @@ struct Producer {
 }
 
 impl Config {
-    /// The future runs until the gateway stops its intake, and the polls in flight have ended.
+    /// The future runs until `stopping` is cancelled, and the polls in flight have ended.
     pub fn start(
         self,
-        gateway: Arc<Gateway>,
+        stopping: CancellationToken,
         database: &Database,
         tls: Option<ServerConfig>,
     ) -> anyhow::Result<impl Future<Output = ()> + Send + use<>> {
@@ -84,7 +83,7 @@ impl Config {
             pool: database.pool(CONNECTIONS),
             direct,
             proxied,
-            stopping: gateway.stopping.clone(),
+            stopping,
         });
         let server = callbacks::serve(producer.clone(), listeners)?;
         let handle = server.handle();

@@ -74,7 +74,6 @@ impl Profiles {
     }
 }
 
-/// `host` or `host:port`.
 /// Also by the same protocol and with the same checks, or a password could be made to cross the network in the clear.
 fn is_same_server(a: &Endpoint, b: &Endpoint) -> bool {
     a.server() == b.server()

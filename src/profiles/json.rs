@@ -3,17 +3,15 @@
 use std::fmt;
 use std::path::Path;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use crate::definitions::{fold_keys, suggestion};
+use crate::definitions::{fold_keys, read_text, suggestion};
 use crate::inc::in_any_case;
 
 pub(super) fn read(path: &Path) -> anyhow::Result<Value> {
-    let bytes = std::fs::read(in_any_case(path)).context("it cannot be read")?;
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if is_malformed { Err(anyhow!("it is not UTF-8; save it as UTF-8")) } else { parse(&text) }
+    parse(&read_text(&in_any_case(path))?)
 }
 
 pub(super) fn parse(text: &str) -> anyhow::Result<Value> {

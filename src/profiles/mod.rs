@@ -1,8 +1,10 @@
 //! Distribution profiles, and the named endpoints in the settings. Files are read at each use, so edits need no restart.
 
+mod endpoint;
 mod entry;
 mod inline;
 mod json;
+mod login;
 mod policy;
 mod sink;
 
@@ -44,15 +46,28 @@ pub enum Profile {
     Inline(String),
 }
 
+impl Profile {
+    /// A message may name it with or without the ending of its file.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Named(name) => name.trim_end_matches(".json").trim_end_matches("_profile"),
+            Self::Inline(_) => "(inline)",
+        }
+    }
+}
+
 impl Profiles {
     pub fn entries(&self, profile: &Profile) -> anyhow::Result<Vec<Entry>> {
         let folder = self.home.distributions();
         let (place, document) = match profile {
-            Profile::Named(name) => {
-                let (files, name) = (self.file_names(), name.trim_end_matches(".json").trim_end_matches("_profile"));
+            Profile::Named(_) => {
+                let (files, name) = (self.file_names(), profile.name());
                 let wanted = format!("{name}{FILE_ENDING}");
                 let file = pick(&wanted, files.iter().map(String::as_str)).with_context(|| {
-                    let hint = suggestion(name, files.iter().filter_map(|file| file.strip_suffix(FILE_ENDING)));
+                    let hint = match pick(&format!("{name}.json"), files.iter().map(String::as_str)) {
+                        Some(file) => format!(" Rename {file} to {wanted}."),
+                        None => suggestion(name, files.iter().filter_map(|file| file.strip_suffix(FILE_ENDING))),
+                    };
                     format!("there is no {wanted:.200} in {}.{hint}", folder.display())
                 })?;
                 (file.to_owned(), Document::read(&folder, file, &[])?)
@@ -71,7 +86,7 @@ impl Profiles {
             if let Some((own, included)) = entry.inline.as_deref() {
                 self.check_inline(entry, own, included)?;
             }
-            self.build(entry).and_then(|sink| sink::check_login(&sink.endpoint).map(|()| sink))
+            self.build(entry)
         };
         build().with_context(|| format!("{}: sink {}", entry.place, entry.name))
     }
@@ -87,8 +102,7 @@ impl Profiles {
 
     /// A sink that the gateway has put together from other settings.
     pub fn written(&self, sink: Value) -> anyhow::Result<Sink> {
-        let sink = self.build(&Entry::parse(Some(""), sink, "")?)?;
-        sink::check_login(&sink.endpoint).map(|()| sink)
+        self.build(&Entry::parse(Some(""), sink, "")?)
     }
 
     pub fn is_callback(&self, name: &str) -> bool {

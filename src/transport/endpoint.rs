@@ -43,7 +43,7 @@ pub struct Login {
 /// Certificates are always checked: against the system's authorities, or against these.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Tls {
-    pub authorities_pem: Option<Vec<u8>>,
+    pub(super) authorities_pem: Option<Vec<u8>>,
 }
 
 impl Endpoint {
@@ -73,9 +73,7 @@ impl Endpoint {
         match self {
             Self::File { .. } => None,
             Self::Sftp { server, .. } | Self::Ftp { server, .. } | Self::Queue { server, .. } => Some(server.clone()),
-            Self::Http { url, .. } | Self::S3 { url, .. } => {
-                Some(Server { host: url.host_str()?.into(), port: url.port_or_known_default()? })
-            }
+            Self::Http { url, .. } | Self::S3 { url, .. } => Server::of(url),
         }
     }
 
@@ -96,6 +94,10 @@ impl Endpoint {
 }
 
 impl Server {
+    pub fn of(url: &Url) -> Option<Self> {
+        Some(Self { host: url.host_str()?.into(), port: url.port_or_known_default()? })
+    }
+
     /// `listed` is a host, with or without a port.
     pub fn is_named_by(&self, listed: &str) -> bool {
         [self.host.clone(), self.to_string()].iter().any(|name| name.eq_ignore_ascii_case(listed.trim()))
@@ -125,6 +127,15 @@ impl std::fmt::Display for Server {
 }
 
 impl Tls {
+    /// Trusts only the authorities in a PEM file.
+    pub fn trusting(pem: Vec<u8>) -> anyhow::Result<Self> {
+        anyhow::ensure!(
+            CertificateDer::pem_slice_iter(&pem).any(|certificate| certificate.is_ok()),
+            "it holds no PEM certificate; `openssl x509 -inform der -in FILE` converts a binary one"
+        );
+        Ok(Self { authorities_pem: Some(pem) })
+    }
+
     pub(super) fn config(&self) -> Result<ClientConfig, Fault> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(match &self.authorities_pem {

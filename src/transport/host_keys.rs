@@ -55,14 +55,13 @@ impl Trust {
     /// A session with a server that has shown a trusted key. Nothing has been sent to it yet.
     pub(super) fn handshake(&self, server: &Server) -> Result<Session, Fault> {
         // A server has several keys, and shows the kind that we ask for first.
-        let mut first_choices: Vec<&str> = self.0.iter().filter_map(|(kind, _)| kind.as_deref()).collect();
-        first_choices.extend(KINDS.iter().take(if self.0.iter().any(|(kind, _)| kind.is_none()) {
-            KINDS.len()
-        } else {
-            0
-        }));
+        let first_choices = match self.0.iter().map(|(kind, _)| kind.as_deref()).collect::<Option<Vec<&str>>>() {
+            Some(kinds) if kinds.is_empty() => vec![KINDS[0]],
+            Some(kinds) => kinds,
+            None => KINDS.to_vec(),
+        };
         let mut shown = None;
-        for choice in first_choices.iter().chain(KINDS.first().filter(|_| first_choices.is_empty())) {
+        for choice in first_choices {
             let (session, key) = handshake(server, choice)?;
             if self.0.iter().any(|(_, trusted)| *trusted == fingerprint(&key)) {
                 return Ok(session);

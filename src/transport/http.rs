@@ -23,6 +23,11 @@ pub(super) struct Http {
     post: bool,
 }
 
+/// `None` unless it is an `http://` or `https://` URL.
+pub fn parse_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
 pub fn client(tls: &Tls) -> Result<reqwest::ClientBuilder, Fault> {
     // A redirect would lead to a host that the operator has not chosen.
     let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(PATIENCE / 3);
@@ -31,8 +36,22 @@ pub fn client(tls: &Tls) -> Result<reqwest::ClientBuilder, Fault> {
 
 /// What a status other than success means. `words` is the beginning of the body.
 pub fn refusal(status: StatusCode, words: &[u8]) -> Fault {
-    let text = format!("the server answered {status}: {:.300}", String::from_utf8_lossy(words).trim());
-    if matches!(status.as_u16(), 408 | 425 | 429 | 500..) { Fault::Transient(text) } else { Fault::Permanent(text) }
+    let text = format!("the server answered {status}: {:.300}", gist(&String::from_utf8_lossy(words)).trim());
+    match status.as_u16() {
+        300..=399 => Fault::Permanent(format!(
+            "the server answered {status}. No redirect is followed; give the URL that it leads to"
+        )),
+        401 => Fault::Permanent(format!("{text}. Check the credentials that are set for it here")),
+        408 | 425 | 429 | 500.. => Fault::Transient(text),
+        _ => Fault::Permanent(text),
+    }
+}
+
+/// What a SOAP fault or a JSON problem says, or else the whole body.
+fn gist(body: &str) -> String {
+    let in_soap = || Some(body.split_once("<faultstring>")?.1.split('<').next()?.to_owned());
+    let in_json = || Some(serde_json::from_str::<serde_json::Value>(body).ok()?["detail"].as_str()?.to_owned());
+    in_soap().or_else(in_json).unwrap_or_else(|| body.into())
 }
 
 pub(super) fn connect(url: &Url, login: &Login, tls: &Tls, post: bool) -> Result<Http, Fault> {
@@ -62,13 +81,12 @@ impl Http {
             _ => request,
         };
         let response = request.send().map_err(|error| network_fault(error.without_url()))?;
-        let (status, mut words) = (response.status(), String::new());
+        let (status, mut words) = (response.status(), Vec::new());
         if status.is_success() || is_expected(status) {
             return Ok(response);
         }
-        _ = response.take(2_000).read_to_string(&mut words);
-        let said_in_soap = words.split_once("<faultstring>").and_then(|(_, rest)| rest.split('<').next());
-        Err(refusal(status, said_in_soap.unwrap_or(&words).as_bytes()))
+        _ = response.take(2_000).read_to_end(&mut words);
+        Err(refusal(status, &words))
     }
 }
 

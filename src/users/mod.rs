@@ -1,5 +1,6 @@
 //! Who may sign in, and what each role may do.
 
+mod first_admin;
 mod sign_in;
 
 use std::fmt;
@@ -12,6 +13,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use sqlx::{PgExecutor, PgPool};
 
+pub use first_admin::add_first_admin;
 pub use sign_in::{Rejection, SignIn};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum, sqlx::Type)]

@@ -120,7 +120,12 @@ impl SignIn {
                 if self.verify(password, stored_hash, &mut failures).await {
                     return self.admit(fingerprint, account).map(user);
                 }
-                tracing::warn!(user = ?stored_hash.map(|_| name), ?peer, "wrong user name or password");
+                // An unknown name may be a password in the wrong field.
+                tracing::warn!(
+                    user = stored_hash.map(|_| name),
+                    peer = peer.map(tracing::field::display),
+                    "wrong user name or password"
+                );
                 self.refute(fingerprint, stored_hash);
                 return Err(Rejection::Wrong);
             }

@@ -1,5 +1,6 @@
 //! One suite for every transport, against real servers, and then the habits of SFTP and FTP servers.
 
+use std::io::{BufRead, BufReader, Write};
 use std::time::Duration;
 
 use fe2o3_amqp::types::messaging::{Body, Source, TerminusDurability};
@@ -111,6 +112,28 @@ fn http() {
     gateway.deliver(&untrusting, "x", b"x").expect("FAILED").says(400, "ca_file");
     sink["credentials"]["token"] = "wrong".into();
     assert_eq!(gateway.deliver(&sink, "x", b"x").says(400, "401").text("attempts"), "1");
+}
+
+#[test]
+fn an_http_refusal_is_told_in_the_servers_words() {
+    let gateway = Home::impatient(1).start();
+    let cases: [(&str, &[u8], &str); 3] = [
+        ("403 Forbidden", b"Acc\xe8s interdit", "s interdit"),
+        ("409 Conflict", br#"{"status": 409, "detail": "closed today"}"#, "409 Conflict: closed today"),
+        ("308 Permanent Redirect", b"", "No redirect is followed"),
+    ];
+    for (status, body, told) in cases {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let sink =
+            json!({"sink": "s", "type": "HTTP", "cfg": {"url": format!("http://{}", listener.local_addr().unwrap())}});
+        std::thread::spawn(move || {
+            let mut connection = BufReader::new(listener.accept().unwrap().0);
+            connection.skip_until(0).unwrap();
+            let head = format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n", body.len());
+            connection.get_mut().write_all(&[head.as_bytes(), body].concat()).unwrap();
+        });
+        gateway.deliver(&sink, "x", b"\0").expect("FAILED").says(400, told);
+    }
 }
 
 #[test]

@@ -6,8 +6,9 @@ use anyhow::{Context, bail, ensure};
 use reqwest::Url;
 use serde_json::Value;
 
-use crate::definitions::Problems;
+use crate::definitions::{Problems, read_text};
 use crate::logging::{Levels, parse_level};
+use crate::transport::http::parse_url;
 
 pub struct Application {
     pub ics_url: Url,
@@ -25,7 +26,7 @@ pub struct Application {
 impl Application {
     pub fn read(file: &Path, problems: &mut Problems) -> Option<Self> {
         let mut add = |problem: anyhow::Error| problems.add(file.display(), format!("{problem:#}"));
-        let mut keys = super::read_text(file).and_then(|text| Keys::parse(&text)).map_err(&mut add).ok()?;
+        let mut keys = read_text(file).and_then(|text| Keys::parse(&text)).map_err(&mut add).ok()?;
         let ics_url = keys.required_url(&["app.ics-base-url", "app.ecs-base-url"]).map_err(&mut add);
         let router_url = keys.url(&["app.dmaap-base-url"]).map_err(&mut add);
         let own_url = keys.required_url(&["app.dmaap-adapter-base-url"]).map_err(&mut add);
@@ -90,8 +91,7 @@ impl Keys {
 
     fn url(&mut self, names: &[&str]) -> anyhow::Result<Option<Url>> {
         let Some(text) = self.take(names)? else { return Ok(None) };
-        let url = Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.filter(|url| url.query().is_none() && url.fragment().is_none());
+        let url = parse_url(&text).filter(|url| url.query().is_none() && url.fragment().is_none());
         url.map(Some).with_context(|| format!("{} must be an http:// or https:// URL without a query", names[0]))
     }
 

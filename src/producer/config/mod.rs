@@ -7,7 +7,6 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use ipnet::IpNet;
 use serde::Deserialize;
@@ -88,19 +87,18 @@ impl Config {
     pub fn read(home: &Home, settings: &Settings, problems: &mut Problems) -> Option<Self> {
         let mut add = |problem: &str| problems.add(home.settings_file().display(), format!("producer.{problem}"));
         settings.problems().for_each(&mut add);
-        let authorities_pem = settings.ca_file.as_ref().and_then(|name| {
+        let tls = settings.ca_file.as_ref().and_then(|name| {
             let path = home.certificates().join(name);
-            std::fs::read(&path).map_err(|error| add(&format!("ca_file: {}: {error}", path.display()))).ok()
+            let tls = std::fs::read(&path).map_err(Into::into).and_then(Tls::trusting);
+            tls.map_err(|error| add(&format!("ca_file: {}: {error}", path.display()))).ok()
         });
-
         let file = Some(home.config().join("application.yaml")).filter(|file| file.exists())?;
         let application = Application::read(&file, problems)?;
         let named = application.types_file.as_deref().unwrap_or("application_configuration.json".as_ref());
         let types_file = types_file(home, named);
         let types = Types::read(&types_file, application.router_url.as_ref());
         let types = types.map_err(|problem| problems.add(types_file.display(), format!("{problem:#}"))).ok()?;
-        let tls = Tls { authorities_pem };
-        Some(Self { settings: settings.clone(), application, tls, types, types_file })
+        Some(Self { settings: settings.clone(), application, tls: tls.unwrap_or_default(), types, types_file })
     }
 
     pub fn log_levels(&self) -> &Levels {
@@ -147,11 +145,4 @@ impl Config {
 fn types_file(home: &Home, named: &Path) -> PathBuf {
     let path = home.root().join(named);
     if path.exists() { path } else { home.config().join(named.file_name().unwrap_or_default()) }
-}
-
-fn read_text(file: &Path) -> anyhow::Result<String> {
-    let bytes = std::fs::read(file).context("it cannot be read")?;
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!is_malformed, "it is not UTF-8; save it as UTF-8");
-    Ok(text.into_owned())
 }

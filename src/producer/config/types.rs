@@ -10,6 +10,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
+use crate::definitions::read_text;
+
 #[derive(Clone, Default, PartialEq)]
 pub struct Types {
     by_id: BTreeMap<String, Arc<InfoType>>,
@@ -78,7 +80,7 @@ struct Entry {
 
 impl Types {
     pub fn read(file: &Path, router_url: Option<&Url>) -> anyhow::Result<Self> {
-        let text = &super::read_text(file)?;
+        let text = &read_text(file)?;
         let (entries, places): (File<Entry>, File<&RawValue>) =
             (serde_json::from_str(text)?, serde_json::from_str(text)?);
         let mut types = Self::default();

@@ -59,6 +59,8 @@ fn a_setting_that_could_mean_two_things_is_refused() {
         ("w_staging_in_folder = \"cmw\\ready\"".into(), "write a path with backslashes in single quotes"),
         ("max_parameters = '1,000'".into(), "max_parameters: invalid type"),
         ("time_zone = 'Europe/Pari'".into(), "Did you mean Europe/Paris?"),
+        ("log = 'suppaftp=trace'".into(), "it would log passwords"),
+        ("log = 'a=loud'".into(), "log: it must be a level"),
         (windows_1252("region = 'Société'"), "region is not UTF-8"),
     ];
     for (file, problem) in cases {
@@ -162,4 +164,48 @@ fn an_instruction_in_another_letter_case_is_not_passed_over() {
     let changes = [("correlationId>", "correlationID>"), ("task", "Task"), ("name>", "Name>"), ("value>", "VALUE>")];
     let message = changes.iter().fold(small_load("MINE", &[]), |message, (from, to)| message.replace(from, to));
     assert_eq!(gateway.run(message).expect("SUCCESS").text("correlationId"), "MINE");
+}
+
+#[test]
+fn a_folder_of_definitions_that_cannot_be_listed_does_not_pass_for_an_empty_one() {
+    assert_has(&configuration(&Home::new().with("schedules", "")).err().unwrap(), "schedules: Not a directory");
+}
+
+#[test]
+fn credentials_that_cannot_be_read_just_now_are_not_given_up() {
+    let home = Home::new();
+    let set = |name: &str| home.run_with_input(&["credentials", "set", name], r#"{"password": "hush"}"#);
+    assert!(set("other/a").0);
+    // Unlike a file without permissions, a folder cannot be read by root either.
+    let group = home.path("dynamic/dataservices/configs/partners.json");
+    std::fs::create_dir(&group).unwrap();
+    let key = std::fs::read(home.path("config/master.key")).unwrap();
+    for (succeeded, output) in [set("partners/a"), home.run(&["credentials", "rotate-key"])] {
+        assert!(!succeeded && output.contains("cannot read") && output.contains("partners.json"), "{output}");
+    }
+    assert!(group.is_dir() && std::fs::read(home.path("config/master.key")).unwrap() == key);
+}
+
+#[test]
+fn a_profile_in_the_wrong_file_or_with_a_binary_certificate_gets_the_remedy() {
+    let sink =
+        serde_json::json!({"sink": "s", "type": "HTTP", "cfg": {"url": "https://127.0.0.1", "ca_file": "ca.der"}});
+    let home = Home::new()
+        .with(&format!("{CERTIFICATES}/ca.der"), b"\x30\x82\x01")
+        .with(&format!("{DISTRIBUTIONS}/acme.json"), serde_json::json!({"data_sinks": sink}).to_string());
+    assert_has(&home.run(&["check"]).1, "ca_file: it holds no PEM certificate");
+    home.start().send(distribute("D", "f", b"x", named("acme"))).refused(110, "Rename acme.json to acme_profile.json");
+}
+
+#[test]
+fn a_database_url_that_does_not_work_is_explained_once_and_without_its_password() {
+    let away = format!("127.0.0.1:{}", partners::free_port());
+    let cases = [
+        (format!("postgres://ops:hush@{away}/db"), format!("at {away} as ops"), "Connection refused"),
+        ("hush".into(), "such as postgres://".into(), "relative URL"),
+    ];
+    for (url, told, cause) in cases {
+        let (_, output) = Home::new().with("eaglegate.toml", format!("database_url = '{url}'")).run(&["user", "list"]);
+        assert!(output.contains(&told) && output.matches(cause).count() == 1 && !output.contains("hush"), "{output}");
+    }
 }
