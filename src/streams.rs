@@ -168,6 +168,16 @@ impl Streams {
         self.public().find(|stream| stream.name == name).or_else(|| self.public().find(|stream| stream.has_alias(name)))
     }
 
+    /// For operators, who also see the gateway's own streams. Takes a name or an alias, and gives the name or a hint.
+    pub fn resolve(&self, name: &str) -> Result<&str, String> {
+        let stream = self.0.iter().find(|stream| stream.name == name).or_else(|| self.named(name));
+        stream.map(|stream| stream.name.as_str()).ok_or_else(|| {
+            let hint = definitions::suggestion(name, self.0.iter().map(|stream| stream.name.as_str()));
+            let hint = if hint.is_empty() { " `eaglegate streams` lists them." } else { &hint };
+            format!("there is no stream {name:.200}.{hint}")
+        })
+    }
+
     pub fn senders(&self) -> impl Iterator<Item = &str> + Clone {
         self.0.iter().filter(|stream| stream.handler() == Handler::Send).map(|stream| stream.name.as_str())
     }

@@ -24,7 +24,7 @@ pub use data::BadQuery;
 
 use crate::eagleml::{Code, Message, Reason, Reply, Status, StatusResponse, value};
 use crate::payloads::Spool;
-use crate::queue::{Queue, Standing, Watch};
+use crate::queue::{Queue, Refusal, Standing, Watch};
 use crate::streams::Streams;
 use crate::users::User;
 use crate::workflow::{Context, status_response};
@@ -81,6 +81,12 @@ impl From<sqlx::Error> for Denied {
     }
 }
 
+impl From<Refusal> for Denied {
+    fn from(refusal: Refusal) -> Self {
+        Self::Unavailable(refusal.to_string())
+    }
+}
+
 impl From<std::io::Error> for Denied {
     fn from(error: std::io::Error) -> Self {
         Self::Unavailable(format!("the input cannot be stored: {error}"))
@@ -124,6 +130,11 @@ impl Gateway {
             }
             _ => Ok(found),
         }
+    }
+
+    /// Whether a message could be accepted now.
+    pub async fn is_ready(&self) -> bool {
+        !self.stopping.is_cancelled() && self.queue.is_ready().await
     }
 
     async fn end_within(&self, wait: Duration, watch: &mut Watch<'_>) -> Option<Standing> {

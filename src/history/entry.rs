@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::span;
 use crate::eagleml::{Reason, Report, Status};
-use crate::profiles::Profile;
 use crate::queue::{End, Kept, Standing};
 use crate::workflow::distribute::Deliver;
 use crate::workflow::notify::Notify;
@@ -24,6 +23,8 @@ pub struct Entry {
     pub finished_at: Option<DateTime<Utc>>,
     due_at: Option<DateTime<Utc>>,
     awaits_others: bool,
+    /// The last fault of a step that it waits for.
+    step_error: Option<String>,
     is_paused: bool,
     has_report: bool,
     activity: Option<String>,
@@ -54,7 +55,7 @@ pub struct Summary {
 impl Entry {
     pub fn summary(&self) -> Summary {
         let (standing, response) = (&self.standing, status_response(self.standing.clone()));
-        let job: Option<Job> = serde_json::from_str(&self.job).ok();
+        let job = self.job();
         // All that is stored of a refused message is the task that told its sender.
         let is_refusal = self.follows_parent && self.parent_id.is_none() && response.status == Status::Success;
         let (state, detail) = match standing.end() {
@@ -64,14 +65,16 @@ impl Entry {
             Some(End::Succeeded) => ("success", self.achievement(&response.report)),
             None => self.doing(),
         };
+        // A job is stored under the name of its kind.
+        let kind = if is_refusal { "message" } else { self.job.split('"').nth(1).unwrap_or_default() };
+        let (kind, subject) = (kind.replace('_', " "), job.filter(|_| !is_refusal).map(subject).unwrap_or_default());
         Summary {
             reference: standing.reference(),
             correlation_id: standing.identity.correlation_id.clone(),
             status: if is_refusal { Status::Failed } else { response.status },
             state: state.into(),
-            // A job is stored under the name of its kind.
-            kind: self.job.split('"').nth(1).unwrap_or_default().replace('_', " "),
-            subject: job.map(subject).unwrap_or_default(),
+            kind,
+            subject,
             detail,
             stream: self.stream.clone(),
             owner: standing.identity.owner.clone(),
@@ -99,8 +102,11 @@ impl Entry {
 
     /// The key of its archive's name, while nothing has been loaded under that.
     pub fn unused_name(&self) -> Option<String> {
-        let job: Job = serde_json::from_str(&self.job).ok().filter(|_| !self.has_report)?;
-        job.input()?.name_key.clone()
+        self.job().filter(|_| !self.has_report)?.input()?.name_key.clone()
+    }
+
+    fn job(&self) -> Option<Job> {
+        serde_json::from_str(&self.job).ok()
     }
 
     fn doing(&self) -> (&'static str, String) {
@@ -109,8 +115,14 @@ impl Entry {
             ("running", ..) => ("running", self.activity.clone().unwrap_or_default()),
             _ if self.is_paused => ("paused", "Its stream is paused".into()),
             _ if self.awaits_others && self.follows_parent => ("waiting", "Waiting for the end of its task".into()),
-            _ if self.awaits_others => ("waiting", "Waiting for its steps".into()),
-            ("waiting", ..) => ("waiting", "Waiting for a file, an answer or its turn".into()),
+            _ if self.awaits_others => match &self.step_error {
+                Some(error) => ("waiting", format!("Waiting for a step, which is tried again after: {error}")),
+                None => ("waiting", "Waiting for its steps".into()),
+            },
+            ("waiting", ..) => match self.job().as_ref().and_then(Job::input) {
+                Some(input) => ("waiting", format!("Waiting for {} to arrive, or for its turn", input.name)),
+                None => ("waiting", "Waiting for an answer or its turn".into()),
+            },
             (_, Some(error), Some(due)) => {
                 ("retrying", format!("Next attempt in {}, after: {error}", span(due - Utc::now())))
             }
@@ -141,6 +153,7 @@ fn first_error(reasons: &[Reason]) -> String {
 fn why_refused(job: &Job) -> String {
     match job {
         Job::Notify(Notify { acknowledgement: Some((_, refusal)), .. }) => first_error(&refusal.reasons),
+        Job::Answer(answer) => first_error(&answer.acknowledgement.reasons),
         _ => "The reason lies beside the file, in failed/.".into(),
     }
 }
@@ -164,8 +177,5 @@ fn subject(job: Job) -> String {
 }
 
 pub(super) fn sink_name(Deliver { profile, sink, .. }: &Deliver) -> String {
-    match profile {
-        Profile::Named(name) => format!("{}/{sink}", name.trim_end_matches(".json").trim_end_matches("_profile")),
-        Profile::Inline(_) => format!("(inline)/{sink}"),
-    }
+    format!("{}/{sink}", profile.name())
 }

@@ -1,4 +1,4 @@
-//! What the tasks are doing and have done, as operators ask for it. No answer costs more for a longer history.
+//! What the tasks are doing and have done, as operators ask for it. Answers come from indexes and a [tally].
 
 mod entry;
 mod overview;
@@ -12,7 +12,7 @@ pub use entry::{Entry, Summary};
 pub use overview::{Bucket, Period, SinkState, StreamState, buckets, sinks, streams};
 pub use query::{Query, Search, Wanted};
 pub use search::Page;
-pub use timeline::{Event, Timeline};
+pub use timeline::Timeline;
 pub use words::{ago, indented, span};
 
 /// Makes the rows of `tasks` that a query finds into [`Entry`]s, the latest first.

@@ -3,10 +3,9 @@
 use chrono::{DateTime, NaiveTime, Utc};
 use chrono_tz::Tz;
 use clap::ValueEnum;
-use humantime_serde::re::humantime;
 use serde::Deserialize;
 
-use crate::definitions::suggestion;
+use crate::definitions::parse_period;
 use crate::eagleml::value;
 use crate::streams::Streams;
 use crate::users::{Role, User};
@@ -60,18 +59,14 @@ impl Search {
             given.map(|text| read(text).ok_or_else(|| format!("{text:.200?} is not {rule}"))).transpose()
         }
         let time = |text| field(text, "a time such as 12h, 2026-03-02 or 2026-03-02 06:00", |text| moment(text, zone));
-        let names = || streams.all().iter().map(|stream| stream.name.as_str());
-        let stream = |name: &str| {
-            let known = names().find(|known| *known == name);
-            known.or_else(|| Some(&streams.named(name)?.name)).map(str::to_owned)
-        };
+        let stream = Some(query.stream.trim()).filter(|name| !name.is_empty()).map(|name| streams.resolve(name));
         let status = |text: &str| Wanted::from_str(&text.replace(['-', ' '], "_"), true).ok();
         let limit = |text: &str| text.parse().ok().filter(|limit| (1..=LONGEST_PAGE).contains(limit));
         let until = (time(&query.until)?, i64::MAX);
         Ok(Self {
             id: field(&query.id, "the beginning of an id", |id| (!id.contains('\0')).then(|| id.to_owned()))?,
             status: field(&query.status, "one of in_progress, retrying, failed, success, no_data and refused", status)?,
-            stream: field(&query.stream, &format!("a stream.{}", suggestion(&query.stream, names())), stream)?,
+            stream: stream.transpose()?.map(str::to_owned),
             owner: (!user.role.includes(Role::Read)).then(|| user.name.clone()),
             since: time(&query.since)?,
             after: field(&query.after, "the next of a page", place)?.unwrap_or(until),
@@ -83,7 +78,7 @@ impl Search {
 /// A time, a day's beginning, or how long ago.
 fn moment(text: &str, zone: Tz) -> Option<DateTime<Utc>> {
     let day = || value::in_zone(value::date(text).filter(|_| text.len() <= 10)?.and_time(NaiveTime::MIN), &zone);
-    let ago = || Utc::now().checked_sub_signed(chrono::Duration::from_std(humantime::parse_duration(text).ok()?).ok()?);
+    let ago = || Utc::now().checked_sub_signed(chrono::Duration::from_std(parse_period(text).ok()?).ok()?);
     value::moment(text, &zone).or_else(day).or_else(ago).map(|moment| moment.max(DateTime::UNIX_EPOCH))
 }
 

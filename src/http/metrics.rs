@@ -1,18 +1,18 @@
 //! `/metrics`, on the admin listener. Counters are this node's; gauges are the same on all nodes.
 
-use actix_web::{HttpRequest, HttpResponse, web};
+use actix_web::{HttpResponse, web};
 use chrono::{DateTime, Utc};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use super::sign_in::require;
+use super::visit::Visit;
 use super::{Problem, Service};
 use crate::history;
 use crate::pgp::{KeyInfo, Keyring};
 use crate::queue::{self, End, Standing};
 use crate::schedules::Schedule;
-use crate::users::{Role, User};
+use crate::users::Role;
 
 impl Service {
     pub(super) async fn keys(&self) -> Result<Vec<KeyInfo>, Problem> {
@@ -30,13 +30,9 @@ impl Service {
     }
 }
 
-pub(super) async fn scrape(
-    request: HttpRequest,
-    user: web::ReqData<User>,
-    service: web::Data<Service>,
-) -> Result<HttpResponse, Problem> {
-    service.require_admin_listener(&request)?;
-    require(&user, Role::Read, "reading the metrics")?;
+pub(super) async fn scrape(visit: Visit) -> Result<HttpResponse, Problem> {
+    visit.require(Role::Read, "reading the metrics")?;
+    let service = &visit.service;
     let (gateway, pool) = (&service.gateway, &service.history);
     let mut registry = Registry::with_prefix("eaglegate");
     gateway.queue.counters.register(&mut registry);

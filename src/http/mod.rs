@@ -15,11 +15,12 @@ mod server;
 mod sign_in;
 mod soap;
 mod tasks;
+mod visit;
 
 use std::sync::Arc;
 
 use actix_web::middleware::from_fn;
-use actix_web::{HttpResponse, web};
+use actix_web::{HttpRequest, HttpResponse, web};
 
 pub use problem::Problem;
 pub use server::{Listener, serve, tls_config};
@@ -46,15 +47,6 @@ impl Service {
         let service = web::Data::new(self);
         serve(listeners, move |app| routes(app.app_data(service.clone()).app_data(room.clone())))
     }
-
-    pub fn is_on_admin_listener(&self, request: &actix_web::HttpRequest) -> bool {
-        request.app_config().local_addr() == self.admin_address
-    }
-
-    fn require_admin_listener(&self, request: &actix_web::HttpRequest) -> Result<(), Problem> {
-        let elsewhere = || Problem::not_found("this is served only on the admin listener (setting admin_listen)");
-        self.is_on_admin_listener(request).then_some(()).ok_or_else(elsewhere)
-    }
 }
 
 const SOAP_PATHS: [&str; 2] = ["/EagleMLWebService20", "/services/eagle/v2/EagleMLWebService20"];
@@ -62,7 +54,7 @@ const SOAP_PATHS: [&str; 2] = ["/EagleMLWebService20", "/services/eagle/v2/Eagle
 fn routes(app: &mut web::ServiceConfig) {
     // These three are open. SOAP signs its callers in itself, because the password may be in the envelope.
     for path in SOAP_PATHS {
-        app.service(web::resource(path).post(soap::call).get(soap::wsdl));
+        app.service(web::resource(path).post(soap::call).get(soap::wsdl).head(probe));
     }
     app.route("/healthz", web::get().to(|| async { "ok\n" })).route("/readyz", web::get().to(ready));
     app.service(
@@ -91,16 +83,25 @@ fn routes(app: &mut web::ServiceConfig) {
             )
             .route("/eagle/v2/openapi.json", web::get().to(openapi))
             .route("/eagle/v2/{resource}", web::get().to(data::records))
-            .default_service(web::to(|| async { Problem::not_found("there is no such route").response() })),
+            .default_service(web::to(unknown_route)),
     );
 }
 
 async fn ready(service: web::Data<Service>) -> HttpResponse {
-    let gateway = &service.gateway;
-    if !gateway.stopping.is_cancelled() && gateway.queue.is_ready().await {
+    if service.gateway.is_ready().await {
         return HttpResponse::Ok().body("ready\n");
     }
     Problem::unavailable("no task can be committed now").response()
+}
+
+/// Lets another gateway's `check --connect` try its password.
+async fn probe(request: HttpRequest, service: web::Data<Service>) -> Result<HttpResponse, Problem> {
+    sign_in::check(&service, &request, sign_in::basic(&request)).await.map(|_| HttpResponse::Ok().finish())
+}
+
+async fn unknown_route() -> HttpResponse {
+    let hint = "the SOAP endpoint is /EagleMLWebService20, and /eagle/v2/openapi.json describes the others";
+    Problem::not_found(format!("there is no such route; {hint}")).response()
 }
 
 async fn openapi() -> HttpResponse {

@@ -9,7 +9,6 @@ use serde_json::json;
 use super::sign_in::require;
 use super::{Problem, Service, tasks};
 use crate::audit;
-use crate::definitions::suggestion;
 use crate::eagleml::Reply;
 use crate::history::{self, Entry, Page, Query, Search};
 use crate::queue::{self, End, Kept};
@@ -17,6 +16,8 @@ use crate::users::{Role, User};
 use crate::workflow::status_response;
 
 pub(super) const AUDIT_PAGE: i64 = 100;
+/// The code of a statement that has run into its timeout.
+const QUERY_CANCELED: &str = "57014";
 
 type Answer = Result<HttpResponse, Problem>;
 
@@ -28,7 +29,14 @@ struct Before {
 impl Service {
     pub(super) async fn search(&self, user: &User, query: &Query) -> Result<Page, Problem> {
         let search = Search::new(query, user, &self.gateway.streams, self.gateway.context.time_zone);
-        Ok(search.map_err(Problem::bad_request)?.run(&self.history).await?)
+        search.map_err(Problem::bad_request)?.run(&self.history).await.map_err(|error| {
+            match error.as_database_error().and_then(|error| error.code()).as_deref() {
+                Some(QUERY_CANCELED) => {
+                    Problem::unavailable("the search took too long; narrow it with since and until")
+                }
+                _ => error.into(),
+            }
+        })
     }
 
     /// The task with this [reference](crate::queue::Standing::reference).
@@ -62,10 +70,7 @@ impl Service {
     /// The name of a stream, given that or an alias.
     fn stream(&self, user: &User, name: &str) -> Result<&str, Problem> {
         require(user, Role::Admin, "steering a stream")?;
-        let (streams, names) =
-            (&self.gateway.streams, || self.gateway.streams.all().iter().map(|each| each.name.as_str()));
-        let known = names().find(|known| *known == name).or_else(|| Some(&streams.named(name)?.name));
-        known.ok_or_else(|| Problem::not_found(format!("there is no stream {name:.200}.{}", suggestion(name, names()))))
+        self.gateway.streams.resolve(name).map_err(Problem::not_found)
     }
 }
 

@@ -62,7 +62,7 @@ impl Schedule {
         let task = NewTask { identity, children: vec![notice], ..on_stream(scheduled::STREAM, &Job::Scheduled(job)) };
         match gateway.queue.submit(task).await {
             Ok(_) | Err(Refusal::Conflict(_)) => Ok(()),
-            Err(refusal) => Err(Denied::Unavailable(refusal.to_string())),
+            Err(refusal) => Err(refusal.into()),
         }
     }
 

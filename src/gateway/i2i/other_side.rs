@@ -66,20 +66,25 @@ impl Gateway {
             keys: vec![key],
             ..NewTask::default()
         };
-        match self.queue.submit(task).await {
-            Ok(_) => {}
-            Err(Refusal::Conflict(_)) => {
-                payload.iter().for_each(|payload| self.context.arrivals.payloads.discard(payload))
-            }
-            Err(refusal) => return Err(Denied::Unavailable(refusal.to_string())),
+        let refusal = self.queue.submit(task).await.err();
+        // After a commit whose answer was lost, the task may exist and need its payload.
+        if let (Some(payload), Some(Refusal::Conflict(_) | Refusal::Full)) = (&payload, &refusal) {
+            self.context.arrivals.payloads.discard(payload);
         }
-        Ok(taken)
+        match refusal {
+            None | Some(Refusal::Conflict(_)) => Ok(taken),
+            Some(refusal) => Err(refusal.into()),
+        }
     }
 }
 
 impl Draft<'_> {
     /// On the hub.
     pub(in crate::gateway) async fn serve_spoke(&mut self, ignored: &[String]) -> Result<Option<Job>, Denied> {
+        // Being named in a spoke's block must not let a user read records whose role only sends them.
+        if self.sender.role == Role::Load && self.dropped.is_none() {
+            self.require(Role::Spoke, "pull")?;
+        }
         let [sid, link_id, spokes_link_id] =
             [SID, "LinkId", SPOKES_LINK_ID].map(|name| self.parameters.take(name).map(str::to_owned));
         let link = self.linked(move |profiles| {

@@ -4,6 +4,11 @@ SELECT id, parent_id, correlation_id, business_task_id, reply_to, owner, from_cl
        CASE WHEN state = 'failed' OR octet_length(report) < 8192 THEN report END AS report,
        CASE WHEN isfinite(due_at) AND due_at > now() THEN due_at END AS due_at,
        awaited > 0 AND state = 'waiting' AS awaits_others,
+       CASE WHEN awaited > 0 THEN (
+           SELECT error FROM (SELECT * FROM tasks WHERE parent_id = found.id OFFSET 0) step
+           WHERE finished_at IS NULL AND error IS NOT NULL AND NOT follows_parent
+           LIMIT 1
+       ) END AS step_error,
        ARRAY[stream, entry_stream] && ARRAY (SELECT name FROM paused_streams) AS is_paused
 FROM found, LATERAL (SELECT job FROM task_inputs WHERE task_id = found.id LIMIT 1) input
 ORDER BY finished_at DESC, id DESC

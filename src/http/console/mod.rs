@@ -12,14 +12,13 @@ mod task;
 mod task_details;
 mod tasks;
 
-use std::future::{Ready, ready};
-
 use actix_web::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS};
 use actix_web::middleware::DefaultHeaders;
-use actix_web::{FromRequest, HttpMessage, HttpRequest, HttpResponse, web};
+use actix_web::{HttpResponse, web};
 
-use super::{Problem, Service};
-use crate::users::{Role, User};
+use super::Problem;
+use super::visit::Visit;
+use crate::users::Role;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
@@ -50,42 +49,4 @@ pub(super) fn routes(app: &mut web::ServiceConfig) {
 
 async fn front_door(visit: Visit) -> web::Redirect {
     web::Redirect::to(if visit.may(Role::Read) { "/console/overview" } else { "/console/tasks" })
-}
-
-/// A signed-in user's request for a page.
-struct Visit {
-    user: User,
-    service: web::Data<Service>,
-    request: HttpRequest,
-}
-
-impl Visit {
-    fn of(request: &HttpRequest) -> Result<Self, Problem> {
-        let signed_in = request.extensions().get::<User>().cloned().zip(request.app_data::<web::Data<Service>>());
-        let (user, service) = signed_in.expect("the console lies behind the sign-in");
-        service.require_admin_listener(request)?;
-        Ok(Self { user, service: service.clone(), request: request.clone() })
-    }
-
-    fn may(&self, role: Role) -> bool {
-        self.user.role.includes(role)
-    }
-
-    fn zone(&self) -> chrono_tz::Tz {
-        self.service.gateway.context.time_zone
-    }
-
-    fn parameter(&self, name: &str) -> Option<String> {
-        let pairs = web::Query::<Vec<(String, String)>>::from_query(self.request.query_string()).ok()?;
-        pairs.0.into_iter().find_map(|(key, value)| (key == name).then_some(value))
-    }
-}
-
-impl FromRequest for Visit {
-    type Error = Problem;
-    type Future = Ready<Result<Self, Problem>>;
-
-    fn from_request(request: &HttpRequest, _: &mut actix_web::dev::Payload) -> Self::Future {
-        ready(Self::of(request))
-    }
 }

@@ -8,7 +8,6 @@ use super::chart::Chart;
 use super::parts::{badge, encoded, number, table, task_page, tasks_page};
 use super::{Problem, Visit};
 use crate::history::{self, Period, Query, SinkState, StreamState};
-use crate::http::sign_in::require;
 use crate::pgp::KeyInfo;
 use crate::queue::Standing;
 use crate::schedules::{Action, Schedule};
@@ -22,7 +21,7 @@ pub(super) async fn page(visit: Visit) -> HttpResponse {
 }
 
 async fn content(visit: &Visit) -> Result<Markup, Problem> {
-    require(&visit.user, Role::Read, "the overview")?;
+    visit.require(Role::Read, "the overview")?;
     let (service, wanted) = (&visit.service, visit.parameter("period"));
     let period = Period::ALL.into_iter().find(|period| Some(period.name) == wanted.as_deref()).unwrap_or(Period::DAY);
     let buckets = history::buckets(&service.history, period).await?;

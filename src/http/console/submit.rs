@@ -4,7 +4,6 @@ use actix_web::HttpResponse;
 use maud::html;
 
 use super::Visit;
-use crate::http::sign_in::require;
 use crate::users::Role;
 
 pub(super) async fn page(visit: Visit) -> HttpResponse {
@@ -28,5 +27,5 @@ pub(super) async fn page(visit: Visit) -> HttpResponse {
             }
         }
     };
-    visit.page("Submit", require(&visit.user, Role::Load, "submitting").map(|()| forms))
+    visit.page("Submit", visit.require(Role::Load, "submitting").map(|()| forms))
 }

@@ -131,6 +131,7 @@ impl Exchange {
                 }
                 problem => Fault::Transient(problem),
             }),
+            Err(Fault::Permanent(problem)) => Err(Fault::Permanent(format!("on the way to {place}: {problem}"))),
             other => other,
         }
     }

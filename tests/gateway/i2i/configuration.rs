@@ -31,6 +31,8 @@ fn what_is_missing_unknown_or_unreadable_is_named_with_its_file() {
     push(&[("LinkId", "2")])
         .refused(111, "w_i2i_web_service_url is missing. Set it in customer/i2i_config_hub.inc, or in the block of S1");
 
+    push(&[("ProfileName", "delta")]).refused(110, "delta.profile. The profiles are eagle_wrf_i2i_");
+
     let cases = [
         (code(&[("w_i2i_web_service_url", "http://127.0.0.1:1/")]), "w_i2i_web_service_pass is missing"),
         (code(&[("w_i2i_ftp_url", "files.example")]), "i2i_spokes_map.inc, line 3: w_i2i_ftp_url must be ftp://"),
@@ -122,4 +124,18 @@ proptest! {
     fn any_text_is_read_or_refused_with_its_line(pieces in prop::collection::vec("</?(CODE|SPOKE|COL)( SID='a')?/?>|[<>&;':=\n{}é]|ours|<!--|-->", 0..12)) {
         prop_assert!(read(&pieces.concat()).err().is_none_or(|problem| problem.starts_with("a.inc, line ")));
     }
+}
+
+#[test]
+fn the_places_of_a_link_can_be_probed_with_their_passwords() {
+    let pair = Pair::start();
+    let probe = |gateway: &Gateway, region: &str| {
+        let home = eaglegate::home::Home::at(Some(gateway.home.path(""))).unwrap();
+        let profiles = eaglegate::app::Configuration::load(home, &[]).unwrap().profiles;
+        let [(_, sink)] = &eaglegate::links::sinks(&profiles, region)[..] else { panic!("the link has one place") };
+        sink.endpoint.connect().and_then(|mut transport| transport.probe()).map_err(|fault| fault.to_string())
+    };
+    assert_eq!([probe(&pair.hub, "HUB"), probe(&pair.spoke, "S1")], [Ok(()), Ok(())]);
+    pair.link(&code(&[("w_i2i_web_service_pass", "wrong")]), "");
+    assert_has(&probe(&pair.hub, "HUB").unwrap_err(), "401");
 }

@@ -91,7 +91,8 @@ fn a_side_that_is_away_is_tried_until_the_deadline_and_holds_no_worker() {
     pair.link(&code(&[("w_i2i_web_service_url", &away), ("w_i2i_deadline", "1s")]), "");
     hub.push("S1", &[]).expect("FAILED").says(500, "tried until");
     pair.link(&code(&[("w_i2i_web_service_pass", "wrong")]), "");
-    let refused = hub.push("S1", &[]).expect("FAILED").says(500, "wrong user name or password");
+    let refused = hub.push("S1", &[]).expect("FAILED").says(500, "wrong user name or password. Check the");
+    assert_has(&refused.body, &spoke.url);
 
     let held = spoke.home.block_lane();
     pair.link(&code(&[("w_i2i_deadline", "2s")]), "");
@@ -133,4 +134,25 @@ fn the_name_of_the_file_alone_decides_whether_a_pull_loads() {
     reword("NEW.state = 'failed'; NEW.error = 'one feed failed'");
     pull().expect("SUCCESS").says(200, "one feed failed");
     spoke.assert_follows(hub, &[]);
+}
+
+#[test]
+fn a_push_to_a_spoke_that_is_away_says_what_it_waits_for() {
+    let Pair { hub, spoke } = Pair::start();
+    drop(spoke);
+    hub.send(i2i("AWAY", &[("SpokeSID", "S1")])).accepted();
+    for status in ["in_progress", "retrying"] {
+        let listed = || hub.home.must(&["tasks", "--id", "AWAY", "--status", status]);
+        eventually("the fault to be listed", || listed().contains("Connection refused").then_some(()));
+    }
+}
+
+#[test]
+fn a_user_who_may_only_load_cannot_pull() {
+    let pair = Pair::start();
+    let loader = pair.hub.add_user("loader", "load");
+    let mixed = service_of(&pair.hub, loader) + &code(&[("w_i2i_mixed_delivery", "YES")]);
+    pair.link(&code(&[("w_i2i_spoke_user", "loader")]), &mixed);
+    pair.spoke.pull(&[]).expect("FAILED").says(500, "the role load may not pull; that takes the role spoke");
+    assert_eq!(pair.spoke.home.keys("genericEntity"), "");
 }

@@ -178,6 +178,9 @@ fn ftps_with_messages_that_are_repeated_lost_late_and_cut_short() {
     // A stream has only its own SID, and hears why it is refused.
     hub.home.be_hub(&(block("SID='OTHER'", &code(&[("w_i2i_spoke_user", "spoke1_ftp_in")])) + &block("SID='S1'", "")));
     spoke.pull(&[]).expect("FAILED").says(109, "may not use SpokeSID S1");
+    eventually("the refusal to be listed with its reason", || {
+        hub.home.must(&["tasks", "--status", "refused"]).contains("may not use SpokeSID S1").then_some(())
+    });
     put("to_hub/extract.xml", &extract("PLAIN", "SMFEXTRACT", &[]));
     hub.home.reply("PLAIN_ACK").refused(109, "may not extract");
 }

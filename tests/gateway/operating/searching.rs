@@ -29,13 +29,15 @@ fn tasks_are_found_by_id_status_stream_and_time_before_and_after_the_tally() {
         assert_eq!(statuses, ["A%2", "B_1", "C", ""]);
         assert_eq!(gateway.ids(&["--stream", WORKFLOWS]), "C B_2 A%2 A_1");
         assert_eq!(gateway.ids(&["--since", &second_end]), "C B_2 B_1 A%2");
-        assert_eq!(gateway.ids(&["--until", &second_end, "--since", "1h", "--stream", WORKFLOWS]), "A%2 A_1");
+        assert_eq!(gateway.ids(&["--until", &second_end, "--since", "1H", "--stream", WORKFLOWS]), "A%2 A_1");
         assert_eq!(gateway.ids(&["--user", loader.0, "--password", loader.1]), "B_2");
         gateway.await_tally();
     }
     assert_eq!(gateway.home.must(&["tasks", "--ids", "--status", "success"]), "A_1\nB_2\n");
     assert_has(&gateway.home.must(&["tasks"]), "load positions.xml    1 of 2 records were not loaded.");
     refuses(&gateway.home, &["tasks", "--since", "03/02/2026"], "\"03/02/2026\" is not a time such as 12h");
+    refuses(&gateway.home, &["tasks", "--since", "5M"], "\"5M\" is not a time such as 12h");
+    assert_has(gateway.await_state("C", "waiting")["detail"].as_str().unwrap(), "Waiting for late.zip to arrive");
     refuses(&gateway.home, &["tasks", "--stream", "eaglegate_delivery"], "Did you mean eaglegate_deliver?");
     assert_has(&gateway.get("/eagle/v2/tasks?state=failed").body, "unknown field `state`");
 }
@@ -72,6 +74,19 @@ fn pages_miss_and_repeat_no_task_even_among_equal_ends() {
     assert!(listed(&["--id", "T1"]) == expected(|n| n.to_string().starts_with('1')));
     assert!(listed(&["--stream", FRONT_DOOR]) == expected(|n| n % 3 == 0));
     assert_has(&gateway.page(ADMIN, "/console/overview").body, "Succeeded<strong>3,500<");
+}
+
+#[test]
+fn a_search_that_is_cut_off_says_how_to_narrow_it() {
+    let gateway = Gateway::start();
+    let _slow = gateway.home.hold("LOCK TABLE task_inputs");
+    std::thread::scope(|scope| {
+        let search = scope.spawn(|| gateway.get("/eagle/v2/tasks"));
+        // To the search, this looks like its timeout.
+        let cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE query LIKE 'WITH found %'";
+        gateway.home.await_sql(&format!("{cancel} AND wait_event_type = 'Lock'"), "t");
+        assert_has(&search.join().unwrap().body, "narrow it with since and until");
+    });
 }
 
 proptest! {

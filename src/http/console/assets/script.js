@@ -25,7 +25,7 @@ let newest = 0;
 async function refresh(force) {
   const mine = ++newest;
   const response = await fetch(absolute(location.pathname + location.search));
-  if (response.status === 401 || response.status >= 500) throw new Error(response.statusText);
+  if (!response.ok) throw new Error(response.statusText);
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   if (mine !== newest) return;
   for (const part of all("[data-live]")) {
