@@ -1,41 +1,41 @@
-//! A SOAP/EagleML message gateway. `docs/architecture.md` is the map; imports point down this list only.
+//! A SOAP/EagleML message gateway. `docs/architecture.md` is the map.
+//!
+//! A module is public only if `main`, a test or a benchmark needs it, so that the compiler finds dead code in the rest.
 
 // The process
 pub mod app;
 pub mod cli;
-pub mod logging;
-pub mod settings;
+mod settings;
 
 // Entrances
-pub mod http;
-pub mod inbox;
+mod http;
+mod inbox;
 pub mod producer;
 pub mod schedules;
 
-// Acceptance and routing
-pub mod gateway;
-pub mod streams;
+// Checking, routing and accepting
+mod gateway;
 
-// What has happened, for operators
+// What a task means, how it is shown, and when it is forgotten
 pub mod history;
-
-// What a task means
-pub mod workflow;
+mod retention;
+mod workflow;
 
 // Services
-pub mod arrivals;
-pub mod audit;
+mod arrivals;
+mod audit;
 pub mod credentials;
 pub mod database;
 pub mod definitions;
 pub mod home;
 pub mod links;
-pub mod payloads;
-pub mod pgp;
+pub mod logging;
+mod payloads;
+mod pgp;
 pub mod profiles;
 pub mod queue;
 pub mod records;
-pub mod retention;
+pub mod streams;
 pub mod transport;
 pub mod users;
 
