@@ -8,6 +8,7 @@ pub mod outgoing;
 mod reason;
 mod reply;
 mod reply_reader;
+mod reply_writer;
 pub mod value;
 
 pub use base64::{Base64Decoder, NotBase64};

@@ -16,6 +16,8 @@ pub mod prune;
 mod record;
 mod resolve;
 mod select;
+mod selected;
+mod snapshot;
 mod spoke;
 mod write;
 
@@ -26,6 +28,8 @@ pub use merge::merge;
 pub use positions::Positions;
 pub use record::{Action, Record};
 pub use resolve::Resolver;
-pub use select::{Selected, Selection, Snapshot, Tally, stored_feeds};
+pub use select::Selection;
+pub use selected::{Selected, Tally};
+pub use snapshot::{Snapshot, stored_feeds};
 pub use spoke::ForSpoke;
 pub use write::Writer;
