@@ -92,14 +92,7 @@ impl Notifications {
 }
 
 pub(super) fn notify_task(identity: &Identity, notify: Notify) -> NewTask {
-    NewTask {
-        identity: Identity { from_client: false, ..identity.clone() },
-        entry_stream: notify::STREAM.into(),
-        stream: notify::STREAM.into(),
-        follows_parent: true,
-        job: Job::Notify(notify).to_json(),
-        ..NewTask::default()
-    }
+    NewTask { follows_parent: true, ..Job::Notify(notify).task_for(identity, notify::STREAM) }
 }
 
 fn take_when(draft: &mut Draft<'_>, name: &'static str) -> When {

@@ -137,7 +137,7 @@ impl Entry {
         let parts = [
             records.map(|count| format!("{count} record{}", if count == 1 { "" } else { "s" })),
             (!sinks.is_empty()).then(|| format!("to {}", sinks.join(", "))),
-            self.receipt().map(|receipt| match receipt.sha256.is_empty() {
+            self.receipt().map(|receipt| match receipt.is_skipped() {
                 true => format!("Skipped, since {} exists", receipt.location),
                 false => format!("{} to {}", ByteSize(receipt.bytes), receipt.location),
             }),

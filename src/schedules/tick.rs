@@ -51,16 +51,10 @@ impl Schedule {
         let identity =
             Identity { correlation_id: id.clone(), owner: self.owner(), from_client: true, ..Identity::default() };
         let status = Some(self.destination(&gateway.context.profiles));
-        let notice = NewTask {
-            identity: Identity { from_client: false, ..identity.clone() },
-            follows_parent: true,
-            ..on_stream(
-                notify::STREAM,
-                &Job::Notify(Notify { stem: id, status, only_on_failure: true, ..Notify::default() }),
-            )
-        };
-        let task = NewTask { identity, children: vec![notice], ..on_stream(scheduled::STREAM, &Job::Scheduled(job)) };
-        match gateway.queue.submit(task).await {
+        let notice = Job::Notify(Notify { stem: id, status, only_on_failure: true, ..Notify::default() });
+        let children = vec![NewTask { follows_parent: true, ..notice.task_for(&identity, notify::STREAM) }];
+        let task = Job::Scheduled(job).task_for(&identity, scheduled::STREAM);
+        match gateway.queue.submit(NewTask { identity, children, ..task }).await {
             Ok(_) | Err(Refusal::Conflict(_)) => Ok(()),
             Err(refusal) => Err(refusal.into()),
         }
@@ -90,8 +84,4 @@ impl Schedule {
     fn owner(&self) -> String {
         format!("schedule:{}", self.name)
     }
-}
-
-fn on_stream(stream: &str, job: &Job) -> NewTask {
-    NewTask { entry_stream: stream.into(), stream: stream.into(), job: job.to_json(), ..NewTask::default() }
 }

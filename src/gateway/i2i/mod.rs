@@ -23,7 +23,7 @@ impl Draft<'_> {
         read: impl FnOnce(&Profiles) -> anyhow::Result<T> + Send + 'static,
     ) -> Option<T> {
         let read = self.gateway.context.configured(read).await;
-        read.map_err(|fault| self.parameters.refuse(Code::BadLink, format!("{fault}."))).ok()
+        read.map_err(|fault| self.parameters.refuse(Code::BadLink, format!("{fault}.").replace("?.", "?"))).ok()
     }
 
     fn check_delivery_stream(&mut self, setting: &str, stream: &str) -> Option<()> {

@@ -26,14 +26,7 @@ pub(in crate::gateway) struct WayBack {
 impl WayBack {
     pub fn task(&self, identity: &Identity, acknowledgement: &Acknowledgement) -> NewTask {
         let answer = Answer { link: self.link.clone(), acknowledgement: acknowledgement.clone() };
-        NewTask {
-            identity: Identity { from_client: false, ..identity.clone() },
-            entry_stream: self.stream.clone(),
-            stream: self.stream.clone(),
-            follows_parent: true,
-            job: Job::Answer(Box::new(answer)).to_json(),
-            ..NewTask::default()
-        }
+        NewTask { follows_parent: true, ..Job::Answer(Box::new(answer)).task_for(identity, &self.stream) }
     }
 }
 
@@ -57,15 +50,8 @@ impl Gateway {
         let Some((job, key)) = Answered::of(reply) else { return Ok(taken) };
         let payload = if has_data { Some(bulk.keep().await?) } else { None };
         let correlation_id = format!("{:.200}", taken.task.correlation_id);
-        let task = NewTask {
-            identity: Identity { correlation_id, owner: sender.name.clone(), ..Identity::default() },
-            entry_stream: stream.into(),
-            stream: stream.into(),
-            job: job.to_json(),
-            payload: payload.clone(),
-            keys: vec![key],
-            ..NewTask::default()
-        };
+        let identity = Identity { correlation_id, owner: sender.name.clone(), ..Identity::default() };
+        let task = NewTask { payload: payload.clone(), keys: vec![key], ..job.task_for(&identity, stream) };
         let refusal = self.queue.submit(task).await.err();
         // After a commit whose answer was lost, the task may exist and need its payload.
         if let (Some(payload), Some(Refusal::Conflict(_) | Refusal::Full)) = (&payload, &refusal) {

@@ -39,8 +39,7 @@ impl Gateway {
         };
         let read =
             self.context.configured(move |profiles| links::profiles::read(&profiles.home, &name, &is_known)).await;
-        let mut defaults =
-            read.map_err(|fault| Reason::error(Code::BadProfile, format!("{fault}.").replace("?.", "?")))?;
+        let mut defaults = read.map_err(|fault| Reason::error(Code::BadProfile, format!("{fault}.")))?;
         defaults.retain(|each| !each.name.eq_ignore_ascii_case("WorkflowName"));
         defaults.push(Parameter { name: "WorkflowName".into(), value: WORKFLOW.into() });
         Ok(defaults)

@@ -81,7 +81,7 @@ fn step(visit: &Visit, entry: &Entry) -> Markup {
         td.name { (step.kind) " " (step.subject) }
         td.detail {
             (step.detail)
-            @if let Some(receipt) = entry.receipt().filter(|receipt| !receipt.sha256.is_empty()) {
+            @if let Some(receipt) = entry.receipt().filter(|receipt| !receipt.is_skipped()) {
                 div.quiet.id { (receipt.bytes) " bytes, SHA-256 " (receipt.sha256) }
             }
         }

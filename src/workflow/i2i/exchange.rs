@@ -11,7 +11,7 @@ use super::{Answered, HANDOVER, MARKS};
 use crate::eagleml::{Code, ExtractDetails, Reason, Report, Status, StatusResponse, value};
 use crate::home::relative_parts;
 use crate::links::{Handover, Link, LinkName, Route};
-use crate::queue::{self, End, Fault, Identity, Lease, NewTask, Step};
+use crate::queue::{self, End, Fault, Lease, Step};
 use crate::records::Positions;
 use crate::workflow::staging::{Arrival, Input};
 use crate::workflow::{Context, Job, status};
@@ -79,13 +79,8 @@ impl Exchange {
     /// For the parent. After a retry, the child is there already.
     pub(super) async fn start(self, parent: &Lease) -> Result<Step, Fault> {
         let is_new = queue::children(parent.pool(), parent.task.id).await?.is_empty();
-        let child = NewTask {
-            identity: Identity { from_client: false, ..parent.task.identity.clone() },
-            entry_stream: self.stream.clone(),
-            stream: self.stream.clone(),
-            job: Job::Exchange(Box::new(self)).to_json(),
-            ..NewTask::default()
-        };
+        let stream = self.stream.clone();
+        let child = Job::Exchange(Box::new(self)).task_for(&parent.task.identity, &stream);
         Ok(Step::AwaitChildren(is_new.then_some(child).into_iter().collect(), "{}".into()))
     }
 

@@ -52,7 +52,7 @@ fn what_is_missing_unknown_or_unreadable_is_named_with_its_file() {
     for (content, problem) in cases {
         home.be_hub(&block("SID='S1'", &content));
         let (refusal, (is_sound, report)) = (push(&sid).refused(111, problem), home.run(&["check"]));
-        assert!(!is_sound && !refusal.body.contains("hunter2"));
+        assert!(!is_sound && !refusal.body.contains("hunter2") && !refusal.body.contains("?."));
         assert_has(&report, problem);
     }
 }
