@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use super::config::Types;
 use super::job::{self, Request};
 use super::trouble::Trouble;
-use super::{Producer, store, successful, unreachable};
+use super::{Producer, store, successful, unanswered};
 
 /// ICS may replay every job before it answers a registration.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -109,18 +109,18 @@ impl Ics {
 
     async fn put(&self, path: &[&str], body: &impl Serialize) -> anyhow::Result<()> {
         let request = self.producer.direct.put(self.url(path)).timeout(PATIENCE).json(body);
-        successful(request.send().await.map_err(unreachable)?).await?;
+        successful(request.send().await.map_err(unanswered)?).await?;
         Ok(())
     }
 
     /// `None` if ICS does not know it.
     async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> anyhow::Result<Option<T>> {
-        let response = self.producer.direct.get(self.url(path)).timeout(PATIENCE).send().await.map_err(unreachable)?;
+        let response = self.producer.direct.get(self.url(path)).timeout(PATIENCE).send().await.map_err(unanswered)?;
         if response.status() == StatusCode::NOT_FOUND {
             return Ok(None);
         }
         let (mut response, mut body) = (successful(response).await?, Vec::new());
-        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+        while let Some(chunk) = response.chunk().await.map_err(unanswered)? {
             body.extend_from_slice(&chunk);
             ensure!(body.len() <= LARGEST_ANSWER, "its answer has more than {LARGEST_ANSWER} bytes");
         }

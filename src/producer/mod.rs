@@ -43,7 +43,7 @@ pub use config::{Config, Settings};
 use crate::database::Database;
 use crate::http::Listener;
 use crate::queue::Fault;
-use crate::transport::{self, network_fault};
+use crate::transport::{self, http::unanswered};
 
 const CONNECTIONS: u32 = 6;
 
@@ -121,11 +121,6 @@ async fn successful(mut response: Response) -> Result<Response, Fault> {
     }
     let words = response.chunk().await.ok().flatten().unwrap_or_default();
     Err(transport::http::refusal(response.status(), &words))
-}
-
-/// Leaves out the URL, which may hold a password.
-fn unreachable(error: reqwest::Error) -> Fault {
-    network_fault(error.without_url())
 }
 
 /// False if the pause was cut short.

@@ -12,7 +12,7 @@ use super::backlog::Backlog;
 use super::batch::{Batch, Reply};
 use super::config::InfoType;
 use super::trouble::Trouble;
-use super::{Producer, pause, store, successful, unreachable};
+use super::{Producer, pause, store, successful, unanswered};
 
 const DEFAULT_WAIT_MS: u32 = 15_000;
 /// How much longer than it was asked to wait the router may take.
@@ -58,11 +58,11 @@ impl Poller {
     /// The number of messages.
     async fn poll(&self, url: &Url, deadline: Duration) -> anyhow::Result<usize> {
         let request = self.producer.direct.get(url.clone()).timeout(deadline);
-        let mut response = successful(request.send().await.map_err(unreachable)?).await?;
+        let mut response = successful(request.send().await.map_err(unanswered)?).await?;
         let limit = self.producer.config.settings.max_message_size.0 as usize;
         let (mut reply, mut messages) = (Reply::new(limit, response.content_length().unwrap_or(0) as usize), 0);
         let received: anyhow::Result<()> = async {
-            while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+            while let Some(chunk) = response.chunk().await.map_err(unanswered)? {
                 if let Some(batch) = reply.push(&chunk)? {
                     messages += self.publish(batch).await;
                 }

@@ -38,7 +38,8 @@ impl Transport for Folder {
         let mut write = || {
             // A link of that name must not be written through.
             _ = fs::remove_file(self.0.join(name));
-            let mut file = BufWriter::with_capacity(256 << 10, File::create_new(self.0.join(name))?);
+            // Not larger, since `io::copy` zeroes all of it even for a tiny reply.
+            let mut file = BufWriter::with_capacity(64 << 10, File::create_new(self.0.join(name))?);
             io::copy(content, &mut file)?;
             file.into_inner()?.sync_all()
         };

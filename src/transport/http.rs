@@ -34,6 +34,12 @@ pub fn client(tls: &Tls) -> Result<reqwest::ClientBuilder, Fault> {
     Ok(client.tls_backend_preconfigured(tls.config()?))
 }
 
+/// Says only the root cause. The rest is the library's own layers, and a URL that may hold a password.
+pub fn unanswered(error: reqwest::Error) -> Fault {
+    let error = anyhow::Error::from(error.without_url());
+    network_fault(anyhow::anyhow!("the request failed: {}", error.root_cause()))
+}
+
 /// What a status other than success means. `words` is the beginning of the body.
 pub fn refusal(status: StatusCode, words: &[u8]) -> Fault {
     let text = format!("the server answered {status}: {:.300}", gist(&String::from_utf8_lossy(words)).trim());
@@ -80,7 +86,7 @@ impl Http {
             Login { user: Some(user), password, .. } => request.basic_auth(user, password.as_ref()),
             _ => request,
         };
-        let response = request.send().map_err(|error| network_fault(error.without_url()))?;
+        let response = request.send().map_err(unanswered)?;
         let (status, mut words) = (response.status(), Vec::new());
         if status.is_success() || is_expected(status) {
             return Ok(response);

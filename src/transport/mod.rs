@@ -16,7 +16,7 @@ use std::time::Duration;
 
 pub use amqp::Subscription;
 pub use connections::{Connection, Connections};
-pub use endpoint::{Endpoint, Login, Server, Tls, network_fault};
+pub use endpoint::{Endpoint, Login, Server, Tls};
 pub use file::Folder;
 pub use web_service::WebService;
 

@@ -5,8 +5,8 @@ use std::io::{self, BufWriter, Read, Write};
 use reqwest::header::CONTENT_TYPE;
 use tokio::runtime::Handle;
 
+use super::endpoint::network_fault;
 use super::http::{Http, IN_MEMORY, with_body};
-use super::network_fault;
 use crate::queue::Fault;
 
 const LONG_PATH: &str = "/services/eagle/v2/EagleMLWebService20";

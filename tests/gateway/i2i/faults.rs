@@ -143,7 +143,9 @@ fn a_push_to_a_spoke_that_is_away_says_what_it_waits_for() {
     hub.send(i2i("AWAY", &[("SpokeSID", "S1")])).accepted();
     for status in ["in_progress", "retrying"] {
         let listed = || hub.home.must(&["tasks", "--id", "AWAY", "--status", status]);
-        eventually("the fault to be listed", || listed().contains("Connection refused").then_some(()));
+        eventually("the fault to be listed", || {
+            listed().contains("the request failed: Connection refused").then_some(())
+        });
     }
 }
 
