@@ -12,3 +12,5 @@ SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('sync
 SET tcp_keepalives_idle = 30;
 SET tcp_keepalives_interval = 10;
 SET tcp_keepalives_count = 6;
+-- Postgres compresses records above 2 KB, and its own method is several times slower.
+SELECT set_config(name, 'lz4', false) FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals);
