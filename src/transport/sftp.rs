@@ -1,7 +1,7 @@
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
-use ssh2::{ErrorCode, KeyboardInteractivePrompt, OpenFlags, OpenType, Prompt, Session};
+use ssh2::{ErrorCode, KeyboardInteractivePrompt, MethodType, OpenFlags, OpenType, Prompt, Session};
 
 use super::host_keys::Trust;
 use super::{IfExists, Login, NO_RENAME, Published, RemoteFolder, Server, Transport, ancestors, join};
@@ -10,6 +10,8 @@ use crate::queue::Fault;
 /// Twice OpenSSH's channel window, so that a link with delay never waits for us.
 const IN_FLIGHT: usize = 4 << 20;
 
+const UNREADABLE_KEY: ErrorCode = ErrorCode::Session(-16);
+const WRONG_PASSPHRASE: ErrorCode = ErrorCode::Session(-48);
 const NO_SUCH_FILE: ErrorCode = ErrorCode::SFTP(2);
 const PERMISSION_DENIED: ErrorCode = ErrorCode::SFTP(3);
 const UNSUPPORTED: ErrorCode = ErrorCode::SFTP(8);
@@ -49,6 +51,7 @@ pub(super) fn connect(
         Err(error) if matches!(error.code(), ErrorCode::Session(-7 | -9 | -13 | -30 | -43)) => {
             Err(fault("sign in", &error))
         }
+        Err(error) if matches!(error.code(), UNREADABLE_KEY | WRONG_PASSPHRASE) => Err(unusable_key(&session)),
         Err(error) => Err(Fault::Permanent(format!(
             "{server} refused the sign-in of {user} ({}); check the password, or the key and its passphrase",
             error.message()
@@ -58,6 +61,15 @@ pub(super) fn connect(
             Ok(Sftp { sftp, session, folder: folder.into(), make_dir })
         }
     }
+}
+
+/// libssh2 knows DSA only if it was compiled with the flag in `.cargo/config.toml`, which `cargo install` skips.
+fn unusable_key(session: &Session) -> Fault {
+    let mut text = "private_key is not a private SSH key in OpenSSH or PEM form, or its passphrase is wrong".to_owned();
+    if session.supported_algs(MethodType::HostKey).is_ok_and(|kinds| !kinds.contains(&"ssh-dss")) {
+        text += ". If it is a DSA key, install eaglegate again with CFLAGS=-DLIBSSH2_DSA_ENABLE: this build has no DSA";
+    }
+    Fault::Permanent(text)
 }
 
 struct Answer<'a>(&'a str);
