@@ -7,7 +7,7 @@ use crate::pgp::Keyring;
 
 #[derive(clap::Args)]
 pub(super) struct Check {
-    /// Also sign in to each sink and endpoint
+    /// Also connect to each sink, endpoint and i2i link
     #[arg(long)]
     connect: bool,
     /// Print JSON
@@ -18,9 +18,10 @@ pub(super) struct Check {
 impl Check {
     pub fn run(self, home: Home) -> anyhow::Result<bool> {
         let (root, mut problems) = (home.root().to_owned(), Problems::default());
-        let Configuration { home, profiles, .. } = Configuration::read(home, &[], &mut problems);
+        let Configuration { home, settings, profiles, .. } = Configuration::read(home, &[], &mut problems);
         let runtime = tokio::runtime::Runtime::new()?;
-        for sink in profiles.all() {
+        let links = links::sinks(&profiles, &settings.region).into_iter().map(Ok);
+        for sink in profiles.all().into_iter().chain(links) {
             match sink {
                 Err(problem) => problems.0.push(format!("{problem:#}")),
                 Ok((place, sink)) if self.connect => {

@@ -105,13 +105,14 @@ impl Key {
 }
 
 fn show(key: &KeyInfo) {
-    let state = match (&key.problem, key.expires) {
-        (Some(_), _) => "cannot be encrypted to".into(),
-        (None, Some(expires)) => format!("expires {}", expires.date_naive()),
-        (None, None) => "never expires".to_owned(),
+    let expiry = key.expires.map_or("never expires".into(), |expires| format!("expires {}", expires.date_naive()));
+    let state = match (key.has_secret, key.problem.is_some()) {
+        (false, false) => expiry,
+        (false, true) => "cannot be encrypted to; `eaglegate check` says why".into(),
+        (true, false) => format!("{expiry}, with secret"),
+        (true, true) => format!("{expiry}, with secret, cannot be encrypted to"),
     };
-    let secret = if key.has_secret { ", with secret" } else { "" };
-    print(format_args!("{}  {}  ({state}{secret})", key.fingerprint, key.user_ids.join("; ")));
+    print(format_args!("{}  {}  ({state})", key.fingerprint, key.user_ids.join("; ")));
 }
 
 impl Trust {

@@ -129,6 +129,17 @@ fn check_reports_every_problem_at_once() {
 }
 
 #[test]
+fn check_finds_an_i2i_link_that_leads_nowhere() {
+    let closed = partners::free_port().to_string();
+    let rules = include_str!("../../examples/i2i/spoke/dynamic/msgcenter/customer/i2i_config_spoke.inc");
+    let home = Home::new().with("dynamic/msgcenter/customer/i2i_config_spoke.inc", rules.replace("20421", &closed));
+    home.must(&["check"]);
+    let (succeeded, output) = home.run(&["check", "--connect"]);
+    assert!(!succeeded);
+    assert_has(&output, "the i2i link of local");
+}
+
+#[test]
 fn the_demo_runs_with_no_configuration_in_a_home_with_a_long_path() {
     let outer = Home::new();
     let home = outer.path(&"deep/".repeat(30));
