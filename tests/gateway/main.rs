@@ -12,6 +12,7 @@ mod folder;
 mod i2i;
 mod limits;
 mod loads;
+mod manual;
 mod operating;
 mod producer;
 mod properties;

@@ -1,0 +1,127 @@
+//! The manual, followed as it is written. `backup.md` has its own tests, in `strain/backup.rs`.
+
+mod desk;
+mod page;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::support::partners::{Gpg, MAKE_CERTIFICATE, Partner, shell, this_user};
+use crate::support::*;
+use desk::Desk;
+use page::Page;
+
+/// A test for each page whose commands need nothing but a gateway.
+macro_rules! followed {
+    ($($test:ident: $page:literal,)+) => {
+        const FOLLOWED: &[&str] = &[$($page),+];
+        $(#[test]
+        fn $test() {
+            Desk::new().follow($page);
+        })+
+    };
+}
+
+followed! {
+    the_readme: "README.md",
+    a_first_load: "docs/first-load.md",
+    the_protocol: "docs/protocol.md",
+    extracts: "docs/extracts.md",
+    a_hub_and_a_spoke: "docs/i2i.md",
+    the_producer: "docs/producer.md",
+    schedules: "docs/schedules.md",
+    commands: "docs/commands.md",
+    operations: "docs/operations.md",
+    the_console: "docs/console.md",
+}
+
+#[test]
+fn an_encrypted_file_reaches_a_partner() {
+    let (mut desk, sshd, gpg) = (Desk::new(), Partner::sshd(), Gpg::new());
+    fs::copy(gpg.path("acme.asc"), desk.path("acme.asc")).unwrap();
+    fs::copy(sshd.path("id"), desk.path("acme_key")).unwrap();
+    desk.read_as("sftp.acme.example", "127.0.0.1");
+    desk.read_as("2222", sshd.port);
+    desk.read_as("our-account", this_user());
+    desk.follow("docs/distribution.md");
+    let [name] = sshd.names("incoming").try_into().unwrap();
+    let opened = gpg.open(&name, &sshd.read(&format!("files/incoming/{name}")).unwrap());
+    assert_has(&String::from_utf8(opened).unwrap(), "F001,000123AB4,CUSIP,250000.00");
+}
+
+#[test]
+fn the_clients_fail_with_the_reason_of_a_failed_load_or_a_wrong_password() {
+    let desk = Desk::new();
+    for client in ["examples/clients/load.sh", "python3 examples/clients/load.py", "java examples/clients/Load.java"] {
+        let output = desk.run(&format!(
+            "cp examples/early-position.xml 'a & b.xml'; export EAGLEGATE_USER=admin
+             EAGLEGATE_PASSWORD=${{ADMIN#admin:}} {client} 'a & b.xml'    # exits with 1
+             EAGLEGATE_PASSWORD=wrong {client} 'a & b.xml'                # exits with 1"
+        ));
+        assert_has(&output, "No security has the id");
+        assert_has(&output, "wrong user name or password");
+    }
+}
+
+#[test]
+fn the_configuration_that_the_manual_shows_passes_the_check() {
+    let pages = Page::all();
+    let shown = pages.iter().flat_map(Page::configuration).map(|(name, text)| (name.to_owned(), text.to_owned()));
+    let streams = files("examples/i2i/streams".as_ref())
+        .into_iter()
+        .map(|path| (format!("streams/{}", path.file_name().unwrap().display()), fs::read_to_string(path).unwrap()));
+    let all: Vec<_> = shown.chain(streams).collect();
+    assert!(all.len() > 10);
+    let keys = Home::new();
+    shell(&keys.path(""), MAKE_CERTIFICATE);
+    for (name, text) in all {
+        let home = Home::new()
+            .with("config/gateway.pem", fs::read(keys.path("cert.pem")).unwrap())
+            .with("config/gateway.key", fs::read(keys.path("key.pem")).unwrap());
+        for credential in ["partners/acme", "i2i/ftp", "i2i/broker"] {
+            assert!(home.run_with_input(&["credentials", "set", credential], r#"{"user_id": "u", "password": "p"}"#).0);
+        }
+        assert_has(&home.with(&name, text).must(&["check"]), "No problems");
+    }
+}
+
+#[test]
+fn no_page_and_no_example_is_left_out() {
+    let followed = [FOLLOWED, &["docs/distribution.md"]].concat();
+    // These install, measure or restore, and have scripts or tests of their own.
+    let others = ["docs/install.md", "docs/performance.md", "docs/backup.md"];
+    let mut commands = String::new();
+    for page in Page::all().iter().filter(|page| !others.contains(&page.name.as_str())) {
+        let steps = page.steps();
+        assert!(steps.is_empty() || followed.contains(&page.name.as_str()), "no test follows {}", page.name);
+        commands.extend(steps.iter().map(|step| step.commands));
+    }
+    let used: Vec<&str> = commands.split([' ', '\n', '@']).chain(["examples/i2i/streams"]).collect();
+    for example in files("examples".as_ref()) {
+        let is_used = used.iter().any(|word| word.starts_with("examples/") && example.starts_with(word));
+        assert!(is_used, "no command of the manual uses {}", example.display());
+    }
+}
+
+#[test]
+fn every_link_resolves() {
+    let mut broken = Vec::new();
+    let pages = Page::all();
+    let links: Vec<_> = pages.iter().flat_map(|page| page.links().map(move |link| (page, link))).collect();
+    assert!(links.len() > 50);
+    for (page, link) in links {
+        let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+        let own = Path::new(&page.name);
+        let target = if file.is_empty() { own.into() } else { own.with_file_name(file) };
+        if !target.exists() || !anchor.is_empty() && !Page::read(&target).has_anchor(anchor) {
+            broken.push(format!("{}: {link}", page.name));
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
+}
+
+/// All the files under a folder.
+fn files(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    entries.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
+}
