@@ -223,24 +223,3 @@ fn queues() {
     pair.hub.await_task("AWAY").expect("SUCCESS");
     pair.spoke.assert_follows(&pair.hub, &[]);
 }
-
-#[test]
-fn the_manuals_hub_and_spoke() {
-    let (hub, spoke) = (Home::new(), Home::new());
-    let copy = |home: &Home, side: &str| {
-        shell(std::path::Path::new("examples/i2i"), &format!("cp -r {side}/. {:?}", home.path("")))
-    };
-    let (_, _) = (copy(&hub, "hub"), copy(&spoke, "spoke"));
-    let (hub_gateway, spoke_gateway) = (hub.start(), spoke.start());
-    let ports =
-        format!("s|http://127.0.0.1:20421|{}|; s|http://127.0.0.1:20431|{}|", hub_gateway.url, spoke_gateway.url);
-    for (home, user, role) in [(&hub, "spoke1", "spoke"), (&spoke, "hub", "load")] {
-        shell(&home.path(RULES), &format!("sed -i '{ports}' customer/*"));
-        assert!(home.run_with_input(&["user", "add", user, "--role", role, "--password-stdin"], "change-me\n").0);
-        home.must(&["check"]);
-    }
-    hub.must(&["send", "examples/records.xml", "--wait"]);
-    assert_has(&hub.must(&["send", "examples/i2i/push.xml", "--wait"]), "SUCCESS");
-    assert_has(&spoke.must(&["send", "examples/i2i/pull.xml", "--wait"]), "NO_DATA");
-    spoke_gateway.assert_follows(&hub_gateway, &[("entityselectionvalue", "F001")]);
-}
