@@ -116,7 +116,7 @@ fn wrong_passwords_do_not_keep_out_the_right_ones() {
         answers
     });
     answers.into_iter().for_each(|answer| _ = answer.accepted());
-    assert_eq!(gateway.log().matches("user=\"admin\"").count(), 1, "a repeated password is checked once");
+    assert_eq!(gateway.log().matches("password user=\"admin\"").count(), 1, "a repeated password is checked once");
 }
 
 #[test]
