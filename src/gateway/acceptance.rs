@@ -35,7 +35,7 @@ pub(super) struct Candidate<'a> {
     stream: String,
     payload: Option<Payload>,
     staged: Option<Original>,
-    /// Its input is still to come, or is large. Later messages must find it committed, and it must not wait for them.
+    /// It lines up later, so the messages behind it must find it committed. Or it is large, and must not wait for them.
     pub ends_group: bool,
 }
 
@@ -97,7 +97,8 @@ impl<'a> Acceptance<'a> {
                 .collect(),
             children: self.notifications.tasks(&self.identity, &self.acknowledgement()),
         };
-        let ends_group = plan.job.input().is_some() && !matches!(payload, Some(Payload::Inline(_)));
+        let lines_up_later = matches!(plan.job, Job::Load(_)) && !task.in_lane;
+        let ends_group = lines_up_later || plan.job.input().is_some() && !matches!(payload, Some(Payload::Inline(_)));
         let candidate = Candidate { acceptance: self, stream: task.stream.clone(), payload, staged, ends_group };
         Ok(Verdict::Fit(Box::new((task, candidate))))
     }

@@ -1,5 +1,5 @@
-//! Claims tasks for the free slots of each stream, and runs them. Their leases are renewed together, and so are
-//! the ends committed that come with nothing else to write.
+//! Claims tasks for the free slots of each stream, and runs them. Their leases are renewed together, and those that
+//! end with nothing else to write share a commit.
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
