@@ -108,7 +108,9 @@ impl<'a> Incoming<'a> {
     pub async fn receive(&mut self, request: &HttpRequest) -> Result<Body, Problem> {
         let declared = request.headers().get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
         self.check_size(declared.unwrap_or(0))?;
-        self.head().await?;
+        if self.head().await?.is_empty() {
+            return Err(Problem::bad_request("the request has no body; POST an EagleML message"));
+        }
         let is_small = self.is_whole && matches!(self.source, Source::Plain(_));
         let xml: Box<dyn Input> = if self.is_whole {
             Box::new(Cursor::new(std::mem::take(&mut self.head)))

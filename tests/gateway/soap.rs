@@ -163,7 +163,7 @@ fn what_is_not_eagleml_gets_a_fault_with_its_place() {
     let faults = [
         ("hello".to_owned(), "this is not XML"),
         ("<!-- -->hello".to_owned(), "text stands outside any element (line 1, column 14)"),
-        (String::new(), "ends before its root"),
+        (String::new(), "the request has no body"),
         (good.replace("</taskIdentifier>", "</taskIdentifer>"), "</taskIdentifer>` was found (line 3, column 65)"),
         (good.replace(">F<", ">A\0B<"), "U+0000 is not allowed (line 3, column 33)"),
         (good.replace(">F<", ">&#1;<"), "&#1; is not an entity or character that XML allows"),
