@@ -12,7 +12,7 @@ mod reply_writer;
 pub mod value;
 
 pub use base64::{Base64Decoder, NotBase64};
-pub use message::{Attachments, Content, Header, Kind, Message, Parameter};
+pub use message::{Attachments, Content, Kind, Message, Parameter};
 pub use reason::{Code, Reason, Severity};
 pub use reply::{
     Acknowledgement, ExtractDetails, FailedRecord, FileSummary, LoadDetails, Reply, Report, SinkOutcome, Status,

@@ -27,11 +27,6 @@ impl Gateway {
 
         let mut parameters = Parameters::new(given);
         let (mut filters, max_rows) = (parameters.filters(self.context.time_zone), parameters.max_rows());
-        if let Some(entities) = parameters.list("entityid")
-            && filters.entities.replace(entities).is_some()
-        {
-            parameters.refuse(Code::BadParameter, "Give entityid or entityselectionvalue, not both.");
-        }
         parameters.check_fields(&filters, &feeds);
         for field in feeds.iter().flat_map(|feed| feed.lookup_fields()) {
             filters.lookups.extend(parameters.filter(field).map(|value| (field.to_owned(), value.to_owned())));

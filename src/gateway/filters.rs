@@ -18,7 +18,7 @@ impl<'a> Parameters<'a> {
     pub fn filters(&mut self, zone: Tz) -> Filters {
         self.entity_selection_type();
         let filters = Filters {
-            entities: self.list("entityselectionvalue"),
+            entities: self.entities(),
             effective_date: self.effective_date(),
             sources: self.list("sourcename"),
             from: self.parsed("fromdate", TIME_FORMS, |text| Some(span(text, zone)?.0)),
@@ -29,6 +29,14 @@ impl<'a> Parameters<'a> {
             self.refuse(Code::BadParameter, "fromdate is after todate.");
         }
         filters
+    }
+
+    fn entities(&mut self) -> Option<Vec<String>> {
+        let (selected, short) = (self.list("entityselectionvalue"), self.list("entityid"));
+        if selected.is_some() && short.is_some() {
+            self.refuse(Code::BadParameter, "Give entityid or entityselectionvalue, not both.");
+        }
+        selected.or(short)
     }
 
     pub fn entity_selection_type(&mut self) {

@@ -69,6 +69,7 @@ fn filters_select_what_they_say() {
     let gateway = with_funds();
     let quantities = |filters: &[(&str, &str)]| texts(&gateway.extract("POSITIONEXTRACT", filters), "quantity");
     assert_eq!(quantities(&[("EntitySelectionType", "entityid"), ("ENTITYSELECTIONVALUE", " H , F,")]), "1 2 3 5");
+    assert_eq!(quantities(&[("entityid", "H,F")]), "1 2 3 5");
     assert_eq!(quantities(&[("effectivedate", "2026-03-03")]), "3");
     assert_eq!(
         quantities(&[("sourcename", "CUST"), ("effectivedate", "20260302"), ("entityselectionvalue", "F,G")]),
