@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use etcetera::BaseStrategy;
+
 pub const REPLY_FOLDER: &str = "cmw/reply";
 pub const EXTRACT_FOLDER: &str = "cmw/extracts";
 
@@ -107,8 +109,7 @@ fn default_root() -> Option<PathBuf> {
     if user.is_root() || system.metadata().is_ok_and(|folder| folder.uid() == user.as_raw()) {
         return Some(system.into());
     }
-    let data = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|data| data.is_absolute());
-    Some(data.or_else(|| Some(std::env::home_dir()?.join(".local/share")))?.join("eaglegate"))
+    Some(etcetera::choose_base_strategy().ok()?.data_dir().join("eaglegate"))
 }
 
 /// Joins a path that a message supplied to `base`, or says why that would not stay inside it.
