@@ -42,3 +42,11 @@ install_packages() {
         fi
     done
 }
+
+# Needs the package python3-venv.
+install_s3_server() {
+    [[ -x target/moto/bin/moto_server ]] && return
+    echo "Installing the S3 test server moto into target/moto"
+    /usr/bin/python3 -m venv target/moto
+    target/moto/bin/pip install -q 'moto[s3]~=5.0' flask flask-cors
+}
