@@ -17,7 +17,7 @@ use super::{Fault, Queue, Stop, Task, Worker};
 const LARGEST_BATCH: usize = 256;
 const POLL: Duration = Duration::from_millis(500);
 const LOCK_RETRY: Duration = Duration::from_millis(20);
-/// While tasks stream in and nobody waits for one, they gather for so long. A batch costs as much as ten tasks.
+/// While tasks stream in and nobody waits for one, they gather for so long and share a batch.
 const GATHER: Duration = Duration::from_millis(10);
 
 struct Lane<W> {
