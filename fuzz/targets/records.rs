@@ -17,9 +17,9 @@ pub fn target() -> Target {
     Box::new(move |input| {
         let records = read(input, &feeds);
         for record in &records {
-            assert_well_formed_element(&record.body);
+            assert_well_formed_element(record.body());
             assert!(!record.identifier().0.is_empty());
-            assert!(!record.key.is_empty() || record.problem.is_some());
+            assert!(!record.key_is_missing() || record.problem.is_some());
         }
         records.windows(2).for_each(|pair| check_merge(&pair[0], &pair[1], &feeds));
         check_exports(&records, &feeds);
@@ -27,17 +27,17 @@ pub fn target() -> Target {
 }
 
 fn check_merge(stored: &Record, update: &Record, feeds: &Feeds) {
-    if Element::new(&stored.body).name() == Element::new(&update.body).name() {
-        let merged = merge(&stored.body, &update.body, &update.feed.lists);
+    if Element::new(stored.body()).name() == Element::new(update.body()).name() {
+        let merged = merge(stored.body(), update.body(), &update.feed);
         assert_well_formed_element(&merged);
-        assert_eq!(merge(&merged, &update.body, &update.feed.lists), merged, "an update is applied once");
+        assert_eq!(merge(&merged, update.body(), &update.feed), merged, "an update is applied once");
         let file = format!("<EagleML><referenceTransaction>{merged}</referenceTransaction></EagleML>");
         assert_eq!(read(file.as_bytes(), feeds).len(), 1, "a merged record can be loaded: {merged}");
     }
 }
 
 fn check_exports(records: &[Record], feeds: &Feeds) {
-    let bodies = |records: &[Record]| records.iter().map(|record| record.body.clone()).collect::<Vec<_>>();
+    let bodies = |records: &[Record]| records.iter().map(|record| record.body().to_owned()).collect::<Vec<_>>();
     let xml = export(records, Format::EagleML);
     assert_well_formed(&xml);
     assert_eq!(bodies(&read(xml.as_bytes(), feeds)), bodies(records), "an extract loads as what was stored");
@@ -54,13 +54,10 @@ fn export(records: &[Record], format: Format) -> String {
     for record in records {
         let exported = Exported {
             transaction_kind: "reference",
-            is_deletion: false,
             batch_key: Some(&record.key),
-            transaction_id: None,
-            security_alias: None,
-            security_key: None,
-            body: record.body.as_str().into(),
+            body: record.body().into(),
             lists: &record.feed.lists,
+            ..Exported::default()
         };
         exporter.record(&exported, &mut out).unwrap();
     }

@@ -79,6 +79,7 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
         time_zone: settings.time_zone,
         heartbeat: settings.lease / 4,
     });
+    context.follow_feed_definitions(&pool).await.context("cannot give the stored records the keys of their feeds")?;
     let workers = queue.work(context.clone());
     let gateway = Arc::new(Gateway {
         streams,

@@ -71,8 +71,8 @@ impl Client {
         Ok(Self { http: http.build()?, base, user, password })
     }
 
-    pub fn submit(&self, message: impl Read + Send + 'static) -> anyhow::Result<Reply> {
-        let request = self.request(Method::POST, &["tasks"], &[]);
+    pub fn submit(&self, file_name: &str, message: impl Read + Send + 'static) -> anyhow::Result<Reply> {
+        let request = self.request(Method::POST, &["tasks"], &[("fileName", file_name)]);
         self.answer(request.header("Content-Type", "text/xml").body(Body::new(message)))
     }
 
@@ -81,8 +81,8 @@ impl Client {
         self.get(&["tasks", id], &[("wait", &seconds.to_string())])
     }
 
-    pub fn download(&self, path: &[&str]) -> anyhow::Result<Response> {
-        let response = self.send(self.request(Method::GET, path, &[]))?;
+    pub fn download(&self, path: &[&str], query: &[(&str, &str)]) -> anyhow::Result<Response> {
+        let response = self.send(self.request(Method::GET, path, query))?;
         let status = response.status();
         if !status.is_success() {
             self.json(response)?;
@@ -96,8 +96,8 @@ impl Client {
         self.answer(self.request(Method::GET, path, query))
     }
 
-    pub fn post<T: DeserializeOwned>(&self, path: &[&str]) -> anyhow::Result<T> {
-        self.answer(self.request(Method::POST, path, &[]))
+    pub fn post<T: DeserializeOwned>(&self, path: &[&str], query: &[(&str, &str)]) -> anyhow::Result<T> {
+        self.answer(self.request(Method::POST, path, query))
     }
 
     fn request(&self, method: Method, path: &[&str], query: &[(&str, &str)]) -> RequestBuilder {

@@ -4,7 +4,7 @@ mod access;
 mod audit;
 mod check;
 mod client;
-mod result;
+mod download;
 mod secrets;
 mod send;
 mod serve;
@@ -12,6 +12,7 @@ mod status;
 mod streams;
 mod table;
 mod tasks;
+mod undo;
 mod user;
 
 use std::io::IsTerminal;
@@ -46,13 +47,25 @@ enum Command {
     Status(status::Status),
     /// Print the file of an extract
     #[command(after_help = "Example:\n  eaglegate result POSITIONS_0102 > positions.csv")]
-    Result(result::Fetch),
+    Result(download::TaskFile),
+    /// Print the file that a load was given
+    #[command(after_help = "Example:\n  eaglegate input DAILY_LOAD_0001 > positions.zip")]
+    Input(download::TaskFile),
+    /// Print records, as they are or as they were
+    #[command(after_help = "Example:\n  eaglegate records prices primaryassetid=000123AB4 asof=2026-03-03T06:00")]
+    Records(download::Records),
+    /// Print the versions of records, the oldest first, each with its task, file and sender
+    #[command(after_help = "Example:\n  eaglegate versions prices primaryassetid=000123AB4 effectivedate=2026-03-02")]
+    Versions(download::Records),
     /// List tasks, the latest first
     #[command(after_help = "Example:\n  eaglegate tasks --status failed --since 12h")]
     Tasks(tasks::Tasks),
     /// Send failed tasks back to the step that failed
     #[command(after_help = "Example:\n  eaglegate retry DAILY_LOAD_0001 --wait")]
     Retry(tasks::Retry),
+    /// Put back what a load changed, added or removed
+    #[command(after_help = "Example:\n  eaglegate undo DAILY_LOAD_0001 --dry-run")]
+    Undo(undo::Undo),
     /// Stop unfinished tasks. They fail, and can be retried
     #[command(after_help = "Example:\n  eaglegate cancel DAILY_LOAD_0001")]
     Cancel(tasks::Chosen),
@@ -117,7 +130,11 @@ fn run(Cli { home, command }: Cli) -> anyhow::Result<bool> {
         Command::Serve(serve) => serve.run(home),
         Command::Send(send) => send.run(&home),
         Command::Status(status) => status.run(&home),
-        Command::Result(result) => result.run(&home),
+        Command::Result(file) => file.print(&home, "result"),
+        Command::Input(file) => file.print(&home, "input"),
+        Command::Records(records) => records.print(&home),
+        Command::Versions(records) => records.print_versions(&home),
+        Command::Undo(undo) => undo.run(&home),
         Command::Tasks(tasks) => tasks.run(&home),
         Command::Retry(retry) => retry.run(&home),
         Command::Cancel(chosen) => chosen.cancel(&home),

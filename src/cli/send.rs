@@ -38,9 +38,9 @@ impl Send {
         progress.set_style(ProgressStyle::with_template("sending {bar:30} {bytes}/{total_bytes}")?);
         let (file, name) = (progress.wrap_read(file), self.file.file_name().unwrap_or_default().to_string_lossy());
         let mut reply = match format {
-            _ if decoded_name(&name).is_some() => client.submit(request_around(&name, file)),
-            Format::Plain => client.submit(file),
-            Format::Zip | Format::Gzip => client.submit(load_request(&name, file)),
+            _ if decoded_name(&name).is_some() => client.submit(&name, request_around(&name, file)),
+            Format::Plain => client.submit(&name, file),
+            Format::Zip | Format::Gzip => client.submit(&name, load_request(&name, file)),
         }?;
         progress.finish_and_clear();
         if self.wait && !reply.is_final() {

@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::client::{Client, Connection};
 use super::table::printable;
 use super::tasks;
-use crate::eagleml::Reply;
+use crate::eagleml::{Changes, Reply};
 use crate::history::indented;
 use crate::home::Home;
 
@@ -53,5 +53,13 @@ pub(super) fn await_end(client: &Client, id: &str) -> anyhow::Result<Reply> {
 /// Prints a reply, and returns whether it is good news.
 pub(super) fn show(reply: &Reply, json: bool) -> anyhow::Result<bool> {
     super::print(if json { serde_json::to_string_pretty(reply)? } else { indented(reply)? });
+    // The XML has no place for the counts, and a comment leaves it well-formed.
+    if let Some(changes) = changes(reply).filter(|_| !json) {
+        super::print(format_args!("<!-- Records: {changes} -->"));
+    }
     Ok(!reply.is_failure())
+}
+
+pub(super) fn changes(reply: &Reply) -> Option<Changes> {
+    if let Reply::Status(response) = reply { response.report.changes } else { None }
 }

@@ -56,7 +56,7 @@ impl Named {
             paused: bool,
         }
         let Answer { name, paused } =
-            Client::connect(home, &self.connection)?.post(&["streams", &self.name, action])?;
+            Client::connect(home, &self.connection)?.post(&["streams", &self.name, action], &[])?;
         print(format_args!("{name} is {}.", if paused { "paused" } else { "active" }));
         Ok(true)
     }

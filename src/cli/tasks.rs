@@ -121,7 +121,8 @@ impl Retry {
                 all_well &= !ended.is_failure();
                 let news = match ended.is_failure() {
                     true => format!("failed again. {}", first_error(&ended).unwrap_or_default()),
-                    false => "is done.".into(),
+                    false => status::changes(&ended)
+                        .map_or_else(|| "is done.".into(), |changes| format!("is done. Records: {changes}.")),
                 };
                 chosen.show(id, &ended, &news)?;
             } else {
@@ -146,7 +147,8 @@ impl Chosen {
 
     /// One that is refused does not hold up the others.
     fn each(&self, client: &Client, action: &str) -> Vec<(&String, Reply)> {
-        let steer = |id| client.post(&["tasks", id, action]).map_err(|error| eprintln!("eaglegate: {error:#}")).ok();
+        let steer =
+            |id| client.post(&["tasks", id, action], &[]).map_err(|error| eprintln!("eaglegate: {error:#}")).ok();
         self.ids.iter().filter_map(|id| Some((id, steer(id)?))).collect()
     }
 

@@ -1,20 +1,22 @@
 //! Data messages: transactions, and the objects in them.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::io::{self, BufRead, Write};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::names::among;
+use super::value;
 use crate::xml::{self, Element, Reader, Tag};
 
 /// Objects wait for the end of their transaction, where a `batchKey` may still follow, until they are this large.
 const HELD_BYTES: usize = 1 << 20;
 
 pub(super) const CONTROL_ELEMENTS: [&str; 4] = ["header", "taskIdentifier", "taskTypeEnum", "synchronousExecution"];
-const INSTRUCTIONS: [&str; 8] =
-    ["header", "identifier", "objectType", "action", "processingOptions", "batchKey", "transactionId", "securityKey"];
+/// Eagle's own extracts have this beside their transactions. It describes the extract, and holds no record.
+const COMMON_INFORMATION: &str = "commonTransactionsInformation";
+const INSTRUCTIONS: [&str; 7] =
+    ["header", "identifier", "objectType", "action", "processingOptions", "batchKey", "transactionId"];
 
 /// What a transaction says about its objects.
 #[derive(Debug, Default, BorshSerialize, BorshDeserialize)]
@@ -23,16 +25,25 @@ pub struct Instructions {
     pub processing_options: Option<String>,
     pub batch_key: Option<String>,
     pub transaction_id: Option<String>,
-    /// From an extract: the key of the security of the first object.
+}
+
+/// What an extract says about the next object, so that it loads as it was stored.
+#[derive(Debug, Default, BorshSerialize, BorshDeserialize)]
+pub struct Hints {
+    /// The keys of its security and entity, whose other ids may have changed since it was loaded.
     pub security_key: Option<String>,
+    pub entity_key: Option<String>,
+    /// It was stored before the rules that would refuse it.
+    pub is_unchecked: bool,
 }
 
 pub struct Object<'a> {
     /// Such as `reference` or `warehouse`.
     pub transaction_kind: &'a str,
     pub instructions: &'a Instructions,
-    /// Its place among the objects of its type in a transaction that has an id, from 0.
-    pub index: u32,
+    pub hints: Hints,
+    /// Whether it is the first object of its transaction.
+    pub is_first: bool,
     /// Canonical text.
     pub body: String,
 }
@@ -81,7 +92,7 @@ pub fn read(reader: &mut Reader<impl BufRead>, visitor: &mut impl Visitor) -> Re
         if let Some(kind) = transaction_kind(tag.name()) {
             read_transaction(reader, kind, &mut held, visitor)?;
         } else {
-            if !is_control_element(tag.name()) {
+            if !is_control_element(tag.name()) && tag.name() != COMMON_INFORMATION {
                 visitor.passed_over(tag.element());
             }
             reader.skip()?;
@@ -94,17 +105,19 @@ pub fn read(reader: &mut Reader<impl BufRead>, visitor: &mut impl Visitor) -> Re
 fn read_transaction(
     reader: &mut Reader<impl BufRead>,
     kind: &str,
-    held: &mut Vec<String>,
+    held: &mut Vec<(Hints, String)>,
     visitor: &mut impl Visitor,
 ) -> Result<(), xml::Error> {
-    let mut instructions = Instructions::default();
-    let (mut held_bytes, mut released, mut counts) = (0, false, HashMap::<String, u32>::new());
+    let (mut instructions, mut hints) = (Instructions::default(), Hints::default());
+    let (mut held_bytes, mut released) = (0, false);
     loop {
         reader.renew_budget();
         let tag = reader.next_child()?;
         if let Some(tag) = &tag {
             let element = reader.take(tag)?;
-            if instructions.note(element) {
+            if hints.note(element) {
+                continue;
+            } else if instructions.note(element, &mut hints) {
                 if released {
                     let name = tag.name();
                     return Err(reader.unexpected(format!("in a transaction this large, <{name}> must come first")));
@@ -113,17 +126,13 @@ fn read_transaction(
                 visitor.passed_over(element);
             } else {
                 held_bytes += element.as_str().len();
-                held.push(element.as_str().to_owned());
+                held.push((std::mem::take(&mut hints), element.as_str().to_owned()));
             }
         }
         if tag.is_none() || held_bytes > HELD_BYTES {
-            for body in held.drain(..) {
-                let count = instructions
-                    .transaction_id
-                    .as_ref()
-                    .map(|_| counts.entry(Element::new(&body).name().into()).or_default());
-                let index = count.map_or(0, |count| std::mem::replace(count, *count + 1));
-                let object = Object { transaction_kind: kind, instructions: &instructions, index, body };
+            for (hints, body) in held.drain(..) {
+                let object =
+                    Object { transaction_kind: kind, instructions: &instructions, hints, is_first: !released, body };
                 visitor.object(object).map_err(|error| reader.error(error.into()))?;
                 released = true;
             }
@@ -136,10 +145,10 @@ fn read_transaction(
 
 impl Instructions {
     /// Takes what `element` says, if it is an instruction.
-    fn note(&mut self, element: Element<'_>) -> bool {
+    fn note(&mut self, element: Element<'_>, hints: &mut Hints) -> bool {
         let field = match among(&INSTRUCTIONS, element.name()) {
             "header" | "identifier" => {
-                element.children().for_each(|child| _ = self.note(child));
+                element.children().for_each(|child| _ = self.note(child, hints) || hints.note(child));
                 return true;
             }
             "objectType" => return true,
@@ -147,10 +156,23 @@ impl Instructions {
             "processingOptions" => &mut self.processing_options,
             "batchKey" => &mut self.batch_key,
             "transactionId" => &mut self.transaction_id,
-            "securityKey" => &mut self.security_key,
             _ => return false,
         };
         *field = element.value().map(Cow::into_owned).or(field.take());
+        true
+    }
+}
+
+impl Hints {
+    /// Takes what `element` says, if it is a hint.
+    fn note(&mut self, element: Element<'_>) -> bool {
+        let text = || element.value().map(Cow::into_owned);
+        match element.name() {
+            "securityKey" => self.security_key = text(),
+            "entityKey" => self.entity_key = text(),
+            "unchecked" => self.is_unchecked = text().as_deref().and_then(value::flag) == Some(true),
+            _ => return false,
+        }
         true
     }
 }

@@ -15,6 +15,6 @@ pub use base64::{Base64Decoder, NotBase64};
 pub use message::{Attachments, Content, Kind, Message, Parameter};
 pub use reason::{Code, Reason, Severity};
 pub use reply::{
-    Acknowledgement, ExtractDetails, FailedRecord, FileSummary, LoadDetails, Reply, Report, SinkOutcome, Status,
-    StatusResponse, TaskIdentifier,
+    Acknowledgement, Changes, ExtractDetails, FailedRecord, FileSummary, LoadDetails, Reply, Report, SinkOutcome,
+    Status, StatusResponse, TaskIdentifier,
 };

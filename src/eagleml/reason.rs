@@ -33,6 +33,13 @@ pub enum Code {
     ListCut = 209,
     Pruned = 210,
     Expected = 211,
+    StillReferredTo = 212,
+    Replaced = 213,
+    Older = 214,
+    Superseded = 215,
+    RepeatedKey = 216,
+    LeftByUndo = 217,
+    Undone = 218,
 
     ResultCut = 300,
     Unfiltered = 301,

@@ -56,10 +56,62 @@ pub struct Report {
     pub reasons: Vec<Reason>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub load_details: Option<LoadDetails>,
+    /// Of a load or an undo. The XML has no place for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Changes>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub extract_details: Option<ExtractDetails>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub delivery_details: Vec<SinkOutcome>,
+}
+
+/// How many records a task has treated in each way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Changes {
+    pub added: u64,
+    pub changed: u64,
+    pub unchanged: u64,
+    pub removed: u64,
+    pub older: u64,
+    pub superseded: u64,
+}
+
+impl Changes {
+    fn named(self) -> [(&'static str, u64); 6] {
+        let Self { added, changed, unchanged, removed, older, superseded } = self;
+        [
+            ("added", added),
+            ("changed", changed),
+            ("unchanged", unchanged),
+            ("removed", removed),
+            ("older", older),
+            ("superseded", superseded),
+        ]
+    }
+}
+
+impl std::ops::Add for Changes {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            added: self.added + other.added,
+            changed: self.changed + other.changed,
+            unchanged: self.unchanged + other.unchanged,
+            removed: self.removed + other.removed,
+            older: self.older + other.older,
+            superseded: self.superseded + other.superseded,
+        }
+    }
+}
+
+/// Such as "2 added, 1 removed".
+impl std::fmt::Display for Changes {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let counted =
+            self.named().into_iter().filter(|(_, count)| *count > 0).map(|(name, count)| format!("{count} {name}"));
+        f.write_str(&counted.reduce(|all, next| format!("{all}, {next}")).unwrap_or_else(|| "no change".into()))
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,7 +1,10 @@
 //! Single values, as Eagle's clients and their users write them.
 
+use std::sync::LazyLock;
+
 use chrono::{DateTime, NaiveDate, NaiveDateTime, SecondsFormat, TimeZone, Utc};
 use rand::RngExt;
+use regex::Regex;
 
 pub fn flag(text: &str) -> Option<bool> {
     match text.to_ascii_lowercase().as_str() {
@@ -19,7 +22,20 @@ pub fn date(text: &str) -> Option<NaiveDate> {
     };
     let date = NaiveDate::from_ymd_opt(number(0, 4)? as i32, number(month_at, 2)?, number(day_at, 2)?)?;
     let rest = &text[day_at + 2..];
-    (rest.is_empty() || rest.starts_with(['T', ' ', 'Z', '+', '-'])).then_some(date)
+    (rest.is_empty() || AFTER_A_DATE.is_match(rest)).then_some(date)
+}
+
+/// Anything else after a date, such as a second date, would be read only in part.
+static AFTER_A_DATE: LazyLock<Regex> = LazyLock::new(|| {
+    let (hour, sixty) = ("([01][0-9]|2[0-4])", "([0-5][0-9]|60)");
+    let time = format!(r"[T ]{hour}(:{sixty}(:{sixty})?|-{sixty}-{sixty}|{sixty}{sixty})(\.[0-9]+)?");
+    Regex::new(&format!("^({time}(Z| ?[+-]{hour}(:?{sixty})?)?|Z|[+-]{hour}:{sixty})$")).expect("the pattern is valid")
+});
+
+/// A decimal number as XML Schema writes it, perhaps with an exponent.
+pub fn number(text: &str) -> Option<f64> {
+    // Rust also reads `inf` and `NaN`.
+    text.parse().ok().filter(|number: &f64| number.is_finite())
 }
 
 /// ISO 8601, or Eagle's `YYYY-MM-DD HH-MI-SS`. A time without an offset is in `zone`.

@@ -7,7 +7,7 @@ use crate::eagleml::Reason;
 use crate::xml::{self, Writer};
 
 pub(super) struct EagleML {
-    /// The end tag of the open transaction, and the id and type of the objects that still belong in it.
+    /// The end tag of the open transaction, and the key and type of the objects that still belong in it.
     open: Option<(String, Option<(String, String)>)>,
     text: String,
 }
@@ -26,7 +26,7 @@ impl EagleML {
 impl Exporter for EagleML {
     fn record(&mut self, record: &Exported<'_>, out: &mut dyn Write) -> io::Result<()> {
         let (name, text) = (record.object().written_name(), &mut self.text);
-        let group = record.transaction_id.clone().map(|id| (id, name.to_owned()));
+        let group = record.transaction_id.as_ref().map(|_| (record.key.to_owned(), name.to_owned()));
         text.clear();
         if group.is_none() || self.open.as_ref().is_none_or(|(_, open)| *open != group) {
             let kind = record.transaction_kind;
@@ -43,8 +43,10 @@ impl Exporter for EagleML {
                     xml.parent("identifier", |xml| xml.text("transactionId", id));
                 }
                 record.security_alias.into_iter().for_each(|alias| xml.value("securityAlias", alias));
-                xml.optional("securityKey", record.security_key);
+                write_hints(record, xml);
             });
+        } else {
+            write_hints(record, &mut Writer::new(text, ""));
         }
         out.write_all(text.as_bytes())?;
         out.write_all(record.body.as_bytes())
@@ -55,4 +57,10 @@ impl Exporter for EagleML {
         reasons.iter().for_each(|reason| reason.write(&mut Writer::new(&mut text, "")));
         writeln!(out, "{text}</EagleML>")
     }
+}
+
+fn write_hints(record: &Exported<'_>, xml: &mut Writer<'_>) {
+    xml.optional("securityKey", record.security_key);
+    xml.optional("entityKey", record.entity_key);
+    xml.optional("unchecked", record.is_unchecked.then_some("Y"));
 }

@@ -21,15 +21,20 @@ pub enum Format {
     Json,
 }
 
+#[derive(Default)]
 pub struct Exported<'a> {
     /// Such as `reference` or `warehouse`.
     pub transaction_kind: &'a str,
     pub is_deletion: bool,
+    /// Objects that follow one another with the same key and a `transaction_id` share their transaction.
+    pub key: &'a str,
     pub batch_key: Option<&'a str>,
     pub transaction_id: Option<String>,
     pub security_alias: Option<i64>,
-    /// For a record that names its security by an id that the security may since have lost.
+    /// These three become its [hints](crate::eagleml::data::Hints).
     pub security_key: Option<&'a str>,
+    pub entity_key: Option<&'a str>,
+    pub is_unchecked: bool,
     /// Canonical XML. For a deletion, only the key.
     pub body: Cow<'a, str>,
     /// The elements that the feed says are lists.

@@ -56,7 +56,7 @@ impl Gateway {
         if self.stopping.is_cancelled() {
             return Err(Denied::Unavailable("the gateway is stopping".into()));
         }
-        let Submission { mut message, bulk, sender, dropped } = submission;
+        let Submission { mut message, bulk, sender, dropped, file_name } = submission;
         if let Some(file) = dropped.as_ref().filter(|file| self.is_from_endpoint(Some(file)))
             && let Some(reply) = message.reply.take()
         {
@@ -68,8 +68,15 @@ impl Gateway {
         let mut parameters =
             Parameters::new(&message.parameters).with_defaults(defaults.as_deref().unwrap_or_default());
         parameters.reasons.extend(defaults.as_ref().err().cloned());
-        let draft =
-            Draft { gateway: self, message, sender: &sender, dropped: dropped.as_ref(), parameters, way_back: None };
+        let draft = Draft {
+            gateway: self,
+            message,
+            sender: &sender,
+            dropped: dropped.as_ref(),
+            file_name,
+            parameters,
+            way_back: None,
+        };
         let Checked { reasons, notifications, plan } = draft.check().await?;
         let acceptance = Acceptance {
             gateway: self,

@@ -7,16 +7,18 @@ use super::parameters::Parameters;
 use crate::eagleml::{Code, Parameter, Reason};
 use crate::export::Format;
 use crate::records::{Feed, Selection};
-use crate::workflow::extract::Query;
+use crate::workflow::extract::{Query, too_early};
 
 pub enum BadQuery {
     /// With the resources that there are.
     UnknownResource(Vec<String>),
     Parameters(Vec<Reason>),
+    Unavailable(sqlx::Error),
 }
 
 impl Gateway {
-    pub fn query(&self, resource: &str, given: &[Parameter]) -> Result<Query, BadQuery> {
+    /// A query `for_versions` takes only the filters that choose records, and the times of the versions.
+    pub async fn query(&self, resource: &str, given: &[Parameter], for_versions: bool) -> Result<Query, BadQuery> {
         let all = self.context.feeds.all();
         let feeds: Vec<_> = all.iter().filter(|feed| feed.resource.as_deref() == Some(resource)).cloned().collect();
         if feeds.is_empty() {
@@ -26,14 +28,22 @@ impl Gateway {
         }
 
         let mut parameters = Parameters::new(given);
-        let (mut filters, max_rows) = (parameters.filters(self.context.time_zone), parameters.max_rows());
+        let mut filters = parameters.filters(self.context.time_zone);
         parameters.check_fields(&filters, &feeds);
         for field in feeds.iter().flat_map(|feed| feed.lookup_fields()) {
             filters.lookups.extend(parameters.filter(field).map(|value| (field.to_owned(), value.to_owned())));
         }
-        let format = parameters.take_in_any_case("outputformat").filter(|format| !format.is_empty());
-        let format = parameters.format(format).unwrap_or(Format::Json);
-        parameters.take_in_any_case("streamName");
+        let (mut format, mut max_rows, mut as_of) = (None, None, None);
+        if !for_versions {
+            let given = parameters.take_in_any_case("outputformat").filter(|format| !format.is_empty());
+            (format, max_rows, as_of) =
+                (parameters.format(given), parameters.max_rows(), parameters.as_of(self.context.time_zone));
+            parameters.take_in_any_case("streamName");
+        }
+        let names: Vec<&str> = feeds.iter().map(|feed| feed.name.as_str()).collect();
+        if let Some(problem) = too_early(&self.pool, &names, as_of).await.map_err(BadQuery::Unavailable)? {
+            parameters.refuse(Code::BadParameter, problem + ".");
+        }
         parameters.report_unknown(&[], |text| Reason::error(Code::UnknownParameter, text));
         if parameters.is_refused() {
             return Err(BadQuery::Parameters(parameters.reasons.into_iter().filter(Reason::is_error).collect()));
@@ -42,8 +52,7 @@ impl Gateway {
         // A feed without one of the fields has no record with that value.
         let has_all =
             |feed: &&Arc<Feed>| filters.lookups.iter().all(|(field, _)| feed.lookup_fields().contains(&field.as_str()));
-        let selection =
-            |feed: &Arc<Feed>| Selection { filters: filters.applying_to(feed), feed: feed.clone(), mark: None };
-        Ok(Query { selections: feeds.iter().filter(has_all).map(selection).collect(), format, max_rows })
+        let selections = feeds.iter().filter(has_all).map(|feed| Selection::new(feed.clone(), &filters)).collect();
+        Ok(Query { selections, format: format.unwrap_or(Format::Json), max_rows, as_of })
     }
 }

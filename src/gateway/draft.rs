@@ -19,6 +19,7 @@ pub(super) struct Draft<'a> {
     pub message: &'a Message,
     pub sender: &'a User,
     pub dropped: Option<&'a Dropped>,
+    pub file_name: Option<String>,
     pub parameters: Parameters<'a>,
     /// Found while an i2i request from a folder or a queue is checked.
     pub way_back: Option<WayBack>,

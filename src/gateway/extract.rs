@@ -11,7 +11,7 @@ use crate::home::EXTRACT_FOLDER;
 use crate::records::{self, Feed};
 use crate::users::Role;
 use crate::workflow::Job;
-use crate::workflow::extract::Extract;
+use crate::workflow::extract::{Extract, too_early};
 
 /// Leaves room in a file name for the count, the date and a delivery's endings.
 const LONGEST_NAME: usize = 220;
@@ -41,6 +41,14 @@ impl Draft<'_> {
             parameters.reasons.push(Reason::warning(Code::BadParameter, "A generic extract is always a zip."));
         }
         let delta_uid = self.delta_uid(max_rows.is_some());
+        let (as_of, names) =
+            (self.parameters.as_of(self.gateway.context.time_zone), feeds.iter().map(|feed| feed.name.as_str()));
+        if let Some(problem) = too_early(&self.gateway.pool, &names.collect::<Vec<_>>(), as_of).await? {
+            self.parameters.refuse(Code::BadParameter, problem + ".");
+        } else if as_of.is_some() && delta_uid.is_some() {
+            self.parameters
+                .refuse(Code::BadParameter, "A delta cannot have asof: it goes on from where it last ended.");
+        }
         let profile = self.profile().await?;
         // It may be a filter, and ignoring that would send too much.
         self.parameters.report_unknown(ignored, |text| Reason::error(Code::UnknownParameter, text));
@@ -50,6 +58,7 @@ impl Draft<'_> {
             filters,
             max_rows,
             delta_uid,
+            as_of,
             spoke_run: None,
             format,
             zip: generic || zip == Some(true),
@@ -83,21 +92,19 @@ impl Draft<'_> {
         let Some(types) = types else {
             return Ok(defined.all().iter().filter(|feed| feed.name != "user").cloned().collect());
         };
-        let is_called =
-            |feed: &Feed, name: &str| [feed.feed_type(), &feed.name].iter().any(|each| each.eq_ignore_ascii_case(name));
         let mut known = defined.all().to_vec();
-        if types.iter().any(|name| !known.iter().any(|feed| is_called(feed, name))) {
+        if types.iter().any(|name| !known.iter().any(|feed| feed.is_called(name))) {
             let stored = records::stored_feeds(&self.gateway.pool).await?;
             known.extend(stored.iter().map(|name| defined.of(name)).filter(|feed| !feed.is_defined));
         }
-        for name in types.iter().filter(|name| !known.iter().any(|feed| is_called(feed, name))).take(10) {
+        for name in types.iter().filter(|name| !known.iter().any(|feed| feed.is_called(name))).take(10) {
             let (hint, valid) = (
                 suggestion(name, known.iter().map(|feed| feed.feed_type())),
                 self.valid_types(&known[defined.all().len()..]),
             );
             self.parameters.refuse(Code::BadParameter, format!("FeedType \"{name:.200}\" is unknown.{hint} {valid}"));
         }
-        known.retain(|feed| types.iter().any(|name| is_called(feed, name)));
+        known.retain(|feed| types.iter().any(|name| feed.is_called(name)));
         Ok(known)
     }
 

@@ -52,6 +52,11 @@ impl<'a> Parameters<'a> {
         self.parsed("effectivedate", DAY_FORMS, value::date)
     }
 
+    /// A bare date means the end of its day.
+    pub fn as_of(&mut self, zone: Tz) -> Option<DateTime<Utc>> {
+        self.parsed("asof", TIME_FORMS, |text| value::moment(text, &zone).or_else(|| Some(span(text, zone)?.1)))
+    }
+
     pub fn max_rows(&mut self) -> Option<u64> {
         self.parsed("maxrows", "a whole number from 1", |text| text.parse().ok().filter(|&rows| rows > 0))
     }

@@ -59,7 +59,7 @@ impl Draft<'_> {
         input.name = match (given.or(other_name), message.kind()) {
             (None, Kind::Data) => {
                 let own = || format!("{}.xml", message.correlation_id.as_deref().unwrap_or_default());
-                self.dropped.map_or_else(own, |file| file.name.clone())
+                self.dropped.map(|file| file.name.clone()).or(self.file_name.take()).unwrap_or_else(own)
             }
             (Some(_), Kind::Data) => {
                 parameters

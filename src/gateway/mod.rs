@@ -13,6 +13,7 @@ mod load;
 mod notification;
 mod parameters;
 mod route;
+mod undo;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -49,6 +50,8 @@ pub struct Submission {
     pub bulk: Spool,
     pub sender: User,
     pub dropped: Option<Dropped>,
+    /// What the file that holds the message is called, if it was not dropped and the caller has said so.
+    pub file_name: Option<String>,
 }
 
 /// A file that was dropped in a stream's folder.

@@ -105,6 +105,15 @@ impl Entry {
         self.job().filter(|_| !self.has_report)?.input()?.name_key.clone()
     }
 
+    /// The name of the file that it loads, if it is a load.
+    pub fn loaded_file(&self) -> Option<String> {
+        match self.job()? {
+            Job::Load(load) => Some(load.input.file_name().into()),
+            Job::Pull(_) => Some(status_response(self.standing.clone()).report.extract_details?.extract_file_name),
+            _ => None,
+        }
+    }
+
     fn job(&self) -> Option<Job> {
         serde_json::from_str(&self.job).ok()
     }
@@ -136,6 +145,7 @@ impl Entry {
         let sinks: Vec<&str> = report.delivery_details.iter().map(|sink| sink.name.as_str()).collect();
         let parts = [
             records.map(|count| format!("{count} record{}", if count == 1 { "" } else { "s" })),
+            report.changes.map(|changes| if records.is_some() { format!("({changes})") } else { changes.to_string() }),
             (!sinks.is_empty()).then(|| format!("to {}", sinks.join(", "))),
             self.receipt().map(|receipt| match receipt.is_skipped() {
                 true => format!("Skipped, since {} exists", receipt.location),
@@ -164,6 +174,7 @@ fn subject(job: Job) -> String {
         Job::Push(push) => push.exchange.link.sid.unwrap_or_default(),
         Job::Serve(serve) => serve.link.sid.unwrap_or_default(),
         Job::Exchange(exchange) => exchange.link.sid.unwrap_or_default(),
+        Job::Undo(undo) => undo.correlation_id + if undo.is_dry_run { " (dry run)" } else { "" },
         Job::Deliver(deliver) => sink_name(&deliver),
         Job::Scheduled(Scheduled::Expectation(expectation)) => expectation.name,
         Job::Notify(notify) => match (notify.acknowledgement, notify.status) {

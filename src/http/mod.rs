@@ -69,6 +69,8 @@ fn routes(app: &mut web::ServiceConfig) {
             .route("/eagle/v2/tasks/{id}/retry", web::post().to(operations::retry))
             .route("/eagle/v2/tasks/{id}/cancel", web::post().to(operations::cancel))
             .route("/eagle/v2/tasks/{id}/result", web::get().to(data::result))
+            .route("/eagle/v2/tasks/{id}/input", web::get().to(data::input))
+            .route("/eagle/v2/tasks/{id}/undo", web::post().to(operations::undo))
             .route("/eagle/v2/streams", web::get().to(operations::streams))
             .route("/eagle/v2/streams/{name}/pause", web::post().to(operations::pause))
             .route("/eagle/v2/streams/{name}/resume", web::post().to(operations::resume))
@@ -83,6 +85,7 @@ fn routes(app: &mut web::ServiceConfig) {
             )
             .route("/eagle/v2/openapi.json", web::get().to(openapi))
             .route("/eagle/v2/{resource}", web::get().to(data::records))
+            .route("/eagle/v2/{resource}/versions", web::get().to(data::versions))
             .default_service(web::to(unknown_route)),
     );
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::sign_in::require;
 use super::{Problem, Service, tasks};
 use crate::audit;
-use crate::eagleml::Reply;
+use crate::eagleml::{Reply, value};
 use crate::history::{self, Entry, Page, Query, Search};
 use crate::queue::{self, End, Kept};
 use crate::users::{Role, User};
@@ -119,6 +119,29 @@ pub(super) async fn cancel(
         return Err(Problem::new(StatusCode::CONFLICT, format!("{id} has ended, so there is nothing to cancel")));
     }
     status(&request, &service, &entry).await
+}
+
+pub(super) async fn undo(
+    request: HttpRequest,
+    id: web::Path<String>,
+    user: web::ReqData<User>,
+    service: web::Data<Service>,
+) -> Answer {
+    // A mistyped name or value must not turn a trial into the real thing.
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Options {
+        #[serde(rename = "dryRun", alias = "dryrun", alias = "dry_run", alias = "dry-run")]
+        dry_run: Option<String>,
+    }
+    require(&user, Role::Admin, "an undo")?;
+    let dry_run = web::Query::<Options>::from_query(request.query_string()).map_err(Problem::bad_request)?.0.dry_run;
+    let is_dry_run = dry_run
+        .map_or(Some(false), |text| value::flag(&text))
+        .ok_or_else(|| Problem::bad_request("dryRun is true or false"))?;
+    let undo = service.gateway.undo(&tasks::visible(&service, &user, &id).await?, &user, is_dry_run).await?;
+    let undo = undo.map_err(|problem| Problem::new(StatusCode::CONFLICT, problem))?;
+    Ok(tasks::respond(&request, StatusCode::OK, &Reply::Status(status_response(undo))))
 }
 
 async fn status(request: &HttpRequest, service: &Service, entry: &Entry) -> Answer {

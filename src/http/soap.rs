@@ -79,6 +79,18 @@ pub(super) fn wait(request: &HttpRequest) -> Result<Duration, Problem> {
     ))
 }
 
+/// `?fileName=`: what the file is called that a data message was read from. Only its last part is kept.
+fn file_name(request: &HttpRequest) -> Result<Option<String>, Problem> {
+    #[derive(serde::Deserialize)]
+    struct Named {
+        #[serde(rename = "fileName")]
+        file_name: Option<String>,
+    }
+    let given = web::Query::<Named>::from_query(request.query_string()).map_err(Problem::bad_request)?.0.file_name;
+    let name = given.as_deref().and_then(|path| path.rsplit(['/', '\\']).next()).filter(|name| !name.is_empty());
+    Ok(name.map(|name| format!("{name:.255}").replace(char::is_control, " ")))
+}
+
 /// The TSR for a spoke that wants mixed delivery holds the archive, and is streamed.
 async fn with_archive(service: &Service, reply: &Reply, text: String, is_allowed: bool) -> Result<BoxBody, Problem> {
     let (pool, payloads) = (&service.gateway.pool, &service.gateway.context.arrivals.payloads);
@@ -140,7 +152,9 @@ impl<'a> Exchange<'a> {
             return Ok(Reply::Status(found.map_or_else(|| unknown_task(&id), status_response)));
         }
         let synchronous = synchronous_operation || action == "RunTaskRequestSync";
-        Ok(gateway.call(Submission { message, bulk, sender, dropped: None }, synchronous).await?)
+        Ok(gateway
+            .call(Submission { message, bulk, sender, dropped: None, file_name: file_name(self.request)? }, synchronous)
+            .await?)
     }
 
     async fn receive(&mut self, incoming: &mut Incoming<'_>, user: Option<User>) -> Result<(User, Body), Problem> {

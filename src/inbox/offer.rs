@@ -45,7 +45,7 @@ impl Inbox {
                 Ok(Reading::Message(mut message, bulk)) => {
                     submitted.push((claim, Secrets::At(std::mem::take(&mut message.secrets))));
                     let (sender, dropped) = (self.sender.clone(), Some(dropped));
-                    submissions.push(Submission { message: *message, bulk, sender, dropped });
+                    submissions.push(Submission { message: *message, bulk, sender, dropped, file_name: None });
                 }
                 Ok(Reading::Refused(reason, secrets)) => {
                     answered.push(((claim, secrets), self.gateway.refuse_file(&dropped, &self.sender, reason).await))

@@ -146,7 +146,7 @@ impl<W: Worker> Lane<W> {
         };
         let mut transaction = self.queue.pool.begin_with(self.queue.begin_statement()).await?;
         // Since the failed transaction let go of the lock, another node may have applied the task or counted the attempt.
-        sqlx::query("SELECT pg_advisory_xact_lock('tasks'::regclass::oid::bigint)").execute(&mut *transaction).await?;
+        super::lock_lane(&mut transaction).await?;
         let standing = super::standing(&mut *transaction, task.id).await?;
         if standing.end().is_none() && (standing.failures == task.failures || matches!(fault, Fault::Permanent(_))) {
             let ended = self.queue.record_fault(&mut transaction, task, fault).await?;

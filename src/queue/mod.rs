@@ -148,6 +148,26 @@ pub async fn try_lock_lane(db: &mut PgConnection) -> sqlx::Result<bool> {
     sqlx::query_scalar("SELECT pg_try_advisory_xact_lock('tasks'::regclass::oid::bigint)").fetch_one(db).await
 }
 
+/// Waits for the lane, and then keeps it out until the transaction ends.
+pub async fn lock_lane(db: &mut PgConnection) -> sqlx::Result<()> {
+    sqlx::query("SELECT pg_advisory_xact_lock('tasks'::regclass::oid::bigint)").execute(db).await.map(drop)
+}
+
+/// For each task that may yet run again in the lane with an earlier turn: when it first ran, and that turn.
+pub async fn retryable_turns(db: impl PgExecutor<'_>) -> sqlx::Result<Vec<(chrono::DateTime<chrono::Utc>, i64)>> {
+    sqlx::query_as(include_str!("sql/retryable_turns.sql")).fetch_all(db).await
+}
+
+/// When the task first ran, if it has had a turn in the lane.
+pub async fn first_run_in_lane(
+    db: impl PgExecutor<'_>,
+    task_id: i64,
+) -> sqlx::Result<Option<chrono::DateTime<chrono::Utc>>> {
+    let query =
+        sqlx::query_scalar("SELECT coalesce(started_at, accepted_at) FROM tasks WHERE id = $1 AND num_nulls(turn) = 0");
+    query.bind(task_id).fetch_optional(db).await
+}
+
 /// The task that a client sent under this id.
 pub async fn find(db: impl PgExecutor<'_>, correlation_id: &str) -> sqlx::Result<Option<Standing>> {
     let query = concat!(include_str!("sql/standing.sql"), "WHERE from_client AND correlation_id = $1");

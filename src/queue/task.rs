@@ -49,6 +49,10 @@ pub struct Task {
     /// By the database's clock, like `now`.
     pub accepted_at: DateTime<Utc>,
     pub now: DateTime<Utc>,
+    /// Its place in the lane, once it has lined up.
+    pub turn: Option<i64>,
+    /// If it has been retried: its turn before that, or its id if it had none.
+    pub first_turn: Option<i64>,
     pub job: String,
     pub payload: Option<Payload>,
     /// What [`super::Lease::save`] has written.
@@ -69,6 +73,8 @@ impl FromRow<'_, PgRow> for Task {
             failures: row.try_get("failures")?,
             accepted_at: row.try_get("accepted_at")?,
             now: row.try_get("now")?,
+            turn: row.try_get("turn")?,
+            first_turn: row.try_get("first_turn")?,
             job: row.try_get("job")?,
             payload: Payload::from_columns(row.try_get("payload")?, row.try_get("payload_file")?),
             progress: row.try_get("progress")?,

@@ -5,8 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use include_dir::{Dir, include_dir};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
+use super::fields::KeyField;
+use super::types::{Bound, KnownFields};
 use crate::definitions::{self, Problems};
 
 static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/feeds");
@@ -29,31 +31,46 @@ pub struct Feed {
     /// The kind of transaction that an extract puts these objects in.
     pub transaction: String,
     pub keyed_by: KeyedBy,
-    /// Element names. `security` is the resolved security, and a trailing `?` marks one that may be absent.
-    pub key: Vec<String>,
+    /// `security` is the resolved security. For a transaction, these follow its id.
+    pub key: Vec<KeyField>,
+    /// A record that lacks a field of the key is keyed by its content, and does not fail.
+    pub or_content: bool,
+    /// What tells apart the rows of one security in a batch.
+    pub row_key: Vec<KeyField>,
     pub references: Vec<Reference>,
     pub keep_unresolved: bool,
     /// Elements whose children are list items even when there is only one.
     pub lists: Vec<String>,
+    /// Each is `list/field`: a sent item replaces only the stored items with its value there. `.` is the whole item.
+    pub list_keys: Vec<String>,
+    /// Elements that are list items wherever they stand.
+    pub repeated: Vec<String>,
+    pub numbers: Vec<String>,
+    pub dates: Vec<String>,
+    pub flags: Vec<String>,
+    pub required: Vec<String>,
+    pub bounds: Vec<Bound>,
+    #[serde(skip)]
+    pub(super) known_fields: KnownFields,
     /// The fields that extracts can filter on, beyond those of the key and the references.
     pub filters: Vec<String>,
     feed_type: Option<String>,
     pub resource: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum KeyedBy {
     /// The `key` elements.
     Fields,
-    /// `batchKey`, else the `key` elements. All records under a key are replaced together.
+    /// All records under a `batchKey` are replaced together. One without is a single row of the batch that `key` gives.
     Batch,
     /// `transactionId`, else content.
     Transaction,
     Content,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Reference {
     Entity,
@@ -70,9 +87,19 @@ impl Default for Feed {
             transaction: "reference".into(),
             keyed_by: KeyedBy::Fields,
             key: Vec::new(),
+            or_content: false,
+            row_key: Vec::new(),
             references: Vec::new(),
             keep_unresolved: false,
             lists: Vec::new(),
+            list_keys: Vec::new(),
+            repeated: Vec::new(),
+            numbers: Vec::new(),
+            dates: Vec::new(),
+            flags: Vec::new(),
+            required: Vec::new(),
+            bounds: Vec::new(),
+            known_fields: KnownFields::default(),
             filters: Vec::new(),
             feed_type: None,
             resource: None,
@@ -83,7 +110,11 @@ impl Default for Feed {
 impl Feed {
     /// Whether its records can be applied as they are read, whatever else the load holds.
     pub fn stands_alone(&self) -> bool {
-        self.references.is_empty() && self.keyed_by == KeyedBy::Fields
+        self.references.is_empty() && self.has_one_row_for_a_key()
+    }
+
+    pub(super) fn has_one_row_for_a_key(&self) -> bool {
+        self.keyed_by == KeyedBy::Fields && !self.or_content
     }
 
     /// Whether other records can refer to its records.
@@ -97,7 +128,18 @@ impl Feed {
     }
 
     pub(super) fn key_fields(&self) -> impl Iterator<Item = &str> {
-        self.key.iter().map(|field| field.trim_end_matches('?'))
+        self.key.iter().map(|field| field.name.as_str())
+    }
+
+    /// Whether an extract may ask for it by this name.
+    pub fn is_called(&self, name: &str) -> bool {
+        let objects = self.other_objects.iter().map(String::as_str);
+        [self.feed_type(), &self.name].into_iter().chain(objects).any(|each| each.eq_ignore_ascii_case(name))
+    }
+
+    /// The field that the items of this list go by, if they have one.
+    pub(super) fn list_key(&self, list: &str) -> Option<&str> {
+        self.list_keys.iter().find_map(|each| each.strip_prefix(list)?.strip_prefix('/'))
     }
 
     /// How the stored record with this key is keyed.
@@ -109,14 +151,33 @@ impl Feed {
         self.references.contains(&reference)
     }
 
+    /// Whether its records cannot be stored without what they refer to in this way.
+    pub(super) fn needs(&self, reference: Reference) -> bool {
+        self.refers_to(reference) && !self.keep_unresolved
+    }
+
     fn problem(&self) -> Option<&'static str> {
-        let has_security_in_key = self.key.iter().any(|field| field == "security");
+        let has_security_in_key = self.key_fields().any(|field| field == "security");
         match self.keyed_by {
             KeyedBy::Fields | KeyedBy::Batch if self.key.is_empty() => {
                 Some("key is missing: list the elements that identify a record, or set keyed_by")
             }
-            KeyedBy::Transaction | KeyedBy::Content if !self.key.is_empty() => {
-                Some("key has no use with this keyed_by")
+            KeyedBy::Content if !self.key.is_empty() => Some("key has no use with this keyed_by"),
+            _ if self.or_content && self.keyed_by != KeyedBy::Fields => Some("or_content needs keyed_by = \"fields\""),
+            _ if !self.row_key.is_empty() && self.keyed_by != KeyedBy::Batch => {
+                Some("row_key needs keyed_by = \"batch\"")
+            }
+            _ if self
+                .key
+                .iter()
+                .chain(&self.row_key)
+                .flat_map(|field| field.paths.concat())
+                .any(|name| name.is_empty()) =>
+            {
+                Some("a key has an empty element name")
+            }
+            _ if !self.list_keys.iter().all(|each| each.split('/').filter(|part| !part.is_empty()).count() == 2) => {
+                Some("each of list_keys is a list and the field of its items, such as xrefIdentifiers/xIdType")
             }
             KeyedBy::Batch if has_security_in_key => Some("the key of a batch cannot hold security"),
             _ if has_security_in_key && !self.refers_to(Reference::Security) => {
@@ -141,6 +202,7 @@ pub struct Feeds {
     /// In load order.
     all: Vec<Arc<Feed>>,
     by_object: HashMap<String, Arc<Feed>>,
+    pub(super) rules_hash: String,
 }
 
 impl Feeds {
@@ -148,7 +210,11 @@ impl Feeds {
         let (mut all, mut by_object) = (Vec::<Arc<Feed>>::new(), HashMap::new());
         for (name, feed) in definitions::load::<Feed>(&BUILT_IN, folder, problems) {
             let place = format!("{}/{name}.toml", folder.display());
-            let feed = Arc::new(Feed { name, is_defined: true, ..feed });
+            let mut feed = Feed { name, is_defined: true, ..feed };
+            // A transaction's key begins with its id, whether or not the definition says so.
+            feed.key.retain(|field| feed.keyed_by != KeyedBy::Transaction || field.name != "transactionId");
+            feed.known_fields = KnownFields::of(&feed);
+            let feed = Arc::new(feed);
             if let Some(problem) = feed.problem() {
                 problems.add(&place, problem);
             }
@@ -164,7 +230,8 @@ impl Feeds {
         let orders: HashMap<String, _> =
             all.iter().map(|feed| (feed.name.clone(), first_order(feed.feed_type()))).collect();
         all.sort_by(|a, b| (orders[&a.name], a.feed_type()).cmp(&(orders[&b.name], b.feed_type())));
-        Self { all, by_object }
+        let feeds = Self { all, by_object, rules_hash: String::new() };
+        Self { rules_hash: feeds.hash_rules(), ..feeds }
     }
 
     pub fn all(&self) -> &[Arc<Feed>] {

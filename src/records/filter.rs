@@ -1,11 +1,15 @@
 //! Which records an extract wants.
 
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+
 use chrono::{DateTime, NaiveDate, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::feed::Reference;
-use super::{Feed, ForSpoke, KeyedBy, key};
+use super::{Feed, ForSpoke, KeyedBy, ids, key};
 
+/// A delta's mark is found by the JSON of these. So a new field must be left out while it is not set.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Filters {
     pub entities: Option<Vec<String>>,
@@ -41,38 +45,55 @@ impl Filters {
         }
     }
 
-    fn lookup(&self, field: &str) -> Option<String> {
-        let (_, value) = self.lookups.iter().find(|(name, _)| name == field)?;
-        Some(match field {
-            "batchKey" => value.clone(),
-            "primaryAssetType" => key::escaped(&value.to_ascii_uppercase()),
+    /// The values of the look-ups as a key has them. A CUSIP, ISIN or SEDOL is in capitals there, so an id of no given type
+    /// may have several spellings.
+    fn spellings(&self) -> Vec<HashMap<&str, String>> {
+        let [id, kind] = SECURITY_KEY;
+        let in_key = |field: &str, value: &str| match field {
+            "batchKey" => value.to_owned(),
+            _ if field == kind => key::escaped(&value.to_ascii_uppercase()),
             _ => key::escaped(value),
-        })
+        };
+        let given: HashMap<&str, String> =
+            self.lookups.iter().map(|(field, value)| (field.as_str(), in_key(field, value))).collect();
+        let Some(capitals) = given.get(id).map(|id| id.to_ascii_uppercase()).filter(|capitals| *capitals != given[id])
+        else {
+            return vec![given];
+        };
+        let caseless = ids::CASELESS_TYPES.into_iter().filter(|each| given.get(kind).is_none_or(|given| given == each));
+        let folded = caseless
+            .map(|each| given.clone().into_iter().chain([(id, capitals.clone()), (kind, each.into())]).collect());
+        folded.chain([given.clone()]).collect()
     }
 
-    /// The range of keys that the look-ups leave, if they give the key's beginning.
-    pub(super) fn key_range(&self, feed: &Feed) -> Option<(String, String)> {
+    /// The ranges of keys that the look-ups leave. None unless they give the key's beginning.
+    pub(super) fn key_ranges(&self, feed: &Feed) -> Vec<RangeInclusive<String>> {
         let parts = feed.key_parts();
-        let known: Vec<String> = parts.iter().map_while(|part| self.lookup(part)).collect();
-        let start = known.join("^");
-        match known.len() {
-            0 => None,
-            length if length == parts.len() => Some((start.clone(), start)),
-            _ => Some((format!("{start}^"), format!("{start}^{}", char::MAX))),
-        }
+        let range = |values: HashMap<&str, String>| {
+            let known: Vec<&str> = parts.iter().map_while(|part| Some(values.get(part)?.as_str())).collect();
+            let start = known.join("^");
+            match known.len() {
+                0 => None,
+                length if length == parts.len() => Some(start.clone()..=start),
+                _ => Some(format!("{start}^")..=format!("{start}^{}", char::MAX)),
+            }
+        };
+        self.spellings().into_iter().filter_map(range).collect()
     }
 
-    /// Regular expressions for the look-ups: on the key, and on the key of the record's security.
+    /// Regular expressions for the look-ups that no range answers: on the key, and on the key of the record's security.
     pub(super) fn patterns(&self, feed: &Feed) -> [Option<String>; 2] {
-        let own: &[&str] = if feed.keyed_by == KeyedBy::Fields { &feed.key_parts() } else { &[] };
+        let own: &[&str] = if feed.keyed_by == KeyedBy::Batch { &[] } else { &feed.key_parts() };
+        let is_given = |part: &&str| self.lookups.iter().any(|(field, _)| field == part);
         [own, if own.contains(&SECURITY_KEY[0]) { &[] } else { &SECURITY_KEY }].map(|parts| {
-            let part_pattern =
-                |part: &&str| self.lookup(part).map_or_else(|| r"([^\\^]|\\.)*".to_owned(), |text| literal(&text));
-            let is_wanted = parts
-                .iter()
-                .skip_while(|part| parts == own && self.lookup(part).is_some())
-                .any(|part| self.lookup(part).is_some());
-            is_wanted.then(|| format!("^{}$", parts.iter().map(part_pattern).collect::<Vec<_>>().join(r"\^")))
+            let pattern = |values: HashMap<&str, String>| {
+                let part =
+                    |part: &&str| values.get(part).map_or_else(|| r"([^\\^]|\\.)*".to_owned(), |text| literal(text));
+                parts.iter().map(part).collect::<Vec<_>>().join(r"\^")
+            };
+            let is_wanted = parts.iter().skip_while(|part| parts == own && is_given(part)).any(is_given);
+            is_wanted
+                .then(|| format!("^({})$", self.spellings().into_iter().map(pattern).collect::<Vec<_>>().join("|")))
         })
     }
 }
@@ -104,16 +125,12 @@ impl Feed {
 
     /// The names of the parts of a stored key.
     fn key_parts(&self) -> Vec<&str> {
+        let own =
+            self.key_fields().flat_map(|field| if field == "security" { SECURITY_KEY.to_vec() } else { vec![field] });
         match self.keyed_by {
-            KeyedBy::Fields => {
-                let parts = self
-                    .key_fields()
-                    .map(|field| if field == "security" { SECURITY_KEY.to_vec() } else { vec![field] });
-                parts.flatten().collect()
-            }
+            KeyedBy::Fields | KeyedBy::Content => own.collect(),
             KeyedBy::Batch => vec!["batchKey"],
-            KeyedBy::Transaction => vec!["transactionId"],
-            KeyedBy::Content => Vec::new(),
+            KeyedBy::Transaction => ["transactionId"].into_iter().chain(own).collect(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! A key joins its parts with `^`, and one that begins with `#` is a hash. A backslash protects those two in a part.
 
+use super::fields::Fields;
 use super::{Feed, KeyedBy};
 use crate::xml::{Element, Writer};
 
@@ -34,23 +35,40 @@ pub(super) fn parts(key: &str) -> Vec<String> {
     parts
 }
 
-/// A record cut down to what a deletion needs to find it.
-pub(super) fn remains(feed: &Feed, keyed_by: KeyedBy, body: &str, security: Option<&str>) -> String {
+/// Stands for a list of texts in the journal. It is stored, and so must never change.
+pub(super) fn hash(texts: &[&str]) -> u64 {
+    let hash = blake3::hash(texts.join("\0").as_bytes());
+    u64::from_le_bytes(std::array::from_fn(|index| hash.as_bytes()[index]))
+}
+
+/// A record cut down to what a deletion needs to find it. `security` and `entity` are the resolved ones.
+pub(super) fn only_key(feed: &Feed, key: &str, body: &str, security: Option<&str>, entity: Option<&str>) -> String {
+    let keyed_by = feed.keyed_by_for(key);
     if keyed_by == KeyedBy::Content {
         return body.to_owned();
     }
-    let object = Element::new(body);
-    let mut out = format!("<{}>", object.written_name());
-    for field in feed.key_fields().filter(|_| keyed_by == KeyedBy::Fields) {
-        if field == "security" {
-            // The id by which the record named its security may since have changed. The primary id cannot.
-            let mut xml = Writer::new(&mut out, "");
-            let id = parts(security.unwrap_or_default());
-            ["primaryAssetId", "primaryAssetType"].iter().zip(id).for_each(|(name, part)| xml.text(name, &part));
-        } else {
-            out.extend(object.child(field).map(Element::as_str));
+    let (name, fields) = (Element::new(body).written_name(), Fields::of(body));
+    let mut out = format!("<{name}>");
+    for field in feed.key.iter().filter(|_| keyed_by != KeyedBy::Batch) {
+        // The ids by which the record named its security and entity may since have changed. Their keys cannot.
+        let mut xml = Writer::new(&mut out, "");
+        match field.name.as_str() {
+            "security" => {
+                let id = parts(security.unwrap_or_default());
+                ["primaryAssetId", "primaryAssetType"].iter().zip(id).for_each(|(name, part)| xml.text(name, &part));
+            }
+            "entityId" => xml.optional("entityId", entity),
+            _ => fields.key_value(field).iter().for_each(|value| write_at(&mut xml, &field.paths[0], value)),
         }
     }
-    out.extend(["</", object.written_name(), ">"]);
+    out.extend(["</", name, ">"]);
     out
+}
+
+fn write_at(xml: &mut Writer<'_>, path: &[String], value: &str) {
+    match path {
+        [name] => xml.text(name, value),
+        [parent, rest @ ..] => xml.parent(parent, |xml| write_at(xml, rest, value)),
+        [] => {}
+    }
 }

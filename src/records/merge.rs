@@ -1,66 +1,105 @@
-//! Merges an update into a stored record: what the update leaves out is kept, and lists are united.
+//! Merges an update into a stored record.
+//!
+//! What the update leaves out or leaves empty is kept, and what it marks as nil is removed. The items of a list are
+//! replaced: all of them, or in a list with a key those that have the keys which were sent.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
+use super::Feed;
+use super::nil::{is_nil, says_nothing, write_without_nils};
 use crate::eagleml::data::is_list;
 use crate::xml::Element;
 
-/// `lists` names the elements whose children are list items. Merging an update again changes nothing.
-pub fn merge(stored: &str, update: &str, lists: &[String]) -> String {
+/// Merging an update again changes nothing.
+pub fn merge(stored: &str, update: &str, feed: &Feed) -> String {
     let mut merged = String::with_capacity(stored.len().max(update.len()));
-    merge_element(Element::new(stored), Element::new(update), lists, &mut merged);
+    merge_element(Element::new(stored), Element::new(update), feed, &mut merged);
     merged
 }
 
-fn merge_element(stored: Element<'_>, update: Element<'_>, lists: &[String], out: &mut String) {
-    if stored == update || !stored.has_children() {
-        return out.push_str(update.as_str());
+fn merge_element(stored: Element<'_>, update: Element<'_>, feed: &Feed, out: &mut String) {
+    if !update.has_children() {
+        if update.value().is_some() || stored == update {
+            return out.push_str(update.as_str());
+        }
+        write_start_tag(stored, update, out);
+        return out.extend([stored.content(), "</", update.written_name(), ">"]);
     }
-    let (old, new) = (Children::of(stored), Children::of(update));
+    if stored == update {
+        return write_without_nils(update, out);
+    }
+    let (old, new, key) = (Children::of(stored), Children::of(update), feed.list_key(update.name()));
     // Text is a value, also when it has markup in it, and values are replaced whole.
-    if old.has_text || new.has_text {
-        return out.push_str(update.as_str());
+    if old.has_text || new.has_text || key.is_none() && feed.lists.iter().any(|list| list == update.name()) {
+        return if says_nothing(update) { out.push_str(stored.as_str()) } else { write_without_nils(update, out) };
     }
     write_start_tag(stored, update, out);
+    let holds_items = key.is_some() || is_list(update, &[]);
+    let is_item = |name: &str| holds_items || feed.repeated.iter().any(|each| each == name);
     let same_fields = old.list.len() == new.list.len() && old.list.iter().zip(&new.list).all(|(a, b)| a.0 == b.0);
-    if same_fields && !is_list(update, lists) && new.are_distinct() {
-        old.list.iter().zip(&new.list).for_each(|(old, new)| merge_element(old.1, new.1, lists, out));
+    if same_fields && !new.list.iter().any(|(name, _)| is_item(name)) && new.are_distinct() {
+        old.list.iter().zip(&new.list).for_each(|(old, new)| merge_field(old.1, new.1, feed, out));
+    } else if let Some(key) = key {
+        merge_keyed_items(&old, &new, key, out);
     } else {
-        merge_children(&old, &new, is_list(stored, lists), lists, out);
+        merge_children(&old, &new, is_item, feed, out);
     }
     out.extend(["</", update.written_name(), ">"]);
 }
 
-/// Stored children keep their places. New list items follow the last of their name, and new fields come at the end.
-fn merge_children(old: &Children<'_>, new: &Children<'_>, is_list: bool, lists: &[String], out: &mut String) {
-    let (old_by_name, new_by_name) = (old.by_name(), new.by_name());
-    let mut seen = HashMap::<&str, usize>::new();
-    for &(name, child) in &old.list {
-        let (siblings, updates) = (&old_by_name[name], new_by_name.get(name).map_or(&[][..], Vec::as_slice));
-        if let ([_], [update], false) = (siblings.as_slice(), updates, is_list) {
-            merge_element(child, *update, lists, out);
-            continue;
-        }
-        out.push_str(child.as_str());
-        let count = seen.entry(name).or_default();
-        *count += 1;
-        if *count == siblings.len() {
-            write_new_items(siblings, updates, out);
-        }
+fn merge_field(stored: Element<'_>, update: Element<'_>, feed: &Feed, out: &mut String) {
+    if !is_nil(update) {
+        merge_element(stored, update, feed, out);
     }
-    out.extend(new.list.iter().filter(|(name, _)| !old_by_name.contains_key(name)).map(|(_, child)| child.as_str()));
 }
 
-fn write_new_items(stored: &[Element<'_>], updates: &[Element<'_>], out: &mut String) {
-    let mut unmatched = HashMap::<Element<'_>, usize>::new();
-    stored.iter().for_each(|item| *unmatched.entry(*item).or_default() += 1);
-    for item in updates {
-        match unmatched.get_mut(item) {
-            Some(count @ 1..) => *count -= 1,
-            _ => out.push_str(item.as_str()),
+/// Stored children keep their places, sent items take the place of the first that they replace, and new fields follow.
+fn merge_children(
+    old: &Children<'_>,
+    new: &Children<'_>,
+    is_item: impl Fn(&str) -> bool,
+    feed: &Feed,
+    out: &mut String,
+) {
+    let (old_by_name, mut new_by_name) = (old.by_name(), new.by_name());
+    let is_field = |name: &str, updates: &[Element<'_>]| {
+        updates.len() == 1 && old_by_name.get(name).is_some_and(|stored| stored.len() == 1) && !is_item(name)
+    };
+    new_by_name.retain(|name, updates| is_field(name, updates) || !updates.iter().copied().all(says_nothing));
+    for &(name, child) in &old.list {
+        match new_by_name.get_mut(name) {
+            None => out.push_str(child.as_str()),
+            Some(updates) if is_field(name, updates) => merge_field(child, updates[0], feed, out),
+            Some(updates) => write_items(updates.drain(..), out),
         }
     }
+    write_items(new.list.iter().filter(|(name, _)| !old_by_name.contains_key(name)).map(|(_, child)| *child), out);
+}
+
+fn merge_keyed_items(old: &Children<'_>, new: &Children<'_>, key: &str, out: &mut String) {
+    let key_of = |item: Element<'_>| match key {
+        "." => item.as_str().to_owned(),
+        _ => item.child_value(key).unwrap_or_default().to_ascii_uppercase(),
+    };
+    let is_empty = |item: &Element<'_>| match item.has_children() {
+        true => item.children().all(|field| field.name() == key || says_nothing(field)),
+        false => says_nothing(*item),
+    };
+    let sent = || new.list.iter().map(|(_, item)| *item).filter(|item| !is_empty(item));
+    let mut by_key = HashMap::<String, Vec<Element<'_>>>::new();
+    sent().for_each(|item| by_key.entry(key_of(item)).or_default().push(item));
+    for (_, item) in &old.list {
+        match by_key.get_mut(&key_of(*item)) {
+            Some(updates) => write_items(updates.drain(..), out),
+            None => out.push_str(item.as_str()),
+        }
+    }
+    write_items(sent().filter(|item| !by_key[&key_of(*item)].is_empty()), out);
+}
+
+fn write_items<'a>(items: impl Iterator<Item = Element<'a>>, out: &mut String) {
+    items.filter(|item| !is_nil(*item)).for_each(|item| write_without_nils(item, out));
 }
 
 fn write_start_tag(stored: Element<'_>, update: Element<'_>, out: &mut String) {

@@ -1,34 +1,50 @@
-//! The record store: what a record is keyed by, what it refers to, and how it is written and read.
+//! The record store: what a record is keyed by, what it refers to, and how it is written, remembered and read.
 //!
-//! Every write of a record must run in the [lane](crate::queue). Being the only writer, a load can read the stored
-//! records, decide in memory, and write the result in bulk.
+//! ```text
+//! object ── Record ── resolve ── apply ── write ─┬─ records ──── select ── extract
+//!           checked    entity,    which    one   ├─ versions ─── history, as of, undo
+//!           and keyed  security   rows     path  └─ journal ──── what a retry or an undo must leave
+//! ```
+//!
+//! The store is what applying the accepted records one at a time, in the order of their loads, would give. Every write
+//! must run in the [lane](crate::queue). Being the only writer, a load can read the stored records, decide in memory,
+//! and write the result in bulk.
 
-mod columns;
-mod copy;
-mod cut;
+mod apply;
 mod feed;
+mod fields;
 mod filter;
+mod ids;
+pub mod journal;
 mod key;
 pub mod marks;
+mod members;
 mod merge;
+mod nil;
 mod positions;
 pub mod prune;
 mod record;
+pub mod rekey;
 mod resolve;
+mod row;
+mod rules;
+mod run;
 mod select;
 mod selected;
 mod snapshot;
 mod spoke;
+mod types;
+pub mod versions;
 mod write;
 
-pub use cut::{BatchCut, cut_batches};
+pub use apply::{Applier, Entry, Step, Tally as LoadTally};
 pub use feed::{Feed, Feeds, KeyedBy};
 pub use filter::Filters;
 pub use merge::merge;
 pub use positions::Positions;
 pub use record::{Action, Record};
-pub use resolve::Resolver;
-pub use select::Selection;
+pub use run::{Failure, Place, Run};
+pub use select::{Referrer, Selection};
 pub use selected::{Selected, Tally};
 pub use snapshot::{Snapshot, stored_feeds};
 pub use spoke::ForSpoke;

@@ -22,9 +22,10 @@ pub async fn deleted_records(pool: &PgPool, feed: &str, before: DateTime<Utc>) -
     if !queue::try_lock_lane(&mut transaction).await? {
         return Ok(false);
     }
-    let prune = sqlx::query(include_str!("sql/prune_deleted.sql")).bind(feed).bind(before);
-    let pruned = prune.execute(&mut *transaction).await?.rows_affected();
-    transaction.commit().await.map(|()| pruned > 0)
+    let prune = sqlx::query_scalar(include_str!("sql/prune_deleted.sql")).bind(feed).bind(before);
+    let pruned: Vec<DateTime<Utc>> = prune.fetch_all(&mut *transaction).await?;
+    super::versions::prune::count_off(&mut transaction, feed, &pruned, &[]).await?;
+    transaction.commit().await.map(|()| !pruned.is_empty())
 }
 
 /// The keys whose leaving a consumer has confirmed.

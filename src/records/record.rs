@@ -1,185 +1,353 @@
+//! An object of a data message, checked and keyed as far as that can be done without the database.
+
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::columns::{Columns, Fields};
 use super::feed::Reference;
+use super::fields::Fields;
+use super::ids::{self, SecurityIds};
 use super::key::push_part;
-use super::{Feed, KeyedBy};
-use crate::eagleml::data::{Instructions, Object};
+use super::row::{self, Columns, Row};
+use super::{Feed, KeyedBy, nil, types};
+use crate::eagleml::data::{Hints, Instructions, Object};
 use crate::eagleml::{Code, Reason, value};
 use crate::xml::Element;
 
 /// Postgres cannot index much more than two of these in one entry.
 const LONGEST_ID: usize = 1_000;
+/// Elements that say how to load a record. They are obeyed, and not stored.
+pub(super) const SWITCHES: [&str; 4] = ["procedureMode", "updateSwitch", "historyOnlyFlag", "preserveNull"];
+/// These stand in a key until the security and the entity are resolved. XML cannot hold them.
+const SECURITY: char = '\u{1}';
+const ENTITY: char = '\u{2}';
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    Merge,
+    /// Inserts or merges, like `Update`, but says that the record is new.
+    Add,
+    Update,
     Replace,
     Delete,
 }
 
-/// An object on its way into the store.
 #[derive(Debug)]
 pub struct Record {
     pub feed: Arc<Feed>,
     pub action: Action,
-    /// As the feed says, except that a transaction without an id is keyed by content.
+    /// As the feed says, except that a record without an id may be keyed by content.
     pub keyed_by: KeyedBy,
-    /// Empty if the record has none, which is then its `problem`.
+    /// Whole once the record is resolved. Empty if it has none, which is then its `problem`.
     pub key: String,
-    /// The load numbers the records that share the key of a batch, or a hash.
+    /// Its place among the records of its key: in a transaction, or among equal ones without an id.
     pub seq: i32,
-    pub body: String,
+    /// In a feed of batches, a record without one is a single row.
+    pub has_batch_key: bool,
     /// Why it is not stored.
     pub problem: Option<Reason>,
-    /// The key of the security that it refers to, once resolved.
-    pub security: Option<String>,
-    /// Set by the write: the store held exactly this already.
-    pub was_stored: bool,
-    pub(super) columns: Columns,
-    /// Where in `key` the security belongs.
-    pub(super) security_in_key: Option<usize>,
-    pub(super) transaction_kind: Option<String>,
+    /// As it is stored if it is new.
+    pub(super) row: Row,
+    /// The body with the elements that clear stored values, if it has any.
+    pub(super) with_nils: Option<String>,
+    pub(super) names: Names,
+    pub(super) is_history_only: bool,
+    /// The record itself asks for its deletion, so the rest of its transaction stays.
+    pub(super) deletes_only_itself: bool,
+    /// The key, if it depends on the resolved security or entity.
+    key_pattern: Option<String>,
+}
+
+/// How a record names its security and its entity.
+#[derive(Debug, Default)]
+pub(super) struct Names {
+    pub hints: Hints,
+    pub security_ids: Vec<String>,
+    pub begins_with_primary_id: bool,
+    pub has_batting_order: bool,
+    pub entity_xref: Option<String>,
 }
 
 impl Record {
     pub fn new(feed: Arc<Feed>, object: Object<'_>) -> Self {
-        let fields = Fields::of(&object.body);
+        let Object { transaction_kind, instructions, hints, body, .. } = object;
         let mut record = Self {
-            action: Action::Merge,
+            action: Action::Add,
             keyed_by: feed.keyed_by,
             key: String::new(),
             seq: 0,
-            body: String::new(),
+            has_batch_key: feed.keyed_by == KeyedBy::Batch && instructions.batch_key.is_some(),
             problem: None,
-            security: None,
-            was_stored: false,
-            columns: Columns::of(&fields),
-            security_in_key: None,
-            transaction_kind: (!feed.is_defined).then(|| object.transaction_kind.to_owned()),
+            row: Row { kind: (!feed.is_defined).then(|| transaction_kind.to_owned()), ..Row::default() },
+            with_nils: None,
+            names: Names { hints, ..Names::default() },
+            is_history_only: false,
+            deletes_only_itself: false,
+            key_pattern: None,
             feed,
         };
-        let has_security = object.index == 0 && record.feed.refers_to(Reference::Security);
-        record.columns.security_ids.splice(0..0, object.instructions.security_key.clone().filter(|_| has_security));
-        let keyed = record.set_key(&object, &fields).inspect_err(|_| record.key.clear());
-        let checked =
-            keyed.and_then(|()| record.set_action(object.instructions, &fields)).and_then(|()| record.check_lengths());
-        record.problem = checked.err().map(|problem| Reason::error(Code::BadRecord, problem));
-        record.body = object.body;
+        let sent = Fields::of(&body);
+        let cleaned = record.clean(&body, &sent);
+        let switched = record.set_action(instructions, &sent);
+        let fields = cleaned.as_deref().map_or(sent, Fields::of);
+        let text = cleaned.as_deref().unwrap_or(&body);
+        let (named, keyed) = (record.read_columns(&fields), record.set_key(instructions, &fields, text));
+        let spelled = record.feed.known_fields.check(&fields, record.action != Action::Delete);
+        let checked = spelled.and(keyed).and(switched).and(named).and_then(|()| record.fit_action_to_key(text));
+        if record.names.hints.is_unchecked {
+            record.row.is_unchecked = checked.is_err() || cleaned.is_some();
+            record.row.body = body;
+        } else {
+            record.problem = checked.err().map(|problem| Reason::error(Code::BadRecord, problem));
+            record.row.body = cleaned.unwrap_or(body);
+        }
+        record.check_lengths();
         record
+    }
+
+    pub fn body(&self) -> &str {
+        &self.row.body
+    }
+
+    /// What tells its transaction from the others in a message: the key, with the entity as the record names it.
+    pub fn key_as_named(&self) -> String {
+        self.key_with(None, self.row.columns.entity_id.as_ref().or(self.names.entity_xref.as_ref()).map(String::as_str))
     }
 
     /// A name and a value by which the sender can find this record.
     pub fn identifier(&self) -> (String, String) {
-        if self.keyed_by == KeyedBy::Transaction {
-            return ("transactionId".into(), self.key.clone());
+        if self.keyed_by == KeyedBy::Transaction && !self.key.is_empty() {
+            return ("transactionId".into(), super::key::parts(&self.key).swap_remove(0));
         }
-        let fields = Fields::of(&self.body);
-        let field = |name: &str| Some((name.to_owned(), fields.value(name)?.into_owned()));
-        let own_key = self.feed.key.first().filter(|_| self.keyed_by == KeyedBy::Fields);
-        let cross_reference = || fields.all("xrefIdentifiers").flat_map(Element::children).next()?.child_value("xId");
-        (own_key.and_then(|name| field(name)))
-            .or_else(|| ["primaryAssetId", "cusip", "isin", "sedol"].into_iter().find_map(field))
-            .or_else(|| Some(("xId".into(), cross_reference()?.into_owned())))
-            .or_else(|| field("entityId"))
-            .unwrap_or_else(|| ("objectType".into(), self.feed.name.clone()))
+        identifier(&self.feed, self.body())
     }
 
-    fn set_key(&mut self, object: &Object<'_>, fields: &Fields<'_>) -> Result<(), String> {
-        let instructions = object.instructions;
-        if self.keyed_by == KeyedBy::Transaction {
-            let own = || {
-                fields.value("transactionId").or_else(|| fields.all("identifier").next()?.child_value("transactionId"))
-            };
-            match (&instructions.transaction_id, own()) {
-                (Some(id), _) => {
-                    push_part(id, &mut self.key);
-                    self.seq = object.index.cast_signed();
-                }
-                (None, Some(id)) => push_part(&id, &mut self.key),
-                (None, None) => self.keyed_by = KeyedBy::Content,
-            }
-        }
-        match (self.keyed_by, &instructions.batch_key) {
-            (KeyedBy::Transaction, _) => {}
-            (KeyedBy::Content, _) => self.key = format!("#{:.32}", blake3::hash(object.body.as_bytes()).to_hex()),
-            (KeyedBy::Batch, Some(batch_key)) => self.key.clone_from(batch_key),
-            (KeyedBy::Batch | KeyedBy::Fields, _) => self.join_key_fields(fields)?,
-        }
-        Ok(())
+    pub fn key_is_missing(&self) -> bool {
+        self.key.is_empty() && self.key_pattern.is_none()
     }
 
-    fn join_key_fields(&mut self, fields: &Fields<'_>) -> Result<(), String> {
-        for (index, field) in self.feed.key.iter().enumerate() {
-            if index > 0 {
-                self.key.push('^');
-            }
-            let name = field.trim_end_matches('?');
-            let part = match (name, fields.value(name)) {
-                ("security", _) if self.columns.security_ids.is_empty() => {
-                    return Err(
-                        "It names no security: give primaryAssetId, cusip, isin, sedol or xrefIdentifiers.".into()
-                    );
-                }
-                ("security", _) => {
-                    self.security_in_key = Some(self.key.len());
-                    continue;
-                }
-                (_, None) if field.ends_with('?') => continue,
-                (_, None) => return Err(format!("{name} is missing, and is part of the key of {}.", self.feed.name)),
-                ("effectiveDate", Some(text)) => match value::date(&text) {
-                    Some(date) => Cow::Owned(date.format("%Y%m%d").to_string()),
-                    None => return Err(format!("effectiveDate \"{text:.60}\" is not a date; write YYYY-MM-DD.")),
-                },
-                ("primaryAssetType", Some(text)) => Cow::Owned(text.to_ascii_uppercase()),
-                (_, Some(text)) => text,
-            };
-            // A derived batch key must equal the one that a sender would write.
-            if self.keyed_by == KeyedBy::Batch { self.key.push_str(&part) } else { push_part(&part, &mut self.key) }
+    /// Keeps the first problem.
+    pub(super) fn fail(&mut self, code: Code, problem: String) {
+        self.problem.get_or_insert_with(|| Reason::error(code, problem));
+    }
+
+    /// Puts the resolved security and entity into the key.
+    pub(super) fn complete_key(&mut self) {
+        if self.key_pattern.is_some() {
+            let Columns { security, entity_id, .. } = &self.row.columns;
+            self.key = self.key_with(security.as_deref(), entity_id.as_deref());
         }
-        Ok(())
+    }
+
+    /// A batch whose entity is unknown keeps the key that the sender wrote.
+    pub(super) fn keep_key_as_written(&mut self) {
+        self.key_pattern.take_if(|_| self.has_batch_key);
+    }
+
+    pub(super) fn key_with(&self, security: Option<&str>, entity: Option<&str>) -> String {
+        let Some(pattern) = &self.key_pattern else { return self.key.clone() };
+        let mut key = String::with_capacity(pattern.len() + 32);
+        for character in pattern.chars() {
+            match character {
+                SECURITY => key.push_str(security.unwrap_or_default()),
+                ENTITY => self.push_key_part(entity.unwrap_or_default(), &mut key),
+                _ => key.push(character),
+            }
+        }
+        key
+    }
+
+    /// The body without its switches and nils, if it has any.
+    fn clean(&mut self, body: &str, fields: &Fields<'_>) -> Option<String> {
+        if !nil::may_hold_nil(body) && !fields.iter().any(|(name, _)| SWITCHES.contains(&name)) {
+            return None;
+        }
+        let preserves_null = fields.value("preserveNull").and_then(|text| value::flag(&text)) == Some(true);
+        let (mut with_nils, mut cleaned) = (String::new(), String::new());
+        Element::new(body).rewrite(&mut with_nils, |field, out| match field {
+            _ if SWITCHES.contains(&field.name()) => {}
+            _ if preserves_null => nil::write_nulls_as_nils(field, out),
+            _ => out.push_str(field.as_str()),
+        });
+        nil::write_without_nils(Element::new(&with_nils), &mut cleaned);
+        self.with_nils = (with_nils != cleaned).then_some(with_nils);
+        (cleaned != body).then_some(cleaned)
     }
 
     fn set_action(&mut self, instructions: &Instructions, fields: &Fields<'_>) -> Result<(), String> {
-        let action = instructions.action.as_deref().unwrap_or("ADD");
-        let is = |names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(action));
-        // Merging where a replacement was meant would keep what the sender took away, so the object may say it too.
-        let options = instructions
-            .processing_options
-            .as_deref()
-            .map(Cow::Borrowed)
-            .or_else(|| fields.value("processingOptions"))
-            .unwrap_or_default();
-        let reinsert =
-            options.split(|each: char| !each.is_alphanumeric()).any(|each| each.eq_ignore_ascii_case("REINSERT"));
-        self.action = match self.keyed_by {
-            _ if is(&["DELETE"]) => Action::Delete,
-            _ if !is(&["ADD", "UPDATE", "CHANGE"]) => {
-                return Err(format!("The action \"{action:.60}\" is unknown; use ADD, UPDATE, CHANGE or DELETE."));
-            }
-            KeyedBy::Content if !is(&["ADD"]) => {
-                let key = if self.feed.keyed_by == KeyedBy::Transaction {
-                    "a transactionId"
-                } else {
-                    "a feed definition with a key"
-                };
-                return Err(format!("{action} needs a key to find the record to change: give it {key}."));
-            }
-            KeyedBy::Content | KeyedBy::Batch => Action::Replace,
-            _ if reinsert => Action::Replace,
-            _ => Action::Merge,
+        let choose = |name: &str, given: Option<&str>, choices: &[(&str, Action)]| {
+            let Some(given) = given else { return Ok(None) };
+            let chosen = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(given));
+            chosen.map(|(_, action)| Some(*action)).ok_or_else(|| {
+                let words: Vec<&str> = choices.iter().map(|(word, _)| *word).collect();
+                format!("The {name} \"{given:.60}\" is unknown; use one of {}.", words.join(", "))
+            })
         };
+        let (add, update, delete) = (Action::Add, Action::Update, Action::Delete);
+        let actions = [("ADD", add), ("UPDATE", update), ("CHANGE", update), ("DELETE", delete)];
+        self.action = choose("action", instructions.action.as_deref(), &actions)?.unwrap_or(add);
+        // Merging where a replacement was meant would keep what the sender took away, so the object may say it too.
+        let options = instructions.processing_options.as_deref().map(Cow::Borrowed);
+        let options = options.or_else(|| fields.value("processingOptions")).unwrap_or_default();
+        if options.split(|each: char| !each.is_alphanumeric()).any(|each| each.eq_ignore_ascii_case("REINSERT")) {
+            self.action = if self.action == delete { delete } else { Action::Replace };
+        }
+
+        let modes = [("INSERT", add), ("UPDATE", update), ("DELETE", delete)];
+        let mode = choose("procedureMode", fields.value("procedureMode").as_deref(), &modes)?;
+        let switches = [("I", add), ("U", update), ("D", delete)];
+        let switch = choose("updateSwitch", fields.value("updateSwitch").as_deref(), &switches)?;
+        let flag = |name: &str| match fields.value(name) {
+            Some(text) => {
+                value::flag(&text).ok_or_else(|| format!("{name} \"{text:.60}\" is not a flag; write Y or N."))
+            }
+            None => Ok(false),
+        };
+        let (is_history_only, _) = (flag("historyOnlyFlag")?, flag("preserveNull")?);
+        if !self.names.hints.is_unchecked && self.action != delete {
+            self.is_history_only = is_history_only;
+            self.deletes_only_itself = [mode, switch].contains(&Some(delete));
+            self.action = match self.action {
+                _ if self.deletes_only_itself => delete,
+                Action::Replace => Action::Replace,
+                action => switch.or(mode).unwrap_or(action),
+            };
+        }
         Ok(())
     }
 
-    fn check_lengths(&mut self) -> Result<(), String> {
-        let ids =
-            [&self.key, &self.feed.name].into_iter().chain(&self.columns.entity_id).chain(&self.columns.security_ids);
-        if ids.map(String::len).all(|length| length <= LONGEST_ID) {
+    fn read_columns(&mut self, fields: &Fields<'_>) -> Result<(), String> {
+        self.row.columns = Columns::of(&self.feed, fields);
+        self.row.identifiers = row::identifiers(&self.feed, fields);
+        if self.feed.refers_to(Reference::Entity) {
+            self.names.entity_xref = ids::named_entity_xref(fields);
+        }
+        if !self.feed.refers_to(Reference::Security) {
             return Ok(());
         }
-        self.key.clear();
-        Err(format!("Its key or one of its ids is longer than {LONGEST_ID} bytes."))
+        let (mut ids, batting_order) = (SecurityIds::of(fields), fields.value("battingOrder"));
+        let followed = batting_order.as_ref().map_or(Ok(()), |order| ids.follow(order));
+        self.names.has_batting_order = batting_order.is_some();
+        self.names.begins_with_primary_id = ids.begin_with_primary();
+        self.names.security_ids = ids.into_vec();
+        followed
     }
+
+    fn set_key(&mut self, instructions: &Instructions, fields: &Fields<'_>, body: &str) -> Result<(), String> {
+        let own_id =
+            || fields.value("transactionId").or_else(|| fields.all("identifier").next()?.child_value("transactionId"));
+        let id = || instructions.transaction_id.as_deref().map(Cow::Borrowed).or_else(own_id);
+        let key = match (self.keyed_by, &instructions.batch_key) {
+            (KeyedBy::Content, _) => Ok(None),
+            (KeyedBy::Transaction, _) => id().map(|id| self.join_key(Some(&id), fields)).transpose(),
+            (KeyedBy::Batch, Some(written)) => {
+                self.key.clone_from(written);
+                // In a key of Eagle's form, the first part may be anything if a cross-reference names the entity.
+                let rest = written.split_once('^').map(|(_, rest)| rest).filter(|_| self.names.entity_xref.is_some());
+                let is_dated = |rest: &&str| rest.split_once('^').is_some_and(|(day, _)| value::date(day).is_some());
+                self.key_pattern = rest.filter(is_dated).map(|rest| format!("{ENTITY}^{rest}"));
+                return Ok(());
+            }
+            (KeyedBy::Batch, None) if self.feed.refers_to(Reference::Security) && !self.names_a_security() => {
+                Err("It names no security. A single row needs one, and a whole batch needs its batchKey.".into())
+            }
+            (KeyedBy::Batch | KeyedBy::Fields, _) => self.join_key(None, fields).map(Some),
+        };
+        match &key {
+            Ok(Some(key)) if key.contains([SECURITY, ENTITY]) => {
+                (self.key, self.key_pattern) = (key.replace([SECURITY, ENTITY], ""), Some(key.clone()));
+            }
+            Ok(Some(key)) => self.key.clone_from(key),
+            Err(_) if !self.feed.or_content && !self.names.hints.is_unchecked => {}
+            Ok(None) | Err(_) => {
+                self.keyed_by = KeyedBy::Content;
+                self.key = format!("#{:.32}", blake3::hash(body.as_bytes()).to_hex());
+            }
+        }
+        if self.feed.or_content { Ok(()) } else { key.map(drop) }
+    }
+
+    fn join_key(&self, transaction_id: Option<&str>, fields: &Fields<'_>) -> Result<String, String> {
+        let mut key = String::with_capacity(48);
+        push_part(transaction_id.unwrap_or_default(), &mut key);
+        for (index, field) in self.feed.key.iter().enumerate() {
+            if index > 0 || transaction_id.is_some() {
+                key.push('^');
+            }
+            let (name, given) = (field.name.as_str(), fields.key_value(field));
+            let kind = || fields.value("primaryAssetType").unwrap_or_default();
+            let names_entity =
+                given.is_some() || self.names.entity_xref.is_some() || self.names.hints.entity_key.is_some();
+            match (name, given) {
+                ("security", _) if self.names_a_security() => key.push(SECURITY),
+                ("entityId", _) if names_entity && self.feed.refers_to(Reference::Entity) => key.push(ENTITY),
+                (_, None) if field.is_optional => {}
+                ("security", _) => {
+                    return Err(
+                        "It names no security: give primaryAssetId, or an id such as cusip, isin or sedol.".into()
+                    );
+                }
+                (_, None) => return Err(format!("{name} is missing, and is part of the key of {}.", self.feed.name)),
+                (_, Some(text)) if name == "effectiveDate" || self.feed.dates.contains(&field.name) => {
+                    let date = value::date(&text)
+                        .ok_or_else(|| format!("{name} \"{text:.60}\" is not a date; write YYYY-MM-DD."))?;
+                    key.push_str(&date.format("%Y%m%d").to_string());
+                }
+                ("primaryAssetId", Some(text)) if ids::is_placeholder(&text, "") && !self.names.hints.is_unchecked => {
+                    return Err(format!("primaryAssetId \"{text:.60}\" is a placeholder, and no id."));
+                }
+                ("primaryAssetId", Some(text)) if !ids::is_caseless(&kind()) => self.push_key_part(&text, &mut key),
+                ("primaryAssetId" | "primaryAssetType", Some(text)) => {
+                    self.push_key_part(&text.to_ascii_uppercase(), &mut key)
+                }
+                (_, Some(text)) => self.push_key_part(&text, &mut key),
+            }
+        }
+        Ok(key)
+    }
+
+    /// The key that a single row derives for its batch must equal the one that a sender would write.
+    fn push_key_part(&self, part: &str, key: &mut String) {
+        if self.keyed_by == KeyedBy::Batch { key.push_str(part) } else { push_part(part, key) }
+    }
+
+    pub(super) fn names_a_security(&self) -> bool {
+        !self.names.security_ids.is_empty() || self.names.hints.security_key.is_some()
+    }
+
+    fn fit_action_to_key(&mut self, body: &str) -> Result<(), String> {
+        if self.keyed_by == KeyedBy::Content && self.action == Action::Update {
+            let key = match self.feed.keyed_by {
+                KeyedBy::Transaction => "a transactionId".into(),
+                KeyedBy::Content => "a feed definition with a key".into(),
+                _ => self.feed.key_fields().collect::<Vec<_>>().join(", "),
+            };
+            return Err(format!("UPDATE needs a key to find the record to change: give it {key}."));
+        }
+        if self.action != Action::Delete && (self.keyed_by == KeyedBy::Content || self.has_batch_key) {
+            self.action = Action::Replace;
+        }
+        if self.action == Action::Replace { types::check_required(&self.feed, body) } else { Ok(()) }
+    }
+
+    fn check_lengths(&mut self) {
+        let Names { hints, security_ids, entity_xref, .. } = &self.names;
+        let ids = [&self.key, &self.feed.name].into_iter().chain(security_ids).chain(&self.row.identifiers);
+        let entities = [&self.row.columns.entity_id, entity_xref, &hints.entity_key, &hints.security_key];
+        if ids.chain(entities.into_iter().flatten()).any(|id| id.len() > LONGEST_ID) {
+            (self.key, self.key_pattern) = (String::new(), None);
+            self.fail(Code::BadRecord, format!("Its key or one of its ids is longer than {LONGEST_ID} bytes."));
+        }
+    }
+}
+
+/// A name and a value by which people can find a record with this body.
+pub(super) fn identifier(feed: &Feed, body: &str) -> (String, String) {
+    let fields = Fields::of(body);
+    let field = |name: &str| Some((name.to_owned(), fields.value(name)?.into_owned()));
+    let own_key = feed.key_fields().next().filter(|_| feed.keyed_by == KeyedBy::Fields);
+    let cross_reference = || fields.all("xrefIdentifiers").flat_map(Element::children).next()?.child_value("xId");
+    (own_key.and_then(field))
+        .or_else(|| ids::security_fields().find_map(field))
+        .or_else(|| Some(("xId".into(), cross_reference()?.into_owned())))
+        .or_else(|| ids::ENTITY_FIELDS.into_iter().find_map(field))
+        .unwrap_or_else(|| ("objectType".into(), feed.name.clone()))
 }

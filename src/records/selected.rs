@@ -6,7 +6,8 @@ use std::sync::Arc;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use super::{Feed, ForSpoke, KeyedBy, Selection, key};
+use super::feed::Reference;
+use super::{Feed, ForSpoke, KeyedBy, Selection, ids, key};
 use crate::export::Exported;
 
 // The columns of a selected row.
@@ -15,14 +16,16 @@ const BODY: usize = 1;
 const KIND: usize = 2;
 const SECURITY: usize = 3;
 const ALIAS: usize = 4;
-const WANTED: usize = 5;
-const DELETED: usize = 6;
-const GONE: usize = 7;
+const ENTITY: usize = 5;
+const UNCHECKED: usize = 6;
+const WANTED: usize = 7;
+const DELETED: usize = 8;
+const GONE: usize = 9;
 
 /// A record, or the news that it is gone.
 pub struct Selected {
     feed: Arc<Feed>,
-    row: PgRow,
+    row: Arc<PgRow>,
     /// The body, if it is not sent as it is stored.
     rewritten: Option<String>,
     pub is_deletion: bool,
@@ -42,7 +45,6 @@ pub struct Tally {
 pub(super) struct Groups<'a> {
     feed: &'a Arc<Feed>,
     spoke: Option<&'a ForSpoke>,
-    is_delta: bool,
     current: Option<Group>,
     pub chunk: Vec<Selected>,
     pub bytes: usize,
@@ -53,19 +55,14 @@ struct Group {
     has_records: bool,
     withheld: u64,
     /// Stands for the deletion of the whole group, unless a record of it follows and so replaces it.
-    deletion: Option<PgRow>,
+    deletion: Option<Arc<PgRow>>,
+    /// Equal records without an id, which follow the deletion of all that the consumer may have of them.
+    added_again: Vec<Arc<PgRow>>,
 }
 
 impl<'a> Groups<'a> {
-    pub fn of(Selection { feed, filters, mark }: &'a Selection) -> Self {
-        Self {
-            feed,
-            spoke: filters.spoke.as_ref(),
-            is_delta: mark.is_some(),
-            current: None,
-            chunk: Vec::new(),
-            bytes: 0,
-        }
+    pub fn of(Selection { feed, filters, .. }: &'a Selection) -> Self {
+        Self { feed, spoke: filters.spoke.as_ref(), current: None, chunk: Vec::new(), bytes: 0 }
     }
 
     pub fn continues_with(&self, row: &PgRow) -> bool {
@@ -74,7 +71,8 @@ impl<'a> Groups<'a> {
 
     pub fn add(&mut self, row: PgRow, tally: &mut Tally) -> sqlx::Result<()> {
         let (wanted, gone): (bool, bool) = (row.try_get(WANTED)?, row.try_get(GONE)?);
-        if self.feed.keyed_by == KeyedBy::Fields {
+        let row = Arc::new(row);
+        if self.feed.has_one_row_for_a_key() {
             self.push(row, !wanted, tally);
             return Ok(());
         }
@@ -85,13 +83,16 @@ impl<'a> Groups<'a> {
             has_records: false,
             withheld: 0,
             deletion: None,
+            added_again: Vec::new(),
         });
         group.has_records |= wanted;
         group.withheld += u64::from(!wanted && !row.try_get(DELETED)?);
         match keyed_by {
+            KeyedBy::Content if gone => {
+                group.added_again.extend(wanted.then(|| row.clone()));
+                self.push(row, true, tally);
+            }
             _ if wanted => self.push(row, false, tally),
-            // A load numbers equal records as they come, so the deleted ones must keep their places.
-            KeyedBy::Content if self.is_delta => self.push(row, true, tally),
             _ if gone => group.deletion = Some(row),
             _ => {}
         }
@@ -100,13 +101,16 @@ impl<'a> Groups<'a> {
 
     pub fn close(&mut self, tally: &mut Tally) {
         match self.current.take() {
-            Some(Group { has_records: true, withheld, .. }) => tally.withheld += withheld,
+            Some(Group { has_records: true, withheld, added_again, .. }) => {
+                tally.withheld += withheld;
+                added_again.into_iter().for_each(|row| self.push(row, false, tally));
+            }
             Some(Group { deletion: Some(row), .. }) => self.push(row, true, tally),
             _ => {}
         }
     }
 
-    fn push(&mut self, row: PgRow, is_deletion: bool, tally: &mut Tally) {
+    fn push(&mut self, row: Arc<PgRow>, is_deletion: bool, tally: &mut Tally) {
         tally.records += 1;
         self.bytes += 200 + row.get_unchecked::<&[u8], _>(BODY).len();
         let rewritten = self.spoke.and_then(|spoke| spoke.rewrite(row.get(BODY), row.get::<Option<i64>, _>(ALIAS)?));
@@ -120,22 +124,52 @@ impl Selected {
     }
 
     pub fn exported(&self) -> Exported<'_> {
-        let (feed, key, body) =
-            (&*self.feed, self.key(), self.rewritten.as_deref().unwrap_or_else(|| self.row.get(BODY)));
-        let keyed_by = feed.keyed_by_for(key);
-        let remains = || key::remains(feed, keyed_by, body, self.row.get(SECURITY));
+        let (feed, key, row) = (&*self.feed, self.key(), &*self.row);
+        let body = self.rewritten.as_deref().unwrap_or_else(|| row.get(BODY));
+        let (security, entity): (Option<&str>, Option<&str>) = (row.get(SECURITY), row.get(ENTITY));
+        let text = if self.is_deletion { key::only_key(feed, key, body, security, entity).into() } else { body.into() };
+        let plain = exported(feed, key, text, row.get(ALIAS));
+        let needs_hints = !self.is_deletion || feed.keyed_by_for(key) == KeyedBy::Content;
         Exported {
-            transaction_kind: self.row.get::<Option<&str>, _>(KIND).unwrap_or(&feed.transaction),
+            transaction_kind: row.get::<Option<&str>, _>(KIND).unwrap_or(plain.transaction_kind),
             is_deletion: self.is_deletion,
-            batch_key: (keyed_by == KeyedBy::Batch).then_some(key),
-            transaction_id: (keyed_by == KeyedBy::Transaction).then(|| key::parts(key).concat()),
-            security_alias: self.row.get(ALIAS),
-            security_key: self
-                .row
-                .get::<Option<&str>, _>(SECURITY)
-                .filter(|_| !self.is_deletion && !body.contains("<primaryAssetType>")),
-            body: if self.is_deletion { Cow::Owned(remains()) } else { Cow::Borrowed(body) },
-            lists: &feed.lists,
+            security_key: security.filter(|security| needs_hints && !gives_primary_id(body, security)),
+            entity_key: entity
+                .filter(|entity| needs_hints && feed.refers_to(Reference::Entity) && !gives_entity_id(body, entity)),
+            is_unchecked: row.get(UNCHECKED),
+            ..plain
         }
     }
+}
+
+/// A live record without the hints that a load would need.
+pub(super) fn exported<'a>(feed: &'a Feed, key: &'a str, body: Cow<'a, str>, alias: Option<i64>) -> Exported<'a> {
+    let keyed_by = feed.keyed_by_for(key);
+    Exported {
+        transaction_kind: &feed.transaction,
+        key,
+        batch_key: (keyed_by == KeyedBy::Batch).then_some(key),
+        transaction_id: (keyed_by == KeyedBy::Transaction).then(|| key::parts(key).swap_remove(0)),
+        security_alias: alias,
+        body,
+        lists: &feed.lists,
+        ..Exported::default()
+    }
+}
+
+/// Whether the record is sure to find this security again by itself. A search in the text is enough: a needless hint
+/// does no harm.
+fn gives_primary_id(body: &str, security: &str) -> bool {
+    let (id, kind) = ids::split(security);
+    first_text(body, "<primaryAssetId>") == Some(id)
+        && first_text(body, "<primaryAssetType>") == Some(kind)
+        && !body.contains("<battingOrder")
+}
+
+fn gives_entity_id(body: &str, entity: &str) -> bool {
+    first_text(body, "<entityId>") == Some(entity) && !body.contains("<xrefAccountId")
+}
+
+fn first_text<'a>(body: &'a str, start_tag: &str) -> Option<&'a str> {
+    body.split_once(start_tag)?.1.split('<').next()
 }

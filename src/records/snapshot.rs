@@ -6,7 +6,9 @@ use sqlx::pool::PoolConnection;
 use sqlx::{PgExecutor, PgPool, Postgres};
 
 use super::feed::SECURITIES;
+use super::select::Reading;
 use super::selected::Groups;
+use super::versions::as_of;
 use super::{Selected, Selection, Tally};
 
 const CHUNK_BYTES: usize = 512 << 10;
@@ -15,13 +17,15 @@ pub struct Snapshot {
     connection: Option<PoolConnection<Postgres>>,
     /// No batch is begun once this many records are out.
     limit: Option<u64>,
+    as_of: Option<DateTime<Utc>>,
     pub tally: Tally,
 }
 
 impl Snapshot {
-    pub async fn begin(pool: &PgPool, limit: Option<u64>) -> sqlx::Result<Self> {
-        let mut snapshot = Self { connection: Some(pool.acquire().await?), limit, tally: Tally::default() };
-        sqlx::raw_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").execute(snapshot.db()).await?;
+    /// With `as_of`, it reads the records as they were stored then.
+    pub async fn begin(pool: &PgPool, limit: Option<u64>, as_of: Option<DateTime<Utc>>) -> sqlx::Result<Self> {
+        let mut snapshot = Self { connection: Some(pool.acquire().await?), limit, as_of, tally: Tally::default() };
+        sqlx::raw_sql("BEGIN ISOLATION LEVEL REPEATABLE READ").execute(snapshot.db()).await?;
         Ok(snapshot)
     }
 
@@ -57,7 +61,11 @@ impl Snapshot {
             limit.map(|limit| limit.saturating_sub(tally.records).saturating_add(1).min(i64::MAX as u64) as i64);
         let since = selection.mark.as_ref().and_then(|mark| mark.confirmed);
         let securities_changed = selection.follows_securities() && Some(self.last_change_of(SECURITIES).await?) > since;
-        let mut rows = selection.query(one_too_many, securities_changed).fetch(self.db());
+        let cutoff = match self.as_of {
+            Some(moment) => Some(as_of::prepare(self.db(), selection, moment).await?),
+            None => None,
+        };
+        let mut rows = selection.query(&Reading { limit: one_too_many, securities_changed, cutoff }).fetch(self.db());
         let mut groups = Groups::of(selection);
         while let Some(row) = rows.try_next().await? {
             if !groups.continues_with(&row) {
@@ -78,7 +86,7 @@ impl Snapshot {
         if groups.chunk.is_empty() { Ok(()) } else { take(groups.chunk).await }
     }
 
-    fn db(&mut self) -> &mut sqlx::PgConnection {
+    pub fn db(&mut self) -> &mut sqlx::PgConnection {
         self.connection.as_mut().expect("a snapshot has its connection until it ends")
     }
 }

@@ -17,7 +17,8 @@ use crate::audit;
 use crate::history::tally;
 use crate::home::Home;
 use crate::payloads::Payloads;
-use crate::records::{prune, stored_feeds};
+use crate::queue;
+use crate::records::{journal, prune, stored_feeds, versions};
 
 pub struct Retention {
     pub settings: Settings,
@@ -46,9 +47,15 @@ impl Retention {
 
     pub async fn prune_records(&self) -> anyhow::Result<()> {
         let now = self.now().await?;
-        let before = now - self.settings.deleted_records;
+        // The history of a record is found by what is left of it.
+        let (versions_before, before) =
+            (now - self.settings.versions, now - self.settings.deleted_records.max(self.settings.versions));
+        let earliest_retry =
+            queue::retryable_turns(&self.pool).await?.into_iter().map(|(_, turn)| turn).min().unwrap_or(i64::MAX);
         prune::idle_marks(&self.pool, now - self.settings.idle_deltas).await?;
         for feed in stored_feeds(&self.pool).await? {
+            in_batches(|| versions::prune::blocks(&self.pool, &feed, versions_before)).await?;
+            in_batches(|| journal::prune(&self.pool, &feed, versions_before, earliest_retry)).await?;
             in_batches(|| prune::deleted_records(&self.pool, &feed, before)).await?;
         }
         Ok(in_batches(|| prune::delta_keys(&self.pool)).await?)

@@ -21,6 +21,8 @@ pub struct Settings {
     #[serde(deserialize_with = "crate::definitions::period")]
     pub(super) deleted_records: Duration,
     #[serde(deserialize_with = "crate::definitions::period")]
+    pub(super) versions: Duration,
+    #[serde(deserialize_with = "crate::definitions::period")]
     pub(super) idle_deltas: Duration,
     #[serde(deserialize_with = "crate::definitions::period")]
     pub(super) audit: Duration,
@@ -35,6 +37,7 @@ impl Default for Settings {
             ids: 400 * DAY,
             files: 30 * DAY,
             deleted_records: 400 * DAY,
+            versions: 400 * DAY,
             idle_deltas: 400 * DAY,
             audit: 2_600 * DAY,
         }
@@ -62,8 +65,9 @@ impl Settings {
         self.periods().into_iter().map(|period| period / 4).fold(Duration::from_secs(600), Duration::min)
     }
 
-    fn periods(&self) -> [Duration; 8] {
-        let Self { payloads, failed_payloads, history, ids, files, deleted_records, idle_deltas, audit } = *self;
-        [payloads, failed_payloads, history, ids, files, deleted_records, idle_deltas, audit]
+    fn periods(&self) -> [Duration; 9] {
+        let Self { payloads, failed_payloads, history, ids, files, deleted_records, versions, idle_deltas, audit } =
+            *self;
+        [payloads, failed_payloads, history, ids, files, deleted_records, versions, idle_deltas, audit]
     }
 }

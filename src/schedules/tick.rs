@@ -71,7 +71,10 @@ impl Schedule {
         };
         message.correlation_id = Some(id.into());
         let dropped = Some(Dropped { stream: streams::CONTROL.into(), token: id.into(), name: self.name.clone() });
-        match gateway.accept(Submission { message, bulk, sender: User { name: self.owner(), role }, dropped }).await {
+        match gateway
+            .accept(Submission { message, bulk, sender: User { name: self.owner(), role }, dropped, file_name: None })
+            .await
+        {
             Ok(answer) if answer.is_negative => {
                 Ok(Err(answer.reasons.into_iter().map(|reason| reason.description).collect::<Vec<_>>().join(" ")))
             }

@@ -13,6 +13,7 @@ pub mod place;
 pub mod scheduled;
 pub mod staging;
 mod status;
+pub mod undo;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,8 +27,8 @@ pub use status::status_response;
 use crate::arrivals::Arrivals;
 use crate::home::{EXTRACT_FOLDER, Home, REPLY_FOLDER, confine};
 use crate::profiles::{Profiles, Sink};
-use crate::queue::{Fault, Identity, Lease, NewTask, Outcome, Step, Task, Worker};
-use crate::records::Feeds;
+use crate::queue::{self, Fault, Identity, Lease, NewTask, Outcome, Step, Task, Worker};
+use crate::records::{Feeds, Run, Writer, rekey};
 use crate::transport::Connections;
 
 /// Stored with each task, as JSON.
@@ -48,6 +49,7 @@ pub enum Job {
     Answer(Box<i2i::Answer>),
     Answered(Box<i2i::Answered>),
     Scheduled(scheduled::Scheduled),
+    Undo(undo::Undo),
 }
 
 impl Job {
@@ -107,6 +109,22 @@ impl Context {
             .map_err(|problem| Fault::Permanent(format!("{problem:#}")))
     }
 
+    /// Gives the stored records the keys of this node's feed definitions. To be called before it runs any load.
+    pub async fn follow_feed_definitions(&self, pool: &sqlx::PgPool) -> sqlx::Result<()> {
+        if self.feeds.are_those_of_the_store(pool).await? {
+            return Ok(());
+        }
+        let mut transaction = pool.begin().await?;
+        queue::lock_lane(&mut transaction).await?;
+        let retryable = queue::retryable_turns(&mut *transaction).await?;
+        rekey::follow_definitions(&mut transaction, &self.feeds, self.writer(), retryable).await?;
+        transaction.commit().await
+    }
+
+    fn writer(&self) -> Writer {
+        Writer::new(self.arrivals.limits.record_size, self.time_zone)
+    }
+
     /// A folder under `data/msgcenter` that a message named. It was checked at acceptance, but links can appear since.
     fn folder(&self, relative: &str) -> Result<Sink, Fault> {
         let base = self.home.message_center();
@@ -137,15 +155,40 @@ impl Worker for Arc<Context> {
             Job::Exchange(exchange) => exchange.run(self, lease).await,
             Job::Answer(answer) => answer.run(self, lease).await,
             Job::Answered(answered) => answered.run(),
+            Job::Undo(_) => Ok(Step::LineUp),
         }
     }
 
     async fn apply(&self, lane: &mut PgConnection, tasks: &[Task]) -> Result<Vec<Outcome>, Fault> {
-        let loads = tasks.iter().map(|task| match serde_json::from_str(&task.job)? {
-            Job::Load(load) => Ok((task, load)),
-            Job::Pull(_) => Ok((task, i2i::Pull::load_of(task)?)),
-            _ => Err(Fault::Permanent("only a load can run in the lane".into())),
-        });
-        load::apply_all(self, lane, loads.collect::<Result<_, _>>()?).await
+        if !self.feeds.are_those_of_the_store(&mut *lane).await? {
+            return Err(Fault::Outage("another node has started with other feed definitions; restart this one".into()));
+        }
+        let (mut writer, mut outcomes, mut loads) = (self.writer(), Vec::with_capacity(tasks.len()), Vec::new());
+        for task in tasks {
+            match serde_json::from_str(&task.job)? {
+                Job::Load(load) => loads.push((task, load)),
+                Job::Pull(_) => loads.push((task, i2i::Pull::load_of(task)?)),
+                Job::Undo(undo) => {
+                    outcomes.extend(load::apply_all(self, lane, &mut writer, std::mem::take(&mut loads)).await?);
+                    outcomes.push(undo.apply(self, lane, &mut writer, task).await?);
+                }
+                _ => return Err(Fault::Permanent("only a load or an undo can run in the lane".into())),
+            }
+        }
+        outcomes.extend(load::apply_all(self, lane, &mut writer, loads).await?);
+        writer.finish(lane).await?;
+        Ok(outcomes)
+    }
+}
+
+/// A task of the lane as the record store knows it.
+fn run_of(task: &Task, file_name: &str) -> Run {
+    Run {
+        task_id: task.id,
+        order: task.first_turn.or(task.turn).unwrap_or(task.id),
+        is_retry: task.first_turn.is_some(),
+        correlation_id: task.identity.correlation_id.clone(),
+        file_name: file_name.into(),
+        sender: task.identity.owner.clone(),
     }
 }

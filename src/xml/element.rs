@@ -118,6 +118,19 @@ impl<'a> Element<'a> {
         })
     }
 
+    /// Writes the element with its own text, and leaves the writing of each child to `write_child`.
+    pub fn rewrite(self, out: &mut String, mut write_child: impl FnMut(Element<'a>, &mut String)) {
+        out.push_str(self.start_tag());
+        let mut rest = self.content();
+        for child in self.children() {
+            let (text, from_child) = rest.split_at(rest.find('<').unwrap_or_default());
+            out.push_str(text);
+            write_child(child, out);
+            rest = &from_child[child.text.len()..];
+        }
+        out.extend([rest, "</", self.written_name(), ">"]);
+    }
+
     pub fn child(self, name: &str) -> Option<Element<'a>> {
         self.children().find(|child| child.name() == name)
     }

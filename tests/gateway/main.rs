@@ -25,3 +25,4 @@ mod staging;
 mod strain;
 mod support;
 mod transports;
+mod upgrade;

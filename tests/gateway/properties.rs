@@ -5,7 +5,7 @@ use std::io::{BufReader, Cursor, Write};
 use eaglegate::archive::{Completeness, completeness};
 use eaglegate::eagleml::{Base64Decoder, value};
 use eaglegate::limits::Limits;
-use eaglegate::records::merge;
+use eaglegate::records::{Feed, merge};
 use eaglegate::soap::{Envelope, Request};
 use eaglegate::xml::{self, Reader};
 use proptest::prelude::*;
@@ -71,10 +71,10 @@ proptest! {
     #[test]
     fn merging_an_update_again_changes_nothing(stored in content(), update in content()) {
         let [stored, update] = [stored, update].map(|content| canonical(&document(&content), 64).unwrap());
-        let merged = merge(&stored, &update, &[]);
+        let merged = merge(&stored, &update, &Feed::default());
         meaning_of(&merged);
-        prop_assert_eq!(&merge(&merged, &update, &[]), &merged);
-        prop_assert_eq!(merge(&stored, &stored, &[]), stored);
+        prop_assert_eq!(&merge(&merged, &update, &Feed::default()), &merged);
+        prop_assert_eq!(merge(&stored, &stored, &Feed::default()), stored);
     }
 
     #[test]
@@ -121,8 +121,8 @@ fn a_merge_knows_an_attribute_by_its_namespace() {
         let document = roxmltree::Document::parse(merged).unwrap();
         ["urn:a", "urn:b"].map(|name| document.root_element().attribute((name, "k")).unwrap_or_default().to_owned())
     };
-    assert_eq!(values(&merge(&first, &same, &[])), ["2", ""]);
-    let in_turns = |stored: &str| merge(&merge(stored, &other, &[]), &first, &[]);
+    assert_eq!(values(&merge(&first, &same, &Feed::default())), ["2", ""]);
+    let in_turns = |stored: &str| merge(&merge(stored, &other, &Feed::default()), &first, &Feed::default());
     let twice = in_turns(&in_turns(&first));
     assert_eq!(values(&twice), ["1", "3"]);
     assert_eq!(in_turns(&twice).len(), twice.len());

@@ -102,6 +102,7 @@ impl Draft<'_> {
             with_undefined: feed_types.is_none(),
             filters: Filters { entities, sources, effective_date, spoke, ..Filters::default() },
             max_rows: None,
+            as_of: None,
             // No DeltaBasedUID can hold a line break.
             delta_uid: Some(format!("i2i\n{}", sid.to_ascii_uppercase())),
             spoke_run: Some(SpokeRun { is_full: !is_delta, reached }),

@@ -41,6 +41,7 @@ async fn content(visit: &Visit, reference: &str) -> Result<Markup, Problem> {
                 div { dt { "Work" } dd { (task.kind) " " (task.subject) } }
                 div { dt { "Stream" } dd { a href=(tasks_page(&[("stream", &task.stream)])) { (task.stream) } } }
                 div { dt { "Sender" } dd { (task.owner) } }
+                @if let Some(changes) = report.changes { div { dt { "Records" } dd { (changes) } } }
                 div { dt { "Accepted" } dd { (visit.time(task.accepted_at)) } }
                 @if let Some(end) = task.finished_at {
                     div { dt { "Took" } dd { (history::span(end - task.accepted_at)) } }

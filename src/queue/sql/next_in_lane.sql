@@ -1,5 +1,5 @@
 SELECT id, parent_id, correlation_id, business_task_id, reply_to, owner, from_client, stream, attempt, failures, accepted_at,
-       now() AS now, progress, report, job, payload, payload_file, due_at <= clock_timestamp() AS is_due,
+       now() AS now, turn, first_turn, progress, report, job, payload, payload_file, due_at <= clock_timestamp() AS is_due,
        state = 'running' AS was_cut_off
 FROM (
     SELECT * FROM tasks

@@ -9,3 +9,4 @@ WHERE ctid = ANY (ARRAY (
       ))
     LIMIT 2000
 ))
+RETURNING changed_at

@@ -3,5 +3,6 @@ UNION ALL
 -- An id without a type ends in ^, and fits a primary id of any type.
 SELECT wanted, key, deleted
 FROM unnest($1::text[]) AS wanted,
-LATERAL (SELECT key, deleted FROM records WHERE key > wanted AND key <= wanted || '~' AND feed = $2 LIMIT 1000) found
-WHERE wanted LIKE '%^'
+LATERAL (SELECT DISTINCT unnest(ARRAY[wanted, upper(wanted COLLATE "C")]) COLLATE "C" AS spelled) spelling,
+LATERAL (SELECT key, deleted FROM records WHERE key > spelled AND key <= spelled || '~' AND feed = $2 LIMIT 1000) found
+WHERE wanted LIKE '%^' AND (spelled = wanted OR key ~ '\^(CUSIP|ISIN|SEDOL)$')

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use zip::ZipWriter;
 
 pub use pipe::Output;
-pub use query::Query;
+pub use query::{Query, too_early};
 
 use super::delivery::Delivery;
 use super::distribute::{self, Distribution};
@@ -23,7 +23,7 @@ use crate::export::Format;
 use crate::payloads::Payload;
 use crate::profiles::Profile;
 use crate::queue::{End, Fault, Lease, Step};
-use crate::records::{self, Filters, Positions, Selection, Snapshot, Tally, marks};
+use crate::records::{self, Filters, Positions, Selection, Tally, marks};
 use pipe::Pipe;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -35,6 +35,8 @@ pub struct Extract {
     pub filters: Filters,
     pub max_rows: Option<u64>,
     pub delta_uid: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub as_of: Option<DateTime<Utc>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spoke_run: Option<SpokeRun>,
     pub format: Format,
@@ -132,9 +134,8 @@ impl Extract {
             let stored = records::stored_feeds(lease.pool()).await?;
             feeds.extend(stored.iter().map(|name| context.feeds.of(name)).filter(|feed| !feed.is_defined));
         }
-        let selections =
-            feeds.into_iter().map(|feed| Selection { filters: self.filters.applying_to(&feed), feed, mark: None });
-        let mut selections: Vec<Selection> = selections.collect();
+        let mut selections: Vec<Selection> =
+            feeds.into_iter().map(|feed| Selection::new(feed, &self.filters)).collect();
         if let Some(uid) = &self.delta_uid {
             let mut transaction = lease.begin().await?;
             let reached = self.spoke_run.as_ref().and_then(|run| run.reached.as_ref());
@@ -149,6 +150,9 @@ impl Extract {
             }
             transaction.commit().await?;
         }
+        if self.spoke_run.is_some() {
+            Selection::take_securities_along(&mut selections);
+        }
         Ok(selections)
     }
 
@@ -160,7 +164,7 @@ impl Extract {
         output: W,
         extracted: &mut Extracted,
     ) -> Result<(W, Tally), Fault> {
-        let mut snapshot = Snapshot::begin(&context.readers, self.max_rows).await?;
+        let mut snapshot = query::snapshot(&context.readers, selections, self.max_rows, self.as_of).await?;
         extracted.positions.taken_at = snapshot.now().await?;
         let (pipe, mut tally) = (Pipe::new(output, self.format), Tally::default());
         let reading = async {

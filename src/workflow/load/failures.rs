@@ -1,10 +1,10 @@
-//! The failed records of a load. All are kept, to be fetched and to be retried.
+//! The failed records of a load, and those that an undo has left. All are kept, to be fetched and to be retried.
 
 use sqlx::{PgConnection, PgExecutor};
 
-use super::step::{Entry, Origin};
 use crate::eagleml::{Code, FailedRecord, Reason, Report, Severity};
 use crate::queue::{Fault, Task};
+use crate::records::{self, Place};
 
 /// What earlier runs of a task have applied, which a retry must not apply again.
 #[derive(Default)]
@@ -16,9 +16,9 @@ pub(super) struct Applied {
 }
 
 impl Applied {
-    pub fn contains(&self, origin: Origin) -> bool {
-        self.whole_files.get(origin.file as usize) == Some(&true)
-            && self.failed.binary_search(&(origin.file, origin.number)).is_err()
+    pub fn contains(&self, place: Place) -> bool {
+        self.whole_files.get(place.file as usize) == Some(&true)
+            && self.failed.binary_search(&(place.file, place.number)).is_err()
     }
 }
 
@@ -32,24 +32,20 @@ pub(super) async fn reopen(db: &mut PgConnection, task: &Task) -> Result<Applied
     Ok(Applied { whole_files: files.iter().map(|file| !file.damaged).collect(), failed })
 }
 
-/// Stores those of `entries` that have a problem.
-pub(super) async fn store(db: &mut PgConnection, entries: &[Entry]) -> sqlx::Result<()> {
-    let failed = || entries.iter().filter_map(|entry| Some((entry, entry.record.problem.as_ref()?)));
-    if failed().next().is_none() {
+pub(in crate::workflow) async fn store(db: &mut PgConnection, failed: &[records::Failure]) -> sqlx::Result<()> {
+    if failed.is_empty() {
         return Ok(());
     }
-    let identifiers = failed().map(|(entry, _)| entry.record.identifier());
-    let (names, values): (Vec<_>, Vec<_>) = identifiers.map(|(name, value)| (name, format!("{value:.200}"))).unzip();
     let query = "INSERT INTO failed_records SELECT * FROM
                  unnest($1::bigint[], $2::integer[], $3::bigint[], $4::text[], $5::text[], $6::integer[], $7::text[])";
     sqlx::query(query)
-        .bind(failed().map(|(entry, _)| entry.origin.task_id).collect::<Vec<_>>())
-        .bind(failed().map(|(entry, _)| entry.origin.file).collect::<Vec<_>>())
-        .bind(failed().map(|(entry, _)| entry.origin.number).collect::<Vec<_>>())
-        .bind(names)
-        .bind(values)
-        .bind(failed().map(|(_, problem)| problem.code).collect::<Vec<_>>())
-        .bind(failed().map(|(_, problem)| problem.description.as_str()).collect::<Vec<_>>())
+        .bind(failed.iter().map(|failure| failure.task_id).collect::<Vec<_>>())
+        .bind(failed.iter().map(|failure| failure.place.file).collect::<Vec<_>>())
+        .bind(failed.iter().map(|failure| failure.place.number).collect::<Vec<_>>())
+        .bind(failed.iter().map(|failure| failure.identifier.0.as_str()).collect::<Vec<_>>())
+        .bind(failed.iter().map(|failure| format!("{:.200}", failure.identifier.1)).collect::<Vec<_>>())
+        .bind(failed.iter().map(|failure| failure.reason.code).collect::<Vec<_>>())
+        .bind(failed.iter().map(|failure| failure.reason.description.as_str()).collect::<Vec<_>>())
         .execute(db)
         .await
         .map(drop)
@@ -87,11 +83,12 @@ pub struct Failure {
 
 impl From<Failure> for FailedRecord {
     fn from(failure: Failure) -> Self {
+        let severity = if failure.reason_code == Code::LeftByUndo as i32 { Severity::Warning } else { Severity::Error };
         Self {
             eagle_detail_id: failure.number.unsigned_abs(),
             identifier_name: failure.identifier_name,
             identifier_value: failure.identifier_value,
-            reason: Reason { severity: Severity::Error, code: failure.reason_code, description: failure.description },
+            reason: Reason { severity, code: failure.reason_code, description: failure.description },
         }
     }
 }

@@ -2,24 +2,23 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, BufReader, BufWriter, Seek};
-use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use tempfile::SpooledTempFile;
 
 use super::read::Source;
-use super::step::{Entry, Origin, Sender, Step};
-use crate::eagleml::data::{Instructions, Object};
+use super::step::Sender;
+use crate::eagleml::data::{Hints, Instructions, Object};
 use crate::eagleml::{Code, FileSummary, Reason};
-use crate::records::{Action, BatchCut, Feed, Feeds, KeyedBy, Record};
+use crate::records::{Action, Entry, Feed, Feeds, KeyedBy, Place, Record, Step};
 use crate::xml::Element;
 
 const IN_MEMORY: usize = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct Held {
-    /// By feed order.
-    piles: BTreeMap<u32, Pile>,
+    /// In feed order, after those that others may refer to.
+    piles: BTreeMap<(bool, u32), Pile>,
 }
 
 struct Pile {
@@ -29,47 +28,46 @@ struct Pile {
 }
 
 impl Held {
-    pub fn add(&mut self, feed: &Feed, origin: Origin, object: &Object<'_>) -> io::Result<()> {
-        let pile = self.piles.entry(feed.order).or_insert_with(|| Pile {
+    pub fn add(&mut self, feed: &Feed, place: Place, transaction: Place, object: &Object<'_>) -> io::Result<()> {
+        let pile = self.piles.entry((!feed.is_referred_to(), feed.order)).or_insert_with(|| Pile {
             file: BufWriter::new(tempfile::spooled_tempfile(IN_MEMORY)),
             count: 0,
             has_batches: false,
         });
         pile.count += 1;
-        pile.has_batches |= feed.keyed_by == KeyedBy::Batch;
-        let Object { transaction_kind, instructions, index, body } = object;
-        (origin.file, origin.number, transaction_kind, instructions, index, body).serialize(&mut pile.file)
+        pile.has_batches |= feed.keyed_by == KeyedBy::Batch && object.instructions.batch_key.is_some();
+        let Object { transaction_kind, instructions, hints, body, .. } = object;
+        (place, transaction, transaction_kind, instructions, hints, body).serialize(&mut pile.file)
     }
 
     /// Sends the records in feed order, leaving out those of damaged files.
     pub fn release(self, feeds: &Feeds, source: &Source, files: &[FileSummary], sender: &mut Sender) -> io::Result<()> {
-        let damaged_file = |entry: &Entry| Some(&files[entry.origin.file as usize]).filter(|file| file.damaged);
+        let damaged_file = |entry: &Entry| Some(&files[entry.place.file as usize]).filter(|file| file.damaged);
         for mut pile in self.piles.into_values() {
+            if source.run.is_retry {
+                pile.for_each(feeds, source, files, |entry| {
+                    if entry.is_applied { Ok(()) } else { sender.send(Step::Announce(entry)) }
+                })?;
+                sender.send(Step::ReadJournal(source.run.clone()))?;
+            }
             if pile.has_batches {
-                pile.for_each(feeds, source.task_id, |mut entry| {
-                    if entry.record.keyed_by != KeyedBy::Batch || source.applied.contains(entry.origin) {
-                        return Ok(());
-                    }
+                let vet = |mut entry: Entry| {
                     // Without its records from the damaged file, the rest would pass for the whole batch.
                     if let Some(file) = damaged_file(&entry) {
                         entry.record.problem =
                             Some(Reason::error(Code::DamagedFile, format!("{} is damaged.", file.file_name)));
                     }
-                    sender.send(Step::Vet(entry))
-                })?;
+                    if entry.record.has_batch_key && !entry.is_applied { sender.send(Step::Vet(entry)) } else { Ok(()) }
+                };
+                pile.for_each(feeds, source, files, vet)?;
             }
-            let mut numbering = Numbering::default();
-            pile.for_each(feeds, source.task_id, |mut entry| {
-                if damaged_file(&entry).is_some() {
-                    return Ok(());
-                }
-                let is_applied = source.applied.contains(entry.origin);
-                numbering.number(&mut entry.record, is_applied);
-                if is_applied { Ok(()) } else { sender.send(Step::Apply(entry)) }
-            })?;
-            for ((_, key), (feed, length)) in numbering.batches {
-                sender.send(Step::CloseBatch(source.task_id, BatchCut { feed, key, first: length, security: None }))?;
-            }
+            let apply = |entry: Entry| {
+                let is_replacing_object =
+                    entry.record.keyed_by == KeyedBy::Transaction && entry.record.action == Action::Replace;
+                let is_needed = damaged_file(&entry).is_none() && (!entry.is_applied || is_replacing_object);
+                if is_needed { sender.send(Step::Apply(entry)) } else { Ok(()) }
+            };
+            pile.for_each(feeds, source, files, apply)?;
         }
         Ok(())
     }
@@ -79,47 +77,76 @@ impl Pile {
     fn for_each(
         &mut self,
         feeds: &Feeds,
-        task_id: i64,
+        source: &Source,
+        files: &[FileSummary],
         mut visit: impl FnMut(Entry) -> io::Result<()>,
     ) -> io::Result<()> {
         self.file.rewind()?;
-        let mut file = BufReader::new(self.file.get_mut());
+        let (mut file, mut numbering) = (BufReader::new(self.file.get_mut()), Numbering::default());
         for _ in 0..self.count {
-            let (file, number, kind, instructions, index, body) =
-                <(i32, i64, String, Instructions, u32, String)>::deserialize_reader(&mut file)?;
+            let (place, transaction, kind, instructions, hints, body) =
+                <(Place, Place, String, Instructions, Hints, String)>::deserialize_reader(&mut file)?;
             let feed = feeds.of(Element::new(&body).name());
-            let record =
-                Record::new(feed, Object { transaction_kind: &kind, instructions: &instructions, index, body });
-            visit(Entry { origin: Origin { task_id, file, number }, record })?;
+            let object = Object {
+                transaction_kind: &kind,
+                instructions: &instructions,
+                hints,
+                is_first: place == transaction,
+                body,
+            };
+            let mut record = Record::new(feed, object);
+            if !files[place.file as usize].damaged {
+                record.seq = numbering.seq_of(&record, transaction);
+            }
+            visit(Entry {
+                run: source.run.clone(),
+                place,
+                transaction,
+                record,
+                is_applied: source.applied.contains(place),
+            })?;
         }
         Ok(())
     }
 }
 
-/// Numbers the records that share a key within one load.
+/// Numbers the records that share a key. The input alone decides that, so a retry and a reload number them alike.
 #[derive(Default)]
 struct Numbering {
-    /// By feed name and key.
-    batches: HashMap<(String, String), (Arc<Feed>, i32)>,
-    /// There is an entry for each record without an id, so it holds only as much of the hash as tells them apart.
-    equal_contents: HashMap<[u8; 12], i32>,
+    transaction: Place,
+    /// How many objects of each feed and id this transaction has had.
+    objects: HashMap<(String, String), i32>,
+    /// For each record without an id, how many equal ones the load has added so far. It holds only as much of the hash as
+    /// tells them apart.
+    added: HashMap<[u8; 12], i32>,
+    /// How many of the stored ones it has deleted.
+    deleted: HashMap<[u8; 12], i32>,
 }
 
 impl Numbering {
-    fn number(&mut self, record: &mut Record, is_applied: bool) {
-        let count = match record.keyed_by {
-            _ if record.key.is_empty() => return,
-            KeyedBy::Batch if !is_applied && record.action != Action::Delete => {
-                let batch = (record.feed.name.clone(), record.key.clone());
-                &mut self.batches.entry(batch).or_insert_with(|| (record.feed.clone(), 0)).1
+    fn seq_of(&mut self, record: &Record, transaction: Place) -> i32 {
+        let next = |count: &mut i32| std::mem::replace(count, *count + 1);
+        match record.keyed_by {
+            KeyedBy::Transaction => {
+                if std::mem::replace(&mut self.transaction, transaction) != transaction {
+                    self.objects = HashMap::new();
+                }
+                next(self.objects.entry((record.feed.name.clone(), record.key_as_named())).or_default())
             }
-            KeyedBy::Content => {
+            KeyedBy::Content if !record.key.is_empty() && record.action != Action::Update => {
                 let hash = u128::from_str_radix(&record.key[1..], 16).unwrap_or_default().to_le_bytes();
-                self.equal_contents.entry(std::array::from_fn(|index| hash[index])).or_default()
+                let hash: [u8; 12] = std::array::from_fn(|index| hash[index]);
+                match (record.action, self.added.entry(hash).or_default()) {
+                    (Action::Delete, 0) => next(self.deleted.entry(hash).or_default()),
+                    // It takes back the last that the load has added.
+                    (Action::Delete, added) => {
+                        *added -= 1;
+                        *added
+                    }
+                    (_, added) => next(added),
+                }
             }
-            _ => return,
-        };
-        record.seq = *count;
-        *count += 1;
+            _ => 0,
+        }
     }
 }

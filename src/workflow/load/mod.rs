@@ -1,10 +1,9 @@
 //! `eagle_wrf_generic_load`.
 //!
-//! A thread [reads](read) the inputs into [steps](step) while the lane [applies](apply) them, so that parsing and
+//! A thread [reads](read) the inputs into [steps](step) while the lane [applies](Applier) them, so that parsing and
 //! Postgres each have a core. Records that refer to nothing go straight through. The others are [held](held) on
 //! disk until the whole input has been read, and then follow in feed order.
 
-mod apply;
 pub mod failures;
 mod held;
 mod read;
@@ -18,12 +17,15 @@ use sqlx::PgConnection;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use super::Context;
+use super::{Context, run_of};
+pub(super) use report::failures_route;
+
 use super::i2i::FromHub;
 use super::staging::{Arrival, Input, POLL};
 use crate::eagleml::Reason;
 use crate::payloads::Payload;
 use crate::queue::{Fault, Lease, Outcome, Step, Task};
+use crate::records::{self, Applier, Run, Writer, journal};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Load {
@@ -52,23 +54,37 @@ impl Load {
         }
         Ok(Step::LineUp)
     }
+
+    /// A pull that failed before it had an archive has fetched a new one, and so has no earlier place to go back to.
+    fn run_as(&self, task: &Task) -> Run {
+        let run = run_of(task, self.input.file_name());
+        let is_fetched_anew = self.from_hub.is_some() && task.first_turn == Some(task.id);
+        if is_fetched_anew { Run { order: task.turn.unwrap_or(task.id), ..run } } else { run }
+    }
 }
 
 /// Has the effect of applying the loads one after the other, though small ones share their statements.
 pub(super) async fn apply_all(
     context: &Arc<Context>,
     db: &mut PgConnection,
+    writer: &mut Writer,
     loads: Vec<(&Task, Load)>,
 ) -> Result<Vec<Outcome>, Fault> {
     let mut sources = Vec::with_capacity(loads.len());
     for (task, load) in &loads {
         let payload = task.payload.clone().ok_or_else(|| Fault::Permanent("its input is no longer kept".into()))?;
+        let run = Arc::new(load.run_as(task));
+        if run.is_retry && journal::undone_tasks(&mut *db).await?.contains(&task.id) {
+            return Err(Fault::Permanent(
+                "it has been undone, so its failed records are not wanted; send it anew if they are".into(),
+            ));
+        }
         let applied = failures::reopen(db, task).await?;
         let refusal = match &load.from_hub {
             Some(from_hub) => from_hub.begin(db).await?,
             None => None,
         };
-        sources.push(read::Source { task_id: task.id, name: load.input.name.clone(), payload, applied, refusal });
+        sources.push(read::Source { run, name: load.input.name.clone(), payload, applied, refusal });
     }
 
     let (sender, mut chunks) = mpsc::channel(2);
@@ -76,16 +92,14 @@ pub(super) async fn apply_all(
         let context = context.clone();
         move || read::read_all(&context, sources, step::Sender::new(sender))
     });
-    let mut applier = apply::Applier::default();
+    let mut applier = Applier::new(&context.feeds, writer);
     loop {
         match timeout(context.heartbeat, chunks.recv()).await {
             Ok(Some(steps)) => {
+                let applied = steps.iter().filter(|step| matches!(step, step::Step::Records(records::Step::Apply(_))));
                 // A load that lasts is alone in its batch.
-                loads[0]
-                    .0
-                    .meter
-                    .count_records(steps.iter().filter(|step| matches!(step, step::Step::Apply(_))).count());
-                applier.apply(db, steps).await?
+                loads[0].0.meter.count_records(applied.count());
+                apply_chunk(db, &mut applier, steps).await?
             }
             Ok(None) => break,
             Err(_) => _ = sqlx::query("SELECT").execute(&mut *db).await?,
@@ -97,4 +111,24 @@ pub(super) async fn apply_all(
         outcomes.push(report::conclude(db, task, load, reading, applier.take_tally(task.id)).await?);
     }
     Ok(outcomes)
+}
+
+async fn apply_chunk(db: &mut PgConnection, applier: &mut Applier<'_>, steps: Vec<step::Step>) -> sqlx::Result<()> {
+    for step in steps {
+        let (statement, damaged) = match step {
+            step::Step::Records(step) => {
+                applier.push(db, step).await?;
+                continue;
+            }
+            step::Step::BeginFile => ("SAVEPOINT file", None),
+            step::Step::KeepFile => ("RELEASE file", None),
+            step::Step::UndoFile { task_id, file } => ("ROLLBACK TO file; RELEASE file", Some((task_id, file))),
+        };
+        let failed = applier.flush(db).await?;
+        failures::store(db, &failed).await?;
+        sqlx::raw_sql(statement).execute(&mut *db).await?;
+        damaged.into_iter().for_each(|(task_id, file)| applier.forget_file(task_id, file));
+    }
+    let failed = applier.flush(db).await?;
+    failures::store(db, &failed).await
 }

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, BufRead};
+use std::sync::Arc;
 
 use super::failures::Applied;
 use super::held::Held;
-use super::step::{Entry, Origin, Sender, Step};
+use super::step::Sender;
 use crate::archive;
 use crate::arrivals::decoded_name;
 use crate::eagleml::data::{self, Object, Visitor};
 use crate::eagleml::{Code, FileSummary, Reason};
 use crate::payloads::Payload;
-use crate::records::Record;
+use crate::records::{Entry, Place, Record, Run, Step};
 use crate::workflow::Context;
 use crate::xml::{Cause, Element, Reader};
 
@@ -19,7 +20,7 @@ use crate::xml::{Cause, Element, Reader};
 const MOST_NAMES: usize = 100;
 
 pub(super) struct Source {
-    pub task_id: i64,
+    pub run: Arc<Run>,
     pub name: String,
     pub payload: Payload,
     pub applied: Applied,
@@ -40,7 +41,15 @@ pub(super) struct Reading {
 /// An error is the gateway's own, such as a full disk. What is wrong with an input is in its [`Reading`].
 pub(super) fn read_all(context: &Context, sources: Vec<Source>, mut sender: Sender) -> io::Result<Vec<Reading>> {
     let readings = sources.iter().map(|source| {
-        InputReader { context, source, sender: &mut sender, held: Held::default(), reading: Reading::default() }.read()
+        InputReader {
+            context,
+            source,
+            sender: &mut sender,
+            held: Held::default(),
+            reading: Reading::default(),
+            transaction: Place::default(),
+        }
+        .read()
     });
     let readings = readings.collect::<io::Result<_>>()?;
     sender.flush()?;
@@ -53,6 +62,8 @@ struct InputReader<'a> {
     sender: &'a mut Sender,
     held: Held,
     reading: Reading,
+    /// The place of the first object of the transaction that is being read.
+    transaction: Place,
 }
 
 impl InputReader<'_> {
@@ -75,6 +86,7 @@ impl InputReader<'_> {
             }
         }
         self.held.release(&self.context.feeds, source, &self.reading.files, self.sender)?;
+        self.sender.send(Step::EndLoad(source.run.clone()))?;
         Ok(self.reading)
     }
 
@@ -85,7 +97,7 @@ impl InputReader<'_> {
             Ok(content) => self.read_records(content)?,
             Err(problem) => Some((Code::DamagedFile, problem)),
         };
-        self.sender.end_file(damage.is_none());
+        self.sender.end_file(damage.is_none(), self.source.run.task_id, self.reading.files.len() as i32 - 1);
         if let Some((code, problem)) = damage {
             self.file().damaged = true;
             self.reading.damage.push(Reason::error(code, format!("Nothing of {name:.500} was loaded: {problem}.")));
@@ -119,19 +131,31 @@ impl Visitor for InputReader<'_> {
             file.r#type.extend([if file.r#type.is_empty() { "" } else { "," }, &kind.to_ascii_uppercase()]);
         }
         let number = file.total_records.cast_signed();
-        let origin = Origin { task_id: self.source.task_id, file: self.reading.files.len() as i32 - 1, number };
+        let place = Place { file: self.reading.files.len() as i32 - 1, number };
+        if object.is_first {
+            self.transaction = place;
+        }
 
-        let feed = self.context.feeds.of(Element::new(&object.body).name());
+        let (feed, Source { run, applied, .. }) =
+            (self.context.feeds.of(Element::new(&object.body).name()), self.source);
         if !feed.is_defined {
             note(&mut self.reading.undefined_types, &feed.name);
         }
-        if !feed.stands_alone() {
-            return self.held.add(&feed, origin, &object);
+        match feed.stands_alone() {
+            true if applied.contains(place) => Ok(()),
+            // A retry must first learn what later loads have written.
+            true if !run.is_retry => {
+                let (run, record) = (run.clone(), Record::new(feed, object));
+                self.sender.send(Step::Apply(Entry {
+                    run,
+                    place,
+                    transaction: self.transaction,
+                    record,
+                    is_applied: false,
+                }))
+            }
+            _ => self.held.add(&feed, place, self.transaction, &object),
         }
-        if self.source.applied.contains(origin) {
-            return Ok(());
-        }
-        self.sender.send(Step::Apply(Entry { origin, record: Record::new(feed, object) }))
     }
 
     fn passed_over(&mut self, element: Element<'_>) {

@@ -3,11 +3,11 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sqlx::PgConnection;
 
-use super::apply::Tally;
 use super::read::Reading;
 use super::{Load, failures};
-use crate::eagleml::{Code, LoadDetails, Reason, Report};
+use crate::eagleml::{Changes, Code, LoadDetails, Reason, Report};
 use crate::queue::{self, End, Fault, Outcome, Task};
+use crate::records::LoadTally;
 use crate::workflow::status;
 
 const MOST_LISTED: usize = 1_000;
@@ -18,7 +18,7 @@ pub(super) async fn conclude(
     task: &Task,
     load: Load,
     reading: Reading,
-    tally: Tally,
+    tally: LoadTally,
 ) -> Result<Outcome, Fault> {
     let Reading { mut files, damage: mut reasons, undefined_types, passed_over } = reading;
     reasons.truncate(MOST_LISTED);
@@ -43,8 +43,7 @@ pub(super) async fn conclude(
         ));
     }
     if bad_records > MOST_LISTED as u64 {
-        let all =
-            format!("/eagle/v2/tasks/{}/failures", utf8_percent_encode(&task.identity.correlation_id, UNSAFE_IN_URI));
+        let all = failures_route(task);
         reasons.push(Reason::info(
             Code::ListCut,
             format!("Only {MOST_LISTED} failed records are listed. GET {all} gives all."),
@@ -78,13 +77,47 @@ pub(super) async fn conclude(
             format!("<{name}> is neither a transaction nor an object, and was passed over."),
         )
     }));
-    if tally.already_stored > 0 {
-        let text =
-            format!("{} records without an id were already stored, and were not added again.", tally.already_stored);
-        reasons.push(Reason::warning(Code::AlreadyStored, text));
-    }
+    let earlier = task.earlier_report.as_deref().map(serde_json::from_str::<Report>).transpose()?;
+    let changes = earlier.and_then(|report| report.changes).unwrap_or_default() + tally.changes;
+    reasons.extend(notes(&tally, changes));
     let uri = format!("file://{}", utf8_percent_encode(&load.input.name, UNSAFE_IN_URI));
     let details = LoadDetails { uri, eagle_stat_id: task.id, task_name: task.stream.clone(), files };
     let extract_details = load.from_hub.and_then(|from_hub| from_hub.extract);
-    status::outcome(end, &Report { reasons, load_details: Some(details), extract_details, ..Report::default() })
+    status::outcome(
+        end,
+        &Report { reasons, load_details: Some(details), changes: Some(changes), extract_details, ..Report::default() },
+    )
+}
+
+pub(in crate::workflow) fn failures_route(task: &Task) -> String {
+    format!("/eagle/v2/tasks/{}/failures", utf8_percent_encode(&task.identity.correlation_id, UNSAFE_IN_URI))
+}
+
+/// What the sender may not have expected. The XML of a TSR has no counts, so it says these in words.
+fn notes(tally: &LoadTally, changes: Changes) -> impl Iterator<Item = Reason> {
+    let repeated = format!(
+        "ADDs had the key of an earlier, different ADD of this load, and were merged into it. The first: {}.",
+        tally.first_repeated_key.as_deref().unwrap_or_default()
+    );
+    let warnings = [
+        (
+            tally.already_stored,
+            Code::AlreadyStored,
+            "records without an id were already stored, and were not added again.",
+        ),
+        (tally.repeated_keys, Code::RepeatedKey, &repeated),
+        (changes.older, Code::Older, "records were older than the stored ones, which stay. They are kept as versions."),
+        (
+            changes.superseded,
+            Code::Superseded,
+            "failed records were not applied, since their keys have been written or deleted later.",
+        ),
+    ];
+    let warnings =
+        warnings.map(|(count, code, text)| (count > 0).then(|| Reason::warning(code, format!("{count} {text}"))));
+    let replaced = format!(
+        "{} stored records were removed, since the batch or transaction that replaced them does not have them.",
+        tally.replaced
+    );
+    warnings.into_iter().flatten().chain((tally.replaced > 0).then(|| Reason::info(Code::Replaced, replaced)))
 }

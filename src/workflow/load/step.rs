@@ -4,35 +4,20 @@ use std::io;
 
 use tokio::sync::mpsc;
 
-use crate::records::{BatchCut, Record};
+use crate::records;
 
 /// Large enough to make round trips negligible. Up to four chunks are in memory at a time.
 const CHUNK_BYTES: usize = 3 << 20;
 
-/// Where a record stood.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Origin {
-    pub task_id: i64,
-    pub file: i32,
-    /// From 1.
-    pub number: i64,
-}
-
-pub(super) struct Entry {
-    pub origin: Origin,
-    pub record: Record,
-}
-
 pub(super) enum Step {
-    /// Only checks a record of a batch. All of a batch's records are vetted before the first is applied.
-    Vet(Entry),
-    Apply(Entry),
-    /// The batch of this task is complete, and what the stored one had beyond it goes.
-    CloseBatch(i64, BatchCut),
+    Records(records::Step),
     /// What follows is from a file that has not been read to its end yet.
     BeginFile,
     KeepFile,
-    UndoFile,
+    UndoFile {
+        task_id: i64,
+        file: i32,
+    },
 }
 
 /// Sends steps in chunks, and sees to it that a damaged file has no effect.
@@ -55,12 +40,9 @@ impl Sender {
         Self { channel, steps: Vec::new(), bytes: 0, file: File::None }
     }
 
-    pub fn send(&mut self, step: Step) -> io::Result<()> {
-        self.bytes += size_of::<Step>();
-        if let Step::Vet(entry) | Step::Apply(entry) = &step {
-            self.bytes += entry.record.body.len();
-        }
-        self.steps.push(step);
+    pub fn send(&mut self, step: records::Step) -> io::Result<()> {
+        self.bytes += size_of::<Step>() + step.entry().map_or(0, |entry| entry.record.body().len());
+        self.steps.push(Step::Records(step));
         if self.bytes >= CHUNK_BYTES { self.flush() } else { Ok(()) }
     }
 
@@ -68,10 +50,12 @@ impl Sender {
         self.file = File::Unsent(self.steps.len());
     }
 
-    pub fn end_file(&mut self, is_whole: bool) {
+    pub fn end_file(&mut self, is_whole: bool, task_id: i64, file: i32) {
         match std::mem::replace(&mut self.file, File::None) {
             File::Unsent(first) if !is_whole => self.steps.truncate(first),
-            File::PartlySent => self.steps.push(if is_whole { Step::KeepFile } else { Step::UndoFile }),
+            File::PartlySent => {
+                self.steps.push(if is_whole { Step::KeepFile } else { Step::UndoFile { task_id, file } })
+            }
             _ => {}
         }
     }

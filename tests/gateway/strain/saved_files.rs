@@ -82,7 +82,7 @@ fn streams_and_feeds_are_read_as_they_are_meant() {
     assert_eq!((stream.handler(), stream.role, stream.strict_ids), (Handler::Load, Role::Load, true));
     assert_eq!(streams.policies()["mine"].concurrency, 2);
     assert!(feeds.of("genericEntity").keep_unresolved);
-    assert_eq!(feeds.of("issuer").key, ["issuerId"]);
+    assert_eq!(feeds.of("issuer").key.iter().map(|field| &field.name).collect::<Vec<_>>(), ["issuerId"]);
 }
 
 #[test]

@@ -122,11 +122,11 @@ async function bodyOf(file) {
 }
 
 // Unlike fetch, this tells how far an upload is.
-const send = (type, body, progress) =>
+const send = (type, body, fileName, progress) =>
   new Promise((resolve, reject) => {
     const request = Object.assign(new XMLHttpRequest(), { responseType: "json", onload: () => resolve(request.response), onerror: reject });
     request.upload.onprogress = ({ loaded, total }) => (progress.value = loaded / total);
-    request.open("POST", absolute("/eagle/v2/tasks"));
+    request.open("POST", absolute(`/eagle/v2/tasks?${new URLSearchParams({ fileName })}`));
     request.setRequestHeader("Content-Type", type);
     request.setRequestHeader("Accept", "application/json");
     request.send(body);
@@ -140,7 +140,8 @@ for (const form of all("form.send")) {
     try {
       // What is pasted is text already, whatever encoding it declares.
       const pasted = () => ["text/xml; charset=utf-8", form.elements.message.value.replace(/^\s*(<\?xml[^>]*>)?/, "")];
-      const reply = await send(...(form.id === "file" ? await bodyOf(form.elements.file.files[0]) : pasted()), progress);
+      const file = form.elements.file?.files[0];
+      const reply = await send(...(file ? await bodyOf(file) : pasted()), file?.name ?? "", progress);
       const errors = reply.reasons?.filter((reason) => reason.reasonTypeEnum === "ERROR") ?? [{ description: reply.detail }];
       if (errors.length) tell("bad", errors.map((reason) => reason.description));
       else location.href = absolute(`/console/tasks/${encodeURIComponent(reply.correlationId)}`);

@@ -1,0 +1,35 @@
+//! Starts the undo of a load.
+
+use super::{Denied, Gateway};
+use crate::audit;
+use crate::eagleml::value;
+use crate::queue::{self, Identity, NewTask, Standing};
+use crate::users::User;
+use crate::workflow::Job;
+use crate::workflow::undo::{self, Undo};
+
+impl Gateway {
+    /// Gives the new task, or else why this one cannot be undone.
+    pub async fn undo(&self, task: &Standing, by: &User, is_dry_run: bool) -> Result<Result<Standing, String>, Denied> {
+        let id = &task.identity.correlation_id;
+        if task.end().is_none() {
+            return Ok(Err(format!("{id} has not ended; cancel it, or wait for its end")));
+        }
+        if queue::first_run_in_lane(&self.pool, task.id).await?.is_none() {
+            return Ok(Err(format!("{id} has loaded no records, so there is nothing to undo")));
+        }
+        let identity = Identity {
+            correlation_id: format!("UNDO_{}", value::token()),
+            owner: by.name.clone(),
+            from_client: true,
+            ..Identity::default()
+        };
+        // The trail is written first, so that no undo can run without its line.
+        if !is_dry_run {
+            audit::record(&self.pool, &by.name, "undid", id).await?;
+        }
+        let job = Job::Undo(Undo { task_id: task.id, correlation_id: id.clone(), is_dry_run });
+        let undo = NewTask { identity: identity.clone(), in_lane: true, ..job.task_for(&identity, undo::STREAM) };
+        Ok(Ok(queue::standing(&self.pool, self.queue.submit(undo).await?).await?))
+    }
+}

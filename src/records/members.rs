@@ -1,0 +1,56 @@
+//! The rows under a key, without their bodies: enough to decide which of them a record is meant for.
+
+use futures_util::TryStreamExt;
+use sqlx::postgres::PgRow;
+use sqlx::{PgConnection, Row};
+
+use super::row::Columns;
+use super::{Feed, key};
+
+/// A batch may have millions, so its columns are hashes.
+#[derive(Clone, Debug)]
+pub(super) struct Member {
+    pub seq: i32,
+    pub is_live: bool,
+    /// 0 if it has none.
+    pub entity: u64,
+    pub security: u64,
+    /// [`Columns::identity`].
+    pub identity: u64,
+    pub row_id: Option<Box<str>>,
+}
+
+impl Member {
+    pub fn new(feed: &Feed, seq: i32, is_live: bool, columns: &Columns) -> Self {
+        let hash = |text: &Option<String>| text.as_deref().map_or(0, |text| key::hash(&[text]));
+        Self {
+            seq,
+            is_live,
+            entity: hash(&columns.entity_id),
+            security: hash(&columns.security),
+            identity: columns.identity(feed),
+            row_id: columns.row_id.as_deref().map(Box::from),
+        }
+    }
+
+    /// From a result that begins with the [`Columns`], `seq` and `deleted`.
+    pub fn read(feed: &Feed, row: &PgRow) -> sqlx::Result<Self> {
+        Ok(Self::new(feed, row.try_get(5)?, !row.try_get(6)?, &Columns::read(row)?))
+    }
+}
+
+/// The members of each of these feeds and keys, deleted ones included, in the order of their `seq`.
+pub(super) async fn of(db: &mut PgConnection, groups: &[(&Feed, &str)]) -> sqlx::Result<Vec<Vec<Member>>> {
+    let mut members = vec![Vec::new(); groups.len()];
+    if groups.is_empty() {
+        return Ok(members);
+    }
+    let (feeds, keys): (Vec<&str>, Vec<&str>) = groups.iter().map(|(feed, key)| (feed.name.as_str(), *key)).unzip();
+    let mut rows = sqlx::query(include_str!("sql/members.sql")).bind(keys).bind(feeds).fetch(db);
+    while let Some(row) = rows.try_next().await? {
+        let index = row.try_get::<i64, _>(7)? as usize - 1;
+        members[index].push(Member::read(groups[index].0, &row)?);
+    }
+    members.iter_mut().for_each(|members| members.sort_unstable_by_key(|member: &Member| member.seq));
+    Ok(members)
+}

@@ -1,0 +1,50 @@
+//! The parts of the feed definitions that the stored records depend on.
+
+use serde_json::{Value, json};
+use sqlx::PgExecutor;
+
+use super::feed::{Reference, SECURITIES};
+use super::{Feed, Feeds};
+
+/// Raise this when the code comes to key or check records otherwise, so that the stored ones are gone through again.
+const VERSION: u32 = 2;
+
+impl Feeds {
+    /// `None` for an object type without a definition.
+    pub(super) fn rules_of(&self, feed: &Feed) -> Option<Value> {
+        let Feed {
+            keyed_by,
+            key,
+            or_content,
+            row_key,
+            references,
+            keep_unresolved,
+            numbers,
+            dates,
+            flags,
+            required,
+            bounds,
+            ..
+        } = feed;
+        let security_key = feed.refers_to(Reference::Security).then(|| json!(self.of(SECURITIES).key));
+        feed.is_defined.then(|| {
+            json!({
+                "version": VERSION, "keyed_by": keyed_by, "key": key, "or_content": or_content, "row_key": row_key,
+                "references": references, "keep_unresolved": keep_unresolved, "security_key": security_key,
+                "numbers": numbers, "dates": dates, "flags": flags, "required": required, "bounds": bounds,
+                "other_objects": feed.other_objects, "has_date": feed.has_field("effectiveDate"),
+            })
+        })
+    }
+
+    pub(super) fn hash_rules(&self) -> String {
+        let all: Vec<_> = self.all().iter().map(|feed| (&feed.name, self.rules_of(feed))).collect();
+        blake3::hash(json!(all).to_string().as_bytes()).to_string()
+    }
+
+    /// False if a node has started with other definitions since, and has keyed the records by those.
+    pub async fn are_those_of_the_store(&self, db: impl PgExecutor<'_>) -> sqlx::Result<bool> {
+        let query = sqlx::query_scalar("SELECT rules IS NOT DISTINCT FROM $1 FROM record_store WHERE only_row");
+        query.bind(&self.rules_hash).fetch_one(db).await
+    }
+}

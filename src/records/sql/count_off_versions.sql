@@ -1,0 +1,3 @@
+UPDATE version_blocks SET kept_versions = kept_versions - gone.count
+FROM (SELECT stamp, count(*) FROM unnest($2::timestamptz[]) AS stamp GROUP BY stamp) gone
+WHERE feed = $1 AND changed_at = gone.stamp

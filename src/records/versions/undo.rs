@@ -1,0 +1,200 @@
+//! Puts back what one task changed, added or removed, and leaves what later loads have written.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use sqlx::{PgConnection, Row as _};
+
+use super::block::{self, Entry};
+use crate::eagleml::{Changes, Code, Reason};
+use crate::records::apply::referrers;
+use crate::records::feed::{ENTITIES, Reference, SECURITIES};
+use crate::records::journal::{LaterWrites, Target};
+use crate::records::row::{Columns, Stamp, Version};
+use crate::records::write::{Change, Edit, Effect};
+use crate::records::{Failure, Feed, Feeds, Place, Run, Writer, key, record};
+
+/// So many blocks share their statements, unless they are large.
+const BYTES_AT_ONCE: usize = 3 << 20;
+
+pub struct Undo<'a> {
+    run: &'a Run,
+    feeds: &'a Feeds,
+    /// The stamps of the versions that the task made.
+    stamps: HashSet<Stamp>,
+    later: LaterWrites,
+    /// Those that are still to be undone, the next one last.
+    blocks: Vec<(Arc<Feed>, Stamp, Pass)>,
+    pub changes: Changes,
+}
+
+/// Securities and entities come back before the records that refer to them, and go after those.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Pass {
+    RestoreReferents,
+    Others,
+    RemoveReferents,
+}
+
+/// The row that an entry is about, as it is now.
+struct Current {
+    columns: Columns,
+    origin: Stamp,
+}
+
+impl<'a> Undo<'a> {
+    /// `None` if some of the task's versions are no longer kept.
+    pub async fn begin(
+        db: &mut PgConnection,
+        run: &'a Run,
+        feeds: &'a Feeds,
+        task_id: i64,
+    ) -> sqlx::Result<Option<Self>> {
+        let query = "SELECT feed, changed_at, load_order, body IS NULL FROM version_blocks WHERE task_id = $1";
+        let made: Vec<(String, DateTime<Utc>, i64, bool)> =
+            sqlx::query_as(query).bind(task_id).fetch_all(&mut *db).await?;
+        if made.iter().any(|(.., is_pruned)| *is_pruned) {
+            return Ok(None);
+        }
+        let (mut later, mut blocks) = (LaterWrites::default(), Vec::new());
+        for (feed, stamp, ..) in &made {
+            let (feed, stamp) = (feeds.of(feed), stamp.timestamp_micros());
+            for entry in block::read(db, &feed.name, stamp).await? {
+                let columns = entry.replaced_versions().next().map(|version| version.row.columns.clone());
+                later.want(&feed, Target::row(&feed, &entry.key, entry.seq, &columns.unwrap_or_default()));
+            }
+            let passes: &[Pass] =
+                if feed.is_referred_to() { &[Pass::RestoreReferents, Pass::RemoveReferents] } else { &[Pass::Others] };
+            blocks.extend(passes.iter().map(|pass| (feed.clone(), stamp, *pass)));
+        }
+        blocks.sort_by_key(|(feed, stamp, pass)| {
+            std::cmp::Reverse((*pass, feed.name == ENTITIES, feed.name.clone(), *stamp))
+        });
+        later.read(db, task_id, made.first().map_or(i64::MAX, |(_, _, order, _)| *order)).await?;
+        let note = sqlx::query("INSERT INTO undos VALUES ($1, $2)").bind(run.task_id).bind(task_id);
+        note.execute(db).await?;
+        let stamps = blocks.iter().map(|(_, stamp, _)| *stamp).collect();
+        Ok(Some(Self { run, feeds, stamps, later, blocks, changes: Changes::default() }))
+    }
+
+    /// Undoes the next few blocks, and returns the records of them that it left. `None` when all is done.
+    pub async fn next(&mut self, db: &mut PgConnection, writer: &mut Writer) -> sqlx::Result<Option<Vec<Failure>>> {
+        let Some((feed, _, pass)) = self.blocks.last().cloned() else { return Ok(None) };
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        while let Some((_, stamp, _)) = self
+            .blocks
+            .pop_if(|(next, _, next_pass)| bytes < BYTES_AT_ONCE && next.name == feed.name && *next_pass == pass)
+        {
+            for entry in block::read(db, &feed.name, stamp).await? {
+                bytes += 400 + earlier(&entry).map_or(0, |version| version.row.body.len());
+                entries.extend(self.belongs_to(&entry, pass).then_some(entry));
+            }
+        }
+        let currents = current_rows(db, &feed, &entries).await?;
+        let causes = self.causes_to_leave(db, &feed, pass, &entries, &currents).await?;
+        let (mut edits, mut left) = (Vec::new(), Vec::new());
+        for (entry, cause) in entries.iter().zip(causes) {
+            let Some(cause) = cause else {
+                edits.push(Edit {
+                    run: self.run,
+                    feed: &feed,
+                    key: &entry.key,
+                    seq: entry.seq,
+                    change: Change::Restore(earlier(entry)),
+                });
+                continue;
+            };
+            self.changes.superseded += 1;
+            let by_body = earlier(entry).and_then(Version::live).map(|row| record::identifier(&feed, &row.body).1);
+            let name = by_body
+                .filter(|name| !entry.key.contains(name.as_str()))
+                .map_or(String::new(), |name| format!(" {name}"));
+            left.push(Failure {
+                task_id: self.run.task_id,
+                place: Place { file: 0, number: self.changes.superseded.cast_signed() },
+                identifier: (feed.name.clone(), format!("{}{name}", entry.key.trim_end_matches('^'))),
+                reason: Reason::warning(Code::LeftByUndo, cause),
+            });
+        }
+        writer.write(db, &edits).await?.iter().for_each(|effect: &Effect| effect.count(&mut self.changes));
+        Ok(Some(left))
+    }
+
+    /// Only the task's first change of a row knows what was there before the task.
+    fn belongs_to(&self, entry: &Entry<'_>, pass: Pass) -> bool {
+        let is_first =
+            entry.older().is_none() && earlier(entry).is_none_or(|version| !self.stamps.contains(&version.changed_at));
+        let removes = earlier(entry).and_then(Version::live).is_none();
+        is_first && (pass == Pass::Others || removes == (pass == Pass::RemoveReferents))
+    }
+
+    async fn causes_to_leave(
+        &self,
+        db: &mut PgConnection,
+        feed: &Feed,
+        pass: Pass,
+        entries: &[Entry<'_>],
+        currents: &[Option<Current>],
+    ) -> sqlx::Result<Vec<Option<String>>> {
+        let restored =
+            || entries.iter().map(|entry| earlier(entry).and_then(Version::live).filter(|row| !row.is_unchecked));
+        let securities =
+            restored().map(|row| row?.columns.security.clone().filter(|_| feed.needs(Reference::Security)));
+        let entities = restored()
+            .map(|row| row?.columns.entity_id.as_deref().filter(|_| feed.needs(Reference::Entity)).map(key::escaped));
+        let (lacks_security, lacks_entity) =
+            (are_gone(db, SECURITIES, securities.collect()).await?, are_gone(db, ENTITIES, entities.collect()).await?);
+        let keys: Vec<&str> =
+            entries.iter().map(|entry| &*entry.key).filter(|_| pass == Pass::RemoveReferents).collect();
+        let referrers = referrers::count(db, self.feeds, feed, &keys).await?;
+
+        let cause = |(index, (entry, current)): (usize, (&Entry<'_>, &Option<Current>))| {
+            let is_as_left =
+                |current: &&Current| self.stamps.contains(&current.origin) || Some(current.origin) == entry.restores;
+            let Some(current) = current.as_ref().filter(is_as_left) else {
+                return Some("A later task has changed it.".into());
+            };
+            let own_end = Place { number: i64::MAX - 1, ..Place::END };
+            let target = Target::row(feed, &entry.key, entry.seq, &current.columns);
+            let of_security = |row_id| {
+                current.columns.security.as_ref().map(|security| Target::holding(feed, &entry.key, security, row_id))
+            };
+            let targets = [Some(target), of_security(None), of_security(current.columns.row_id.as_deref())];
+            match referrers.get(index) {
+                _ if targets.into_iter().flatten().any(|target| self.later.supersede(target, own_end)) => {
+                    Some("A later load has sent it again, or has replaced its batch.".into())
+                }
+                _ if lacks_security[index] => Some("Its security has been deleted since.".into()),
+                _ if lacks_entity[index] => Some("Its entity has been deleted since.".into()),
+                Some(count @ 1..) => Some(format!("{} to it.", referrers::described(*count))),
+                _ => None,
+            }
+        };
+        Ok(entries.iter().zip(currents).enumerate().map(cause).collect())
+    }
+}
+
+fn earlier<'a>(entry: &'a Entry<'a>) -> Option<&'a Version<'a>> {
+    entry.replaced_versions().next()
+}
+
+async fn current_rows(db: &mut PgConnection, feed: &Feed, entries: &[Entry<'_>]) -> sqlx::Result<Vec<Option<Current>>> {
+    let query = sqlx::query(include_str!("../sql/origins.sql"))
+        .bind(entries.iter().map(|entry| &*entry.key).collect::<Vec<_>>())
+        .bind(entries.iter().map(|entry| entry.seq).collect::<Vec<_>>());
+    let mut currents: Vec<Option<Current>> = entries.iter().map(|_| None).collect();
+    for row in query.bind(&feed.name).fetch_all(db).await? {
+        let origin = row.try_get::<DateTime<Utc>, _>(5)?.timestamp_micros();
+        currents[row.try_get::<i64, _>(6)? as usize - 1] = Some(Current { columns: Columns::read(&row)?, origin });
+    }
+    Ok(currents)
+}
+
+/// For each key that is given, whether the feed has no live record with it.
+async fn are_gone(db: &mut PgConnection, feed: &str, keys: Vec<Option<String>>) -> sqlx::Result<Vec<bool>> {
+    let query = sqlx::query_scalar("SELECT key FROM records WHERE key = ANY ($1) AND feed = $2 AND NOT deleted");
+    let live: Vec<String> = query.bind(keys.iter().flatten().collect::<Vec<_>>()).bind(feed).fetch_all(db).await?;
+    let live: HashSet<String> = live.into_iter().collect();
+    Ok(keys.iter().map(|key| key.as_ref().is_some_and(|key| !live.contains(key))).collect())
+}
