@@ -3,9 +3,8 @@
 use std::io::{self, BufRead, Read, Seek};
 
 use encoding_rs::Encoding;
-use flate2::bufread::MultiGzDecoder;
-use zip::ZipArchive;
 
+use super::gunzip::{Gunzip, Skipped};
 use super::{Format, directory};
 use crate::limits::Limits;
 use crate::xml::{self, Cause, Reader};
@@ -15,24 +14,26 @@ pub enum Completeness {
     /// More bytes would change nothing: it is whole, or already damaged.
     Complete,
     EndsEarly,
-    /// Neither XML nor an archive that we can open, so its content cannot tell.
+    /// Its content cannot tell, or not at a fair cost: it is neither XML nor an archive, or seems to pass a limit.
     Unknown,
 }
 
 pub fn completeness(mut input: impl BufRead + Seek, limits: &Limits) -> io::Result<Completeness> {
     let format = Format::of(&mut input)?;
-    if format == Format::Zip && directory::is_outsize(&mut input, limits)? {
-        return Ok(Completeness::Unknown);
-    }
     let is_xml = begins_like_xml(input.fill_buf()?);
     let head = input.fill_buf()?;
     let ends_early = match format {
         _ if head.len() < 4 => true,
-        Format::Zip => !ZipArchive::new(input).is_ok_and(|zip| zip.offset() == 0),
-        Format::Gzip => {
-            let inflated = io::copy(&mut MultiGzDecoder::new(input).take(limits.inflated_size), &mut io::sink());
-            inflated.is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof)
-        }
+        Format::Zip => match directory::open(input) {
+            Ok(zip) if zip.len() as u64 > limits.archive_members => return Ok(Completeness::Unknown),
+            // Some writers fill in a file out of order, so the end alone proves nothing.
+            Ok(mut zip) => !zip.files().is_ok_and(|entries| entries.all(|entry| entry.is_ok())),
+            Err(_) => true,
+        },
+        Format::Gzip => match Gunzip::new(input, limits.inflated_size)?.skip() {
+            Ok(Skipped::UntilOnCourseForLimit) => return Ok(Completeness::Unknown),
+            skipped => skipped.is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof),
+        },
         // Some writers set the length first and fill the file afterwards.
         Format::Plain if head.starts_with(&[0; 4]) => true,
         Format::Plain if !is_xml => return Ok(Completeness::Unknown),

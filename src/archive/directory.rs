@@ -1,48 +1,45 @@
-//! The zip library holds a whole directory in memory before it tells how many members that has.
+//! A zip's directory, read one entry at a time, so that memory does not grow with the members.
 
 use std::io::{self, Read, Seek, SeekFrom};
 
-use zip::ZipArchive;
+use zip::read::{ArchiveOffset, Config};
+use zip::result::ZipResult;
+use zip::unstable::read::ZipIterable;
 
-use crate::limits::Limits;
+pub(super) type Directory<R> = ZipIterable<RelativeSeeks<R>>;
 
-/// Begins each entry of the directory.
-const SIGNATURE: &[u8] = b"PK\x01\x02";
-const SHORTEST_ENTRY: u64 = 46;
-
-/// Whether the zip has so many more members than the limit that it must not be opened to count them.
-pub(super) fn is_outsize(input: &mut (impl Read + Seek), limits: &Limits) -> io::Result<bool> {
-    // The library may read an entry more than once.
-    let most_entries = limits.archive_members.saturating_mul(4).saturating_add(1_000);
-    let may_be = input.seek(SeekFrom::End(0))? / SHORTEST_ENTRY > most_entries;
-    let mut metered = Metered { input, entries: 0, most_entries };
-    if may_be {
-        _ = ZipArchive::new(&mut metered);
-    }
-    metered.input.rewind()?;
-    Ok(metered.entries > most_entries)
+/// Fails if the zip has no whole directory of its own. That of a zip inside a truncated one does not count.
+pub(super) fn open<R: Read + Seek>(mut input: R) -> ZipResult<Directory<R>> {
+    let position = input.stream_position()?;
+    let config = Config { archive_offset: ArchiveOffset::Known(0) };
+    ZipIterable::try_new(RelativeSeeks { input, position }, config)
 }
 
-/// Stops reading when too many entries have passed.
-struct Metered<R> {
+/// The library seeks to each entry, even when it is there already. A `BufReader` drops its buffer at every seek
+/// that is not relative.
+pub(super) struct RelativeSeeks<R> {
     input: R,
-    entries: u64,
-    most_entries: u64,
+    position: u64,
 }
 
-impl<R: Read> Read for Metered<R> {
+impl<R: Read> Read for RelativeSeeks<R> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        if self.entries > self.most_entries {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        let length = self.input.read(into)?;
-        self.entries += memchr::memmem::find_iter(&into[..length], SIGNATURE).count() as u64;
-        Ok(length)
+        self.input.read(into).inspect(|&length| self.position += length as u64)
     }
 }
 
-impl<R: Seek> Seek for Metered<R> {
+impl<R: Seek> Seek for RelativeSeeks<R> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.input.seek(to)
+        self.position = match to {
+            SeekFrom::Start(target) => {
+                // A damaged zip may name any offset. That is its fault, and must not pass for an error of the system.
+                let target = i64::try_from(target).map_err(|_| io::ErrorKind::UnexpectedEof)?;
+                self.input.seek_relative(target - self.position.cast_signed())?;
+                target.cast_unsigned()
+            }
+            SeekFrom::Current(0) => self.position,
+            other => self.input.seek(other)?,
+        };
+        Ok(self.position)
     }
 }

@@ -2,18 +2,22 @@
 
 mod completeness;
 mod directory;
+mod gunzip;
 mod gzip;
 
+use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 
-use flate2::bufread::MultiGzDecoder;
-use zip::ZipArchive;
+use zip::ZipReadOptions;
 use zip::result::ZipError;
 
 pub use completeness::{Completeness, completeness};
 pub use gzip::gzip;
 
 use crate::limits::{Exceeded, Limits};
+use gunzip::Gunzip;
+
+const ENTRIES_AT_A_TIME: usize = 128;
 
 /// Why a whole archive is of no use.
 #[derive(Debug, thiserror::Error)]
@@ -65,9 +69,8 @@ pub fn for_each_member(
     };
     match Format::of(&mut input)? {
         Format::Plain => visit_inflated(name, Ok(&mut input)),
-        Format::Gzip => visit_inflated(name.strip_suffix(".gz").unwrap_or(name), Ok(&mut MultiGzDecoder::new(input))),
-        Format::Zip if directory::is_outsize(&mut input, limits)? => {
-            Err(Exceeded::ArchiveMembers(limits.archive_members).into())
+        Format::Gzip => {
+            visit_inflated(name.strip_suffix(".gz").unwrap_or(name), Ok(&mut Gunzip::new(input, limits.inflated_size)?))
         }
         Format::Zip => for_each_in_zip(input, limits, visit_inflated),
     }
@@ -78,38 +81,57 @@ fn for_each_in_zip(
     limits: &Limits,
     mut visit: impl FnMut(&str, Result<&mut dyn Read, String>) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let mut zip = ZipArchive::new(input).map_err(unusable)?;
-    // An offset means that this directory belongs to a zip inside a truncated one.
-    if zip.offset() > 0 {
-        return Err(Error::Unusable("the zip is truncated: its directory is missing".into()));
+    let mut zip = directory::open(input).map_err(unusable)?;
+    check_directory(&mut zip, limits)?;
+    let entries = zip.files().map_err(unusable)?;
+    while !entries.is_empty() {
+        // Going back to the directory for each member would read both places again and again.
+        let next: Vec<_> = entries.by_ref().take(ENTRIES_AT_A_TIME).collect::<Result<_, _>>().map_err(unusable)?;
+        for entry in next {
+            let name = entry.name().map_err(unusable)?.replace('\\', "/");
+            if name.ends_with('/') || is_desktop_litter(&name) {
+                continue;
+            }
+            let problem = if entry.encrypted() {
+                Some("it is password-protected; send the zip without a password")
+            } else if entry.is_symlink() {
+                Some("it is a link, not a file")
+            } else if name.starts_with('/') || name.get(1..3) == Some(":/") || name.split('/').any(|part| part == "..")
+            {
+                Some("its path leads out of the archive")
+            } else {
+                None
+            };
+            let member = match problem {
+                Some(problem) => Err(problem.into()),
+                None => {
+                    entry.with_reader(entries.reader_mut(), ZipReadOptions::new()).map_err(|error| error.to_string())
+                }
+            };
+            match member {
+                Ok(mut member) => visit(&name, Ok(&mut member))?,
+                Err(problem) => visit(&name, Err(problem))?,
+            }
+        }
     }
+    Ok(())
+}
+
+/// Refuses a zip for what its directory shows, before anything of it is loaded.
+fn check_directory(zip: &mut directory::Directory<impl Read + Seek>, limits: &Limits) -> Result<(), Error> {
     if zip.len() as u64 > limits.archive_members {
         return Err(Exceeded::ArchiveMembers(limits.archive_members).into());
     }
-    if zip.decompressed_size().is_some_and(|size| size > u128::from(limits.inflated_size)) {
-        return Err(Exceeded::InflatedSize(limits.inflated_size).into());
-    }
-    if zip.has_duplicate_names() {
-        return Err(Error::Unusable("the zip has two members of one name, and one would hide the other".into()));
-    }
-    for index in 0..zip.len() {
-        let entry = zip.by_index_data(index).map_err(unusable)?;
-        let name = entry.name().map_err(unusable)?.replace('\\', "/");
-        if name.ends_with('/') || is_desktop_litter(&name) {
-            continue;
+    // Hashes, since a name may have 64 KiB.
+    let (mut names, mut size) = (HashSet::with_capacity(zip.len()), 0_u64);
+    for entry in zip.files().map_err(unusable)? {
+        let entry = entry.map_err(unusable)?;
+        size = size.saturating_add(entry.size());
+        if size > limits.inflated_size {
+            return Err(Exceeded::InflatedSize(limits.inflated_size).into());
         }
-        let problem = if entry.encrypted() {
-            Some("it is password-protected; send the zip without a password")
-        } else if entry.is_symlink() {
-            Some("it is a link, not a file")
-        } else if name.starts_with('/') || name.get(1..3) == Some(":/") || name.split('/').any(|part| part == "..") {
-            Some("its path leads out of the archive")
-        } else {
-            None
-        };
-        match problem.map_or_else(|| zip.by_index(index).map_err(|error| error.to_string()), |text| Err(text.into())) {
-            Ok(mut member) => visit(&name, Ok(&mut member))?,
-            Err(problem) => visit(&name, Err(problem))?,
+        if !names.insert(blake3::hash(entry.name_raw()).as_bytes().first_chunk::<16>().copied()) {
+            return Err(Error::Unusable("the zip has two members of one name, and one would hide the other".into()));
         }
     }
     Ok(())

@@ -12,11 +12,14 @@ const MIB: usize = 1 << 20;
 
 impl Gateway {
     /// The most memory that the process has held so far.
-    #[track_caller]
-    fn assert_peak_below(&self, bytes: usize) {
+    fn peak(&self) -> usize {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).unwrap();
-        let peak = peak.trim().parse::<usize>().unwrap() << 10;
-        assert!(peak < bytes, "the gateway has held {} MiB", peak / MIB);
+        peak.trim().parse::<usize>().unwrap() << 10
+    }
+
+    #[track_caller]
+    fn assert_peak_below(&self, bytes: usize) {
+        assert!(self.peak() < bytes, "the gateway has held {} MiB", self.peak() / MIB);
     }
 }

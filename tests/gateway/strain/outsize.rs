@@ -72,6 +72,34 @@ fn the_directory_of_a_zip_with_far_too_many_members_is_not_read() {
 }
 
 #[test]
+fn the_directory_of_a_zip_is_not_held_in_memory() {
+    let gateway = Gateway::start();
+    gateway.load(&entity("FIRST"));
+    let before = gateway.peak();
+    let folders: Vec<String> = (0..1_000).map(|number| format!("{number:060000}/")).collect();
+    let members: Vec<_> = folders.iter().map(|name| (name.as_str(), "")).chain([("r.xml", RECORDS)]).collect();
+    gateway.home.put("cmw/in/long.zip", zip(&members));
+    gateway.run(staged_load("LONG", "long.zip", &[])).expect("SUCCESS");
+    gateway.assert_peak_below(before + 40 * MIB);
+}
+
+#[test]
+fn a_gzip_that_inflates_past_the_limit_is_refused_before_most_of_it_is_parsed() {
+    let gateway = Gateway::with_settings("max_inflated_size = '200 MiB'");
+    let (whole, record) = (data("|"), entity("E"));
+    let (start, end) = whole.split_once('|').unwrap();
+    let mebibyte = gzip(&(" ".repeat(MIB - record.len()) + &record));
+    let archive = [gzip(start), mebibyte.repeat(300), gzip(end)].concat();
+    let answer = gateway.load_archive(&archive).expect("FAILED").says(202, "max_inflated_size");
+    assert!(answer.text("totalRecords").parse::<u32>().unwrap() < 20, "{}", answer.body);
+
+    // One that begins alike but stays under the limit is read to its end.
+    let noise = base64(&(0..MIB).map(|_| rand::random()).collect::<Vec<u8>>());
+    let archive = [gzip(start), mebibyte.repeat(6), gzip(&format!("<!--{noise}-->{end}"))].concat();
+    assert_eq!(gateway.load_archive(&archive).expect("SUCCESS").text("totalRecords"), "6");
+}
+
+#[test]
 fn a_tag_with_very_many_attributes_is_read_in_one_pass() {
     let attributes = |prefix: &str| (0..100_000).map(|index| format!(" {prefix}a{index}=''")).collect::<String>();
     let document = format!("<a xmlns:p='urn:p'{}{}/>", attributes(""), attributes("p:"));
