@@ -26,7 +26,7 @@ pub struct Arrivals {
 }
 
 /// Tells one state of a file from another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stamp {
     inode: u64,
     size: u64,

@@ -11,6 +11,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use sqlx::{PgExecutor, PgPool};
 
+use crate::database::with_short_deadline;
 use crate::eagleml::value::token;
 use crate::home::{self, Home};
 
@@ -27,13 +28,15 @@ pub struct Entry {
 pub async fn record(db: impl PgExecutor<'_>, user: &str, action: &str, subject: &str) -> sqlx::Result<()> {
     tracing::info!(user, subject, "{action}");
     let query = sqlx::query("INSERT INTO audit (user_name, action, subject) VALUES ($1, $2, $3)");
-    query.bind(user).bind(action).bind(subject).execute(db).await.map(drop)
+    with_short_deadline("write the audit trail", query.bind(user).bind(action).bind(subject).execute(db))
+        .await
+        .map(drop)
 }
 
 /// The newest entries before a time.
 pub async fn page(db: impl PgExecutor<'_>, before: Option<DateTime<Utc>>, limit: i64) -> sqlx::Result<Vec<Entry>> {
     let query = sqlx::query_as("SELECT * FROM audit WHERE at < coalesce($1, 'infinity') ORDER BY at DESC LIMIT $2");
-    query.bind(before).bind(limit).fetch_all(db).await
+    with_short_deadline("read the audit trail", query.bind(before).bind(limit).fetch_all(db)).await
 }
 
 pub async fn prune(db: impl PgExecutor<'_>, before: DateTime<Utc>) -> sqlx::Result<()> {

@@ -36,6 +36,7 @@ pub mod profiles;
 pub mod queue;
 pub mod records;
 pub mod streams;
+pub mod supervisor;
 pub mod transport;
 pub mod users;
 

@@ -11,7 +11,7 @@ use tempfile::{NamedTempFile, TempPath};
 
 use crate::home;
 
-const INLINE_LIMIT: usize = 64 << 10;
+pub const INLINE_LIMIT: usize = 64 << 10;
 /// The disk begins on a large payload while the rest is still written, so that the ACK has less to wait for.
 const SYNC_STRIDE: usize = 8 << 20;
 const FILE_BUFFER: usize = 256 << 10;
@@ -66,6 +66,13 @@ impl Payloads {
         })
     }
 
+    pub fn size(&self, payload: &Payload) -> io::Result<u64> {
+        match payload {
+            Payload::Inline(bytes) => Ok(bytes.len() as u64),
+            Payload::File(name) => Ok(fs::metadata(self.folder.join(name))?.len()),
+        }
+    }
+
     /// A payload for one use, which lasts as long as the path that comes with it.
     pub fn scratch(
         &self,
@@ -75,6 +82,13 @@ impl Payloads {
         write(&mut file)?;
         let path = file.into_inner()?.into_temp_path();
         Ok((Payload::File(path.file_name().unwrap_or_default().to_string_lossy().into()), path))
+    }
+
+    /// Fails if the folder cannot take a payload that is too large for the database.
+    pub async fn check_room(&self) -> io::Result<()> {
+        let folder = self.folder.clone();
+        tokio::task::spawn_blocking(move || tempfile::tempfile_in(folder)?.write_all(&vec![0; INLINE_LIMIT + 1]))
+            .await?
     }
 
     /// A payload belongs to one task, so another needs its own.

@@ -1,6 +1,5 @@
 //! What every node does by the clock. Postgres sees to it that no two of them do the same.
 
-use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,12 +7,16 @@ use sqlx::PgPool;
 use tokio::task::JoinSet;
 
 use crate::audit;
+use crate::database::with_deadline;
 use crate::gateway::Gateway;
 use crate::history::tally;
 use crate::retention::{self, Retention};
 use crate::schedules::Schedules;
+use crate::supervisor::{catch_panic, supervise};
 
 const OFTEN: Duration = Duration::from_secs(1);
+/// For a round that may have much to do. The next goes on from where it was cut off.
+const LONG_DEADLINE: Duration = Duration::from_secs(600);
 
 /// They end when the set is dropped. Each can be cut off at any point.
 pub(super) fn start(
@@ -21,6 +24,7 @@ pub(super) fn start(
     pool: PgPool,
     schedules: &Arc<Schedules>,
     settings: retention::Settings,
+    lease: Duration,
 ) -> JoinSet<()> {
     let (home, payloads) = (gateway.context.home.clone(), gateway.context.arrivals.payloads.clone());
     let watched = gateway.streams.all().iter().filter_map(|stream| stream.folder(&home)).collect();
@@ -28,19 +32,24 @@ pub(super) fn start(
     let (gateway, schedules, mut chores) = (gateway.clone(), schedules.clone(), JoinSet::new());
     chores.spawn(async move {
         let (Retention { pool, home, .. }, seldom) = (&retention, retention.settings.interval());
-        let ticking = schedules
-            .all()
-            .iter()
-            .map(|schedule| repeat(format!("run the schedule {}", schedule.name), || schedule.run_once(&gateway)));
+        let (queue, context) = (&gateway.queue, &gateway.context);
+        let ticking = schedules.all().iter().map(|schedule| async {
+            repeat(&format!("run the schedule {}", schedule.name), LONG_DEADLINE, || schedule.run_once(&gateway)).await
+        });
+        // Parking and tallying rewrite up to 20,000 tasks in one statement, which a very short lease may not cover.
+        let deadline = lease.max(5 * OFTEN);
         tokio::join!(
             futures_util::future::join_all(ticking),
-            every(OFTEN, "set paused tasks aside", || gateway.queue.park()),
-            every(OFTEN, "evict silent nodes", || gateway.queue.evict_silent_nodes(pool)),
-            every(OFTEN, "tally the tasks", || tally::run_once(pool)),
-            every(OFTEN, "collect the commands' notes", || audit::collect_notes(pool, home)),
-            every(seldom, "prune tasks", || retention.prune_tasks()),
-            every(seldom, "prune records", || retention.prune_records()),
-            every(seldom, "prune files", || retention.prune_files()),
+            supervise("the watch on staging", || context.watch_staging(queue, pool)),
+            every(OFTEN, "set paused tasks aside", deadline, || queue.park()),
+            every(OFTEN, "evict silent nodes", deadline, || queue.evict_silent_nodes(pool)),
+            every(OFTEN, "follow the database's clock", deadline, || queue.follow_clock()),
+            every(lease / 4, "look for stalled streams", deadline, || queue.find_stalls()),
+            every(OFTEN, "tally the tasks", deadline, || tally::run_once(pool)),
+            every(OFTEN, "collect the commands' notes", deadline, || audit::collect_notes(pool, home)),
+            every(seldom, "prune tasks", LONG_DEADLINE, || retention.prune_tasks()),
+            every(seldom, "prune records", LONG_DEADLINE, || retention.prune_records()),
+            every(seldom, "prune files", LONG_DEADLINE, || retention.prune_files()),
         );
     });
     chores
@@ -49,16 +58,18 @@ pub(super) fn start(
 async fn every<E: Into<anyhow::Error>, F: Future<Output = Result<(), E>>>(
     pause: Duration,
     what: &str,
+    deadline: Duration,
     chore: impl Fn() -> F,
 ) {
-    repeat(what, || futures_util::FutureExt::map(chore(), |done| done.map(|()| pause).map_err(Into::into))).await
+    let round = || futures_util::FutureExt::map(chore(), |done| done.map(|()| pause).map_err(Into::into));
+    repeat(what, deadline, round).await
 }
 
 /// A chore says how long to wait before its next round. A fault that lasts is logged once.
-async fn repeat<F: Future<Output = anyhow::Result<Duration>>>(what: impl Display, chore: impl Fn() -> F) {
+async fn repeat<F: Future<Output = anyhow::Result<Duration>>>(what: &str, deadline: Duration, chore: impl Fn() -> F) {
     let mut was_failing = false;
     loop {
-        let round = chore().await;
+        let round = catch_panic(with_deadline(what, deadline, chore())).await.unwrap_or_else(|panic| Err(panic.into()));
         if let Err(error) = &round
             && !was_failing
         {

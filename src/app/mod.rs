@@ -5,9 +5,8 @@ mod configuration;
 pub mod local;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::Context as _;
+use anyhow::{Context as _, anyhow};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -15,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 pub use configuration::Configuration;
 
 use crate::arrivals::Arrivals;
-use crate::database::Database;
+use crate::database::{Database, ReadSlots};
 use crate::gateway::Gateway;
 use crate::http::{Listener, Service};
 use crate::inbox::Inbox;
@@ -26,11 +25,12 @@ use crate::users::{self, SignIn};
 use crate::workflow::Context;
 use crate::workflow::staging::Staging;
 
-/// Connections of one node: for the queue and its workers, for callers, for long reads, for the console, and for chores.
-/// Three nodes fit in the 97 that Postgres gives an ordinary user by default.
-const WORKER_CONNECTIONS: u32 = 12;
+/// Connections of one node: for the queue and its workers, for callers, for reads, for the console, and for chores.
+/// Three nodes fit in the 97 that Postgres gives an ordinary user by default, each with one more that listens.
+const WORKER_CONNECTIONS: u32 = 11;
 const CALLER_CONNECTIONS: u32 = 8;
-const READER_CONNECTIONS: u32 = 6;
+const LARGE_READS: u32 = 4;
+const SMALL_READS: u32 = 2;
 const CONSOLE_CONNECTIONS: u32 = 3;
 const CHORE_CONNECTIONS: u32 = 3;
 
@@ -74,7 +74,8 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
         profiles,
         connections: Connections::start(),
         staging,
-        readers: database.patient_pool(READER_CONNECTIONS, Duration::from_secs(60)),
+        readers: database.reader_pool(LARGE_READS + SMALL_READS, settings.lease),
+        read_slots: ReadSlots::new(LARGE_READS, SMALL_READS),
         region: settings.region.clone(),
         time_zone: settings.time_zone,
         heartbeat: settings.lease / 4,
@@ -87,6 +88,7 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
         pool: pool.clone(),
         sync_wait: settings.sync_wait,
         reuse_archive_names: settings.reuse_archive_names,
+        was_ready: true.into(),
         stopping: CancellationToken::new(),
         stopped: CancellationToken::new(),
     });
@@ -97,11 +99,12 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
         entrances.spawn(producer.start(gateway.stopping.clone(), &database, tls)?);
     }
     let schedules = Arc::new(schedules);
-    let chores = chores::start(
+    let mut chores = chores::start(
         &gateway,
         database.leased_pool(CHORE_CONNECTIONS, settings.lease),
         &schedules,
         settings.retention,
+        settings.lease,
     );
     let address = local::Address::new(listener.url()?, admin_listener.url()?);
     let service = Service {
@@ -118,11 +121,14 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
     tracing::info!(url = address.url, admin = address.admin_url, home = %home.root().display(), region = settings.region, "serving");
     on_ready();
 
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-        ended = &mut serving => ended?.context("the HTTP server failed")?,
-    }
+    // What cannot start again by itself ends the process, for the service manager to restart.
+    let outcome = tokio::select! {
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+        ended = &mut serving => Ok(ended?.context("the HTTP server failed")?),
+        Some(_) = entrances.join_next() => Err(anyhow!("an entrance has ended; the log has the details")),
+        Some(_) = chores.join_next() => Err(anyhow!("the chores have ended; the log has the details")),
+    };
     tracing::info!("stopping");
     drop((announcement, chores));
     gateway.stopping.cancel();
@@ -135,5 +141,5 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
     handle.stop(true).await;
     drop(database);
     tracing::info!("stopped");
-    Ok(())
+    outcome
 }

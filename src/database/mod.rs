@@ -1,20 +1,27 @@
 //! Connections to Postgres, and its schema.
 
+mod deadline;
 mod pairing;
 mod private;
+mod read_slots;
 
 use std::time::Duration;
 
 use anyhow::anyhow;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{ConnectOptions, Connection, PgPool};
+use sqlx::{ConnectOptions, Connection, PgConnection, PgPool};
+use tokio::time::timeout;
 
+pub use deadline::{Marker, watch_transactions, with_deadline, with_short_deadline};
 pub use private::PrivatePostgres;
+pub use read_slots::{ReadSlot, ReadSlots};
 
 use crate::home::Home;
 
 const SESSION: &str = include_str!("session.sql");
 const PATIENCE: Duration = Duration::from_secs(5);
+/// For a connection that enters or leaves its pool. One that takes longer is replaced.
+const CHECK_DEADLINE: Duration = Duration::from_secs(1);
 
 /// A database that is migrated and belongs to the home.
 pub struct Database {
@@ -51,11 +58,14 @@ impl Database {
 
     /// For short statements: a wait of more than a few seconds for a connection is an outage.
     pub fn pool(&self, size: u32) -> PgPool {
-        self.patient_pool(size, PATIENCE)
+        self.connect(size, PATIENCE, SESSION.into())
     }
 
-    pub fn patient_pool(&self, size: u32, patience: Duration) -> PgPool {
-        self.connect(size, patience, SESSION.into())
+    /// For long reads. Postgres ends one whose node has not taken its rows for three leases.
+    pub fn reader_pool(&self, size: u32, lease: Duration) -> PgPool {
+        let silence = (lease * 3).as_millis();
+        let timeouts = format!("SET idle_in_transaction_session_timeout = {silence}; SET tcp_user_timeout = {silence}");
+        self.connect(size, PATIENCE, format!("{SESSION} {timeouts}"))
     }
 
     /// For those who take locks that other nodes need. A transaction that is idle for a lease is ended.
@@ -74,9 +84,12 @@ impl Database {
             // A connection that worked a moment ago needs no round trip to prove it.
             .test_before_acquire(false)
             .before_acquire(|connection, used| {
-                Box::pin(
-                    async move { Ok(used.idle_for < Duration::from_millis(100) || connection.ping().await.is_ok()) },
-                )
+                Box::pin(async move { Ok(used.idle_for < Duration::from_millis(100) || is_usable(connection).await) })
+            })
+            // The pool would wait without end for the answer to an abandoned statement, and so lose the place.
+            // If no answer is due, this costs no round trip.
+            .after_release(|connection, _| {
+                Box::pin(async { Ok(matches!(timeout(CHECK_DEADLINE, connection.flush()).await, Ok(Ok(())))) })
             })
             .after_connect(move |connection, _| {
                 let session = sqlx::raw_sql(sqlx::AssertSqlSafe(session.clone()));
@@ -84,6 +97,12 @@ impl Database {
             })
             .connect_lazy_with(self.options.clone())
     }
+}
+
+/// After a failover, a connection that is read-only leads to the wrong server, and a new one may not.
+async fn is_usable(connection: &mut PgConnection) -> bool {
+    let is_writable = sqlx::query_scalar("SELECT current_setting('transaction_read_only') = 'off'");
+    with_deadline("use an idle connection", CHECK_DEADLINE, is_writable.fetch_one(connection)).await.unwrap_or(false)
 }
 
 fn parse_url(url: &str) -> anyhow::Result<PgConnectOptions> {
@@ -96,12 +115,14 @@ fn cause(error: &sqlx::Error) -> String {
     std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string)
 }
 
-/// Whether the database itself is away, rather than unhappy with one statement.
+/// Connection failures, shutdowns by the operator, a read-only database, and a transaction that was ended as silent.
+const OUTAGE_CODES: [&str; 4] = ["08", "57P", "25006", "25P03"];
+
+/// Whether the database itself is away or read-only, rather than unhappy with one statement.
 pub fn is_outage(error: &sqlx::Error) -> bool {
     match error {
-        // The classes of connection failures, and of shutdowns by the operator.
         sqlx::Error::Database(error) => {
-            error.code().is_some_and(|code| code.starts_with("08") || code.starts_with("57P"))
+            error.code().is_some_and(|code| OUTAGE_CODES.iter().any(|outage| code.starts_with(outage)))
         }
         sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed => true,
         _ => false,

@@ -9,8 +9,9 @@ use super::draft::{Checked, Draft};
 use super::notification::Notifications;
 use super::parameters::Parameters;
 use super::{Denied, Dropped, Gateway, Submission, ids};
-use crate::eagleml::{Acknowledgement, Message, Reason};
+use crate::eagleml::{Acknowledgement, Code, Message, Reason};
 use crate::queue::{Identity, NewTask};
+use crate::supervisor::catch_panic;
 use crate::users::User;
 
 impl Gateway {
@@ -25,7 +26,7 @@ impl Gateway {
     pub async fn accept_all(&self, submissions: Vec<Submission>) -> Vec<Result<Acknowledgement, Denied>> {
         let (mut answers, mut group) = (Vec::with_capacity(submissions.len()), Vec::new());
         for submission in submissions {
-            match self.examine(submission).await.unwrap_or_else(|denied| Verdict::Answered(Err(denied))) {
+            match self.examine_or_deny(submission).await {
                 Verdict::Fit(fit) => {
                     group.push(*fit);
                     if group.last().is_some_and(|(_, candidate)| candidate.ends_group) {
@@ -50,6 +51,19 @@ impl Gateway {
         }
         answers.extend(self.commit(group).await);
         answers
+    }
+
+    /// A file whose checks panic is refused. Otherwise it would be offered again and again, ahead of all others.
+    async fn examine_or_deny(&self, submission: Submission) -> Verdict<'_> {
+        let file = submission.dropped.clone().map(|dropped| (dropped, submission.sender.clone()));
+        match (catch_panic(self.examine(submission)).await, file) {
+            (Ok(verdict), _) => verdict.unwrap_or_else(|denied| Verdict::Answered(Err(denied))),
+            (Err(panic), None) => Verdict::Answered(Err(Denied::Unavailable(panic.to_string()))),
+            (Err(panic), Some((dropped, sender))) => {
+                let reason = Reason::error(Code::BadMessage, format!("{} was not accepted: {panic}.", dropped.name));
+                Verdict::Answered(self.refuse_file(&dropped, &sender, reason).await)
+            }
+        }
     }
 
     async fn examine(&self, submission: Submission) -> Result<Verdict<'_>, Denied> {

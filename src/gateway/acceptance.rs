@@ -131,7 +131,7 @@ impl<'a> Acceptance<'a> {
     async fn let_earlier_loads_line_up(&self) {
         let Gateway { context, pool, .. } = self.gateway;
         let lining_up = async {
-            while context.is_earlier_load_ready(pool, i64::MAX).await.unwrap_or(false) {
+            while context.is_any_load_about_to_line_up(pool).await.unwrap_or(false) {
                 tokio::time::sleep(staging::POLL).await;
             }
         };

@@ -15,8 +15,10 @@ mod parameters;
 mod route;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use anyhow::Context as _;
 use sqlx::PgPool;
 use tokio_util::sync::CancellationToken;
 
@@ -37,6 +39,8 @@ pub struct Gateway {
     pub pool: PgPool,
     pub sync_wait: Duration,
     pub reuse_archive_names: bool,
+    /// What the last check of readiness found, so that only a change is logged.
+    pub was_ready: AtomicBool,
     /// Ends intake.
     pub stopping: CancellationToken,
     /// Sends waiting callers away, once no task will end on this node any more.
@@ -132,9 +136,22 @@ impl Gateway {
         }
     }
 
-    /// Whether a message could be accepted now.
+    /// Whether a message could be accepted now. Only the log says why not, since anyone may ask.
     pub async fn is_ready(&self) -> bool {
-        !self.stopping.is_cancelled() && self.queue.is_ready().await
+        if self.stopping.is_cancelled() {
+            return false;
+        }
+        let checked = async {
+            self.context.arrivals.payloads.check_room().await.context("the home takes no payload")?;
+            self.queue.check_ready().await
+        };
+        let checked = checked.await;
+        match (&checked, self.was_ready.swap(checked.is_ok(), Relaxed)) {
+            (Err(problem), true) => tracing::warn!("not ready: {problem:#}"),
+            (Ok(()), false) => tracing::info!("ready again"),
+            _ => {}
+        }
+        checked.is_ok()
     }
 
     async fn end_within(&self, wait: Duration, watch: &mut Watch<'_>) -> Option<Standing> {

@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use sqlx::PgPool;
 
+use crate::database::with_short_deadline;
 use crate::streams::Streams;
 
 /// What a chart covers.
@@ -57,18 +58,16 @@ pub struct SinkState {
 }
 
 pub async fn buckets(pool: &PgPool, period: Period) -> sqlx::Result<Vec<Bucket>> {
-    sqlx::query_as(include_str!("sql/buckets.sql"))
-        .bind(period.bucket_seconds)
-        .bind(period.buckets)
-        .fetch_all(pool)
-        .await
+    let query = sqlx::query_as(include_str!("sql/buckets.sql")).bind(period.bucket_seconds).bind(period.buckets);
+    with_short_deadline("read the charts", query.fetch_all(pool)).await
 }
 
 pub async fn streams(pool: &PgPool, streams: &Streams) -> sqlx::Result<Vec<StreamState>> {
     let names: Vec<&str> = streams.all().iter().map(|stream| stream.name.as_str()).collect();
-    sqlx::query_as(include_str!("sql/streams.sql")).bind(names).fetch_all(pool).await
+    with_short_deadline("read the streams", sqlx::query_as(include_str!("sql/streams.sql")).bind(names).fetch_all(pool))
+        .await
 }
 
 pub async fn sinks(pool: &PgPool) -> sqlx::Result<Vec<SinkState>> {
-    sqlx::query_as("SELECT * FROM sinks ORDER BY name").fetch_all(pool).await
+    with_short_deadline("read the sinks", sqlx::query_as("SELECT * FROM sinks ORDER BY name").fetch_all(pool)).await
 }

@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 use sqlx::{PgConnection, PgPool};
 
 use super::{Entry, Search, Wanted, entries};
+use crate::database::with_deadline;
 
 /// Up to so many tasks whose ids begin alike are fetched by id and sorted.
 const FEW: i64 = 2_000;
@@ -55,6 +56,11 @@ pub struct Page {
 
 impl Search {
     pub async fn run(&self, pool: &PgPool) -> sqlx::Result<Page> {
+        // Twice the timeout of one of its statements.
+        with_deadline("search the tasks", std::time::Duration::from_secs(60), self.read_page(pool)).await
+    }
+
+    async fn read_page(&self, pool: &PgPool) -> sqlx::Result<Page> {
         // In one snapshot, a task that ends meanwhile is neither missed nor listed twice.
         let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL statement_timeout = '30s'";
         let (mut db, mut entries) = (pool.begin_with(begin).await?, Vec::new());

@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 use sqlx::PgPool;
 
 use super::{Entry, Summary, entries};
+use crate::database::with_short_deadline;
 use crate::eagleml::Status;
 
 pub struct Timeline {
@@ -26,7 +27,8 @@ pub struct Event {
 impl Entry {
     /// `None` once its history is pruned.
     pub async fn numbered(pool: &PgPool, number: i64) -> sqlx::Result<Option<Self>> {
-        sqlx::query_as(entries!("SELECT * FROM tasks WHERE id = $1")).bind(number).fetch_optional(pool).await
+        let query = sqlx::query_as(entries!("SELECT * FROM tasks WHERE id = $1")).bind(number);
+        with_short_deadline("read a task", query.fetch_optional(pool)).await
     }
 
     /// What its own row tells.
@@ -53,6 +55,10 @@ impl Entry {
 
 impl Timeline {
     pub async fn of(pool: &PgPool, number: i64) -> sqlx::Result<Self> {
+        with_short_deadline("read a timeline", Self::read(pool, number)).await
+    }
+
+    async fn read(pool: &PgPool, number: i64) -> sqlx::Result<Self> {
         let family = sqlx::query_as(entries!(include_str!("sql/family.sql"))).bind(number);
         let mut family: Vec<Entry> = family.fetch_all(pool).await?;
         family.sort_by_key(|entry| entry.standing.id);

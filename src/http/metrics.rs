@@ -44,6 +44,9 @@ pub(super) async fn scrape(visit: Visit) -> Result<HttpResponse, Problem> {
     each.add("stream_running", "Running tasks", |stream| Some(stream.running));
     each.add("stream_retrying", "Unfinished tasks whose last attempt failed", |stream| Some(stream.retrying));
     each.add("stream_paused", "1 if the stream is paused", |stream| Some(stream.paused_at.is_some().into()));
+    each.add("stream_stalled_seconds", "How long ready tasks have seen no progress, from three leases on", |stream| {
+        Some(gateway.queue.stalled_for(&stream.name).map_or(0, |stalled| stalled.as_secs().cast_signed()))
+    });
     each.add("stream_oldest_task_age_seconds", "Since the oldest unfinished task was accepted", |stream| {
         Some(stream.oldest_at.map_or(0, |at| (Utc::now() - at).num_seconds()))
     });

@@ -21,6 +21,7 @@ use tokio::task::spawn_blocking;
 
 use crate::gateway::{Denied, Gateway};
 use crate::streams::Stream;
+use crate::supervisor::supervise;
 use crate::users::User;
 use scan::Scanner;
 
@@ -52,7 +53,10 @@ impl Inbox {
     /// Runs until the gateway stops its intake.
     pub async fn run(self) {
         let inbox = Arc::new(self);
-        tokio::join!(inbox.clone().read_folder(), inbox.read_endpoint());
+        tokio::join!(
+            supervise(format!("the folder of {}", inbox.stream), || inbox.clone().read_folder()),
+            supervise(format!("the endpoint of {}", inbox.stream), || inbox.clone().read_endpoint()),
+        );
     }
 
     async fn read_folder(self: Arc<Self>) {

@@ -15,6 +15,7 @@ use crate::gateway::{Denied, Dropped, Submission};
 use crate::payloads::Spool;
 use crate::soap::{Envelope, Request};
 use crate::streams::Handler;
+use crate::supervisor::catch_blocking_panic;
 use crate::xml::{Cause, Reader};
 
 /// Eagle's mark on the name of an archive that is to be loaded.
@@ -36,7 +37,7 @@ impl Inbox {
     /// Offers the files in their order, with shared commits. Says for each whether it is taken or has to wait.
     pub(super) async fn offer_all(self: &Arc<Self>, claims: Vec<Claim>) -> anyhow::Result<Vec<anyhow::Result<bool>>> {
         let inbox = self.clone();
-        let read = move || claims.into_iter().map(|claim| (inbox.read(&claim), claim)).collect::<Vec<_>>();
+        let read = move || claims.into_iter().map(|claim| (inbox.read_or_refuse(&claim), claim)).collect::<Vec<_>>();
         let (mut outcomes, mut answered) = (Vec::new(), Vec::new());
         let (mut submissions, mut submitted) = (Vec::new(), Vec::new());
         for (reading, claim) in spawn_blocking(read).await? {
@@ -61,6 +62,13 @@ impl Inbox {
         };
         outcomes.extend(spawn_blocking(move || answered.into_iter().map(put_away).collect::<Vec<_>>()).await?);
         Ok(outcomes)
+    }
+
+    fn read_or_refuse(&self, claim: &Claim) -> io::Result<Reading> {
+        catch_blocking_panic(|| self.read(claim)).unwrap_or_else(|panic| {
+            let text = format!("{} was not accepted: {panic}.", claim.shown_name());
+            Ok(Reading::Refused(Reason::error(Code::BadMessage, text), Secrets::Unknown))
+        })
     }
 
     fn read(&self, claim: &Claim) -> io::Result<Reading> {

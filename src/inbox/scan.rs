@@ -1,6 +1,6 @@
 //! Finds the files in a folder that are ready to be taken.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BinaryHeap, HashMap, VecDeque};
 use std::ffi::OsString;
 use std::fs;
 use std::io;
@@ -10,9 +10,12 @@ use std::time::{Duration, Instant};
 use super::claim::Claim;
 use crate::arrivals::{Arrivals, Stamp};
 use crate::home::sync_folder;
+use crate::supervisor::catch_blocking_panic;
 
 /// So many files share one sync of the folder.
 const LARGEST_BATCH: usize = 64;
+/// Bounds the memory for a folder. One with more files is listed again when these have been taken.
+const MOST_REMEMBERED: usize = 20_000;
 
 #[derive(Default)]
 pub(super) struct Scanner {
@@ -41,8 +44,10 @@ impl Scanner {
         {
             let started = Instant::now();
             // A file that cannot be read is claimed too, to be set aside with the reason.
-            match arrivals.wait_for_file(&folder.join(&name)).unwrap_or_default() {
+            let wait = catch_blocking_panic(|| arrivals.wait_for_file(&folder.join(&name)).unwrap_or_default());
+            match wait.unwrap_or_default() {
                 None => claims.extend(Claim::take(folder, &name)?),
+                Some(_) if self.unfinished.len() >= MOST_REMEMBERED => {}
                 Some(wait) => {
                     // Each look reads all of the file, so a large one is looked at less often.
                     let if_changed = Instant::now() + started.elapsed() * 4;
@@ -59,7 +64,7 @@ impl Scanner {
     }
 
     fn list(&mut self, folder: &Path) -> io::Result<()> {
-        let mut files = Vec::new();
+        let mut oldest = BinaryHeap::new();
         let mut still_unfinished = HashMap::new();
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
@@ -72,11 +77,14 @@ impl Scanner {
                 |seen: &Unfinished| Instant::now() < if seen.stamp == stamp { seen.if_not } else { seen.if_changed };
             match self.unfinished.remove(&name).filter(is_early) {
                 Some(seen) => _ = still_unfinished.insert(name, seen),
-                None => files.push((name, stamp)),
+                None => oldest.push((stamp.modified, name, stamp)),
+            }
+            if oldest.len() > MOST_REMEMBERED {
+                oldest.pop();
             }
         }
-        files.sort_by(|a, b| (a.1.modified, &a.0).cmp(&(b.1.modified, &b.0)));
-        (self.listed, self.unfinished) = (files.into(), still_unfinished);
+        self.listed = oldest.into_sorted_vec().into_iter().map(|(_, name, stamp)| (name, stamp)).collect();
+        self.unfinished = still_unfinished;
         Ok(())
     }
 }

@@ -58,6 +58,7 @@ pub fn start(home: &Home, levels: Levels, format: Format) -> anyhow::Result<()> 
     };
     let (layer, filter) = reload::Layer::new(levels.filter());
     tracing_subscriber::registry().with(layer).with(lines).try_init()?;
+    crate::supervisor::log_panics();
     LOG.get_or_init(|| Log { file, levels: levels.into(), filter, _claim: claim });
     Ok(())
 }

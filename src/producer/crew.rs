@@ -6,6 +6,8 @@ use std::hash::Hash;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::supervisor::catch_panic;
+
 pub(super) struct Crew<K, O> {
     members: HashMap<K, Member<O>>,
     stop_all: CancellationToken,
@@ -33,7 +35,10 @@ impl<K: Eq + Hash, O: PartialEq> Crew<K, O> {
         for (key, orders) in wanted.into_iter().filter(|_| !self.stop_all.is_cancelled()) {
             self.members.entry(key).or_insert_with_key(|key| {
                 let stop = self.stop_all.child_token();
-                let task = AbortOnDropHandle::new(tokio::spawn(start(key, &orders, stop.clone())));
+                let (work, stopped) = (start(key, &orders, stop.clone()), stop.clone());
+                // A task that has panicked counts as stopped, so the next assignment starts it again.
+                let task = tokio::spawn(async move { catch_panic(work).await.unwrap_or_else(|_| stopped.cancel()) });
+                let task = AbortOnDropHandle::new(task);
                 Member { orders, stop, task }
             });
         }

@@ -20,6 +20,7 @@ use super::job::Request;
 use super::router::Poller;
 use super::store::{self, Progress, StoredJob};
 use super::{Producer, ics, pause, tasks};
+use crate::database::with_deadline;
 
 const TICK: Duration = Duration::from_millis(200);
 const STANDBY_PAUSE: Duration = Duration::from_millis(500);
@@ -40,7 +41,7 @@ struct Leader {
 
 pub(super) async fn run(producer: &Arc<Producer>) {
     loop {
-        if let Ok(Some(lock)) = take_lock(producer).await {
+        if let Ok(Some(lock)) = with_deadline("ask who leads the producer", PATIENCE, take_lock(producer)).await {
             tracing::info!("this node polls and delivers for the information producer");
             let leader = Leader {
                 producer: producer.clone(),

@@ -4,6 +4,7 @@ use serde_json::Value;
 use sqlx::{FromRow, PgConnection, PgExecutor, PgPool};
 
 use super::job::Request;
+use crate::database::with_short_deadline;
 
 #[derive(FromRow)]
 pub(super) struct StoredJob {
@@ -25,16 +26,18 @@ pub(super) struct Progress {
 
 pub(super) async fn add_type(db: impl PgExecutor<'_>, id: &str) -> sqlx::Result<()> {
     let query = sqlx::query("INSERT INTO producer_types (id) VALUES ($1) ON CONFLICT DO NOTHING");
-    query.bind(id).execute(db).await.map(drop)
+    with_short_deadline("add a type", query.bind(id).execute(db)).await.map(drop)
 }
 
 pub(super) async fn save_job(pool: &PgPool, request: &Request) -> sqlx::Result<()> {
     let (id, type_id) = (request.info_job_identity.as_str(), request.info_type_identity.as_str());
     add_type(pool, type_id).await?;
     // Its position would mean nothing in another type.
-    sqlx::query(include_str!("sql/remove_job.sql")).bind(id).bind(type_id).execute(pool).await?;
+    let remove = sqlx::query(include_str!("sql/remove_job.sql")).bind(id).bind(type_id);
+    with_short_deadline("save a job", remove.execute(pool)).await?;
     let query = sqlx::query(include_str!("sql/save_job.sql")).bind(id).bind(type_id);
-    if query.bind(serde_json::json!(request).to_string()).execute(pool).await?.rows_affected() > 0 {
+    let query = query.bind(serde_json::json!(request).to_string());
+    if with_short_deadline("save a job", query.execute(pool)).await?.rows_affected() > 0 {
         tracing::info!(job = id, r#type = type_id, "saved a job");
     }
     Ok(())
@@ -42,7 +45,7 @@ pub(super) async fn save_job(pool: &PgPool, request: &Request) -> sqlx::Result<(
 
 pub(super) async fn remove_job(pool: &PgPool, id: &str) -> sqlx::Result<()> {
     let query = sqlx::query(include_str!("sql/remove_job.sql")).bind(id).bind(None::<&str>);
-    if query.execute(pool).await?.rows_affected() > 0 {
+    if with_short_deadline("remove a job", query.execute(pool)).await?.rows_affected() > 0 {
         tracing::info!(job = id, "removed a job");
     }
     Ok(())
@@ -50,7 +53,7 @@ pub(super) async fn remove_job(pool: &PgPool, id: &str) -> sqlx::Result<()> {
 
 pub(super) async fn jobs(db: impl PgExecutor<'_>) -> sqlx::Result<Vec<StoredJob>> {
     let query = "SELECT number, request::json, position, sent, sent_bytes, dropped FROM producer_jobs ORDER BY id";
-    sqlx::query_as(query).fetch_all(db).await
+    with_short_deadline("read the jobs", sqlx::query_as(query).fetch_all(db)).await
 }
 
 /// `jobs` has the number of each.
@@ -69,9 +72,10 @@ pub(super) async fn save_progress(db: &mut PgConnection, jobs: &[(i64, Progress)
 
 pub(super) async fn count_broken_reply(pool: &PgPool, type_id: &str) -> sqlx::Result<()> {
     let query = sqlx::query("UPDATE producer_types SET broken_replies = broken_replies + 1 WHERE id = $1");
-    query.bind(type_id).execute(pool).await.map(drop)
+    with_short_deadline("count a broken reply", query.bind(type_id).execute(pool)).await.map(drop)
 }
 
 pub(super) async fn statistics(pool: &PgPool) -> sqlx::Result<Value> {
-    sqlx::query_scalar(include_str!("sql/statistics.sql")).fetch_one(pool).await
+    let query = sqlx::query_scalar(include_str!("sql/statistics.sql"));
+    with_short_deadline("read the statistics", query.fetch_one(pool)).await
 }

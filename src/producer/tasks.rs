@@ -16,6 +16,7 @@ use super::batch::Batch;
 use super::config::InfoType;
 use super::pause;
 use super::trouble::Trouble;
+use crate::database::with_short_deadline;
 use crate::queue::Standing;
 use crate::workflow::status_response;
 
@@ -48,7 +49,7 @@ async fn run_once(
     let Some(settled) = stop.run_until_cancelled(settled_moment(pool)).await.transpose()? else { return Ok(()) };
     while stop.run_until_cancelled(backlog.wanted()).await.is_some() {
         let query = sqlx::query_as(include_str!("sql/ended_tasks.sql")).bind(&info_type.id).bind(settled);
-        let page: Vec<Ended> = query.fetch_all(pool).await?;
+        let page: Vec<Ended> = with_short_deadline("read ended tasks", query.fetch_all(pool)).await?;
         let Some(last) = page.last().map(|ended| (ended.finished_at, ended.standing.id)) else { break };
         let responses: Vec<_> = page.into_iter().map(|ended| status_response(ended.standing)).collect();
         let (batch, _) = Batch::salvage(serde_json::to_vec(&responses)?);
@@ -59,11 +60,14 @@ async fn run_once(
 
 /// A moment before which no further task can turn out to have ended.
 async fn settled_moment(pool: &PgPool) -> sqlx::Result<DateTime<Utc>> {
-    let writers = || sqlx::query_as::<_, (DateTime<Utc>, Vec<String>)>(include_str!("sql/task_writers.sql"));
-    let (moment, mut open) = writers().fetch_one(pool).await?;
+    let writers = || {
+        let query = sqlx::query_as::<_, (DateTime<Utc>, Vec<String>)>(include_str!("sql/task_writers.sql"));
+        with_short_deadline("read ended tasks", query.fetch_one(pool))
+    };
+    let (moment, mut open) = writers().await?;
     while !open.is_empty() {
         sleep(WRITER_PAUSE).await;
-        let (_, still_open) = writers().fetch_one(pool).await?;
+        let (_, still_open) = writers().await?;
         open.retain(|writer| still_open.contains(writer));
     }
     Ok(moment)

@@ -1,39 +1,43 @@
 //! The connection of a busy loop. The pool would test it after each use, which doubles the round trips.
 
-use std::io;
+use std::time::Duration;
 
 use sqlx::pool::PoolConnection;
-use sqlx::{PgConnection, Postgres};
-use tokio::time::timeout;
+use sqlx::{PgConnection, PgPool, Postgres};
 
-use super::Queue;
-use crate::database::is_outage;
+use crate::database::{is_outage, with_deadline};
 
-#[derive(Default)]
-pub(super) struct KeptConnection(Option<PoolConnection<Postgres>>);
+pub(super) struct KeptConnection {
+    pool: PgPool,
+    /// For each call of [`Self::run`].
+    deadline: Duration,
+    connection: Option<PoolConnection<Postgres>>,
+}
 
 impl KeptConnection {
-    pub async fn get(&mut self, queue: &Queue) -> sqlx::Result<&mut PgConnection> {
-        let connection = match self.0.take() {
-            Some(connection) => connection,
-            None => queue.pool.acquire().await?,
-        };
-        Ok(self.0.insert(connection))
+    pub fn new(pool: &PgPool, deadline: Duration) -> Self {
+        Self { pool: pool.clone(), deadline, connection: None }
     }
 
-    /// For short work. A connection that stays silent for a lease counts as an outage.
+    pub async fn get(&mut self) -> sqlx::Result<&mut PgConnection> {
+        let connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => self.pool.acquire().await?,
+        };
+        Ok(self.connection.insert(connection))
+    }
+
+    /// For short work. `what` completes "cannot …" in the log.
     pub async fn run<T>(
         &mut self,
-        queue: &Queue,
+        what: &str,
         work: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>,
     ) -> sqlx::Result<T> {
-        let silence = || io::Error::new(io::ErrorKind::TimedOut, "Postgres did not answer within a lease").into();
-        let result =
-            timeout(queue.options.lease, work(self.get(queue).await?)).await.unwrap_or_else(|_| Err(silence()));
+        let result = with_deadline(what, self.deadline, work(self.get().await?)).await;
         match &result {
             Err(error) if is_outage(error) => self.close(),
             // The pool rolls back what is left open.
-            Err(_) => self.0 = None,
+            Err(_) => self.connection = None,
             Ok(_) => {}
         }
         result
@@ -41,6 +45,6 @@ impl KeptConnection {
 
     /// It may be in the middle of a statement, so it cannot go back to the pool.
     pub fn close(&mut self) {
-        drop(self.0.take().map(PoolConnection::detach));
+        drop(self.connection.take().map(PoolConnection::detach));
     }
 }

@@ -64,6 +64,10 @@ impl Queue {
         let (policy, failures) = (self.policy(&task.stream), task.failures.unsigned_abs() + 1);
         let error = match fault {
             Fault::Outage(_) | Fault::LeaseLost => return postpone(db, task, "ready", Duration::ZERO, None).await,
+            Fault::Large => {
+                sqlx::query("UPDATE tasks SET is_large = true WHERE id = $1").bind(task.id).execute(&mut *db).await?;
+                return postpone(db, task, "ready", Duration::ZERO, None).await;
+            }
             Fault::Busy(delay) => return postpone(db, task, "waiting", *delay, None).await,
             Fault::Transient(_) if failures < policy.attempts => {
                 let delay = policy.delay_after(failures);

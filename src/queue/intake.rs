@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use sqlx::{Connection, PgConnection};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::connection::KeptConnection;
 use super::{NewTask, Options, Queue, Standing};
-use crate::database::is_outage;
+use crate::database::{is_outage, with_short_deadline};
 use crate::payloads::Payload;
 
 const LARGEST_BATCH: usize = 256;
@@ -34,22 +34,24 @@ pub struct Conflict {
 
 pub(super) struct Intake {
     arrivals: mpsc::UnboundedSender<Arrival>,
+    /// Kept here, so that it outlives a panic of the loop.
+    receiver: Mutex<mpsc::UnboundedReceiver<Arrival>>,
     free_places: Arc<Semaphore>,
     free_bytes: Arc<Semaphore>,
 }
 
-pub(super) struct Arrival {
+struct Arrival {
     tasks: Vec<NewTask>,
     answer: oneshot::Sender<Vec<Result<i64, Refusal>>>,
     _room: [OwnedSemaphorePermit; 2],
 }
 
 impl Intake {
-    pub fn new(options: &Options) -> (Self, mpsc::UnboundedReceiver<Arrival>) {
+    pub fn new(options: &Options) -> Self {
         let (arrivals, receiver) = mpsc::unbounded_channel();
         let [free_places, free_bytes] =
             [options.max_pending_tasks, options.max_pending_bytes].map(|room| Arc::new(Semaphore::new(room)));
-        (Self { arrivals, free_places, free_bytes }, receiver)
+        Self { arrivals, receiver: receiver.into(), free_places, free_bytes }
     }
 
     pub fn has_room(&self) -> bool {
@@ -75,7 +77,7 @@ impl Queue {
         let (Ok(places), Ok(bytes)) = (places, bytes) else { return refuse_all(|| Refusal::Full) };
         let (answer, answered) = oneshot::channel();
         _ = self.intake.arrivals.send(Arrival { tasks, answer, _room: [places, bytes] });
-        answered.await.unwrap_or_else(|_| refuse_all(|| Refusal::Unavailable("the gateway is stopping".into())))
+        answered.await.unwrap_or_else(|_| refuse_all(|| Refusal::Unavailable("the commit was cut off".into())))
     }
 }
 
@@ -84,17 +86,19 @@ fn size(task: &NewTask) -> usize {
     inline + task.job.len() + task.request.as_ref().map_or(0, String::len)
 }
 
-pub(super) async fn run(queue: Arc<Queue>, mut arrivals: mpsc::UnboundedReceiver<Arrival>) {
-    let mut writer = Writer { queue, connection: KeptConnection::default() };
-    let mut batch = Vec::new();
+pub(super) async fn run(queue: Arc<Queue>) {
+    let mut writer = Writer { queue: queue.clone(), connection: KeptConnection::new(&queue.pool, queue.options.lease) };
+    let (mut arrivals, mut batch) = (queue.intake.receiver.lock().await, Vec::new());
     while arrivals.recv_many(&mut batch, LARGEST_BATCH).await > 0 {
         let tasks: Vec<&NewTask> = batch.iter().flat_map(|arrival| &arrival.tasks).collect();
         let answers = writer.commit(&tasks).await;
-        tasks
-            .iter()
-            .zip(&answers)
-            .filter(|(_, answer)| answer.is_ok())
-            .for_each(|(task, _)| writer.queue.announce(task));
+        for (task, answer) in tasks.iter().zip(&answers) {
+            match answer {
+                Ok(_) => queue.announce(task),
+                Err(Refusal::Unavailable(_)) => queue.readiness.note_failed_commit(),
+                Err(_) => {}
+            }
+        }
         let mut answers = answers.into_iter();
         for Arrival { tasks, answer, .. } in batch.drain(..) {
             _ = answer.send(answers.by_ref().take(tasks.len()).collect());
@@ -145,7 +149,7 @@ impl Writer {
 
     /// The ids of the tasks. One whose correlation id is taken gets none.
     async fn store(&mut self, tasks: &[&NewTask]) -> sqlx::Result<Vec<Option<i64>>> {
-        self.connection.run(&self.queue, async |db| insert_with_keys(db, tasks).await).await
+        self.connection.run("accept tasks", async |db| insert_with_keys(db, tasks).await).await
     }
 
     /// The first try may have been committed and only its answer lost. Then the task conflicts with itself.
@@ -164,7 +168,7 @@ impl Writer {
                 .fetch_one(&mut *connection)
                 .await
         };
-        match is_itself.await {
+        match with_short_deadline("recognise a task", is_itself).await {
             Ok(true) => Ok(conflict.holder.id),
             Ok(false) => Err(Refusal::Conflict(conflict)),
             Err(error) => Err(Refusal::Unavailable(error.to_string())),

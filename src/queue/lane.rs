@@ -13,12 +13,19 @@ use super::connection::KeptConnection;
 use super::finish::finish;
 use super::floors::TurnFloor;
 use super::{Fault, Queue, Stop, Task, Worker};
+use crate::database::{Marker, watch_transactions, with_deadline};
+use crate::supervisor::catch_panic;
 
 const LARGEST_BATCH: usize = 256;
 const POLL: Duration = Duration::from_millis(500);
 const LOCK_RETRY: Duration = Duration::from_millis(20);
 /// While tasks stream in and nobody waits for one, they gather for so long and share a batch.
 const GATHER: Duration = Duration::from_millis(10);
+/// Other nodes leave a task alone for so long after it was last shown as running. If only the lane's connection
+/// was lost, its own node so gets to hand it back.
+const HOLD: Duration = Duration::from_secs(2);
+/// A task may be what ends its session each time. So further outages during it count as failed attempts.
+const FREE_OUTAGES: u32 = 3;
 
 struct Lane<W> {
     queue: Arc<Queue>,
@@ -28,8 +35,10 @@ struct Lane<W> {
     /// So does the first batch after a start, since it may be what ended the process before.
     suspects: usize,
     floor: TurnFloor,
-    /// The task that may be shown as running.
+    /// The task that may be shown as running. After an outage it stays here until it is handed back.
     current: Option<i64>,
+    /// The last task that an outage has cut off, and how often.
+    outages: (i64, u32),
 }
 
 #[derive(Default)]
@@ -42,17 +51,19 @@ struct Batch {
 
 pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop) {
     let mut lane = Lane {
-        queue,
+        connection: KeptConnection::new(&queue.pool, queue.options.lease),
+        queue: queue.clone(),
         worker,
-        connection: KeptConnection::default(),
         suspects: LARGEST_BATCH,
         floor: TurnFloor::default(),
         current: None,
+        outages: (0, 0),
     };
     let mut in_outage = false;
     loop {
         let is_last_round = stop.draining.is_cancelled();
-        let pause = match stop.abandoning.run_until_cancelled(lane.run_once()).await {
+        let round = watch_transactions("apply loads", &queue.pool, queue.options.lease, Box::pin(lane.run_once()));
+        let pause = match stop.abandoning.run_until_cancelled(round).await {
             Some(Ok(pause)) => {
                 if std::mem::take(&mut in_outage) {
                     tracing::info!("the database is back");
@@ -66,7 +77,10 @@ pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop)
                 lane.disconnect();
                 POLL
             }
-            None => return lane.hand_back().await,
+            None => {
+                _ = timeout(POLL, lane.hand_back()).await;
+                return lane.disconnect();
+            }
         };
         if !pause.is_zero() {
             if is_last_round {
@@ -84,10 +98,10 @@ pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop)
 impl<W: Worker> Lane<W> {
     /// Applies one batch, and says how long to wait before the next.
     async fn run_once(&mut self) -> Result<Duration, Fault> {
-        self.current = None;
-        let connection = self.connection.get(&self.queue).await?;
+        self.hand_back().await?;
+        let (connection, marker) = (self.connection.get().await?, Marker::for_new_transaction());
         let floor = self.floor.get(connection).await?;
-        let mut transaction = connection.begin_with(self.queue.begin_statement()).await?;
+        let mut transaction = connection.begin_with(marker.begin(&self.queue.begin_statement().0)).await?;
         let locked = super::try_lock_lane(&mut transaction).await?;
         let limit = if self.suspects > 0 { 1 } else { LARGEST_BATCH };
         let Batch { tasks, has_more, was_cut_off } =
@@ -99,6 +113,10 @@ impl<W: Worker> Lane<W> {
             }
             return Ok(if locked { POLL } else { LOCK_RETRY });
         };
+        if was_cut_off && !self.queue.outage_grace.is_over() {
+            transaction.rollback().await?;
+            return Ok(POLL);
+        }
         if was_cut_off {
             let fault = Fault::Transient("its node died or lost the database while it ran".into());
             let ended = self.queue.record_fault(&mut transaction, first, &fault).await?;
@@ -116,15 +134,20 @@ impl<W: Worker> Lane<W> {
         let policy = self.queue.policy(&first.stream);
         let applied = async {
             let outcomes = tokio::select! {
-                outcomes = timeout(policy.time_limit, self.worker.apply(&mut transaction, &tasks)) => outcomes,
+                outcomes = timeout(policy.time_limit, catch_panic(self.worker.apply(&mut transaction, &tasks))) => outcomes,
                 () = show_until_cancelled(&self.queue, first) => return Err(Fault::LeaseLost),
             };
-            let ended =
-                finish(&mut transaction, tasks.iter().zip(outcomes.map_err(|_| policy.overrun())??).collect()).await?;
+            let outcomes = outcomes.map_err(|_| policy.overrun())???;
+            let ended = finish(&mut transaction, tasks.iter().zip(outcomes).collect()).await?;
             transaction.commit().await?;
             Ok(ended)
         };
-        match applied.await {
+        let applied = applied.await;
+        drop(marker);
+        if !matches!(applied, Err(Fault::Outage(_))) {
+            self.current = None;
+        }
+        match applied {
             Ok(ended) => {
                 self.queue.publish(ended);
                 Ok(match has_more {
@@ -134,7 +157,10 @@ impl<W: Worker> Lane<W> {
                 })
             }
             Err(fault @ Fault::Outage(_)) => Err(fault),
-            Err(fault) => self.blame(&tasks, &fault).await.map(|()| Duration::ZERO),
+            Err(fault) => {
+                with_deadline("record a load's fault", self.queue.options.lease, self.blame(&tasks, &fault)).await?;
+                Ok(Duration::ZERO)
+            }
         }
     }
 
@@ -156,11 +182,19 @@ impl<W: Worker> Lane<W> {
         Ok(())
     }
 
-    /// A stop is no failure of the task.
-    async fn hand_back(mut self) {
-        let ready = sqlx::query("UPDATE tasks SET state = 'ready' WHERE id = $1 AND state = 'running'");
-        _ = timeout(POLL, ready.bind(self.current).execute(&self.queue.pool)).await;
-        self.disconnect();
+    /// Neither a stop nor an outage is a failure of the task.
+    async fn hand_back(&mut self) -> sqlx::Result<()> {
+        let Some(id) = self.current else { return Ok(()) };
+        let outages = if self.outages.0 == id { self.outages.1 + 1 } else { 1 };
+        if outages <= FREE_OUTAGES {
+            let ready =
+                sqlx::query("UPDATE tasks SET state = 'ready', due_at = now() WHERE id = $1 AND state = 'running'");
+            self.connection.run("hand back a load", async |db| ready.bind(id).execute(db).await).await?;
+        } else {
+            self.suspects = LARGEST_BATCH;
+        }
+        (self.current, self.outages) = (None, (id, outages));
+        Ok(())
     }
 
     fn disconnect(&mut self) {
@@ -183,7 +217,8 @@ async fn show_until_cancelled(queue: &Queue, task: &Task) {
 /// False if it has ended.
 async fn show_running(queue: &Queue, task: &Task) -> sqlx::Result<bool> {
     let show = sqlx::query(include_str!("sql/show_running.sql")).bind(task.id).bind(task.now);
-    Ok(show.bind(task.meter.reading()).execute(&queue.pool).await?.rows_affected() == 1)
+    let show = show.bind(task.meter.reading()).bind(HOLD.as_secs_f64()).execute(&queue.pool);
+    Ok(with_deadline("show a load as running", queue.options.lease, show).await?.rows_affected() == 1)
 }
 
 async fn next_batch(db: &mut PgConnection, floor: i64, limit: usize) -> sqlx::Result<Batch> {

@@ -1,17 +1,48 @@
 //! A worker's hold on a task. Every write checks it, so a worker that has lost its lease can write nothing.
 
-use std::sync::Arc;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use sqlx::{PgConnection, PgExecutor, PgPool, Postgres, Transaction};
+use sqlx::{PgConnection, PgExecutor, PgPool, Postgres, SqlSafeStr, Transaction};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::finish::{Ended, finish, postpone};
 use super::{Fault, NewTask, Outcome, Queue, Task, intake};
+use crate::database::{Marker, with_deadline};
 use crate::payloads::Payload;
 
 pub struct Lease {
     pub task: Task,
     pub(super) queue: Arc<Queue>,
+    large_slot: OnceLock<OwnedSemaphorePermit>,
+}
+
+/// From [`Lease::begin`].
+#[derive(Debug)]
+pub struct LeaseTransaction {
+    transaction: Transaction<'static, Postgres>,
+    _marker: Marker,
+}
+
+impl LeaseTransaction {
+    pub async fn commit(self) -> sqlx::Result<()> {
+        self.transaction.commit().await
+    }
+}
+
+impl Deref for LeaseTransaction {
+    type Target = PgConnection;
+
+    fn deref(&self) -> &PgConnection {
+        &self.transaction
+    }
+}
+
+impl DerefMut for LeaseTransaction {
+    fn deref_mut(&mut self) -> &mut PgConnection {
+        &mut self.transaction
+    }
 }
 
 /// Where a run leaves its task. None of the waits holds a slot or a connection.
@@ -19,28 +50,53 @@ pub struct Lease {
 pub enum Step {
     Finish(Outcome),
     /// Finish in a transaction from [`Lease::begin`], together with what it has written.
-    FinishWith(Transaction<'static, Postgres>, Outcome),
+    FinishWith(LeaseTransaction, Outcome),
     /// Run again after this time.
     Sleep(Duration),
     /// Run again when the parent has ended.
     AwaitParent,
     /// Add these children and save this progress, then run again when all children have ended.
     AwaitChildren(Vec<NewTask>, String),
-    /// Go to the back of the lane.
+    /// Wait until [`Queue::line_up`] puts the task at the back of the lane.
     LineUp,
 }
 
 impl Lease {
-    /// For reading. Writes go through [`Self::begin`].
+    pub(super) fn new(queue: Arc<Queue>, task: Task) -> Self {
+        let lease = Self { task, queue, large_slot: OnceLock::new() };
+        if lease.task.is_large {
+            // If another run was faster, this one finds that out when it asks.
+            _ = lease.take_large_slot();
+        }
+        lease
+    }
+
+    /// Moves this run to a slot for large tasks, so that it keeps no small task waiting.
+    pub fn take_large_slot(&self) -> Result<(), Fault> {
+        if !self.has_large_slot() {
+            let slots = self.queue.large_slots[&self.task.stream].clone();
+            _ = self.large_slot.set(slots.try_acquire_owned().map_err(|_| Fault::Large)?);
+            self.queue.signals.runner.notify_one();
+        }
+        Ok(())
+    }
+
+    pub(super) fn has_large_slot(&self) -> bool {
+        self.large_slot.get().is_some()
+    }
+
+    /// For reading, under a deadline of the caller's. Writes go through [`Self::begin`].
     pub fn pool(&self) -> &PgPool {
         &self.queue.pool
     }
 
     /// A transaction that can commit only while no other worker has the task.
-    pub async fn begin(&self) -> Result<Transaction<'static, Postgres>, Fault> {
-        let mut transaction = self.queue.pool.begin_with(self.queue.begin_statement()).await?;
+    pub async fn begin(&self) -> Result<LeaseTransaction, Fault> {
+        let (connection, marker) = (self.queue.pool.acquire().await?, Marker::for_new_transaction());
+        let begin = marker.begin(&self.queue.begin_statement().0).into_sql_str();
+        let mut transaction = Transaction::begin(connection, Some(begin)).await?;
         let is_held = !lock_held(&mut transaction, &[&self.task]).await?.is_empty();
-        is_held.then_some(transaction).ok_or(Fault::LeaseLost)
+        is_held.then_some(LeaseTransaction { transaction, _marker: marker }).ok_or(Fault::LeaseLost)
     }
 
     /// What an earlier run has saved.
@@ -50,7 +106,9 @@ impl Lease {
 
     /// Commits how far the task has come. The fields of `progress` join those that were saved before.
     pub async fn save(&self, progress: &impl serde::Serialize) -> Result<(), Fault> {
-        self.set_progress(&self.queue.pool, &serde_json::to_string(progress)?).await
+        let progress = serde_json::to_string(progress)?;
+        with_deadline("save a task's progress", self.queue.options.lease, self.set_progress(self.pool(), &progress))
+            .await
     }
 
     /// Commits a payload that came about after the task, together with the progress that it stands for.
@@ -68,7 +126,7 @@ impl Lease {
 
     async fn attach_in(
         &self,
-        mut transaction: Transaction<'static, Postgres>,
+        mut transaction: LeaseTransaction,
         payload: &Payload,
         progress: &impl serde::Serialize,
     ) -> Result<(), Fault> {
@@ -90,11 +148,10 @@ impl Lease {
         (query.bind(progress).execute(db).await?.rows_affected() == 1).then_some(()).ok_or(Fault::LeaseLost)
     }
 
-    /// Commits the end of this run. If that fails, the lease runs out and the task runs again.
-    pub(super) async fn conclude(&self, result: Result<Step, Fault>) {
-        if let Err(error) = self.commit(result).await {
-            tracing::warn!(%error, "the result of a run was not stored");
-        }
+    /// Commits the end of this run. If that fails, the task runs again.
+    pub(super) async fn conclude(&self, result: Result<Step, Fault>) -> Result<(), Fault> {
+        let commit = with_deadline("store the result of a run", self.queue.options.lease, self.commit(result));
+        commit.await.inspect_err(|error| tracing::warn!(%error, "the result of a run was not stored"))
     }
 
     async fn commit(&self, result: Result<Step, Fault>) -> Result<(), Fault> {
@@ -115,10 +172,8 @@ impl Lease {
                 awaiting(all.bind(task.id).fetch_all(&mut *db).await?).execute(db).await?;
             }
             Ok(Step::LineUp) => {
-                let line_up =
-                    "UPDATE tasks SET state = 'ready', due_at = now(), turn = nextval('task_numbers') WHERE id = $1";
-                sqlx::query(line_up).bind(task.id).execute(&mut *db).await?;
-                self.note(db, "Lined up behind the earlier loads").await?;
+                let await_turn = "UPDATE tasks SET state = 'waiting', due_at = 'infinity', awaited = 0 WHERE id = $1";
+                sqlx::query(await_turn).bind(task.id).execute(db).await?;
             }
             Ok(Step::Sleep(delay)) => ended = postpone(db, task, "waiting", *delay, None).await?,
             Ok(Step::Finish(outcome) | Step::FinishWith(_, outcome)) => {
@@ -129,7 +184,7 @@ impl Lease {
         transaction.commit().await?;
         queue.publish(ended);
         match result {
-            Ok(Step::LineUp) => queue.signals.wake_lane(),
+            Ok(Step::LineUp | Step::Sleep(_)) => queue.signals.waiting.notify_one(),
             Ok(Step::AwaitChildren(children, _)) => children.iter().for_each(|child| queue.announce(child)),
             _ => {}
         }

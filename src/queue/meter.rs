@@ -23,6 +23,10 @@ impl Meter {
         self.0.bytes.fetch_add(more as u64, Relaxed);
     }
 
+    pub fn records(&self) -> u64 {
+        self.0.records.load(Relaxed)
+    }
+
     /// Records are read before bytes are sent, so the bytes are the later news.
     pub(super) fn reading(&self) -> Option<String> {
         match (self.0.records.load(Relaxed), self.0.bytes.load(Relaxed)) {

@@ -21,9 +21,12 @@ mod floors;
 mod intake;
 mod lane;
 mod lease;
+mod line_up;
 mod meter;
+mod readiness;
 mod runner;
 mod signals;
+mod stalls;
 mod steering;
 mod task;
 mod walk;
@@ -33,13 +36,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sqlx::{PgConnection, PgExecutor, PgPool};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::database::with_short_deadline;
 use crate::payloads::Payload;
+use crate::supervisor::supervise;
 pub use counters::Counters;
 pub use intake::{Conflict, Refusal};
-pub use lease::{Lease, Step};
+pub use lease::{Lease, LeaseTransaction, Step};
+pub use line_up::{NotLinedUp, not_lined_up};
 pub use meter::Meter;
 pub use signals::Watch;
 pub use task::{End, Fault, Identity, Kept, NewTask, Outcome, Policy, Standing, Task};
@@ -73,6 +80,11 @@ pub struct Queue {
     intake: intake::Intake,
     finder: finder::Finder,
     signals: signals::Signals,
+    readiness: readiness::Readiness,
+    stalls: stalls::Stalls,
+    outage_grace: runner::OutageGrace,
+    /// By stream.
+    large_slots: HashMap<String, Arc<Semaphore>>,
 }
 
 /// The loops that run tasks on this node.
@@ -92,33 +104,42 @@ struct Stop {
 impl Queue {
     /// Takes tasks in. Running them needs [`Self::work`].
     pub fn start(pool: PgPool, options: Options) -> Arc<Self> {
-        let (intake, arrivals) = intake::Intake::new(&options);
-        let counters = Counters::for_streams(options.policies.keys());
+        let slots = |(stream, policy): (&String, &Policy)| (stream.clone(), Semaphore::new(policy.concurrency).into());
         let queue = Arc::new(Self {
-            counters,
-            finder: finder::Finder::start(pool.clone()),
+            counters: Counters::for_streams(options.policies.keys()),
+            intake: intake::Intake::new(&options),
+            finder: finder::Finder::new(),
+            signals: signals::Signals::default(),
+            readiness: readiness::Readiness::default(),
+            stalls: stalls::Stalls::default(),
+            outage_grace: runner::OutageGrace::new(),
+            large_slots: options.policies.iter().map(slots).collect(),
             pool,
             options,
-            intake,
-            signals: signals::Signals::default(),
         });
-        tokio::spawn(intake::run(queue.clone(), arrivals));
-        tokio::spawn(signals::run(queue.clone()));
+        queue.spawn_loop("the intake", intake::run);
+        queue.spawn_loop("the finder", finder::run);
+        queue.spawn_loop("the exchange of hints", signals::run);
         queue
+    }
+
+    fn spawn_loop<F>(self: &Arc<Self>, name: &'static str, run: fn(Arc<Self>) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let queue = self.clone();
+        tokio::spawn(supervise(name, move || run(queue.clone())));
     }
 
     pub fn work(self: &Arc<Self>, worker: impl Worker) -> Workers {
         let (worker, tracker, stop) = (Arc::new(worker), TaskTracker::new(), Stop::default());
-        tracker.spawn(runner::run(self.clone(), worker.clone(), stop.clone()));
-        tracker.spawn(lane::run(self.clone(), worker, stop.clone()));
+        let parts = || (self.clone(), worker.clone(), stop.clone());
+        let (queue, runs, stopped) = parts();
+        tracker.spawn(supervise("the runner", move || runner::run(queue.clone(), runs.clone(), stopped.clone())));
+        let (queue, applies, stopped) = parts();
+        tracker.spawn(supervise("the lane", move || lane::run(queue.clone(), applies.clone(), stopped.clone())));
         tracker.close();
         Workers { tracker, stop }
-    }
-
-    /// Whether a task could be committed now.
-    pub async fn is_ready(&self) -> bool {
-        let writable = sqlx::query_scalar("SELECT current_setting('transaction_read_only') = 'off'");
-        self.intake.has_room() && writable.fetch_one(&self.pool).await.unwrap_or(false)
     }
 
     fn streams(&self) -> Vec<&str> {
@@ -151,11 +172,12 @@ pub async fn try_lock_lane(db: &mut PgConnection) -> sqlx::Result<bool> {
 /// The task that a client sent under this id.
 pub async fn find(db: impl PgExecutor<'_>, correlation_id: &str) -> sqlx::Result<Option<Standing>> {
     let query = concat!(include_str!("sql/standing.sql"), "WHERE from_client AND correlation_id = $1");
-    sqlx::query_as(query).bind(correlation_id).fetch_optional(db).await
+    with_short_deadline("find a task", sqlx::query_as(query).bind(correlation_id).fetch_optional(db)).await
 }
 
 pub async fn standing(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Standing> {
-    sqlx::query_as(concat!(include_str!("sql/standing.sql"), "WHERE id = $1")).bind(task_id).fetch_one(db).await
+    let query = sqlx::query_as(concat!(include_str!("sql/standing.sql"), "WHERE id = $1")).bind(task_id);
+    with_short_deadline("read a task", query.fetch_one(db)).await
 }
 
 /// The children that a task waits for, in the order in which it made them.
@@ -163,32 +185,29 @@ pub async fn children(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Vec
     // The sum keeps the planner from walking the primary key for its order.
     let query =
         concat!(include_str!("sql/standing.sql"), "WHERE parent_id = $1 AND NOT follows_parent ORDER BY id + 0");
-    sqlx::query_as(query).bind(task_id).fetch_all(db).await
+    with_short_deadline("read a task's steps", sqlx::query_as(query).bind(task_id).fetch_all(db)).await
 }
 
 pub async fn payload(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Option<Payload>> {
     let query = sqlx::query_as("SELECT payload, payload_file FROM task_inputs WHERE task_id = $1").bind(task_id);
-    Ok(query.fetch_optional(db).await?.and_then(|(inline, file_name)| Payload::from_columns(inline, file_name)))
-}
-
-/// The jobs of clients' unfinished tasks outside the lane that were accepted before this one, and whether each has its payload.
-pub async fn not_lined_up(db: impl PgExecutor<'_>, before_task: i64) -> sqlx::Result<Vec<(String, bool)>> {
-    sqlx::query_as(include_str!("sql/not_lined_up.sql")).bind(before_task).fetch_all(db).await
+    let columns = with_short_deadline("read a payload", query.fetch_optional(db)).await?;
+    Ok(columns.and_then(|(inline, file_name)| Payload::from_columns(inline, file_name)))
 }
 
 /// The task that holds one of its [`NewTask::keys`].
 pub async fn key_holder(db: impl PgExecutor<'_>, key: &str) -> sqlx::Result<Option<Standing>> {
     let query = concat!(include_str!("sql/standing.sql"), "WHERE id = (SELECT task_id FROM task_keys WHERE key = $1)");
-    sqlx::query_as(query).bind(key).fetch_optional(db).await
+    with_short_deadline("find a key", sqlx::query_as(query).bind(key).fetch_optional(db)).await
 }
 
 /// Takes a key again that the task has released. False if another task holds it by now.
 pub async fn regain_key(db: impl PgExecutor<'_>, task_id: i64, key: &str) -> sqlx::Result<bool> {
-    sqlx::query_scalar(include_str!("sql/regain_key.sql")).bind(key).bind(task_id).fetch_one(db).await
+    let query = sqlx::query_scalar(include_str!("sql/regain_key.sql")).bind(key).bind(task_id);
+    with_short_deadline("take a key", query.fetch_one(db)).await
 }
 
 /// Lets a later task use a key that this one holds.
 pub async fn release_key(db: impl PgExecutor<'_>, task_id: i64, key: &str) -> sqlx::Result<()> {
     let query = sqlx::query("DELETE FROM task_keys WHERE key = $1 AND task_id = $2");
-    query.bind(key).bind(task_id).execute(db).await.map(drop)
+    with_short_deadline("release a key", query.bind(key).bind(task_id).execute(db)).await.map(drop)
 }

@@ -2,11 +2,10 @@
 //! end with nothing else to write share a commit.
 
 use std::collections::HashMap;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use futures_util::FutureExt;
+use parking_lot::Mutex;
 use sqlx::{Connection, PgConnection};
 use tokio::task::{self, JoinError, JoinSet};
 use tokio::time::{MissedTickBehavior, interval, timeout};
@@ -18,19 +17,50 @@ use super::finish::{Ended, finish};
 use super::floors::DueFloor;
 use super::lease::lock_held;
 use super::{Fault, Lease, Outcome, Queue, Step, Stop, Task, Worker};
+use crate::database::{is_outage, watch_transactions};
+use crate::supervisor::catch_panic;
 
 /// How late a backoff or a wait may end, and how late a lost hint from another node is made up for.
 const POLL: Duration = Duration::from_millis(250);
+/// How soon a lease is renewed whose row was locked.
+const RENEWAL_RETRY: Duration = Duration::from_millis(50);
 
 struct Runner<W> {
+    /// Stored with each claim.
+    id: i64,
     queue: Arc<Queue>,
     worker: Arc<W>,
     stop: Stop,
-    /// Each gives the outcome that is left to commit.
-    runs: JoinSet<Option<Outcome>>,
+    runs: JoinSet<RunEnd>,
     held: HashMap<task::Id, Held>,
     floor: DueFloor,
     connection: KeptConnection,
+    /// After an outage, tasks may stand as ours that we do not run: a claim's answer was lost, or a run's end.
+    may_have_orphans: bool,
+}
+
+enum RunEnd {
+    /// Left for the runner to commit.
+    Finished(Outcome),
+    /// The run has committed its own end, or has tried to.
+    Concluded(Result<(), Fault>),
+}
+
+/// During an outage no node can renew a lease. So for one lease after it, this node counts no task as abandoned,
+/// and its owner has time to renew it or to hand it back.
+pub(super) struct OutageGrace {
+    /// `None` during the outage.
+    ends_at: Mutex<Option<Instant>>,
+}
+
+impl OutageGrace {
+    pub fn new() -> Self {
+        Self { ends_at: Mutex::new(Some(Instant::now())) }
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.ends_at.lock().is_some_and(|at| at <= Instant::now())
+    }
 }
 
 struct Held {
@@ -43,26 +73,32 @@ pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop)
     renewal.reset();
     renewal.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut runner = Runner {
+        id: rand::random(),
+        // No lease is renewed while we wait, so a silent connection must be given up well before they end.
+        connection: KeptConnection::new(&queue.pool, queue.options.lease / 2),
         queue,
         worker,
         stop,
         runs: JoinSet::new(),
         held: HashMap::new(),
         floor: DueFloor::default(),
-        connection: KeptConnection::default(),
+        may_have_orphans: false,
     };
     loop {
         let draining = runner.stop.draining.is_cancelled();
         if draining && runner.runs.is_empty() {
             return;
         }
-        if !draining && let Err(error) = runner.claim().await {
-            tracing::debug!(%error, "cannot claim tasks");
+        if !draining {
+            let claimed = runner.claim().await;
+            runner.note_outage(claimed);
         }
         tokio::select! {
             Some(first) = runner.runs.join_next_with_id() => runner.reap(first).await,
-            _ = renewal.tick() => if let Err(error) = runner.renew().await {
-                tracing::warn!(%error, "cannot renew leases");
+            _ = renewal.tick() => match runner.renew().await {
+                Ok(true) => {}
+                Ok(false) => renewal.reset_after(RENEWAL_RETRY),
+                Err(error) => tracing::warn!(%error, "cannot renew leases"),
             },
             () = runner.queue.signals.runner.notified() => {}
             () = runner.stop.draining.cancelled(), if !draining => {}
@@ -73,18 +109,22 @@ pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop)
 
 impl<W: Worker> Runner<W> {
     async fn claim(&mut self) -> sqlx::Result<()> {
-        let floor = self.connection.run(&self.queue, async |db| self.floor.get(&self.queue, db).await).await?;
-        let free = self.queue.options.policies.iter().map(|(stream, policy)| {
-            let running = self.held.values().filter(|held| held.lease.task.stream == *stream).count();
-            (stream.as_str(), policy.concurrency.saturating_sub(running) as i64)
-        });
-        let (streams, slots): (Vec<&str>, Vec<i64>) = free.filter(|&(_, slots)| slots > 0).unzip();
-        let claim = sqlx::query_as(include_str!("sql/claim.sql")).bind(streams).bind(slots);
-        let claim = claim.bind(self.queue.options.lease.as_secs_f64()).bind(floor);
-        let tasks: Vec<Task> = self.connection.run(&self.queue, async |db| claim.fetch_all(db).await).await?;
+        let queue = &self.queue;
+        let running: Vec<i64> = self.held.values().map(|held| held.lease.task.id).collect();
+        if self.may_have_orphans {
+            let orphans = sqlx::query_scalar(include_str!("sql/hand_back_orphans.sql")).bind(self.id).bind(&running);
+            self.may_have_orphans =
+                self.connection.run("hand back tasks", async |db| orphans.fetch_one(db).await).await?;
+        }
+        let floor = self.connection.run("claim tasks", async |db| self.floor.get(queue, db).await).await?;
+        let (streams, are_large, slots): (Vec<&str>, Vec<bool>, Vec<i64>) = free_slots(queue, &self.held).collect();
+        let claim = sqlx::query_as(include_str!("sql/claim.sql")).bind(streams).bind(are_large).bind(slots);
+        let claim = claim.bind(queue.options.lease.as_secs_f64()).bind(floor).bind(self.id);
+        let claim = claim.bind(queue.outage_grace.is_over()).bind(running);
+        let tasks: Vec<Task> = self.connection.run("claim tasks", async |db| claim.fetch_all(db).await).await?;
         for task in tasks {
             let span = tracing::info_span!("task", correlationId = task.identity.correlation_id);
-            let lease = Arc::new(Lease { task, queue: self.queue.clone() });
+            let lease = Arc::new(Lease::new(queue.clone(), task));
             let abandon = self.stop.abandoning.child_token();
             let run = self.runs.spawn(run_task(self.worker.clone(), lease.clone(), abandon.clone()).instrument(span));
             self.held.insert(run.id(), Held { lease, abandon });
@@ -92,40 +132,81 @@ impl<W: Worker> Runner<W> {
         Ok(())
     }
 
+    /// A claim writes, and is tried several times a second. So it tells when an outage begins and ends.
+    fn note_outage(&mut self, claimed: sqlx::Result<()>) {
+        let mut grace_ends_at = self.queue.outage_grace.ends_at.lock();
+        match claimed {
+            Ok(()) if grace_ends_at.is_none() => {
+                tracing::info!("tasks can be claimed again");
+                *grace_ends_at = Some(Instant::now() + self.queue.options.lease);
+            }
+            Ok(()) => {}
+            Err(error) => {
+                if grace_ends_at.take().is_some() {
+                    tracing::warn!(%error, "cannot claim tasks");
+                }
+                self.may_have_orphans |= is_outage(&error);
+            }
+        }
+    }
+
     /// Frees the slots of all runs that have ended.
-    async fn reap(&mut self, first: Result<(task::Id, Option<Outcome>), JoinError>) {
+    async fn reap(&mut self, first: Result<(task::Id, RunEnd), JoinError>) {
         let mut outcomes = Vec::new();
         for ended in [first].into_iter().chain(std::iter::from_fn(|| self.runs.try_join_next_with_id())) {
-            let (run, outcome) = ended.unwrap_or_else(|error| (error.id(), None));
-            outcomes.extend(self.held.remove(&run).map(|held| held.lease).zip(outcome));
+            let (run, end) = ended.unwrap_or_else(|error| (error.id(), RunEnd::Concluded(Err(error.into()))));
+            let held = self.held.remove(&run);
+            match end {
+                RunEnd::Finished(outcome) => outcomes.extend(held.map(|held| (held.lease, outcome))),
+                // After any other fault the lease runs out, and the attempt counts.
+                RunEnd::Concluded(result) => self.may_have_orphans |= matches!(result, Err(Fault::Outage(_))),
+            }
         }
         if outcomes.is_empty() {
             return;
         }
         let queue = &self.queue;
-        match self.connection.run(queue, async |db| finish_held(queue, db, &outcomes).await).await {
+        match self.connection.run("finish tasks", async |db| finish_held(queue, db, &outcomes).await).await {
             Ok(ended) => queue.publish(ended),
             // One by one, so that a fault stays with its own task.
-            Err(_) => outcomes.into_iter().for_each(|(lease, outcome)| {
-                self.runs.spawn(async move { lease.conclude(Ok(Step::Finish(outcome))).map(|()| None).await });
-            }),
+            Err(_) => {
+                for (lease, outcome) in outcomes {
+                    let held = Held { lease: lease.clone(), abandon: CancellationToken::new() };
+                    let conclude = async move { RunEnd::Concluded(lease.conclude(Ok(Step::Finish(outcome))).await) };
+                    self.held.insert(self.runs.spawn(conclude).id(), held);
+                }
+            }
         }
     }
 
-    async fn renew(&mut self) -> sqlx::Result<()> {
+    /// False if a lease was passed over, because its row was locked.
+    async fn renew(&mut self) -> sqlx::Result<bool> {
         if self.held.is_empty() {
-            return Ok(());
+            return Ok(true);
         }
         let leases = self.held.values().map(|held| (held.lease.task.id, held.lease.task.attempt));
         let (ids, attempts): (Vec<i64>, Vec<i32>) = leases.unzip();
         let renew = sqlx::query_as(include_str!("sql/renew.sql")).bind(ids).bind(attempts);
         let readings: Vec<_> = self.held.values().map(|held| held.lease.task.meter.reading()).collect();
         let renew = renew.bind(self.queue.options.lease.as_secs_f64()).bind(readings);
-        let kept: Vec<(i64, i32)> = self.connection.run(&self.queue, async |db| renew.fetch_all(db).await).await?;
-        let lost = self.held.values().filter(|held| !kept.contains(&(held.lease.task.id, held.lease.task.attempt)));
-        lost.for_each(|held| held.abandon.cancel());
-        Ok(())
+        let kept: Vec<(i64, i32, bool)> =
+            self.connection.run("renew leases", async |db| renew.fetch_all(db).await).await?;
+        let is_kept = |task: &Task| kept.iter().any(|&(id, attempt, _)| (id, attempt) == (task.id, task.attempt));
+        self.held.values().filter(|held| !is_kept(&held.lease.task)).for_each(|held| held.abandon.cancel());
+        Ok(kept.iter().all(|&(_, _, is_renewed)| is_renewed))
     }
+}
+
+/// A stream, whether these are its slots for large tasks, and how many are free.
+fn free_slots<'a>(queue: &'a Queue, held: &HashMap<task::Id, Held>) -> impl Iterator<Item = (&'a str, bool, i64)> {
+    let free = queue.options.policies.iter().flat_map(|(stream, policy)| {
+        let leases = held.values().map(|held| &held.lease);
+        let small = leases.filter(|lease| lease.task.stream == *stream && !lease.has_large_slot()).count();
+        let large_slots = queue.large_slots[stream].available_permits();
+        [(false, policy.concurrency.saturating_sub(small)), (true, large_slots)]
+            .map(|(is_large, slots)| (stream.as_str(), is_large, slots as i64))
+    });
+    free.filter(|&(_, _, slots)| slots > 0)
 }
 
 async fn finish_held(queue: &Queue, db: &mut PgConnection, outcomes: &[(Arc<Lease>, Outcome)]) -> sqlx::Result<Ended> {
@@ -140,23 +221,24 @@ async fn finish_held(queue: &Queue, db: &mut PgConnection, outcomes: &[(Arc<Leas
     transaction.commit().await.map(|()| ended)
 }
 
-async fn run_task(worker: Arc<impl Worker>, lease: Arc<Lease>, abandon: CancellationToken) -> Option<Outcome> {
+async fn run_task(worker: Arc<impl Worker>, lease: Arc<Lease>, abandon: CancellationToken) -> RunEnd {
     let policy = lease.queue.policy(&lease.task.stream);
     let result = if lease.task.failures.unsigned_abs() >= policy.attempts {
         Err(Fault::Permanent(format!("its worker died or lost its lease, after {} attempts", policy.attempts)))
     } else {
-        let run = timeout(policy.time_limit, AssertUnwindSafe(worker.run(&lease)).catch_unwind());
-        match abandon.run_until_cancelled(run).await {
+        // A job's future is large, and each wrapper would hold another copy of it on the stack.
+        let run = Box::pin(worker.run(&lease));
+        let run = watch_transactions("run a task", lease.pool(), lease.queue.options.lease, run);
+        match abandon.run_until_cancelled(timeout(policy.time_limit, catch_panic(run))).await {
             Some(Ok(Ok(result))) => result,
-            Some(Ok(Err(_panic))) => Err(Fault::Transient("the gateway hit a bug; its log has the details".into())),
+            Some(Ok(Err(panic))) => Err(panic.into()),
             Some(Err(_elapsed)) => Err(policy.overrun()),
             // At a stop, this hands the task back without counting a failure.
             None => Err(Fault::LeaseLost),
         }
     };
-    if let Ok(Step::Finish(outcome)) = result {
-        return Some(outcome);
+    match result {
+        Ok(Step::Finish(outcome)) => RunEnd::Finished(outcome),
+        other => RunEnd::Concluded(lease.conclude(other).await),
     }
-    lease.conclude(result).await;
-    None
 }

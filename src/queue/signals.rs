@@ -12,6 +12,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::{NewTask, Queue, Standing};
+use crate::database::with_deadline;
 
 const HINT_PAUSE: Duration = Duration::from_millis(50);
 const POLL: Duration = Duration::from_millis(500);
@@ -20,6 +21,7 @@ const POLL: Duration = Duration::from_millis(500);
 pub(super) struct Signals {
     pub runner: Notify,
     pub lane: Notify,
+    pub waiting: Notify,
     other_nodes: Notify,
     /// By correlation id.
     watches: Mutex<HashMap<String, watch::Sender<Option<Standing>>>>,
@@ -84,7 +86,8 @@ impl Queue {
                 include_str!("sql/standing.sql"),
                 "WHERE from_client AND correlation_id = ANY ($1) AND finished_at IS NOT NULL"
             );
-            let ended: Vec<Standing> = sqlx::query_as(query).bind(ids).fetch_all(&self.pool).await?;
+            let ended = sqlx::query_as(query).bind(ids).fetch_all(&self.pool);
+            let ended: Vec<Standing> = with_deadline("look for ended tasks", self.options.lease, ended).await?;
             ended.into_iter().for_each(|standing| self.signals.tell_watchers(standing));
         }
         Ok(())
@@ -115,7 +118,8 @@ pub(super) async fn run(queue: Arc<Queue>) {
     let send_hints = async {
         loop {
             queue.signals.other_nodes.notified().await;
-            _ = sqlx::query("SELECT pg_notify('eaglegate', $1)").bind(&node).execute(&queue.pool).await;
+            let notify = sqlx::query("SELECT pg_notify('eaglegate', $1)").bind(&node).execute(&queue.pool);
+            _ = with_deadline("send a hint", queue.options.lease, notify).await;
             sleep(HINT_PAUSE).await;
         }
     };
@@ -135,12 +139,21 @@ pub(super) async fn run(queue: Arc<Queue>) {
 }
 
 async fn listen(queue: &Queue, node: &str, hinted: &Notify) -> sqlx::Result<()> {
-    let mut listener = PgListener::connect_with(&queue.pool).await?;
-    listener.listen("eaglegate").await?;
+    // Dropping a listener waits for an answer without end, and keeps its connection meanwhile. In a pool of its
+    // own, a silent one takes no place from the workers.
+    let pool = queue.pool.options().clone().max_connections(1);
+    let pool = pool.connect_lazy_with(queue.pool.connect_options().as_ref().clone());
+    let (mut listener, lease) = (PgListener::connect_with(&pool).await?, queue.options.lease);
+    listener.eager_reconnect(false);
     loop {
-        if listener.recv().await?.payload() != node {
-            queue.signals.runner.notify_one();
-            hinted.notify_one();
+        // Listening again changes nothing, and shows whether a quiet connection is alive.
+        with_deadline("listen for hints", lease, sqlx::raw_sql("LISTEN eaglegate").execute(&mut listener)).await?;
+        while let Ok(hint) = timeout(lease, listener.try_recv()).await {
+            let Some(hint) = hint? else { return Ok(()) };
+            if hint.payload() != node {
+                queue.signals.runner.notify_one();
+                hinted.notify_one();
+            }
         }
     }
 }

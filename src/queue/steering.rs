@@ -3,75 +3,94 @@
 //! Workers pass over the tasks of a paused stream from the commit of the pause on. So that they need not pass over
 //! a growing backlog again and again, [`Queue::park`] moves it out of their way.
 
+use std::time::Duration;
+
 use super::finish::finish;
 use super::{End, Outcome, Queue, Standing, Task};
 use crate::audit;
+use crate::database::with_deadline;
+
+/// Resuming a stream rewrites all of its backlog.
+const DEADLINE: Duration = Duration::from_secs(120);
 
 impl Queue {
     /// Sends a failed task back to the step that failed, or else its failed notifications. What is between two
     /// attempts has its next one now. False if there is nothing of either kind.
     pub async fn retry(&self, task: &Standing, by: &str) -> sqlx::Result<bool> {
-        let mut transaction = self.pool.begin().await?;
-        let mut changes = 0;
-        for statement in [include_str!("sql/hurry.sql"), include_str!("sql/retry.sql")] {
-            changes += sqlx::query(statement).bind(task.id).bind(by).execute(&mut *transaction).await?.rows_affected();
-        }
-        if changes == 0 {
-            return Ok(false);
-        }
-        audit::record(&mut *transaction, by, "retried", &task.reference()).await?;
-        transaction.commit().await?;
-        self.wake_workers();
-        Ok(true)
+        let retry = async {
+            let mut transaction = self.pool.begin().await?;
+            let mut changes = 0;
+            for statement in [include_str!("sql/hurry.sql"), include_str!("sql/retry.sql")] {
+                changes +=
+                    sqlx::query(statement).bind(task.id).bind(by).execute(&mut *transaction).await?.rows_affected();
+            }
+            if changes == 0 {
+                return Ok(false);
+            }
+            audit::record(&mut *transaction, by, "retried", &task.reference()).await?;
+            transaction.commit().await?;
+            self.wake_workers();
+            Ok(true)
+        };
+        with_deadline("retry a task", DEADLINE, retry).await
     }
 
     /// Fails a task and all that it waits for. Their workers can write nothing more. False if it has ended.
     pub async fn cancel(&self, task: &Standing, by: &str, key_to_release: Option<&str>) -> sqlx::Result<bool> {
-        let mut transaction = self.pool.begin().await?;
-        let mut family: Vec<Task> = Vec::new();
-        // A task may add children while we wait for its lock.
-        loop {
-            let lock = sqlx::query_as(include_str!("sql/lock_to_cancel.sql")).bind(task.id);
-            let known = std::mem::replace(&mut family, lock.fetch_all(&mut *transaction).await?);
-            if known.len() == family.len() {
-                break;
+        let cancel = async {
+            let mut transaction = self.pool.begin().await?;
+            let mut family: Vec<Task> = Vec::new();
+            // A task may add children while we wait for its lock.
+            loop {
+                let lock = sqlx::query_as(include_str!("sql/lock_to_cancel.sql")).bind(task.id);
+                let known = std::mem::replace(&mut family, lock.fetch_all(&mut *transaction).await?);
+                if known.len() == family.len() {
+                    break;
+                }
             }
-        }
-        if family.is_empty() {
-            return Ok(false);
-        }
-        let outcome = Outcome { end: End::Failed, report: None, error: Some(format!("it was cancelled by {by}")) };
-        let ended = finish(&mut transaction, family.iter().map(|task| (task, outcome.clone())).collect()).await?;
-        if let Some(key) = key_to_release {
-            super::release_key(&mut *transaction, task.id, key).await?;
-        }
-        audit::record(&mut *transaction, by, "cancelled", &task.reference()).await?;
-        transaction.commit().await?;
-        self.publish(ended);
-        self.wake_workers();
-        Ok(true)
+            if family.is_empty() {
+                return Ok(false);
+            }
+            let outcome = Outcome { end: End::Failed, report: None, error: Some(format!("it was cancelled by {by}")) };
+            let ended = finish(&mut transaction, family.iter().map(|task| (task, outcome.clone())).collect()).await?;
+            if let Some(key) = key_to_release {
+                super::release_key(&mut *transaction, task.id, key).await?;
+            }
+            audit::record(&mut *transaction, by, "cancelled", &task.reference()).await?;
+            transaction.commit().await?;
+            self.publish(ended);
+            self.wake_workers();
+            Ok(true)
+        };
+        with_deadline("cancel a task", DEADLINE, cancel).await
     }
 
     /// Holds the tasks that entered by this stream or run on it. What is running goes on to its next wait.
     pub async fn pause(&self, stream: &str, by: &str) -> sqlx::Result<()> {
-        let mut transaction = self.pool.begin().await?;
-        let pause = sqlx::query("INSERT INTO paused_streams VALUES ($1, $2) ON CONFLICT DO NOTHING");
-        if pause.bind(stream).bind(by).execute(&mut *transaction).await?.rows_affected() == 1 {
-            audit::record(&mut *transaction, by, "paused", stream).await?;
-        }
-        transaction.commit().await
+        let pause = async {
+            let mut transaction = self.pool.begin().await?;
+            let pause = sqlx::query("INSERT INTO paused_streams VALUES ($1, $2) ON CONFLICT DO NOTHING");
+            if pause.bind(stream).bind(by).execute(&mut *transaction).await?.rows_affected() == 1 {
+                audit::record(&mut *transaction, by, "paused", stream).await?;
+            }
+            transaction.commit().await
+        };
+        with_deadline("pause a stream", DEADLINE, pause).await
     }
 
     pub async fn resume(&self, stream: &str, by: &str) -> sqlx::Result<()> {
-        let mut transaction = self.pool.begin().await?;
-        let resume = sqlx::query("DELETE FROM paused_streams WHERE name = $1").bind(stream);
-        if resume.execute(&mut *transaction).await?.rows_affected() == 1 {
-            sqlx::query(include_str!("sql/unpark.sql")).bind(stream).execute(&mut *transaction).await?;
-            audit::record(&mut *transaction, by, "resumed", stream).await?;
-        }
-        transaction.commit().await?;
-        self.wake_workers();
-        Ok(())
+        let resume = async {
+            let mut transaction = self.pool.begin().await?;
+            let resume = sqlx::query("DELETE FROM paused_streams WHERE name = $1").bind(stream);
+            if resume.execute(&mut *transaction).await?.rows_affected() == 1 {
+                sqlx::query(include_str!("sql/unpark.sql")).bind(stream).execute(&mut *transaction).await?;
+                audit::record(&mut *transaction, by, "resumed", stream).await?;
+            }
+            transaction.commit().await?;
+            self.wake_workers();
+            Ok(())
+        };
+        with_deadline("resume a stream", DEADLINE, resume).await
     }
 
     /// To be called every second or so.
@@ -79,7 +98,7 @@ impl Queue {
         sqlx::query(include_str!("sql/park.sql")).bind(self.streams()).execute(&self.pool).await.map(drop)
     }
 
-    fn wake_workers(&self) {
+    pub(super) fn wake_workers(&self) {
         self.signals.wake_runner();
         self.signals.wake_lane();
     }

@@ -49,6 +49,8 @@ pub struct Task {
     /// By the database's clock, like `now`.
     pub accepted_at: DateTime<Utc>,
     pub now: DateTime<Utc>,
+    /// An earlier run has found that it needs a slot for large tasks.
+    pub is_large: bool,
     pub job: String,
     pub payload: Option<Payload>,
     /// What [`super::Lease::save`] has written.
@@ -69,6 +71,7 @@ impl FromRow<'_, PgRow> for Task {
             failures: row.try_get("failures")?,
             accepted_at: row.try_get("accepted_at")?,
             now: row.try_get("now")?,
+            is_large: row.try_get("is_large")?,
             job: row.try_get("job")?,
             payload: Payload::from_columns(row.try_get("payload")?, row.try_get("payload_file")?),
             progress: row.try_get("progress")?,
@@ -159,6 +162,9 @@ pub enum Fault {
     /// Nothing has failed, but the task must wait this long for its turn somewhere.
     #[error("waiting for a turn")]
     Busy(Duration),
+    /// Nothing has failed, but the task is large, and must wait for a slot for such tasks.
+    #[error("waiting for a slot for large tasks")]
+    Large,
     #[error("another worker has taken over the task")]
     LeaseLost,
 }
@@ -170,6 +176,12 @@ impl From<sqlx::Error> for Fault {
         } else {
             Self::Transient(error.to_string())
         }
+    }
+}
+
+impl From<crate::supervisor::Panic> for Fault {
+    fn from(panic: crate::supervisor::Panic) -> Self {
+        Self::Transient(panic.to_string())
     }
 }
 
@@ -194,7 +206,7 @@ impl From<tokio::task::JoinError> for Fault {
 /// How the tasks of one stream are run.
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {
-    /// Tasks at a time on each node. The lane is always one.
+    /// Tasks at a time on each node, and as many large ones beside them. The lane is always one.
     pub concurrency: usize,
     pub time_limit: Duration,
     pub attempts: u32,

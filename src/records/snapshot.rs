@@ -8,6 +8,7 @@ use sqlx::{PgExecutor, PgPool, Postgres};
 use super::feed::SECURITIES;
 use super::selected::Groups;
 use super::{Selected, Selection, Tally};
+use crate::database::Marker;
 
 const CHUNK_BYTES: usize = 512 << 10;
 
@@ -16,12 +17,15 @@ pub struct Snapshot {
     /// No batch is begun once this many records are out.
     limit: Option<u64>,
     pub tally: Tally,
+    marker: Marker,
 }
 
 impl Snapshot {
     pub async fn begin(pool: &PgPool, limit: Option<u64>) -> sqlx::Result<Self> {
-        let mut snapshot = Self { connection: Some(pool.acquire().await?), limit, tally: Tally::default() };
-        sqlx::raw_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").execute(snapshot.db()).await?;
+        let connection = Some(pool.acquire().await?);
+        let mut snapshot = Self { connection, limit, tally: Tally::default(), marker: Marker::for_new_transaction() };
+        let begin = snapshot.marker.begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
+        sqlx::raw_sql(begin).execute(snapshot.db()).await?;
         Ok(snapshot)
     }
 

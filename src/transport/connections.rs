@@ -13,14 +13,36 @@ use crate::queue::Fault;
 
 /// OpenSSH drops connections when more than ten are signing in.
 const PER_SERVER: usize = 6;
+/// So that a small file does not wait for large ones.
+const LARGE_FILES_PER_SERVER: usize = PER_SERVER - 1;
 const LONGEST_IDLE: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Connections {
     idle: Mutex<Vec<Idle>>,
-    /// Each server's free turns, and when one last began.
-    turns: Mutex<HashMap<Server, (Arc<Semaphore>, Instant)>>,
+    turns: Turns,
+    /// A large file needs one of these too.
+    large_turns: Turns,
+}
+
+/// Each server's free turns, and when one last began.
+#[derive(Default)]
+struct Turns(Mutex<HashMap<Server, (Arc<Semaphore>, Instant)>>);
+
+impl Turns {
+    /// `None` for an endpoint without a server.
+    async fn take(&self, endpoint: &Endpoint, per_server: usize) -> Result<Option<OwnedSemaphorePermit>, Fault> {
+        let Some(server) = endpoint.server() else { return Ok(None) };
+        let fresh = || (Arc::new(Semaphore::new(per_server)), Instant::now());
+        let (free, last_begun) = self.0.lock().entry(server.clone()).or_insert_with(fresh).clone();
+        // Waiting is worth a worker only while turns are coming free.
+        let patience = if last_begun.elapsed() < LONGEST_WAIT { LONGEST_WAIT } else { Duration::ZERO };
+        let waited = tokio::time::timeout(patience, free.clone().acquire_owned()).await;
+        let turn = waited.ok().and_then(Result::ok).ok_or(Fault::Busy(2 * LONGEST_WAIT))?;
+        self.0.lock().insert(server, (free, Instant::now()));
+        Ok(Some(turn))
+    }
 }
 
 struct Idle {
@@ -35,6 +57,7 @@ pub struct Connection {
     endpoint: Endpoint,
     transport: Option<Box<dyn Transport>>,
     turn: Option<OwnedSemaphorePermit>,
+    large_turn: Option<OwnedSemaphorePermit>,
 }
 
 impl Connections {
@@ -54,20 +77,18 @@ impl Connections {
     }
 
     pub async fn to(self: &Arc<Self>, endpoint: &Endpoint) -> Result<Connection, Fault> {
-        let mut turn = None;
-        if let Some(server) = endpoint.server() {
-            let fresh = || (Arc::new(Semaphore::new(PER_SERVER)), Instant::now());
-            let (free, last_begun) = self.turns.lock().entry(server.clone()).or_insert_with(fresh).clone();
-            // Waiting is worth a worker only while turns are coming free.
-            let patience = if last_begun.elapsed() < LONGEST_WAIT { LONGEST_WAIT } else { Duration::ZERO };
-            let waited = tokio::time::timeout(patience, free.clone().acquire_owned()).await;
-            turn = Some(waited.ok().and_then(Result::ok).ok_or(Fault::Busy(2 * LONGEST_WAIT))?);
-            self.turns.lock().insert(server, (free, Instant::now()));
-        }
+        let turn = self.turns.take(endpoint, PER_SERVER).await?;
         let mut idle = self.idle.lock();
         let transport =
             idle.iter().rposition(|each| each.endpoint == *endpoint).map(|index| idle.remove(index).transport);
-        Ok(Connection { connections: self.clone(), endpoint: endpoint.clone(), transport, turn })
+        Ok(Connection { connections: self.clone(), endpoint: endpoint.clone(), transport, turn, large_turn: None })
+    }
+
+    pub async fn for_large_file(self: &Arc<Self>, endpoint: &Endpoint) -> Result<Connection, Fault> {
+        let large_turn = self.large_turns.take(endpoint, LARGE_FILES_PER_SERVER).await?;
+        let mut connection = self.to(endpoint).await?;
+        connection.large_turn = large_turn;
+        Ok(connection)
     }
 }
 

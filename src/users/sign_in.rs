@@ -14,6 +14,7 @@ use tokio::sync::{Mutex as Turnstile, Semaphore};
 use tokio::time::{sleep, timeout};
 
 use super::{Role, User};
+use crate::database::with_short_deadline;
 
 /// How long a removed user or an old password still works.
 const RECHECK_AFTER: Duration = Duration::from_secs(1);
@@ -107,7 +108,8 @@ impl SignIn {
 
         let query =
             sqlx::query_as("SELECT role, password_hash FROM users WHERE name = $1").bind(name.replace('\0', ":"));
-        let account: Option<(Role, String)> = query.fetch_optional(&self.pool).await.map_err(Rejection::Unavailable)?;
+        let account = with_short_deadline("read an account", query.fetch_optional(&self.pool));
+        let account: Option<(Role, String)> = account.await.map_err(Rejection::Unavailable)?;
         let stored_hash = account.as_ref().map(|(_, hash)| hash.as_str());
         let mut verdict = self.known_verdict(&fingerprint, stored_hash);
         let _recheck = recheck.filter(|_| verdict == Some(true));

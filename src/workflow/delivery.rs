@@ -16,6 +16,8 @@ use crate::transport::{Connection, Endpoint, IfExists, Published};
 
 /// Each costs a round trip, and a wait for a turn at a busy server is an attempt too.
 const ATTEMPTS_TO_CLEAN: usize = 20;
+/// A file above this size takes a slot for large tasks, and leaves a turn at its server to smaller ones.
+const LARGE_FILE: u64 = 4 << 20;
 
 pub(super) struct Delivery<'a> {
     pub context: &'a Context,
@@ -70,7 +72,13 @@ impl Delivery<'_> {
         // After the profile was corrected, what an earlier attempt left somewhere else counts for nothing.
         let earlier = self.lease.map(Lease::progress::<Progress>).transpose()?.and_then(|progress| progress.upload);
         let earlier = earlier.filter(|upload| upload.receipt.location == self.sink.endpoint.location(&name));
-        let mut connection = self.context.connections.to(&self.sink.endpoint).await?;
+        let (connections, endpoint) = (&self.context.connections, &self.sink.endpoint);
+        let mut connection = if self.context.arrivals.payloads.size(self.payload)? > LARGE_FILE {
+            self.lease.map_or(Ok(()), Lease::take_large_slot)?;
+            connections.for_large_file(endpoint).await?
+        } else {
+            connections.to(endpoint).await?
+        };
         match self.sink.upload_mode {
             UploadMode::Rename if self.sink.endpoint.is_folder() => {
                 self.by_rename(&mut connection, name, earlier).await

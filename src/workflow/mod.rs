@@ -88,6 +88,8 @@ pub struct Context {
     pub staging: staging::Staging,
     /// For extracts, which hold a connection for as long as they read.
     pub readers: sqlx::PgPool,
+    /// Who uses a connection of `readers` holds one of these.
+    pub read_slots: crate::database::ReadSlots,
     /// The name of this environment.
     pub region: String,
     pub time_zone: chrono_tz::Tz,

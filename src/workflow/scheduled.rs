@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{Context, status};
+use crate::database::with_deadline;
 use crate::eagleml::{Code, Reason, Report};
 use crate::queue::{End, Fault, Lease, Step};
 
@@ -40,7 +41,10 @@ impl Expectation {
     async fn check(self, context: &Context, lease: &Lease) -> Result<Step, Fault> {
         let pattern = self.name.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_").replace('*', "%");
         let query = sqlx::query_as(include_str!("sql/expected_load.sql")).bind(pattern).bind(self.from).bind(self.due);
-        let found: Option<(String, String, DateTime<Utc>)> = query.fetch_optional(&context.readers).await?;
+        // It may read through much history.
+        let (_slot, found) = (context.read_slots.any().await, query.fetch_optional(&context.readers));
+        let found: Option<(String, String, DateTime<Utc>)> =
+            with_deadline("look for an expected load", std::time::Duration::from_secs(600), found).await?;
         // Only a miss leaves a report. Whoever retries it takes a late load as good enough.
         let is_retry = lease.task.earlier_report.is_some();
         let Self { name, from, due } = self;

@@ -25,7 +25,7 @@ impl Rig {
 
     /// A node with one slot.
     fn node(&self, lease: Duration) -> Arc<Queue> {
-        let (time_limit, first_delay) = (Duration::from_secs(3), Duration::from_millis(10));
+        let (time_limit, first_delay) = (Duration::from_secs(5), Duration::from_millis(10));
         let policy = Policy { concurrency: 1, attempts: 3, time_limit, first_delay, ..Policy::default() };
         let options = Options {
             policies: [("s".into(), policy)].into(),
@@ -95,8 +95,22 @@ impl Worker for Scripted {
         }
     }
 
-    async fn apply(&self, _: &mut PgConnection, _: &[Task]) -> Result<Vec<Outcome>, Fault> {
-        unreachable!("these tests put nothing in the lane")
+    async fn apply(&self, lane: &mut PgConnection, tasks: &[Task]) -> Result<Vec<Outcome>, Fault> {
+        for task in tasks {
+            match task.job.as_str() {
+                "panic" => panic!("a deliberate panic"),
+                "outlast" => {
+                    for _ in 0..10 {
+                        sqlx::query("SELECT pg_sleep(0.2)").execute(&mut *lane).await?;
+                    }
+                }
+                "end the session" => {
+                    _ = sqlx::query("SELECT pg_terminate_backend(pg_backend_pid())").execute(&mut *lane).await?
+                }
+                _ => {}
+            }
+        }
+        Ok(tasks.iter().map(|_| Outcome::new(End::Succeeded, None)).collect())
     }
 }
 
@@ -116,10 +130,45 @@ async fn a_task_that_panics_or_never_ends_still_fails() {
     let rig = Rig::new().await;
     let queue = rig.node(LONG);
     let _workers = queue.work(Scripted::default());
-    for (job, error) in [("panic", "after 3 attempts"), ("endless", "time_limit of 3s")] {
+    for (job, error) in [("panic", "after 3 attempts"), ("endless", "time_limit of 5s")] {
         let id = queue.submit(task(job)).await.unwrap();
         crate::support::assert_has(&rig.end_of(id).await.error.unwrap(), error);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_load_that_panics_or_ends_its_session_each_time_fails_alone() {
+    let rig = Rig::new().await;
+    let queue = rig.node(Duration::from_secs(2));
+    let loads = ["fine", "panic", "fine", "end the session", "fine"].map(|job| NewTask { in_lane: true, ..task(job) });
+    let ids = queue.submit_all(loads.into()).await;
+    let _workers = queue.work(Scripted::default());
+    for (id, error) in ids.into_iter().zip(["", "hit a bug", "", "lost the database", ""]) {
+        let standing = rig.end_of(id.unwrap()).await;
+        assert_eq!(standing.end() == Some(End::Succeeded), error.is_empty(), "{standing:?}");
+        crate::support::assert_has(&standing.error.unwrap_or_default(), error);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_healthy_load_may_outlast_the_lease() {
+    let rig = Rig::new().await;
+    let queue = rig.node(Duration::from_secs(1));
+    let _workers = queue.work(Scripted::default());
+    let standing = rig.end_of(queue.submit(NewTask { in_lane: true, ..task("outlast") }).await.unwrap()).await;
+    assert_eq!((standing.end(), standing.failures), (Some(End::Succeeded), 0), "{standing:?}");
+}
+
+#[tokio::test]
+async fn a_loop_that_panics_starts_again() {
+    let mut starts = 0;
+    eaglegate::supervisor::supervise("a loop", || {
+        starts += 1;
+        let is_first = starts == 1;
+        async move { assert!(!is_first, "a deliberate panic") }
+    })
+    .await;
+    assert_eq!(starts, 2);
 }
 
 #[tokio::test(flavor = "multi_thread")]

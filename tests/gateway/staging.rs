@@ -101,6 +101,23 @@ fn a_small_late_archive_does_not_overtake_a_large_one() {
 }
 
 #[test]
+fn many_waiting_loads_run_twice_each_and_line_up_in_their_order() {
+    const LOADS: usize = 150;
+    let gateway = Gateway::with_settings("archive_grace = '1h'");
+    let home = &gateway.home;
+    for number in 0..LOADS {
+        gateway.soap(staged_load(&format!("W{number}"), &format!("day/{number}.xml"), &[])).send().unwrap();
+        home.put(&format!("prepared/{number}.xml"), data(&entity(&format!("E{number}"))));
+    }
+    home.await_sql("SELECT count(*) FROM tasks WHERE state = 'waiting'", &LOADS.to_string());
+    std::fs::rename(home.center("prepared"), home.center("cmw/in/day")).unwrap();
+    home.await_sql("SELECT count(*) FROM tasks WHERE state = 'succeeded'", &LOADS.to_string());
+    assert_eq!(home.sql("SELECT array_agg(id ORDER BY turn) = array_agg(id ORDER BY id) FROM tasks"), "t");
+    // Once to find the file missing, and once to take it. A task that has waited a minute looks again by itself.
+    assert_eq!(home.sql("SELECT max(attempt) <= 3 FROM tasks"), "t");
+}
+
+#[test]
 fn an_archive_that_stays_cut_short_fails_after_the_quiet_period() {
     let gateway = Gateway::with_settings("quiet_period = '1s'");
     gateway.home.put("cmw/in/cut.zip", &zip(&[("r.xml", RECORDS)])[..300]);

@@ -84,8 +84,17 @@ async fn trouble(visit: &Visit, period: Period, streams: &[StreamState]) -> Resu
         let found = visit.service.search(&visit.user, &query).await?;
         lists.extend((!found.entries.is_empty()).then_some((title, status, found)));
     }
+    let stalled_for =
+        |stream: &StreamState| TimeDelta::from_std(visit.service.gateway.queue.stalled_for(&stream.name)?).ok();
+    let stalled: Vec<_> = streams.iter().filter_map(|stream| Some((&stream.name, stalled_for(stream)?))).collect();
     Ok(html! {
-        @if lists.is_empty() { p.message.good { "Nothing from the last " (period.name) " needs attention." } }
+        @for &(name, time) in &stalled {
+            p.message.bad {
+                a href=(tasks_page(&[("stream", name), ("status", "in_progress")])) { strong { (name) } }
+                " is stalled: it has ready tasks, and has made no progress for " (history::span(time)) "."
+            }
+        }
+        @if lists.is_empty() && stalled.is_empty() { p.message.good { "Nothing from the last " (period.name) " needs attention." } }
         @for stream in streams {
             @if let Some((by, at)) = stream.paused_by.as_ref().zip(stream.paused_at) {
                 p.message.warning { (by) " paused " strong { (stream.name) } " " (visit.ago(at)) "." }

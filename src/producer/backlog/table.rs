@@ -9,6 +9,7 @@ use sqlx::{FromRow, PgConnection, PgPool};
 use super::super::batch::Batch;
 use super::super::config::Settings;
 use super::window::{Entry, Mark};
+use crate::database::with_short_deadline;
 
 /// When the last task of a batch of TSRs ended, and its id.
 pub type LastTask = (DateTime<Utc>, i64);
@@ -30,7 +31,7 @@ pub async fn append(
     keep: bool,
     last_task: Option<LastTask>,
 ) -> sqlx::Result<Mark> {
-    sqlx::query_as(include_str!("../sql/append.sql"))
+    let query = sqlx::query_as(include_str!("../sql/append.sql"))
         .bind(type_id)
         .bind(head.messages)
         .bind(head.bytes)
@@ -38,9 +39,8 @@ pub async fn append(
         .bind(batch.body.len() as i64)
         .bind(keep.then(|| lz4_flex::block::compress_prepend_size(&batch.body)))
         .bind(last_task.map(|(end, _)| end))
-        .bind(last_task.map(|(_, id)| id))
-        .fetch_one(pool)
-        .await
+        .bind(last_task.map(|(_, id)| id));
+    with_short_deadline("store a batch", query.fetch_one(pool)).await
 }
 
 /// The first batch that ends after a position.
@@ -49,7 +49,8 @@ pub async fn after(pool: &PgPool, type_id: &str, position: i64) -> anyhow::Resul
         "SELECT end_message, end_byte, body FROM producer_batches
          WHERE type_id = $1 AND end_message > $2 ORDER BY end_message LIMIT 1",
     );
-    let row: Option<(i64, i64, Vec<u8>)> = query.bind(type_id).bind(position).fetch_optional(pool).await?;
+    let row: Option<(i64, i64, Vec<u8>)> =
+        with_short_deadline("read a batch", query.bind(type_id).bind(position).fetch_optional(pool)).await?;
     let Some((messages, bytes, body)) = row else { return Ok(None) };
     let (batch, damage) = Batch::salvage(lz4_flex::block::decompress_size_prepended(&body)?);
     ensure!(damage.is_none(), "a stored batch is damaged");

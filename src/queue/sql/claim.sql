@@ -1,10 +1,12 @@
--- $1 and $2: streams and their free slots. $3: the lease in seconds. $4: no task is due before this.
+-- $1 to $3: streams, whether the slots are those for large tasks, and how many are free. $4: the lease in seconds.
+-- $5: no task is due before this. $6: the runner. $7: whether it takes over expired leases. $8: the tasks that it runs.
 WITH due AS MATERIALIZED (
     SELECT due.*
-    FROM unnest($1::text[], $2::bigint[]) AS free(stream, slots),
+    FROM unnest($1::text[], $2::boolean[], $3::bigint[]) AS free(stream, is_large, slots),
     LATERAL (
         SELECT id, state = 'running' AS was_abandoned FROM tasks
-        WHERE finished_at IS NULL AND turn IS NULL AND stream = free.stream AND NOT is_parked AND due_at BETWEEN $4 AND now()
+        WHERE finished_at IS NULL AND turn IS NULL AND stream = free.stream AND NOT is_parked AND is_large = free.is_large
+          AND due_at BETWEEN $5 AND now() AND (state <> 'running' OR $7 AND id <> ALL ($8))
           AND NOT ARRAY[stream, entry_stream] && ARRAY (SELECT name FROM paused_streams)
         ORDER BY due_at, id
         LIMIT free.slots
@@ -15,12 +17,12 @@ WITH due AS MATERIALIZED (
     SELECT id, true, 'Its worker died or lost its lease' FROM due WHERE was_abandoned
 ), claimed AS (
     UPDATE tasks
-    SET state = 'running', attempt = attempt + 1, due_at = now() + make_interval(secs => $3),
+    SET state = 'running', attempt = attempt + 1, due_at = now() + make_interval(secs => $4), claimed_by = $6,
         failures = failures + (state = 'running')::integer, started_at = coalesce(started_at, now()), activity = NULL
     WHERE id = ANY (ARRAY (SELECT id FROM due))
     RETURNING *
 )
 SELECT id, parent_id, correlation_id, business_task_id, reply_to, owner, from_client, stream, attempt, failures, accepted_at,
-       now() AS now, progress, report, job, payload, payload_file
+       now() AS now, is_large, progress, report, job, payload, payload_file
 FROM claimed, LATERAL (SELECT * FROM task_inputs WHERE task_id = claimed.id LIMIT 1) input
 ORDER BY id

@@ -6,7 +6,7 @@ WITH RECURSIVE family AS (
     FROM family, LATERAL (SELECT id FROM tasks WHERE parent_id = family.id AND NOT follows_parent OFFSET 0) child
 )
 SELECT id, parent_id, correlation_id, business_task_id, reply_to, owner, from_client, stream, attempt, failures, accepted_at,
-       now() AS now, progress, NULL AS report, '' AS job, NULL::bytea AS payload, NULL AS payload_file
+       now() AS now, is_large, progress, NULL AS report, '' AS job, NULL::bytea AS payload, NULL AS payload_file
 FROM tasks
 WHERE id = ANY (ARRAY (SELECT id FROM family)) AND num_nulls(finished_at) = 1
 ORDER BY id + 0 DESC

@@ -1,6 +1,7 @@
 SELECT id, parent_id, correlation_id, business_task_id, reply_to, owner, from_client, stream, attempt, failures, accepted_at,
-       now() AS now, progress, report, job, payload, payload_file, due_at <= clock_timestamp() AS is_due,
-       state = 'running' AS was_cut_off
+       now() AS now, is_large, progress, report, job, payload, payload_file, state = 'running' AS was_cut_off,
+       -- Only a backoff or another node's hold can be in the way, so no other load depends on the clock.
+       failures = 0 AND state <> 'running' OR due_at <= clock_timestamp() AS is_due
 FROM (
     SELECT * FROM tasks
     WHERE finished_at IS NULL AND turn >= $2 AND NOT is_parked

@@ -5,6 +5,7 @@
 
 mod pipe;
 mod query;
+mod slots;
 
 use std::sync::Arc;
 
@@ -105,12 +106,16 @@ impl Extract {
         }
         let selections = self.selections(context, lease).await?;
         let (spool, mut extracted) = (context.arrivals.payloads.spool(), Extracted::default());
-        let (spool, tally) = if self.zip {
-            let (zip, tally) = self.write(context, lease, &selections, ZipWriter::new(spool), &mut extracted).await?;
-            (zip.finish().map_err(std::io::Error::from)?, tally)
-        } else {
-            self.write(context, lease, &selections, spool, &mut extracted).await?
+        let write = async {
+            Ok(if self.zip {
+                let (zip, tally) =
+                    self.write(context, lease, &selections, ZipWriter::new(spool), &mut extracted).await?;
+                (zip.finish().map_err(std::io::Error::from)?, tally)
+            } else {
+                self.write(context, lease, &selections, spool, &mut extracted).await?
+            })
         };
+        let (spool, tally) = slots::extract(context, lease, Box::pin(write)).await?;
         if tally.records == 0 {
             extracted.details.extract_file_name = ExtractDetails::NO_DATA.into();
             return Ok((extracted, None));

@@ -1,8 +1,10 @@
 //! A read of the data service: an extract without a task.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::pipe::{Output, Pipe};
+use crate::database::with_deadline;
 use crate::eagleml::{Code, Reason};
 use crate::export::Format;
 use crate::queue::Fault;
@@ -19,7 +21,13 @@ pub struct Query {
 impl Query {
     /// `quick` is the pool for look-ups by key, which must not wait behind long reads.
     pub async fn run<W: Output>(self, context: Arc<Context>, quick: sqlx::PgPool, output: W) -> Result<W, Fault> {
-        let pool = if self.selections.iter().all(Selection::is_by_key) { &quick } else { &context.readers };
+        if self.selections.iter().all(Selection::is_by_key) {
+            return with_deadline("answer a query", Duration::from_secs(120), self.read(&quick, output)).await;
+        }
+        super::slots::query(&context, &quick, &self, output).await
+    }
+
+    pub(super) async fn read<W: Output>(&self, pool: &sqlx::PgPool, output: W) -> Result<W, Fault> {
         let mut snapshot = Snapshot::begin(pool, self.max_rows).await?;
         let pipe = Pipe::new(output, self.format);
         let reading = async {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::post::{Heard, Post};
 use super::{Answered, HANDOVER, MARKS};
+use crate::database::with_short_deadline;
 use crate::eagleml::{Code, ExtractDetails, Reason, Report, Status, StatusResponse, value};
 use crate::home::relative_parts;
 use crate::links::{Handover, Link, LinkName, Route};
@@ -176,7 +177,7 @@ impl Attempt<'_> {
                 archive = None;
             }
         } else {
-            let reached = Positions::reached(lease.pool()).await?.to_string();
+            let reached = with_short_deadline("read the marks", Positions::reached(lease.pool())).await?.to_string();
             parameters.extend([(MARKS.into(), reached), (HANDOVER.into(), self.handover.name().into())]);
         }
         let refusal = self.post.request(&self.round.id, &parameters, archive, self.handover).await?;

@@ -20,7 +20,7 @@ use tokio::time::timeout;
 
 use super::Context;
 use super::i2i::FromHub;
-use super::staging::{Arrival, Input, POLL};
+use super::staging::{Arrival, Input};
 use crate::eagleml::Reason;
 use crate::payloads::Payload;
 use crate::queue::{Fault, Lease, Outcome, Step, Task};
@@ -39,7 +39,6 @@ impl Load {
     /// For a load that was accepted before its archive was there, or that comes from a hub.
     pub(super) async fn await_input(&self, context: &Arc<Context>, lease: &Lease) -> Result<Step, Fault> {
         Ok(match self.input.arrival(context, lease).await? {
-            Arrival::Here(_) if context.is_earlier_load_ready(lease.pool(), lease.task.id).await? => Step::Sleep(POLL),
             Arrival::Here(payload) => self.line_up(context, &payload).await?,
             Arrival::LookAgainIn(delay) => Step::Sleep(delay),
         })

@@ -1,12 +1,16 @@
 //! Nodes on one home, each with its own link to one Postgres, and an SFTP server behind another link.
 
+use std::fs;
 use std::net::TcpStream;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
 use eaglegate::database::PrivatePostgres;
-use nix::sys::signal::{SigHandler, Signal, signal};
+use nix::sys::signal::{SigHandler, Signal, kill, signal};
 use parking_lot::RwLock;
 use serde_json::json;
 
@@ -27,9 +31,30 @@ pub struct Cluster {
     pub database_links: Vec<Link>,
     pub sink_link: Link,
     pub sshd: Partner,
-    /// Comes back by itself whenever it ends.
-    _postgres: PrivatePostgres,
+    primary: Postgres,
     pub home: Home,
+}
+
+/// It comes back by itself whenever it ends. The link `postgres` in the home leads to the primary's folder.
+pub struct Postgres {
+    folder: PathBuf,
+    _server: PrivatePostgres,
+}
+
+impl Postgres {
+    fn new_folder(home: &Home) -> PathBuf {
+        tempfile::tempdir_in(home.path("")).unwrap().keep()
+    }
+
+    fn start(folder: PathBuf) -> Self {
+        let server = tokio::runtime::Runtime::new().unwrap().block_on(PrivatePostgres::start(folder.clone()));
+        Self { folder, _server: server.unwrap() }
+    }
+
+    fn take_address(&self, home: &Home) {
+        symlink(&self.folder, home.path("postgres.new")).unwrap();
+        fs::rename(home.path("postgres.new"), home.path("postgres")).unwrap();
+    }
 }
 
 /// A commit that is held up at a step.
@@ -48,7 +73,8 @@ impl Cluster {
         let home = STREAMS.iter().fold(Home::new().with("eaglegate.toml", settings), |home, name| {
             home.with(&format!("streams/{name}.toml"), "attempts = 1000\nlongest_retry_delay = '300ms'")
         });
-        let postgres = tokio::runtime::Runtime::new().unwrap().block_on(PrivatePostgres::start(home.path("postgres")));
+        let primary = Postgres::start(Postgres::new_folder(&home));
+        primary.take_address(&home);
         // A role for each node tells its connections from the others'.
         home.sql(
             "CREATE ROLE gateway IN ROLE pg_signal_backend, pg_read_all_stats; GRANT ALL ON SCHEMA public TO gateway",
@@ -63,8 +89,8 @@ impl Cluster {
         let (database_links, sshd) = ((0..size).map(database_link).collect(), Partner::sshd());
         let address = sshd.address();
         let sink_link = Link::to(move || TcpStream::connect(&address).inspect(|stream| _ = stream.set_nodelay(true)));
-        let (nodes, addresses, _postgres) = (Vec::new(), Arc::default(), postgres.unwrap());
-        let mut cluster = Self { nodes, addresses, database_links, sink_link, sshd, _postgres, home };
+        let (nodes, addresses) = (Vec::new(), Arc::default());
+        let mut cluster = Self { nodes, addresses, database_links, sink_link, sshd, primary, home };
         cluster.configure_partner();
         (0..size).for_each(|node| cluster.start_node(node));
         cluster.home.sql(&format!("SET ROLE gateway; {}", include_str!("steps.sql")));
@@ -74,7 +100,7 @@ impl Cluster {
     /// The profile `partner` delivers to its folder `out`, and a stream polls its folder `in`.
     fn configure_partner(&self) {
         let (home, port) = (&self.home, self.sink_link.port);
-        ["in", "out"].iter().for_each(|name| std::fs::create_dir(self.sshd.path("files").join(name)).unwrap());
+        ["in", "out"].iter().for_each(|name| fs::create_dir(self.sshd.path("files").join(name)).unwrap());
         let folder = |name: &str| with_cfg(&home.sftp_sink(&self.sshd), json!({"port": port, "location": name}));
         home.must(&["trust", &format!("127.0.0.1:{port}")]);
         home.profile("partner", &[folder("out")]);
@@ -93,6 +119,44 @@ impl Cluster {
         let ended_well = self.nodes.remove(node).end_with(signal);
         assert!(ended_well || signal == Signal::SIGKILL);
         self.start_node(node);
+    }
+
+    /// From its return on, every commit is on the standby before it is acknowledged.
+    pub fn start_standby(&self) -> Postgres {
+        let (folder, socket) = (Postgres::new_folder(&self.home), self.primary.folder.join(".s.PGSQL.5432"));
+        let port = Link::to(move || UnixStream::connect(&socket)).port.to_string();
+        let mut backup = Command::new("pg_basebackup");
+        backup.args([
+            "-h127.0.0.1",
+            "-p",
+            &port,
+            "-Ueaglegate",
+            "--checkpoint=fast",
+            "--no-sync",
+            "--write-recovery-conf",
+        ]);
+        assert!(backup.arg("-D").arg(folder.join("data")).status().unwrap().success());
+        let owner = fs::metadata(&self.primary.folder).unwrap().uid().to_string();
+        assert!(Command::new("chown").args(["-R", &owner]).arg(&folder).status().unwrap().success());
+        let standby = Postgres::start(folder);
+        self.home.configure_postgres("synchronous_standby_names", "*");
+        self.home.await_sql("SELECT sync_state FROM pg_stat_replication", "sync");
+        // This commit waits until the standby has all that came before.
+        self.home.sql("CREATE TABLE caught_up (); DROP TABLE caught_up");
+        standby
+    }
+
+    /// The primary dies, and the nodes' address leads to the standby.
+    pub fn switch_to(&mut self, standby: Postgres) {
+        let server = self.home.postmaster().unwrap();
+        standby.take_address(&self.home);
+        kill(server, Signal::SIGQUIT).unwrap();
+        let folder = std::mem::replace(&mut self.primary, standby).folder;
+        fs::remove_dir_all(folder).unwrap();
+    }
+
+    pub fn promote(&self) {
+        assert_eq!(self.home.sql("SELECT pg_promote()"), "t");
     }
 
     /// Waits for a commit to reach a step of `steps.sql`. It goes on when the result is dropped.

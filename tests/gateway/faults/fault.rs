@@ -58,7 +58,10 @@ pub enum Fault {
     LeasesEnd,
     PostgresRestart,
     PostgresImmediateStop,
+    /// To a synchronous standby, which is read-only for a while.
+    Failover,
     ConnectionsCut,
+    ConnectionsSilent,
     ConnectionsExhausted,
     ListenerLost,
     SilenceInLoad,
@@ -78,7 +81,7 @@ pub enum Blow {
 }
 
 impl Fault {
-    const AT_ANY_MOMENT: [Self; 15] = [
+    const AT_ANY_MOMENT: [Self; 17] = [
         Self::Kill,
         Self::KillAll,
         Self::Stop,
@@ -86,7 +89,9 @@ impl Fault {
         Self::LeasesEnd,
         Self::PostgresRestart,
         Self::PostgresImmediateStop,
+        Self::Failover,
         Self::ConnectionsCut,
+        Self::ConnectionsSilent,
         Self::ConnectionsExhausted,
         Self::ListenerLost,
         Self::SilenceInLoad,
@@ -124,6 +129,18 @@ impl Fault {
             Self::PostgresRestart => outlast_postgres(&home, |server| kill(server, Signal::SIGINT).unwrap()),
             Self::PostgresImmediateStop => outlast_postgres(&home, |server| kill(server, Signal::SIGQUIT).unwrap()),
             Self::ConnectionsCut => cluster.database_links.iter().for_each(Link::cut),
+            Self::Failover => {
+                let standby = cluster.start_standby();
+                await_more_tasks();
+                cluster.switch_to(standby);
+                clients.await_trouble();
+                cluster.promote();
+            }
+            Self::ConnectionsSilent => {
+                cluster.database_links[node].silence();
+                await_more_tasks();
+                cluster.await_tasks_so_far();
+            }
             Self::ConnectionsExhausted => {
                 let limit =
                     |most| all.clone().map(|node| format!("ALTER ROLE node{node} CONNECTION LIMIT {most};")).collect();
@@ -210,7 +227,7 @@ fn outlast_postgres(home: &Home, end: impl FnOnce(Pid)) {
 }
 
 /// Makes writes past this offset fail, which needs no file system of our own. The process may have ended.
-fn limit_files(process: Pid, bytes: &str) {
+pub fn limit_files(process: Pid, bytes: &str) {
     let Ok(owner) = fs::metadata(format!("/proc/{process}/task")) else { return };
     let mut prlimit = Command::new("prlimit");
     prlimit.args([format!("--pid={process}"), format!("--fsize={bytes}:")]).uid(owner.uid()).gid(owner.gid());

@@ -63,6 +63,12 @@ impl Link {
         self.shared.connections.lock().drain(..).filter_map(|each| each.upgrade()).for_each(|each| each.cut());
     }
 
+    /// Nothing passes on the connections that exist now. New ones work.
+    pub fn silence(&self) {
+        let connections = self.shared.connections.lock();
+        connections.iter().filter_map(Weak::upgrade).for_each(|each| each.is_silent.store(true, Ordering::Relaxed));
+    }
+
     /// Holds all bytes back until the result is dropped.
     pub fn stall(&self) -> impl Drop {
         self.shared.flow.write()
@@ -88,6 +94,9 @@ impl Shared {
         while let Ok(length @ 1..) = source.read(&mut buffer) {
             let bytes = &buffer[..length];
             drop(self.flow.read());
+            if connection.is_silent.load(Ordering::Relaxed) {
+                continue;
+            }
             let sprung = self.trap.lock().take_if(|(Trap::Cut(is_it) | Trap::Silence(is_it))| is_it(bytes));
             match sprung {
                 Some(Trap::Cut(_)) => {
@@ -95,12 +104,14 @@ impl Shared {
                     break;
                 }
                 Some(Trap::Silence(_)) => connection.is_silent.store(true, Ordering::Relaxed),
-                None if connection.is_silent.load(Ordering::Relaxed) => {}
                 None if target.write_all(bytes).is_ok() => {}
                 None => break,
             }
         }
-        connection.cut();
+        // A silent connection hides the server's hanging up. The client's does pass, in place of TCP's keepalives.
+        if from == 0 || !connection.is_silent.load(Ordering::Relaxed) {
+            connection.cut();
+        }
     }
 }
 

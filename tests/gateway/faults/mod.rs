@@ -6,6 +6,7 @@ mod cluster;
 mod fault;
 mod http;
 mod link;
+mod stalls;
 mod verdict;
 mod work;
 

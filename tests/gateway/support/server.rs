@@ -109,6 +109,13 @@ impl Home {
         eventually(&format!("{query} to give {expected}"), || (self.sql(query) == expected).then_some(()));
     }
 
+    #[track_caller]
+    pub fn configure_postgres(&self, setting: &str, value: &str) {
+        self.sql(&format!("ALTER SYSTEM SET {setting} = '{value}'"));
+        self.sql("SELECT pg_reload_conf()");
+        self.await_sql(&format!("SHOW {setting}"), value);
+    }
+
     /// The live records of a feed, one a line.
     pub fn records(&self, feed: &str) -> String {
         self.sql(&format!("SELECT body FROM records WHERE feed = '{feed}' AND NOT deleted ORDER BY key, seq"))
@@ -200,6 +207,16 @@ impl Gateway {
 
     pub fn log(&self) -> String {
         fs::read_to_string(self.log.path()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn await_log(&self, part: &str) {
+        eventually(&format!("{part:?} in the log"), || self.log().contains(part).then_some(()));
+    }
+
+    /// For a test that has caused a panic on purpose.
+    pub fn clear_log(&self) {
+        self.log.as_file().set_len(0).unwrap();
     }
 
     pub fn pid(&self) -> Pid {

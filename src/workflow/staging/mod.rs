@@ -1,5 +1,7 @@
 //! An input that is put in the staging folder, before or after its control message.
 
+mod watch;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,7 +10,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use sqlx::PgPool;
 
-use super::{Context, Job, fetch};
+use super::{Context, fetch};
 use crate::arrivals::{Found, Original, decoded_name};
 use crate::home::confine;
 use crate::links::LinkName;
@@ -17,6 +19,8 @@ use crate::queue::{self, Fault, Lease};
 
 pub const POLL: Duration = Duration::from_millis(100);
 const SLOWEST_POLL: Duration = Duration::from_secs(2);
+/// The [watch] wakes a task when its file appears in staging. This stands behind that.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 pub struct Staging {
     pub folder: PathBuf,
@@ -65,32 +69,6 @@ impl Context {
         // Its task has it already, and was killed before it could remove it.
         unstage(pool, owner.id, original).await;
         Ok(Found::Missing)
-    }
-
-    /// Whether a load accepted before this task has its archive by now, and only has not lined up yet.
-    ///
-    /// Late archives are found by polling, and a large one is taken slowly. Without this, positions could overtake
-    /// the securities that were staged before them.
-    pub async fn is_earlier_load_ready(self: &Arc<Self>, pool: &PgPool, task_id: i64) -> Result<bool, Fault> {
-        let earlier = || async {
-            let jobs = queue::not_lined_up(pool, task_id).await?.into_iter();
-            let loads = jobs.filter_map(|(job, has_payload)| match serde_json::from_str(&job) {
-                Ok(Job::Load(load)) => Some((load.input, has_payload)),
-                _ => None,
-            });
-            Ok::<_, sqlx::Error>(loads.collect::<Vec<_>>())
-        };
-        let (context, loads) = (self.clone(), earlier().await?);
-        if loads.is_empty() {
-            return Ok(false);
-        }
-        let is_staged = move |(input, _): &(Input, bool)| {
-            let staged = confine(&context.staging.folder, &input.name);
-            !input.by_ftp && staged.is_ok_and(|path| matches!(context.arrivals.wait_for_file(&path), Ok(None)))
-        };
-        // An archive leaves staging after its commit. Looking in the same order, we cannot miss it in both places.
-        Ok(tokio::task::spawn_blocking(move || loads.iter().any(is_staged)).await?
-            || earlier().await?.iter().any(|(_, has_payload)| *has_payload))
     }
 }
 
@@ -159,8 +137,8 @@ impl Input {
             // Each look reads all of the file, so a large one is looked at less often.
             Found::Unfinished => return Ok(Arrival::LookAgainIn(poll.max(started.elapsed() * 4))),
             Found::Missing if task.now < deadline => {
-                let waited = (task.now - task.accepted_at).to_std().unwrap_or_default();
-                return Ok(Arrival::LookAgainIn((waited / 30).clamp(poll, SLOWEST_POLL)));
+                let left = (deadline - task.now).to_std().unwrap_or_default();
+                return Ok(Arrival::LookAgainIn(if self.by_ftp { poll } else { left.min(LONGEST_SLEEP) }));
             }
             Found::Missing => {
                 let deadline = crate::eagleml::value::timestamp(deadline);

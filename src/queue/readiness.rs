@@ -1,0 +1,62 @@
+//! Whether a task could be committed now, found out by trying.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use sqlx::Connection;
+use tokio::sync::Mutex;
+
+use super::{NewTask, Queue, intake};
+use crate::database::with_deadline;
+use crate::payloads::{INLINE_LIMIT, Payload};
+
+/// Anyone may ask, so a result is used again for this long.
+const FRESH_FOR: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub(super) struct Readiness {
+    /// A commit or a probe has failed, and no probe has succeeded since.
+    is_in_doubt: AtomicBool,
+    /// When the last probe ended, and what was wrong.
+    last_probe: Mutex<Option<(Instant, Option<String>)>>,
+}
+
+impl Readiness {
+    pub fn note_failed_commit(&self) {
+        self.is_in_doubt.store(true, Relaxed);
+    }
+}
+
+impl Queue {
+    pub async fn check_ready(&self) -> anyhow::Result<()> {
+        ensure!(self.intake.has_room(), "too many requests are waiting for their commit");
+        let mut last_probe = self.readiness.last_probe.lock().await;
+        let is_in_doubt = self.readiness.is_in_doubt.load(Relaxed);
+        let recent = last_probe.take_if(|(at, problem)| at.elapsed() < FRESH_FOR && problem.is_some() == is_in_doubt);
+        let probe = match recent {
+            Some(probe) => probe,
+            None => {
+                let probe = with_deadline("check readiness", self.options.lease, self.probe(is_in_doubt)).await;
+                self.readiness.is_in_doubt.store(probe.is_err(), Relaxed);
+                (Instant::now(), probe.err().map(|error| error.to_string()))
+            }
+        };
+        match &last_probe.insert(probe).1 {
+            Some(problem) => anyhow::bail!("the database takes no task: {problem}"),
+            None => Ok(()),
+        }
+    }
+
+    /// Inserts a task, takes it back, and commits. The commit waits for the disk and the standby like any other.
+    async fn probe(&self, with_payload: bool) -> sqlx::Result<()> {
+        // On a full disk, a small row may still fit in a page that has room. Each payload leaves work for the
+        // vacuum, so only a probe after a failure has one.
+        let payload = with_payload.then(|| Payload::Inline(vec![0; INLINE_LIMIT].into()));
+        let mut transaction = self.pool.begin().await?;
+        let mut savepoint = Connection::begin(&mut *transaction).await?;
+        intake::insert(&mut savepoint, &[(None, &NewTask { payload, ..NewTask::default() })]).await?;
+        savepoint.rollback().await?;
+        transaction.commit().await
+    }
+}

@@ -1,0 +1,4 @@
+UPDATE tasks SET due_at = now()
+WHERE id = ANY (ARRAY (
+    SELECT id FROM tasks WHERE id = ANY ($1) AND state = 'waiting' AND isfinite(due_at) ORDER BY id FOR UPDATE
+))

@@ -1,0 +1,62 @@
+//! Notices what holds up ready tasks: a stream that makes no progress, and a clock that has stepped back.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::Queue;
+
+const LEASES_UNTIL_STALLED: u32 = 3;
+
+/// By a stream that has ready tasks, and a text that changes whenever it gets further.
+#[derive(Default)]
+pub(super) struct Stalls(Mutex<HashMap<(String, String), Unchanged>>);
+
+struct Unchanged {
+    /// By this node's steady clock, which cannot step.
+    since: Instant,
+    is_stalled: bool,
+}
+
+impl Queue {
+    /// To be called several times in a lease.
+    pub async fn find_stalls(&self) -> sqlx::Result<()> {
+        let found: Vec<(String, String)> =
+            sqlx::query_as(include_str!("sql/stream_progress.sql")).fetch_all(&self.pool).await?;
+        let mut streams = self.stalls.0.lock();
+        for ((stream, _), unchanged) in streams.extract_if(|progress, _| !found.contains(progress)) {
+            if unchanged.is_stalled {
+                tracing::info!(stream, "a stream is no longer stalled");
+            }
+        }
+        for (stream, progress) in found {
+            let fresh = Unchanged { since: Instant::now(), is_stalled: false };
+            let unchanged = streams.entry((stream.clone(), progress)).or_insert(fresh);
+            if !unchanged.is_stalled && unchanged.since.elapsed() > self.options.lease * LEASES_UNTIL_STALLED {
+                unchanged.is_stalled = true;
+                let seconds = unchanged.since.elapsed().as_secs();
+                tracing::warn!(stream, seconds, "a stream is stalled: it has ready tasks and makes no progress");
+            }
+        }
+        Ok(())
+    }
+
+    /// For how long a stalled stream has made no progress.
+    pub fn stalled_for(&self, stream: &str) -> Option<Duration> {
+        let streams = self.stalls.0.lock();
+        let stalled = streams.iter().filter(|((name, _), unchanged)| name == stream && unchanged.is_stalled);
+        stalled.map(|(_, unchanged)| unchanged.since.elapsed()).max()
+    }
+
+    /// Moves the due times back with the database's clock. To be called every second or so.
+    pub async fn follow_clock(&self) -> sqlx::Result<()> {
+        let follow = sqlx::query_scalar(include_str!("sql/follow_clock.sql")).bind(self.options.lease.as_secs_f64());
+        let step: Option<f64> = follow.fetch_one(&self.pool).await?;
+        if let Some(seconds) = step {
+            tracing::warn!(seconds, "the database's clock has stepped back, and the tasks' due times have followed it");
+            self.wake_workers();
+        }
+        Ok(())
+    }
+}
