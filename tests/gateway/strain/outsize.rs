@@ -5,6 +5,7 @@ use std::io::{Cursor, Read, repeat};
 use eaglegate::archive::{self, Completeness, completeness};
 use eaglegate::limits::{Exceeded, Limits};
 use eaglegate::xml::Reader;
+use nix::sys::signal::Signal;
 use reqwest::Method;
 use reqwest::blocking::Body;
 
@@ -81,6 +82,27 @@ fn the_directory_of_a_zip_is_not_held_in_memory() {
     gateway.home.put("cmw/in/long.zip", zip(&members));
     gateway.run(staged_load("LONG", "long.zip", &[])).expect("SUCCESS");
     gateway.assert_peak_below(before + 40 * MIB);
+}
+
+#[test]
+fn a_folder_with_very_many_files_is_not_held_in_memory_and_the_oldest_goes_first() {
+    let gateway = Gateway::start();
+    gateway.load(&entity("FIRST"));
+    let (home, before) = (&gateway.home, gateway.peak());
+    gateway.signal(Signal::SIGSTOP);
+    home.put("inbound/oldest.xml", small_load("OLDEST", &[]));
+    let oldest = std::fs::File::open(home.center("inbound/oldest.xml")).unwrap();
+    oldest.set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
+    for original in ["a", "b", "c", "d"] {
+        home.put(original, data(&entity("E")));
+        for number in 0..50_000 {
+            let link = home.center(&format!("inbound/{original}{number:0200}.xml"));
+            std::fs::hard_link(home.center(original), link).unwrap();
+        }
+    }
+    gateway.signal(Signal::SIGCONT);
+    home.await_sql("SELECT correlation_id FROM tasks WHERE from_client ORDER BY id OFFSET 1 LIMIT 1", "OLDEST");
+    gateway.assert_peak_below(before + 30 * MIB);
 }
 
 #[test]
