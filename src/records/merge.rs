@@ -4,7 +4,7 @@
 //! replaced: all of them, or in a list with a key those that have the keys which were sent.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use super::Feed;
 use super::nil::{is_nil, says_nothing, write_without_nils};
@@ -54,7 +54,7 @@ fn merge_field(stored: Element<'_>, update: Element<'_>, feed: &Feed, out: &mut 
     }
 }
 
-/// Stored children keep their places, sent items take the place of the first that they replace, and new fields follow.
+/// Stored children keep their places, sent items take the places of those that they replace, and new fields follow.
 fn merge_children(
     old: &Children<'_>,
     new: &Children<'_>,
@@ -62,22 +62,25 @@ fn merge_children(
     feed: &Feed,
     out: &mut String,
 ) {
-    let (old_by_name, mut new_by_name) = (old.by_name(), new.by_name());
-    let is_field = |name: &str, updates: &[Element<'_>]| {
-        updates.len() == 1 && old_by_name.get(name).is_some_and(|stored| stored.len() == 1) && !is_item(name)
-    };
-    new_by_name.retain(|name, updates| is_field(name, updates) || !updates.iter().copied().all(says_nothing));
+    let (old_by_name, new_by_name) = (old.by_name(), new.by_name());
+    let mut replacements = Replacements::default();
+    for (name, stored) in &old_by_name {
+        let updates = new_by_name.get(name).map_or(&[][..], Vec::as_slice);
+        let is_field = updates.len() == 1 && stored.len() == 1 && !is_item(name);
+        if !is_field && !updates.iter().copied().all(says_nothing) {
+            replacements.0.insert(*name, (stored.len(), updates.iter().copied().collect()));
+        }
+    }
     for &(name, child) in &old.list {
-        match new_by_name.get_mut(name) {
-            None => out.push_str(child.as_str()),
-            Some(updates) if is_field(name, updates) => merge_field(child, updates[0], feed, out),
-            Some(updates) => write_items(updates.drain(..), out),
+        match (old_by_name[name].len(), new_by_name.get(name).map(Vec::as_slice)) {
+            (1, Some([update])) if !is_item(name) => merge_field(child, *update, feed, out),
+            _ => replacements.write(name, child, out),
         }
     }
     write_items(new.list.iter().filter(|(name, _)| !old_by_name.contains_key(name)).map(|(_, child)| *child), out);
 }
 
-fn merge_keyed_items(old: &Children<'_>, new: &Children<'_>, key: &str, out: &mut String) {
+fn merge_keyed_items<'a>(old: &Children<'_>, new: &Children<'a>, key: &str, out: &mut String) {
     let key_of = |item: Element<'_>| match key {
         "." => item.as_str().to_owned(),
         _ => item.child_value(key).unwrap_or_default().to_ascii_uppercase(),
@@ -86,16 +89,28 @@ fn merge_keyed_items(old: &Children<'_>, new: &Children<'_>, key: &str, out: &mu
         true => item.children().all(|field| field.name() == key || says_nothing(field)),
         false => says_nothing(*item),
     };
-    let sent = || new.list.iter().map(|(_, item)| *item).filter(|item| !is_empty(item));
-    let mut by_key = HashMap::<String, Vec<Element<'_>>>::new();
-    sent().for_each(|item| by_key.entry(key_of(item)).or_default().push(item));
-    for (_, item) in &old.list {
-        match by_key.get_mut(&key_of(*item)) {
-            Some(updates) => write_items(updates.drain(..), out),
-            None => out.push_str(item.as_str()),
-        }
+    let sent: Vec<(String, Element<'a>)> =
+        new.list.iter().filter(|(_, item)| !is_empty(item)).map(|(_, item)| (key_of(*item), *item)).collect();
+    let (stored, mut replacements) =
+        (old.list.iter().map(|(_, item)| (key_of(*item), *item)).collect::<Vec<_>>(), Replacements::default());
+    sent.iter().for_each(|(key, item)| replacements.0.entry(key.as_str()).or_default().1.push_back(*item));
+    stored.iter().for_each(|(key, _)| _ = replacements.0.entry(key).and_modify(|(count, _)| *count += 1));
+    stored.iter().for_each(|(key, item)| replacements.write(key, *item, out));
+    write_items(sent.iter().filter(|(key, _)| !replacements.0[key.as_str()].1.is_empty()).map(|(_, item)| *item), out);
+}
+
+/// By name or key: how many stored items are still to come, and the sent items that have not replaced one yet.
+#[derive(Default)]
+struct Replacements<'k, 'a>(HashMap<&'k str, (usize, VecDeque<Element<'a>>)>);
+
+impl Replacements<'_, '_> {
+    /// Each stored item gives its place to the next sent one, and the last to all that are left.
+    fn write(&mut self, key: &str, stored: Element<'_>, out: &mut String) {
+        let Some((to_come, sent)) = self.0.get_mut(key) else { return out.push_str(stored.as_str()) };
+        *to_come -= 1;
+        while sent.pop_front_if(|item| is_nil(*item)).is_some() {}
+        write_items(sent.drain(..if *to_come == 0 { sent.len() } else { sent.len().min(1) }), out);
     }
-    write_items(sent().filter(|item| !by_key[&key_of(*item)].is_empty()), out);
 }
 
 fn write_items<'a>(items: impl Iterator<Item = Element<'a>>, out: &mut String) {

@@ -10,6 +10,7 @@ use super::select::Reading;
 use super::selected::Groups;
 use super::versions::as_of;
 use super::{Selected, Selection, Tally};
+use crate::database::Marker;
 
 const CHUNK_BYTES: usize = 512 << 10;
 
@@ -19,13 +20,17 @@ pub struct Snapshot {
     limit: Option<u64>,
     as_of: Option<DateTime<Utc>>,
     pub tally: Tally,
+    marker: Marker,
 }
 
 impl Snapshot {
     /// With `as_of`, it reads the records as they were stored then.
     pub async fn begin(pool: &PgPool, limit: Option<u64>, as_of: Option<DateTime<Utc>>) -> sqlx::Result<Self> {
-        let mut snapshot = Self { connection: Some(pool.acquire().await?), limit, as_of, tally: Tally::default() };
-        sqlx::raw_sql("BEGIN ISOLATION LEVEL REPEATABLE READ").execute(snapshot.db()).await?;
+        let connection = Some(pool.acquire().await?);
+        let mut snapshot =
+            Self { connection, limit, as_of, tally: Tally::default(), marker: Marker::for_new_transaction() };
+        let begin = snapshot.marker.begin("BEGIN ISOLATION LEVEL REPEATABLE READ");
+        sqlx::raw_sql(begin).execute(snapshot.db()).await?;
         Ok(snapshot)
     }
 

@@ -5,6 +5,7 @@ use std::io::{Cursor, Read, repeat};
 use eaglegate::archive::{self, Completeness, completeness};
 use eaglegate::limits::{Exceeded, Limits};
 use eaglegate::xml::Reader;
+use nix::sys::signal::Signal;
 use reqwest::Method;
 use reqwest::blocking::Body;
 
@@ -69,6 +70,55 @@ fn the_directory_of_a_zip_with_far_too_many_members_is_not_read() {
     let refusal = archive::for_each_member(Cursor::new(&zip), "a.zip", &limits, |_, _| Ok(()));
     assert!(matches!(refusal, Err(archive::Error::Exceeded(Exceeded::ArchiveMembers(100)))));
     assert_eq!(completeness(Cursor::new(&zip), &limits).unwrap(), Completeness::Unknown);
+}
+
+#[test]
+fn the_directory_of_a_zip_is_not_held_in_memory() {
+    let gateway = Gateway::start();
+    gateway.load(&entity("FIRST"));
+    let before = gateway.peak();
+    let folders: Vec<String> = (0..1_000).map(|number| format!("{number:060000}/")).collect();
+    let members: Vec<_> = folders.iter().map(|name| (name.as_str(), "")).chain([("r.xml", RECORDS)]).collect();
+    gateway.home.put("cmw/in/long.zip", zip(&members));
+    gateway.run(staged_load("LONG", "long.zip", &[])).expect("SUCCESS");
+    gateway.assert_peak_below(before + 40 * MIB);
+}
+
+#[test]
+fn a_folder_with_very_many_files_is_not_held_in_memory_and_the_oldest_goes_first() {
+    let gateway = Gateway::start();
+    gateway.load(&entity("FIRST"));
+    let (home, before) = (&gateway.home, gateway.peak());
+    gateway.signal(Signal::SIGSTOP);
+    home.put("inbound/oldest.xml", small_load("OLDEST", &[]));
+    let oldest = std::fs::File::open(home.center("inbound/oldest.xml")).unwrap();
+    oldest.set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
+    for original in ["a", "b", "c", "d"] {
+        home.put(original, data(&entity("E")));
+        for number in 0..50_000 {
+            let link = home.center(&format!("inbound/{original}{number:0200}.xml"));
+            std::fs::hard_link(home.center(original), link).unwrap();
+        }
+    }
+    gateway.signal(Signal::SIGCONT);
+    home.await_sql("SELECT correlation_id FROM tasks WHERE from_client ORDER BY id OFFSET 1 LIMIT 1", "OLDEST");
+    gateway.assert_peak_below(before + 30 * MIB);
+}
+
+#[test]
+fn a_gzip_that_inflates_past_the_limit_is_refused_before_most_of_it_is_parsed() {
+    let gateway = Gateway::with_settings("max_inflated_size = '200 MiB'");
+    let (whole, record) = (data("|"), entity("E"));
+    let (start, end) = whole.split_once('|').unwrap();
+    let mebibyte = gzip(&(" ".repeat(MIB - record.len()) + &record));
+    let archive = [gzip(start), mebibyte.repeat(300), gzip(end)].concat();
+    let answer = gateway.load_archive(&archive).expect("FAILED").says(202, "max_inflated_size");
+    assert!(answer.text("totalRecords").parse::<u32>().unwrap() < 20, "{}", answer.body);
+
+    // One that begins alike but stays under the limit is read to its end.
+    let noise = base64(&(0..MIB).map(|_| rand::random()).collect::<Vec<u8>>());
+    let archive = [gzip(start), mebibyte.repeat(6), gzip(&format!("<!--{noise}-->{end}"))].concat();
+    assert_eq!(gateway.load_archive(&archive).expect("SUCCESS").text("totalRecords"), "6");
 }
 
 #[test]
