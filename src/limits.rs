@@ -12,6 +12,7 @@ pub struct Limits {
     pub parameters: u64,
     pub inflated_size: u64,
     pub archive_members: u64,
+    pub failed_records: u64,
     pub slow_requests: u64,
 }
 
@@ -24,6 +25,7 @@ impl Default for Limits {
             parameters: 1_000,
             inflated_size: 64 << 30,
             archive_members: 100_000,
+            failed_records: 1_000_000,
             slow_requests: 1_000,
         }
     }
@@ -38,6 +40,7 @@ pub enum Exceeded {
     Parameters(u64),
     InflatedSize(u64),
     ArchiveMembers(u64),
+    FailedRecords(u64),
     SlowRequests(u64),
 }
 
@@ -62,6 +65,7 @@ impl fmt::Display for Exceeded {
             Self::ArchiveMembers(limit) => {
                 write!(f, "the archive has more than {limit} members (setting max_archive_members)")
             }
+            Self::FailedRecords(limit) => write!(f, "more than {limit} records failed (setting max_failed_records)"),
             Self::SlowRequests(limit) => write!(
                 f,
                 "more than {limit} requests wait for their body, and this one has waited longest (setting max_slow_requests)"

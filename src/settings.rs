@@ -58,6 +58,7 @@ pub struct Settings {
     max_parameters: u64,
     max_inflated_size: ByteSize,
     max_archive_members: u64,
+    max_failed_records: u64,
     max_slow_requests: u64,
     pub max_pending_requests: u32,
     pub max_pending_size: ByteSize,
@@ -99,6 +100,7 @@ impl Default for Settings {
             max_parameters: limits.parameters,
             max_inflated_size: ByteSize(limits.inflated_size),
             max_archive_members: limits.archive_members,
+            max_failed_records: limits.failed_records,
             max_slow_requests: limits.slow_requests,
             max_pending_requests: 10_000,
             max_pending_size: ByteSize::mib(64),
@@ -144,6 +146,7 @@ impl Settings {
             parameters: self.max_parameters,
             inflated_size: self.max_inflated_size.0,
             archive_members: self.max_archive_members,
+            failed_records: self.max_failed_records,
             slow_requests: self.max_slow_requests,
         }
     }

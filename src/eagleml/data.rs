@@ -18,6 +18,8 @@ const COMMON_INFORMATION: &str = "commonTransactionsInformation";
 const INSTRUCTIONS: [&str; 7] =
     ["header", "identifier", "objectType", "action", "processingOptions", "batchKey", "transactionId"];
 
+const HINTS: [&str; 3] = ["securityKey", "entityKey", "unchecked"];
+
 /// What a transaction says about its objects.
 #[derive(Debug, Default, BorshSerialize, BorshDeserialize)]
 pub struct Instructions {
@@ -100,6 +102,26 @@ pub fn read(reader: &mut Reader<impl BufRead>, visitor: &mut impl Visitor) -> Re
         reader.renew_budget();
     }
     reader.finish()
+}
+
+/// Gives the name of every element that [`read`] may take for an object, at a fraction of its cost.
+pub fn for_each_object_name(
+    reader: &mut Reader<impl BufRead>,
+    mut visit: impl FnMut(&str) -> io::Result<()>,
+) -> Result<(), xml::Error> {
+    reader.root()?;
+    while let Some(tag) = reader.next_child()? {
+        let is_transaction = transaction_kind(tag.name()).is_some();
+        while let Some(child) = reader.next_child()? {
+            let name = child.name();
+            if is_transaction && among(&INSTRUCTIONS, name).is_empty() && !HINTS.contains(&name) {
+                visit(name).map_err(|error| reader.error(error.into()))?;
+            }
+            reader.skip_unchecked()?;
+            reader.renew_budget();
+        }
+    }
+    Ok(())
 }
 
 fn read_transaction(

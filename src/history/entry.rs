@@ -26,6 +26,7 @@ pub struct Entry {
     /// The last fault of a step that it waits for.
     step_error: Option<String>,
     is_paused: bool,
+    is_held_back: bool,
     has_report: bool,
     activity: Option<String>,
     job: String,
@@ -135,6 +136,7 @@ impl Entry {
             (_, Some(error), Some(due)) => {
                 ("retrying", format!("Next attempt in {}, after: {error}", span(due - Utc::now())))
             }
+            _ if self.is_held_back => ("queued", "Waiting for an earlier load of the same feeds".into()),
             _ => ("queued", String::new()),
         }
     }

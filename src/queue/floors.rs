@@ -12,7 +12,7 @@ use super::Queue;
 
 const INTERVAL: Duration = Duration::from_millis(500);
 
-/// No task with a lower turn is open, or ever will be. This must be exact, or a load could overtake an earlier one.
+/// No task with a lower turn is open and not held back, or ever will be. This must be exact, or a load could overtake an earlier one.
 #[derive(Default)]
 pub(super) struct TurnFloor {
     turn: i64,

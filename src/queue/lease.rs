@@ -4,6 +4,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use sqlx::pool::PoolConnection;
 use sqlx::{PgConnection, PgExecutor, PgPool, Postgres, SqlSafeStr, Transaction};
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -92,11 +93,27 @@ impl Lease {
 
     /// A transaction that can commit only while no other worker has the task.
     pub async fn begin(&self) -> Result<LeaseTransaction, Fault> {
-        let (connection, marker) = (self.queue.pool.acquire().await?, Marker::for_new_transaction());
+        let mut transaction = self.begin_on(self.queue.pool.acquire().await?).await?;
+        self.lock(&mut transaction).await.map(|()| transaction)
+    }
+
+    /// A transaction during which the lease is still renewed. It must call [`Self::lock`] before it commits.
+    pub(super) async fn begin_long(&self) -> Result<LeaseTransaction, Fault> {
+        let mut connection = self.queue.pool.acquire().await?;
+        // It may be given up in the middle of a statement.
+        connection.close_on_drop();
+        self.begin_on(connection).await
+    }
+
+    async fn begin_on(&self, connection: PoolConnection<Postgres>) -> Result<LeaseTransaction, Fault> {
+        let marker = Marker::for_new_transaction();
         let begin = marker.begin(&self.queue.begin_statement().0).into_sql_str();
-        let mut transaction = Transaction::begin(connection, Some(begin)).await?;
-        let is_held = !lock_held(&mut transaction, &[&self.task]).await?.is_empty();
-        is_held.then_some(LeaseTransaction { transaction, _marker: marker }).ok_or(Fault::LeaseLost)
+        Ok(LeaseTransaction { transaction: Transaction::begin(connection, Some(begin)).await?, _marker: marker })
+    }
+
+    /// Keeps other workers from taking the task over until the transaction ends, unless one has.
+    pub(super) async fn lock(&self, db: &mut PgConnection) -> Result<(), Fault> {
+        if lock_held(db, &[&self.task]).await?.is_empty() { Err(Fault::LeaseLost) } else { Ok(()) }
     }
 
     /// What an earlier run has saved.
@@ -184,6 +201,7 @@ impl Lease {
         transaction.commit().await?;
         queue.publish(ended);
         match result {
+            _ if task.turn.is_some() => queue.signals.wake_lane(),
             Ok(Step::LineUp | Step::Sleep(_)) => queue.signals.waiting.notify_one(),
             Ok(Step::AwaitChildren(children, _)) => children.iter().for_each(|child| queue.announce(child)),
             _ => {}

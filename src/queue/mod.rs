@@ -9,8 +9,8 @@
 //!              └───────────────────────────────────────────┴───────── retried ─────────┘
 //! ```
 //!
-//! A task with a `turn` is never claimed. The [lane](lane) applies and finishes it in one transaction, and shows it
-//! as `running` only if that lasts. A running task whose lease has run out, or whose lane has gone, counts a failure
+//! A task with a `turn` is never claimed. The [lane](lane) applies and finishes it in one transaction, or else admits it
+//! to be claimed. A running task whose lease has run out, or whose lane has gone, counts a failure
 //! and runs again. An operator can [cancel](steering) a task in any unfinished state, which fails it.
 
 mod connection;
@@ -45,6 +45,7 @@ use crate::payloads::Payload;
 use crate::supervisor::supervise;
 pub use counters::Counters;
 pub use intake::{Conflict, Refusal};
+pub use lane::{Footprint, lock_lane, try_lock_lane};
 pub use lease::{Lease, LeaseTransaction, Step};
 pub use line_up::{NotLinedUp, not_lined_up};
 pub use meter::Meter;
@@ -58,11 +59,22 @@ pub trait Worker: Send + Sync + 'static {
     fn run(&self, lease: &Lease) -> impl Future<Output = Result<Step, Fault>> + Send;
 
     /// Applies tasks of the lane, in order and inside its transaction, and gives one outcome for each.
+    /// `pool` is for what must commit apart from that.
     fn apply(
         &self,
         lane: &mut PgConnection,
+        pool: &PgPool,
         tasks: &[Task],
     ) -> impl Future<Output = Result<Vec<Outcome>, Fault>> + Send;
+
+    /// For each of these tasks of the lane. It may take as long as reading their inputs.
+    fn footprints(
+        &self,
+        _pool: &PgPool,
+        tasks: &[&Task],
+    ) -> impl Future<Output = Result<Vec<Footprint>, Fault>> + Send {
+        std::future::ready(Ok(vec![Footprint::Everything; tasks.len()]))
+    }
 }
 
 pub struct Options {
@@ -85,6 +97,7 @@ pub struct Queue {
     outage_grace: runner::OutageGrace,
     /// By stream.
     large_slots: HashMap<String, Arc<Semaphore>>,
+    admitted_slots: Semaphore,
 }
 
 /// The loops that run tasks on this node.
@@ -114,6 +127,7 @@ impl Queue {
             stalls: stalls::Stalls::default(),
             outage_grace: runner::OutageGrace::new(),
             large_slots: options.policies.iter().map(slots).collect(),
+            admitted_slots: Semaphore::new(lane::admitted::AT_A_TIME),
             pool,
             options,
         });
@@ -161,17 +175,6 @@ impl Workers {
             _ = tokio::time::timeout(Duration::from_secs(3), self.tracker.wait()).await;
         }
     }
-}
-
-/// Keeps the lane out until the transaction ends. False if it is at work.
-pub async fn try_lock_lane(db: &mut PgConnection) -> sqlx::Result<bool> {
-    // Each schema is a gateway of its own, so the lock is named after its task table.
-    sqlx::query_scalar("SELECT pg_try_advisory_xact_lock('tasks'::regclass::oid::bigint)").fetch_one(db).await
-}
-
-/// Waits for the lane, and then keeps it out until the transaction ends.
-pub async fn lock_lane(db: &mut PgConnection) -> sqlx::Result<()> {
-    sqlx::query("SELECT pg_advisory_xact_lock('tasks'::regclass::oid::bigint)").execute(db).await.map(drop)
 }
 
 /// For each task that may yet run again in the lane with an earlier turn: when it first ran, and that turn.

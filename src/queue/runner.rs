@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::Either;
 use parking_lot::Mutex;
 use sqlx::{Connection, PgConnection};
 use tokio::task::{self, JoinError, JoinSet};
@@ -15,6 +16,7 @@ use tracing::Instrument;
 use super::connection::KeptConnection;
 use super::finish::{Ended, finish};
 use super::floors::DueFloor;
+use super::lane::admitted;
 use super::lease::lock_held;
 use super::{Fault, Lease, Outcome, Queue, Step, Stop, Task, Worker};
 use crate::database::{is_outage, watch_transactions};
@@ -200,7 +202,8 @@ impl<W: Worker> Runner<W> {
 /// A stream, whether these are its slots for large tasks, and how many are free.
 fn free_slots<'a>(queue: &'a Queue, held: &HashMap<task::Id, Held>) -> impl Iterator<Item = (&'a str, bool, i64)> {
     let free = queue.options.policies.iter().flat_map(|(stream, policy)| {
-        let leases = held.values().map(|held| &held.lease);
+        // Admitted tasks have slots of their own.
+        let leases = held.values().map(|held| &held.lease).filter(|lease| lease.task.turn.is_none());
         let small = leases.filter(|lease| lease.task.stream == *stream && !lease.has_large_slot()).count();
         let large_slots = queue.large_slots[stream].available_permits();
         [(false, policy.concurrency.saturating_sub(small)), (true, large_slots)]
@@ -227,7 +230,10 @@ async fn run_task(worker: Arc<impl Worker>, lease: Arc<Lease>, abandon: Cancella
         Err(Fault::Permanent(format!("its worker died or lost its lease, after {} attempts", policy.attempts)))
     } else {
         // A job's future is large, and each wrapper would hold another copy of it on the stack.
-        let run = Box::pin(worker.run(&lease));
+        let run = match lease.task.turn {
+            Some(_) => Either::Left(Box::pin(admitted::run(&*worker, &lease))),
+            None => Either::Right(Box::pin(worker.run(&lease))),
+        };
         let run = watch_transactions("run a task", lease.pool(), lease.queue.options.lease, run);
         match abandon.run_until_cancelled(timeout(policy.time_limit, catch_panic(run))).await {
             Some(Ok(Ok(result))) => result,

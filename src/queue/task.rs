@@ -49,7 +49,7 @@ pub struct Task {
     /// By the database's clock, like `now`.
     pub accepted_at: DateTime<Utc>,
     pub now: DateTime<Utc>,
-    /// Its place in the lane, once it has lined up.
+    /// Its place in the lane, once it has lined up. A task that is claimed with one has been admitted.
     pub turn: Option<i64>,
     /// If it has been retried: its turn before that, or its id if it had none.
     pub first_turn: Option<i64>,

@@ -151,6 +151,11 @@ impl Feed {
         self.references.contains(&reference)
     }
 
+    /// The names of the feeds that its records refer to.
+    pub fn referred_feeds(&self) -> impl Iterator<Item = &'static str> {
+        self.references.iter().map(|reference| if *reference == Reference::Security { SECURITIES } else { ENTITIES })
+    }
+
     /// Whether its records cannot be stored without what they refer to in this way.
     pub(super) fn needs(&self, reference: Reference) -> bool {
         self.refers_to(reference) && !self.keep_unresolved

@@ -7,8 +7,8 @@
 //! ```
 //!
 //! The store is what applying the accepted records one at a time, in the order of their loads, would give. Every write
-//! must run in the [lane](crate::queue). Being the only writer, a load can read the stored records, decide in memory,
-//! and write the result in bulk.
+//! must run in the [lane](crate::queue), which makes it the only writer of its feeds and of those that they refer to. So
+//! a load can read the stored records, decide in memory, and write the result in bulk.
 
 mod apply;
 mod feed;

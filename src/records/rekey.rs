@@ -15,7 +15,7 @@ use sqlx::{PgConnection, Row as _};
 
 use super::feed::{Reference, SECURITIES};
 use super::journal::{self, Target};
-use super::resolve::Resolver;
+use super::resolve::{Resolver, Surroundings};
 use super::row::{Row, Stamp, Version, version_columns};
 use super::versions::Moved;
 use super::write::{Change, Edit, copy_rows};
@@ -112,7 +112,13 @@ impl Rekeying<'_> {
                 as_record(feed, was_keyed_by, &from.key, &from.version.row)
             };
             let mut records: Vec<Record> = stored.iter().map(|(from, ..)| read(from)).collect();
-            resolver.resolve(db, &mut records.iter_mut().collect::<Vec<_>>(), &|_, _| false).await?;
+            resolver
+                .resolve(
+                    db,
+                    &mut records.iter_mut().collect::<Vec<_>>(),
+                    &Surroundings { is_going: &|_, _| false, pool: None },
+                )
+                .await?;
 
             let (mut addresses, mut rewritten) = (Vec::new(), Vec::new());
             for ((from, address, identifiers), record) in stored.iter().zip(records) {

@@ -6,6 +6,7 @@ pub mod distribute;
 mod encoding;
 pub mod extract;
 mod fetch;
+mod footprint;
 pub mod i2i;
 pub mod load;
 pub mod notify;
@@ -27,7 +28,7 @@ pub use status::status_response;
 use crate::arrivals::Arrivals;
 use crate::home::{EXTRACT_FOLDER, Home, REPLY_FOLDER, confine};
 use crate::profiles::{Profiles, Sink};
-use crate::queue::{self, Fault, Identity, Lease, NewTask, Outcome, Step, Task, Worker};
+use crate::queue::{self, Fault, Footprint, Identity, Lease, NewTask, Outcome, Step, Task, Worker};
 use crate::records::{Feeds, Run, Writer, rekey};
 use crate::transport::Connections;
 
@@ -161,7 +162,7 @@ impl Worker for Arc<Context> {
         }
     }
 
-    async fn apply(&self, lane: &mut PgConnection, tasks: &[Task]) -> Result<Vec<Outcome>, Fault> {
+    async fn apply(&self, lane: &mut PgConnection, pool: &sqlx::PgPool, tasks: &[Task]) -> Result<Vec<Outcome>, Fault> {
         if !self.feeds.are_those_of_the_store(&mut *lane).await? {
             return Err(Fault::Outage("another node has started with other feed definitions; restart this one".into()));
         }
@@ -171,15 +172,19 @@ impl Worker for Arc<Context> {
                 Job::Load(load) => loads.push((task, load)),
                 Job::Pull(_) => loads.push((task, i2i::Pull::load_of(task)?)),
                 Job::Undo(undo) => {
-                    outcomes.extend(load::apply_all(self, lane, &mut writer, std::mem::take(&mut loads)).await?);
+                    outcomes.extend(load::apply_all(self, lane, pool, &mut writer, std::mem::take(&mut loads)).await?);
                     outcomes.push(undo.apply(self, lane, &mut writer, task).await?);
                 }
                 _ => return Err(Fault::Permanent("only a load or an undo can run in the lane".into())),
             }
         }
-        outcomes.extend(load::apply_all(self, lane, &mut writer, loads).await?);
+        outcomes.extend(load::apply_all(self, lane, pool, &mut writer, loads).await?);
         writer.finish(lane).await?;
         Ok(outcomes)
+    }
+
+    async fn footprints(&self, pool: &sqlx::PgPool, tasks: &[&Task]) -> Result<Vec<Footprint>, Fault> {
+        footprint::of_all(self, pool, tasks).await
     }
 }
 

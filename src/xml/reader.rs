@@ -126,6 +126,15 @@ impl<R: BufRead> Reader<R> {
         Ok(())
     }
 
+    /// Passes over the rest of the current element, without looking at its names and its text.
+    pub fn skip_unchecked(&mut self) -> Result<(), Error> {
+        let outside = self.depth - 1;
+        while self.depth > outside {
+            self.step(|_, _| Ok(None::<()>))?;
+        }
+        Ok(())
+    }
+
     /// Streams the text of the current element, however long, up to its end or its first child.
     pub fn stream_text(&mut self, out: &mut impl Write) -> Result<Option<Tag>, Error> {
         loop {

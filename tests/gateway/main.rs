@@ -19,6 +19,7 @@ mod properties;
 mod queue;
 mod recovery;
 mod routing;
+mod side_by_side;
 mod sign_in;
 mod soap;
 mod staging;

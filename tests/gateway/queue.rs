@@ -95,7 +95,7 @@ impl Worker for Scripted {
         }
     }
 
-    async fn apply(&self, lane: &mut PgConnection, tasks: &[Task]) -> Result<Vec<Outcome>, Fault> {
+    async fn apply(&self, lane: &mut PgConnection, _: &sqlx::PgPool, tasks: &[Task]) -> Result<Vec<Outcome>, Fault> {
         for task in tasks {
             match task.job.as_str() {
                 "panic" => panic!("a deliberate panic"),

@@ -3,7 +3,7 @@ SELECT id, parent_id, correlation_id, business_task_id, reply_to, owner, from_cl
        -- A list has no use for a long report, unless it says why the task failed.
        CASE WHEN state = 'failed' OR octet_length(report) < 8192 THEN report END AS report,
        CASE WHEN isfinite(due_at) AND due_at > now() THEN due_at END AS due_at,
-       awaited > 0 AND state = 'waiting' AS awaits_others,
+       awaited > 0 AND state = 'waiting' AS awaits_others, footprint IS NOT NULL AND turn IS NOT NULL AS is_held_back,
        CASE WHEN awaited > 0 THEN (
            SELECT error FROM (SELECT * FROM tasks WHERE parent_id = found.id OFFSET 0) step
            WHERE finished_at IS NULL AND error IS NOT NULL AND NOT follows_parent

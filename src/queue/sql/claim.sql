@@ -23,6 +23,6 @@ WITH due AS MATERIALIZED (
     RETURNING *
 )
 SELECT id, parent_id, correlation_id, business_task_id, reply_to, owner, from_client, stream, attempt, failures, accepted_at,
-       now() AS now, turn, first_turn, is_large, progress, report, job, payload, payload_file
+       now() AS now, admitted_turn AS turn, first_turn, is_large, progress, report, job, payload, payload_file
 FROM claimed, LATERAL (SELECT * FROM task_inputs WHERE task_id = claimed.id LIMIT 1) input
 ORDER BY id

@@ -14,7 +14,7 @@ WITH RECURSIVE again AS (
 ), retried AS (
     UPDATE tasks
     SET state = 'ready', finished_at = NULL, due_at = now(), failures = 0, error = NULL, activity = NULL,
-        is_parked = false, first_turn = coalesce(first_turn, turn, id),
+        is_parked = false, footprint = NULL, admitted_turn = NULL, first_turn = coalesce(first_turn, turn, id),
         turn = CASE WHEN turn IS NOT NULL THEN nextval('task_numbers') END
     WHERE id = ANY (ARRAY (SELECT id FROM again)) AND num_nulls(finished_at) = 0 AND kept = 2
     RETURNING id

@@ -3,7 +3,6 @@ FROM (
     (SELECT started_at, accepted_at, first_turn, turn, id FROM tasks WHERE state = 'failed' AND kept = 2 AND from_client)
     UNION ALL
     (
-        SELECT started_at, accepted_at, first_turn, turn, id FROM tasks
-        WHERE id = ANY (ARRAY (SELECT id FROM open_tasks)) AND first_turn IS NOT NULL
+        SELECT started_at, accepted_at, first_turn, turn, id FROM open_tasks WHERE first_turn IS NOT NULL
     )
 ) retryable

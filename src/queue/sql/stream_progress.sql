@@ -2,7 +2,7 @@
 -- The loads of all streams get further together, since they share the lane.
 WITH open AS MATERIALIZED (
     SELECT id, stream, turn, attempt, failures, activity, due_at, state = 'running' AS is_running,
-           state <> 'running' AND due_at <= now() AS is_ready, CASE WHEN turn IS NULL THEN stream ELSE '' END AS line
+           state <> 'running' AND due_at <= now() AS is_ready, CASE WHEN coalesce(turn, admitted_turn) IS NULL THEN stream ELSE '' END AS line
     FROM open_tasks
     WHERE NOT ARRAY[stream, entry_stream] && ARRAY (SELECT name FROM paused_streams)
 ), lines AS (

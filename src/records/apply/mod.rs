@@ -16,12 +16,13 @@ use std::collections::VecDeque;
 use std::mem::take;
 use std::sync::Arc;
 
-use sqlx::PgConnection;
+use sqlx::{PgConnection, PgPool};
 
 pub use tally::Tally;
 
+use super::feed::SECURITIES;
 use super::journal::{self, LaterWrites};
-use super::resolve::Resolver;
+use super::resolve::{Resolver, Surroundings};
 use super::{Action, Failure, Feeds, Place, Record, Run, Writer};
 use crate::eagleml::Code;
 
@@ -58,6 +59,7 @@ impl Step {
 pub struct Applier<'a> {
     feeds: &'a Feeds,
     writer: &'a mut Writer,
+    pool: &'a PgPool,
     resolver: Resolver,
     /// Steps that can be resolved together.
     pending: Vec<Step>,
@@ -76,10 +78,11 @@ pub struct Applier<'a> {
 }
 
 impl<'a> Applier<'a> {
-    pub fn new(feeds: &'a Feeds, writer: &'a mut Writer) -> Self {
+    pub fn new(feeds: &'a Feeds, writer: &'a mut Writer, pool: &'a PgPool) -> Self {
         Self {
             feeds,
             writer,
+            pool,
             resolver: Resolver::default(),
             pending: Vec::new(),
             changes_referents: false,
@@ -140,6 +143,11 @@ impl<'a> Applier<'a> {
         self.resolver = Resolver::default();
     }
 
+    /// How many records have failed in the load that has had the most.
+    pub fn most_failures(&self) -> u64 {
+        self.tallies.most_failures()
+    }
+
     pub fn take_tally(&mut self, task_id: i64) -> Tally {
         self.tallies.take(task_id)
     }
@@ -156,7 +164,10 @@ impl<'a> Applier<'a> {
             record.fail(Code::LimitExceeded, self.writer.too_large("As it would be stored, it"));
         }
         let deletions = &self.deletions;
-        self.resolver.resolve(db, &mut records, &|feed, key| deletions.has(feed, key)).await?;
+        let pool = Some(self.pool).filter(|_| !self.writer.has_changed(SECURITIES));
+        self.resolver
+            .resolve(db, &mut records, &Surroundings { is_going: &|feed, key| deletions.has(feed, key), pool })
+            .await?;
         if take(&mut self.changes_referents) {
             (self.resolver, self.deletes_referents) = (Resolver::default(), false);
         }

@@ -1,6 +1,6 @@
 //! What each load has done.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::Entry;
 use crate::eagleml::{Changes, Reason};
@@ -24,6 +24,8 @@ pub(super) struct Tallies {
     /// By task and file, since a file that turns out damaged does not count.
     by_file: BTreeMap<(i64, i32), Tally>,
     pub failures: Vec<Failure>,
+    /// How many failures each task has had.
+    failed: HashMap<i64, u64>,
 }
 
 impl Tallies {
@@ -42,7 +44,12 @@ impl Tallies {
 
     pub fn add_failure(&mut self, failure: Failure) {
         self.of(failure.task_id, failure.place).has_failures = true;
+        *self.failed.entry(failure.task_id).or_default() += 1;
         self.failures.push(failure);
+    }
+
+    pub fn most_failures(&self) -> u64 {
+        self.failed.values().copied().max().unwrap_or_default()
     }
 
     pub fn forget_file(&mut self, task_id: i64, file: i32) {

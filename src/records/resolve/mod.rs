@@ -3,13 +3,20 @@
 mod entities;
 mod securities;
 
-use sqlx::PgConnection;
+use sqlx::{PgConnection, PgPool};
 
 use super::{Action, Record};
 use crate::eagleml::Code;
 
 /// Whether the load has asked to delete the record with this feed and key, though it is still there.
-pub(super) type IsGoing<'a> = &'a (dyn Fn(&str, &str) -> bool + Sync);
+type IsGoing<'a> = &'a (dyn Fn(&str, &str) -> bool + Sync);
+
+pub(super) struct Surroundings<'a> {
+    pub is_going: IsGoing<'a>,
+    /// For bringing the index of ids up to date in a commit of its own, so that other loads need not wait for this one.
+    /// `None` if the transaction has changed securities, which only it can see.
+    pub pool: Option<&'a PgPool>,
+}
 
 /// Remembers what it has found, since funds hold the same securities. Make a new one when securities change.
 #[derive(Default)]
@@ -32,10 +39,10 @@ impl Resolver {
         &mut self,
         db: &mut PgConnection,
         records: &mut [&mut Record],
-        is_going: IsGoing<'_>,
+        surroundings: &Surroundings<'_>,
     ) -> sqlx::Result<()> {
-        entities::resolve(db, records, is_going).await?;
-        self.securities.resolve(db, records, is_going).await?;
+        entities::resolve(db, records, surroundings.is_going).await?;
+        self.securities.resolve(db, records, surroundings).await?;
         records.iter_mut().for_each(|record| record.complete_key());
         Ok(())
     }

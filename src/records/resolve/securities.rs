@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use sqlx::PgConnection;
+use sqlx::{PgConnection, PgPool};
 
-use super::{IsGoing, Unresolved, unresolved};
+use super::{IsGoing, Surroundings, Unresolved, unresolved};
+use crate::database::with_short_deadline;
 use crate::eagleml::Code;
 use crate::records::feed::{Reference, SECURITIES};
 use crate::records::{Action, Record, ids};
@@ -39,7 +40,7 @@ impl Known {
         &mut self,
         db: &mut PgConnection,
         records: &mut [&mut Record],
-        is_going: IsGoing<'_>,
+        &Surroundings { is_going, pool }: &Surroundings<'_>,
     ) -> sqlx::Result<()> {
         let refers = |record: &Record| {
             record.feed.refers_to(Reference::Security) && record.names_a_security() && !record.key_is_missing()
@@ -61,8 +62,7 @@ impl Known {
 
         let all_ids = || open.iter().flat_map(|record| &record.names.security_ids);
         if all_ids().any(|id| !self.by_any_id.contains_key(id.as_str())) {
-            let index_more = || sqlx::query(include_str!("../sql/index_security_ids.sql")).bind(SECURITIES);
-            while index_more().execute(&mut *db).await?.rows_affected() > 0 {}
+            index_ids(db, pool).await?;
             look_up(db, BY_ANY_ID, all_ids(), &mut self.by_any_id, is_going).await?;
         }
         let found: Vec<_> = open.iter().map(|record| self.choose(record)).collect();
@@ -198,6 +198,21 @@ async fn look_up<'a>(
         matches.insert(rows[0].0.as_str().into(), found.collect());
     }
     Ok(())
+}
+
+async fn index_ids(db: &mut PgConnection, pool: Option<&PgPool>) -> sqlx::Result<()> {
+    loop {
+        let slice = sqlx::query(include_str!("../sql/index_security_ids.sql")).bind(SECURITIES);
+        let indexed = match pool {
+            Some(pool) => with_short_deadline("index the ids of securities", slice.execute(pool)).await?,
+            None => slice.execute(&mut *db).await?,
+        };
+        if indexed.rows_affected() == 0 {
+            return Ok(());
+        }
+        // Postgres ends a transaction that it does not hear from.
+        sqlx::query("SELECT").execute(&mut *db).await?;
+    }
 }
 
 async fn ids_of(db: &mut PgConnection, keys: Vec<&str>) -> sqlx::Result<HashMap<String, Vec<String>>> {

@@ -3,7 +3,7 @@ WITH changed AS (
     SELECT key, identifiers, changed_at FROM records
     WHERE feed = $1 AND changed_at > (SELECT indexed_until FROM security_ids_mark)
     ORDER BY changed_at
-    FETCH FIRST 50000 ROWS WITH TIES
+    FETCH FIRST 20000 ROWS WITH TIES
 ), indexed AS (
     INSERT INTO security_ids SELECT unnest(identifiers), key FROM changed ORDER BY 1 ON CONFLICT DO NOTHING
 )

@@ -1,12 +1,13 @@
 //! Puts back what one task changed, added or removed, and leaves what later loads have written.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use sqlx::{PgConnection, Row as _};
+use sqlx::{PgConnection, PgPool, Row as _};
 
 use super::block::{self, Entry};
+use crate::database::with_short_deadline;
 use crate::eagleml::{Changes, Code, Reason};
 use crate::records::apply::referrers;
 use crate::records::feed::{ENTITIES, Reference, SECURITIES};
@@ -173,6 +174,11 @@ impl<'a> Undo<'a> {
         };
         Ok(entries.iter().zip(currents).enumerate().map(cause).collect())
     }
+}
+
+pub async fn feeds_changed_by(pool: &PgPool, task_id: i64) -> sqlx::Result<BTreeSet<String>> {
+    let query = sqlx::query_scalar("SELECT DISTINCT feed || '' FROM version_blocks WHERE task_id = $1").bind(task_id);
+    Ok(with_short_deadline("read a task's versions", query.fetch_all(pool)).await?.into_iter().collect())
 }
 
 fn earlier<'a>(entry: &'a Entry<'a>) -> Option<&'a Version<'a>> {

@@ -77,6 +77,10 @@ impl Writer {
         Ok(effects)
     }
 
+    pub(super) fn has_changed(&self, feed: &str) -> bool {
+        self.changed_feeds.contains(feed)
+    }
+
     /// Dates all changes of the transaction to now, so that no moment in the past shows a part of a load.
     pub async fn finish(self, db: &mut PgConnection) -> sqlx::Result<()> {
         if self.changing_rounds > 1 {

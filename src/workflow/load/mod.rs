@@ -13,7 +13,7 @@ mod step;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sqlx::PgConnection;
+use sqlx::{PgConnection, PgPool};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
@@ -23,6 +23,7 @@ pub(super) use report::failures_route;
 use super::i2i::FromHub;
 use super::staging::{Arrival, Input};
 use crate::eagleml::Reason;
+use crate::limits::Exceeded;
 use crate::payloads::Payload;
 use crate::queue::{Fault, Lease, Outcome, Step, Task};
 use crate::records::{self, Applier, Run, Writer, journal};
@@ -66,6 +67,7 @@ impl Load {
 pub(super) async fn apply_all(
     context: &Arc<Context>,
     db: &mut PgConnection,
+    pool: &PgPool,
     writer: &mut Writer,
     loads: Vec<(&Task, Load)>,
 ) -> Result<Vec<Outcome>, Fault> {
@@ -91,14 +93,21 @@ pub(super) async fn apply_all(
         let context = context.clone();
         move || read::read_all(&context, sources, step::Sender::new(sender))
     });
-    let mut applier = Applier::new(&context.feeds, writer);
+    let mut applier = Applier::new(&context.feeds, writer, pool);
     loop {
         match timeout(context.heartbeat, chunks.recv()).await {
             Ok(Some(steps)) => {
                 let applied = steps.iter().filter(|step| matches!(step, step::Step::Records(records::Step::Apply(_))));
                 // A load that lasts is alone in its batch.
                 loads[0].0.meter.count_records(applied.count());
-                apply_chunk(db, &mut applier, steps).await?
+                apply_chunk(db, &mut applier, steps).await?;
+                let limit = context.arrivals.limits.failed_records;
+                if applier.most_failures() > limit {
+                    return Err(Fault::Permanent(format!(
+                        "nothing was loaded, since {}",
+                        Exceeded::FailedRecords(limit)
+                    )));
+                }
             }
             Ok(None) => break,
             Err(_) => _ = sqlx::query("SELECT").execute(&mut *db).await?,

@@ -1,21 +1,47 @@
-//! The single writer lane, across all nodes.
+//! The lane applies tasks in the order of their turns, across all nodes. Only tasks that touch different things may pass
+//! one another.
 //!
-//! Under a transaction's advisory lock, the next tasks are applied in turn, and their effects and results commit
-//! together. So they need no claim, take effect exactly once, and share a commit when they are small.
+//! Under a transaction's advisory lock, one node at a time [chooses](choice) the tasks that may run. It applies the small
+//! ones itself, and their effects and results commit together. So they need no claim, take effect exactly once, and
+//! share a commit. A large one is *admitted*: it [runs beside the lane](admitted), and holds back the tasks that conflict
+//! with its [`Footprint`].
+
+pub(super) mod admitted;
+mod choice;
+mod footprint;
+mod scan;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::{Connection, FromRow, PgConnection, Row};
+use sqlx::{Connection, PgConnection};
 use tokio::time::{sleep, timeout};
 
+pub use footprint::Footprint;
+
 use super::connection::KeptConnection;
-use super::finish::finish;
+use super::finish::{Ended, finish};
 use super::floors::TurnFloor;
 use super::{Fault, Queue, Stop, Task, Worker};
 use crate::database::{Marker, watch_transactions, with_deadline};
 use crate::supervisor::catch_panic;
+use choice::Choice;
 
+// The keys of two advisory locks. Each schema is a gateway of its own, so they are named after its task table.
+macro_rules! lane_lock {
+    () => {
+        "'tasks'::regclass::oid::bigint"
+    };
+}
+macro_rules! admitted_lock {
+    () => {
+        "'tasks'::regclass::oid::bigint + (1::bigint << 32)"
+    };
+}
+use admitted_lock;
+
+/// A batch that takes longer is given up. Its tasks go on in smaller batches, and one that is slow alone is admitted.
+const LONGEST_BATCH: Duration = Duration::from_secs(1);
 const LARGEST_BATCH: usize = 256;
 const POLL: Duration = Duration::from_millis(500);
 const LOCK_RETRY: Duration = Duration::from_millis(20);
@@ -34,19 +60,14 @@ struct Lane<W> {
     /// After a batch has failed, this many tasks go one by one, so that the fault lands on the right one.
     /// So does the first batch after a start, since it may be what ended the process before.
     suspects: usize,
+    /// Halves when a batch takes too long, and grows again.
+    batch_size: usize,
     floor: TurnFloor,
+    scanner: scan::Scanner,
     /// The task that may be shown as running. After an outage it stays here until it is handed back.
     current: Option<i64>,
     /// The last task that an outage has cut off, and how often.
     outages: (i64, u32),
-}
-
-#[derive(Default)]
-struct Batch {
-    tasks: Vec<Task>,
-    has_more: bool,
-    /// The first task is shown as running, so its node has died or has lost the database.
-    was_cut_off: bool,
 }
 
 pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop) {
@@ -55,7 +76,9 @@ pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop)
         queue: queue.clone(),
         worker,
         suspects: LARGEST_BATCH,
+        batch_size: LARGEST_BATCH,
         floor: TurnFloor::default(),
+        scanner: scan::Scanner::default(),
         current: None,
         outages: (0, 0),
     };
@@ -102,28 +125,42 @@ impl<W: Worker> Lane<W> {
         let (connection, marker) = (self.connection.get().await?, Marker::for_new_transaction());
         let floor = self.floor.get(connection).await?;
         let mut transaction = connection.begin_with(marker.begin(&self.queue.begin_statement().0)).await?;
-        let locked = super::try_lock_lane(&mut transaction).await?;
-        let limit = if self.suspects > 0 { 1 } else { LARGEST_BATCH };
-        let Batch { tasks, has_more, was_cut_off } =
-            if locked { next_batch(&mut transaction, floor, limit).await? } else { Batch::default() };
-        let Some(first) = tasks.first() else {
-            transaction.rollback().await?;
-            if locked {
-                self.suspects = 0;
-            }
-            return Ok(if locked { POLL } else { LOCK_RETRY });
-        };
-        if was_cut_off && !self.queue.outage_grace.is_over() {
-            transaction.rollback().await?;
-            return Ok(POLL);
+        let try_lock = sqlx::query_scalar(concat!("SELECT pg_try_advisory_xact_lock(", lane_lock!(), ")"));
+        if !try_lock.fetch_one(&mut *transaction).await? {
+            return Ok(transaction.rollback().await.map(|()| LOCK_RETRY)?);
         }
-        if was_cut_off {
+        let has_scanned = self.scanner.store(&mut transaction).await?;
+        let limit = if self.suspects > 0 { 1 } else { self.batch_size };
+        let Choice { batch: tasks, was_cut_off, has_admitted, has_more, needs_scan } =
+            choice::choose(&mut transaction, &self.queue.pool, &*self.worker, floor, limit).await?;
+        match needs_scan {
+            true => self.scanner.begin(&mut transaction, &self.queue, &self.worker).await?,
+            false => self.scanner.stop(),
+        }
+        let pause = if has_more || has_scanned { Duration::ZERO } else { POLL };
+        let Some(first) = tasks.first().filter(|_| !was_cut_off) else {
             let fault = Fault::Transient("its node died or lost the database while it ran".into());
-            let ended = self.queue.record_fault(&mut transaction, first, &fault).await?;
+            let cut_off = tasks.first().filter(|_| self.queue.outage_grace.is_over());
+            let ended = match cut_off {
+                Some(task) => self.queue.record_fault(&mut transaction, task, &fault).await?,
+                None => Ended::default(),
+            };
             transaction.commit().await?;
             self.queue.publish(ended);
-            return Ok(Duration::ZERO);
-        }
+            if has_admitted {
+                self.queue.signals.wake_runner();
+            }
+            if tasks.is_empty() && !has_more {
+                self.suspects = 0;
+            }
+            return Ok(if was_cut_off && cut_off.is_none() {
+                POLL
+            } else if was_cut_off {
+                Duration::ZERO
+            } else {
+                pause
+            });
+        };
         self.current = Some(first.id);
         // Shown at once, so that the attempt counts even if it ends the process at once.
         if self.suspects > 0 || first.failures > 0 {
@@ -131,13 +168,13 @@ impl<W: Worker> Lane<W> {
         }
         self.suspects = self.suspects.saturating_sub(1);
 
-        let policy = self.queue.policy(&first.stream);
         let applied = async {
+            let apply = self.worker.apply(&mut transaction, &self.queue.pool, &tasks);
             let outcomes = tokio::select! {
-                outcomes = timeout(policy.time_limit, catch_panic(self.worker.apply(&mut transaction, &tasks))) => outcomes,
+                outcomes = timeout(LONGEST_BATCH, catch_panic(apply)) => outcomes,
                 () = show_until_cancelled(&self.queue, first) => return Err(Fault::LeaseLost),
             };
-            let outcomes = outcomes.map_err(|_| policy.overrun())???;
+            let outcomes = outcomes.map_err(|_| Fault::Large)???;
             let ended = finish(&mut transaction, tasks.iter().zip(outcomes).collect()).await?;
             transaction.commit().await?;
             Ok(ended)
@@ -150,11 +187,11 @@ impl<W: Worker> Lane<W> {
         match applied {
             Ok(ended) => {
                 self.queue.publish(ended);
-                Ok(match has_more {
-                    true => Duration::ZERO,
-                    false if tasks.len() > 1 && !self.queue.signals.is_watched() => GATHER,
-                    false => POLL,
-                })
+                if has_admitted {
+                    self.queue.signals.wake_runner();
+                }
+                self.batch_size = LARGEST_BATCH.min(self.batch_size + self.batch_size.div_ceil(4));
+                Ok(if pause == POLL && tasks.len() > 1 && !self.queue.signals.is_watched() { GATHER } else { pause })
             }
             Err(fault @ Fault::Outage(_)) => Err(fault),
             Err(fault) => {
@@ -167,14 +204,20 @@ impl<W: Worker> Lane<W> {
     async fn blame(&mut self, tasks: &[Task], fault: &Fault) -> Result<(), Fault> {
         self.disconnect();
         let [task] = tasks else {
-            self.suspects = tasks.len();
+            match fault {
+                Fault::Large => self.batch_size = tasks.len() / 2,
+                _ => self.suspects = tasks.len(),
+            }
             return Ok(());
         };
         let mut transaction = self.queue.pool.begin_with(self.queue.begin_statement()).await?;
         // Since the failed transaction let go of the lock, another node may have applied the task or counted the attempt.
-        super::lock_lane(&mut transaction).await?;
+        sqlx::query(concat!("SELECT pg_advisory_xact_lock(", lane_lock!(), ")")).execute(&mut *transaction).await?;
         let standing = super::standing(&mut *transaction, task.id).await?;
-        if standing.end().is_none() && (standing.failures == task.failures || matches!(fault, Fault::Permanent(_))) {
+        let is_in_lane =
+            sqlx::query_scalar("SELECT num_nulls(admitted_turn, finished_at) = 2 FROM tasks WHERE id = $1");
+        let is_in_lane: bool = is_in_lane.bind(task.id).fetch_one(&mut *transaction).await?;
+        if is_in_lane && (standing.failures == task.failures || matches!(fault, Fault::Permanent(_))) {
             let ended = self.queue.record_fault(&mut transaction, task, fault).await?;
             transaction.commit().await?;
             self.queue.publish(ended);
@@ -187,8 +230,9 @@ impl<W: Worker> Lane<W> {
         let Some(id) = self.current else { return Ok(()) };
         let outages = if self.outages.0 == id { self.outages.1 + 1 } else { 1 };
         if outages <= FREE_OUTAGES {
-            let ready =
-                sqlx::query("UPDATE tasks SET state = 'ready', due_at = now() WHERE id = $1 AND state = 'running'");
+            let ready = sqlx::query(
+                "UPDATE tasks SET state = 'ready', due_at = now() WHERE id = $1 AND state = 'running' AND admitted_turn IS NULL",
+            );
             self.connection.run("hand back a load", async |db| ready.bind(id).execute(db).await).await?;
         } else {
             self.suspects = LARGEST_BATCH;
@@ -216,28 +260,34 @@ async fn show_until_cancelled(queue: &Queue, task: &Task) {
 
 /// False if it has ended.
 async fn show_running(queue: &Queue, task: &Task) -> sqlx::Result<bool> {
-    let show = sqlx::query(include_str!("sql/show_running.sql")).bind(task.id).bind(task.now);
+    let show = sqlx::query(include_str!("../sql/show_running.sql")).bind(task.id).bind(task.now);
     let show = show.bind(task.meter.reading()).bind(HOLD.as_secs_f64()).execute(&queue.pool);
     Ok(with_deadline("show a load as running", queue.options.lease, show).await?.rows_affected() == 1)
 }
 
-async fn next_batch(db: &mut PgConnection, floor: i64, limit: usize) -> sqlx::Result<Batch> {
-    let rows = sqlx::query(include_str!("sql/next_in_lane.sql")).bind(limit as i64).bind(floor).fetch_all(db).await?;
-    let was_cut_off = rows.first().map_or(Ok(false), |row| row.try_get("was_cut_off"))?;
-    let mut batch = Batch { tasks: Vec::with_capacity(rows.len()), has_more: rows.len() == limit, was_cut_off };
-    // A large task, so that small ones before it do not wait for its commit. One that has failed, to bear its own faults.
-    let goes_alone =
-        |task: &Task| task.failures > 0 || task.payload.as_ref().is_some_and(|each| each.inline().is_none());
-    for row in &rows {
-        // A task in backoff holds up those behind it, which may depend on it.
-        if !row.try_get("is_due")? {
-            return Ok(Batch { has_more: false, ..batch });
-        }
-        let task = Task::from_row(row)?;
-        if batch.tasks.first().is_some_and(|first| goes_alone(first) || goes_alone(&task)) {
-            return Ok(Batch { has_more: true, ..batch });
-        }
-        batch.tasks.push(task);
-    }
-    Ok(batch)
+/// Keeps all tasks of the lane from running until the transaction ends. False if one is running.
+pub async fn try_lock_lane(db: &mut PgConnection) -> sqlx::Result<bool> {
+    let both = concat!(
+        "SELECT pg_try_advisory_xact_lock(",
+        lane_lock!(),
+        ") AND pg_try_advisory_xact_lock(",
+        admitted_lock!(),
+        ")"
+    );
+    sqlx::query_scalar(both).fetch_one(db).await
+}
+
+/// Waits for the tasks of the lane that are running, and keeps all others out until the transaction ends.
+/// It is for a change of what tasks mean, so their footprints are forgotten.
+pub async fn lock_lane(db: &mut PgConnection) -> sqlx::Result<()> {
+    let both = concat!(
+        "SELECT pg_advisory_xact_lock(",
+        lane_lock!(),
+        "); SELECT pg_advisory_xact_lock(",
+        admitted_lock!(),
+        ")"
+    );
+    sqlx::raw_sql(both).execute(&mut *db).await?;
+    let forget = "UPDATE tasks SET footprint = '?' WHERE finished_at IS NULL AND footprint IS NOT NULL";
+    sqlx::query(forget).execute(db).await.map(drop)
 }

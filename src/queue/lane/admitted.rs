@@ -1,0 +1,16 @@
+//! Runs a large task that the lane has admitted. The runner claims it and keeps its lease, as for any other task.
+
+use crate::queue::{Fault, Lease, Step, Worker};
+
+/// So many run at a time on each node. Each has a thread that reads, and chunks of records in memory.
+pub(in crate::queue) const AT_A_TIME: usize = 2;
+
+pub(in crate::queue) async fn run(worker: &impl Worker, lease: &Lease) -> Result<Step, Fault> {
+    let _slot = lease.queue.admitted_slots.acquire().await;
+    let mut transaction = lease.begin_long().await?;
+    sqlx::query(concat!("SELECT pg_advisory_xact_lock_shared(", super::admitted_lock!(), ")"))
+        .execute(&mut *transaction)
+        .await?;
+    let outcome = worker.apply(&mut transaction, lease.pool(), std::slice::from_ref(&lease.task)).await?.remove(0);
+    lease.lock(&mut transaction).await.map(|()| Step::FinishWith(transaction, outcome))
+}

@@ -1,0 +1,166 @@
+//! Chooses the tasks that may run now: those that conflict with no earlier unfinished one, and with no admitted one.
+//!
+//! Usually no task stands in the way of another, and no [`Footprint`] is needed. One that cannot run is *held back*: it
+//! is parked with its footprint. Held tasks of one footprint wait behind the first of them, so a round looks at one task
+//! for each footprint, however long the backlog is.
+
+use sqlx::postgres::PgRow;
+use sqlx::{FromRow, PgConnection, PgPool, Row};
+
+use super::Footprint;
+use crate::queue::{Fault, Task, Worker};
+
+/// The loads of one batch are this large together at most, so that it is soon over.
+const BATCH_BYTES: usize = 512 << 10;
+
+#[derive(Default)]
+pub(super) struct Choice {
+    /// Small tasks, to be applied together.
+    pub batch: Vec<Task>,
+    /// The first task is shown as running, so its node has died or has lost the database.
+    pub was_cut_off: bool,
+    pub has_admitted: bool,
+    pub has_more: bool,
+    /// A task waits only because the footprint of a large one is unknown, or may do so.
+    pub needs_scan: bool,
+}
+
+/// The held and admitted tasks that have one footprint.
+#[derive(FromRow)]
+struct Kind {
+    footprint: String,
+    has_admitted: bool,
+    /// Of the first that is held.
+    turn: Option<i64>,
+    is_ready: Option<bool>,
+}
+
+struct Candidate {
+    task: Task,
+    footprint: Option<Footprint>,
+    is_held: bool,
+    /// It is neither paused nor in backoff.
+    is_ready: bool,
+    was_cut_off: bool,
+}
+
+/// Footprints that keep the tasks after some turn from running.
+#[derive(Default)]
+struct Barriers(Vec<(Footprint, i64)>);
+
+impl Barriers {
+    fn block(&self, footprint: &Footprint, turn: i64) -> bool {
+        self.0.iter().any(|(barrier, from)| *from < turn && barrier.conflicts_with(footprint))
+    }
+
+    fn add(&mut self, footprint: &Footprint, from: i64) {
+        if !self.0.iter().any(|(barrier, earlier)| barrier == footprint && *earlier <= from) {
+            self.0.push((footprint.clone(), from));
+        }
+    }
+}
+
+/// `db` must hold the lane's lock. What this holds back and admits commits with the batch.
+pub(super) async fn choose(
+    db: &mut PgConnection,
+    pool: &PgPool,
+    worker: &impl Worker,
+    floor: i64,
+    limit: usize,
+) -> Result<Choice, Fault> {
+    let (mut choice, mut barriers) = (Choice::default(), Barriers::default());
+    let free = find_barriers(db, &mut barriers, &mut choice).await?;
+    let mut candidates = candidates(db, floor, limit, &free).await?;
+    choice.has_more = candidates.len() == limit;
+
+    let stands_in_the_way = |candidate: &Candidate| !candidate.is_ready || is_large(&candidate.task);
+    if !barriers.0.is_empty() || candidates.iter().any(stands_in_the_way) {
+        let (unknown, tasks): (Vec<_>, Vec<_>) = candidates
+            .iter_mut()
+            .filter(|each| each.footprint.is_none() && !has_large_input(&each.task))
+            .map(|each| (&mut each.footprint, &each.task))
+            .unzip();
+        unknown.into_iter().zip(worker.footprints(pool, &tasks).await?).for_each(|(slot, found)| *slot = Some(found));
+    }
+
+    let (mut changes, mut bytes) = (Vec::new(), 0);
+    for Candidate { task, footprint, is_held, is_ready, was_cut_off } in candidates {
+        let (footprint, turn) = (footprint.unwrap_or(Footprint::Unknown), task.turn.unwrap_or_default());
+        // One that has failed runs alone, so that its faults cost no other task an attempt.
+        let runs_alone = |task: &Task| task.failures > 0;
+        if !is_ready || barriers.block(&footprint, turn) {
+            barriers.add(&footprint, turn);
+            changes.extend((!is_held).then(|| (task.id, footprint.to_string(), false)));
+        } else if is_large(&task) && !was_cut_off {
+            barriers.add(&footprint, i64::MIN);
+            changes.push((task.id, footprint.to_string(), true));
+            choice.has_admitted = true;
+        } else if choice.batch.first().is_some_and(|first| {
+            choice.was_cut_off || was_cut_off || runs_alone(first) || runs_alone(&task) || bytes > BATCH_BYTES
+        }) {
+            choice.has_more = true;
+            break;
+        } else {
+            bytes += task.payload.as_ref().and_then(|payload| payload.inline()).map_or(0, <[u8]>::len);
+            choice.was_cut_off = was_cut_off;
+            choice.batch.push(task);
+        }
+    }
+    if !changes.is_empty() {
+        choice.has_more = true;
+        sqlx::query(include_str!("../sql/hold_or_admit.sql"))
+            .bind(changes.iter().map(|(id, ..)| *id).collect::<Vec<_>>())
+            .bind(changes.iter().map(|(_, footprint, _)| footprint.as_str()).collect::<Vec<_>>())
+            .bind(changes.iter().map(|(.., is_admitted)| *is_admitted).collect::<Vec<_>>())
+            .execute(db)
+            .await?;
+    }
+    Ok(choice)
+}
+
+fn has_large_input(task: &Task) -> bool {
+    task.payload.as_ref().is_some_and(|payload| payload.inline().is_none())
+}
+
+fn is_large(task: &Task) -> bool {
+    task.is_large || has_large_input(task)
+}
+
+/// Returns the footprints whose held tasks may go on.
+async fn find_barriers(
+    db: &mut PgConnection,
+    barriers: &mut Barriers,
+    choice: &mut Choice,
+) -> sqlx::Result<Vec<String>> {
+    let kinds: Vec<Kind> = sqlx::query_as(include_str!("../sql/held_back.sql")).fetch_all(db).await?;
+    let kinds: Vec<(Footprint, Kind)> =
+        kinds.into_iter().map(|kind| (Footprint::parse(&kind.footprint), kind)).collect();
+    kinds.iter().filter(|(_, kind)| kind.has_admitted).for_each(|(footprint, _)| barriers.add(footprint, i64::MIN));
+    let (has_unknown, mut free) = (kinds.iter().any(|(footprint, _)| *footprint == Footprint::Unknown), Vec::new());
+    for (footprint, kind) in kinds {
+        let Some((turn, is_ready)) = kind.turn.zip(kind.is_ready) else { continue };
+        if is_ready && !barriers.block(&footprint, turn) {
+            free.push(kind.footprint);
+        } else {
+            // Behind a paused task of unknown footprint, other such tasks may be ready.
+            choice.needs_scan |= has_unknown && (is_ready || footprint == Footprint::Unknown);
+            barriers.add(&footprint, turn);
+        }
+    }
+    Ok(free)
+}
+
+async fn candidates(db: &mut PgConnection, floor: i64, limit: usize, free: &[String]) -> sqlx::Result<Vec<Candidate>> {
+    let rows = sqlx::query(include_str!("../sql/next_in_lane.sql"))
+        .bind(limit as i64)
+        .bind(floor)
+        .bind(free)
+        .fetch_all(db)
+        .await?;
+    let candidate = |row: &PgRow| {
+        let footprint = row.try_get::<Option<&str>, _>("footprint")?.map(Footprint::parse);
+        let (is_ready, was_cut_off) = (row.try_get("is_ready")?, row.try_get("was_cut_off")?);
+        Ok(Candidate { task: Task::from_row(row)?, is_held: footprint.is_some(), footprint, is_ready, was_cut_off })
+    };
+    rows.iter().map(candidate).collect()
+}

@@ -1,0 +1,61 @@
+//! Finds the footprints of large tasks, one at a time and beside the lane, and only while some task waits for that.
+
+use std::sync::Arc;
+
+use sqlx::PgConnection;
+use tokio::sync::oneshot;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Footprint;
+use crate::queue::{Queue, Task, Worker};
+
+#[derive(Default)]
+pub(super) struct Scanner(Option<Scan>);
+
+struct Scan {
+    task_id: i64,
+    found: oneshot::Receiver<Footprint>,
+    running: AbortOnDropHandle<()>,
+}
+
+impl Scanner {
+    /// Stores what has been found, and says whether there was anything. `db` must hold the lane's lock, since a choice
+    /// relies on the footprints staying as they are.
+    pub async fn store(&mut self, db: &mut PgConnection) -> sqlx::Result<bool> {
+        let Some(mut scan) = self.0.take_if(|scan| !scan.found.is_empty() || scan.running.is_finished()) else {
+            return Ok(false);
+        };
+        let footprint = scan.found.try_recv().unwrap_or(Footprint::Everything);
+        let store = sqlx::query("UPDATE tasks SET footprint = $2 WHERE id = $1 AND footprint || '' = '?'");
+        store.bind(scan.task_id).bind(footprint.to_string()).execute(db).await.map(|_| true)
+    }
+
+    pub async fn begin(
+        &mut self,
+        db: &mut PgConnection,
+        queue: &Arc<Queue>,
+        worker: &Arc<impl Worker>,
+    ) -> sqlx::Result<()> {
+        if self.0.is_some() {
+            return Ok(());
+        }
+        let Some(task) = sqlx::query_as::<_, Task>(include_str!("../sql/next_to_scan.sql")).fetch_optional(db).await?
+        else {
+            return Ok(());
+        };
+        let ((tell, found), task_id, queue, worker) = (oneshot::channel(), task.id, queue.clone(), worker.clone());
+        let running = tokio::spawn(async move {
+            // Whatever keeps it from being read, the task will meet and report when it runs.
+            let footprint = worker.footprints(&queue.pool, &[&task]).await.ok().and_then(|mut found| found.pop());
+            _ = tell.send(footprint.unwrap_or(Footprint::Everything));
+            queue.signals.lane.notify_one();
+        });
+        self.0 = Some(Scan { task_id, found, running: AbortOnDropHandle::new(running) });
+        Ok(())
+    }
+
+    /// Stops a scan that nobody waits for.
+    pub fn stop(&mut self) {
+        self.0 = None;
+    }
+}
