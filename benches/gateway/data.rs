@@ -74,12 +74,17 @@ pub fn entity(index: u64) -> String {
     format!("<entityTransaction><genericEntity><entityId>F{index}</entityId></genericEntity></entityTransaction>\n")
 }
 
+pub fn issuer(index: u64) -> String {
+    security(index, 0).replace("genericSMF", "issuerOrganization").replace("primaryAssetId", "issuerId")
+}
+
 /// One of a hundred positions of its fund, naming its security by ISIN.
 pub fn position(index: u64) -> String {
     format!(
-        "<warehouseTransaction><header><objectType>WarehousePosition</objectType></header><warehousePosition>\
-<sourceName>CUSTODIAN</sourceName><effectiveDate>2026-03-02</effectiveDate><entityId>F{}</entityId><isin>US{}1</isin>\
-<sharesParQuantity>{}.00</sharesParQuantity></warehousePosition></warehouseTransaction>\n",
+        "<warehouseTransaction><header><objectType>WarehousePosition</objectType>\
+<batchKey>F{0}^20260302^CUSTODIAN</batchKey></header><warehousePosition>\
+<sourceName>CUSTODIAN</sourceName><effectiveDate>2026-03-02</effectiveDate><entityId>F{0}</entityId><isin>US{1}1</isin>\
+<sharesParQuantity>{2}.00</sharesParQuantity></warehousePosition></warehouseTransaction>\n",
         index / 100,
         cusip(index),
         index % 9_973 * 100,

@@ -14,18 +14,22 @@ mod partners;
 mod producer;
 mod rig;
 mod shapes;
+mod side_by_side;
 mod small_loads;
 mod steady;
 mod transports;
+mod versions;
 
 type Benchmark = fn();
 
-const BENCHMARKS: [(&str, Benchmark); 13] = [
+const BENCHMARKS: [(&str, Benchmark); 15] = [
     ("small-loads", small_loads::run),
     ("interfaces", interfaces::run),
     ("folder", interfaces::folder),
     ("bulk-load", bulk_load::securities),
     ("shapes", shapes::run),
+    ("versions", versions::run),
+    ("side-by-side", side_by_side::run),
     ("extract", extracts::full),
     ("distribution", distribution::run),
     ("transports", transports::run),

@@ -130,9 +130,10 @@ impl Rig {
         if reply.contains(">IN_PROGRESS<") { poll() } else { reply }
     }
 
-    /// Loads apply in order, so when one more has ended, all have.
+    /// A load of a security and an entity waits for all that write those or refer to them.
     pub fn await_loads(&self) {
-        self.run(&data::small_load("END_{GUID}", data::entity(0)));
+        let unknown_security = data::security(u64::MAX - 1, 0).replace(">ADD<", ">DELETE<");
+        self.run(&data::small_load("END_{GUID}", data::entity(0) + &unknown_security));
     }
 
     pub fn count(&self, feed: &str) -> u64 {

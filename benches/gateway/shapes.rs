@@ -40,7 +40,10 @@ fn dependents(count: u64) {
     load("positions by ISIN, right after their securities", &data::position, "SUCCESS");
     load("the same again, unchanged", &data::position, "SUCCESS");
     let next_position = |index: u64| {
-        data::position(index).replace("03-02", "03-03").replace(&data::cusip(index), &data::cusip(index % (count / 10)))
+        data::position(index)
+            .replace("03-02", "03-03")
+            .replace("0302^", "0303^")
+            .replace(&data::cusip(index), &data::cusip(index % (count / 10)))
     };
     load("positions of the next day, in a tenth of the securities", &next_position, "SUCCESS");
     load("prices by primary id", &data::price, "SUCCESS");

@@ -244,6 +244,9 @@ async fn run_task(worker: Arc<impl Worker>, lease: Arc<Lease>, abandon: Cancella
         }
     };
     match result {
+        Err(Fault::Outage(cause)) if admitted::may_cause_outages(&lease.task) => {
+            RunEnd::Concluded(lease.conclude(Err(Fault::Transient(cause))).await)
+        }
         Ok(Step::Finish(outcome)) => RunEnd::Finished(outcome),
         other => RunEnd::Concluded(lease.conclude(other).await),
     }

@@ -1,6 +1,6 @@
 //! Runs a large task that the lane has admitted. The runner claims it and keeps its lease, as for any other task.
 
-use crate::queue::{Fault, Lease, Step, Worker};
+use crate::queue::{Fault, Lease, Step, Task, Worker};
 
 /// So many run at a time on each node. Each has a thread that reads, and chunks of records in memory.
 pub(in crate::queue) const AT_A_TIME: usize = 2;
@@ -13,4 +13,9 @@ pub(in crate::queue) async fn run(worker: &impl Worker, lease: &Lease) -> Result
         .await?;
     let outcome = worker.apply(&mut transaction, lease.pool(), std::slice::from_ref(&lease.task)).await?.remove(0);
     lease.lock(&mut transaction).await.map(|()| Step::FinishWith(transaction, outcome))
+}
+
+/// Whether the task has been cut off so often that a further outage counts as a failed attempt.
+pub(in crate::queue) fn may_cause_outages(task: &Task) -> bool {
+    task.turn.is_some() && task.attempt.abs_diff(task.failures) > super::FREE_OUTAGES
 }

@@ -27,6 +27,7 @@ followed! {
     a_first_load: "docs/first-load.md",
     the_protocol: "docs/protocol.md",
     extracts: "docs/extracts.md",
+    versions_and_undo: "docs/versions.md",
     a_hub_and_a_spoke: "docs/i2i.md",
     the_producer: "docs/producer.md",
     schedules: "docs/schedules.md",

@@ -20,10 +20,12 @@ fn a_pause_holds_on_all_nodes_and_through_a_restart_and_keeps_the_order() {
     second.send(staged_load("HELD", "held.xml", &[])).accepted();
 
     let elsewhere = "<sendTo>http://x/eagle_ml-2-0_default_in_xml</sendTo>";
-    second.run(with_header(&small_load("FREE", &[]), elsewhere)).expect("SUCCESS");
+    let user = data(&transaction("", "user", "<userId>U</userId>"));
+    let of_another_feed = |id: &str| with_header(&inline_load(id, "u.xml", user.as_bytes(), &[]), elsewhere);
+    second.run(of_another_feed("FREE")).expect("SUCCESS");
     assert!(second.end_with(Signal::SIGTERM) && first.end_with(Signal::SIGTERM));
     let gateway = home.start();
-    gateway.run(with_header(&small_load("FREE2", &[]), elsewhere)).expect("SUCCESS");
+    gateway.run(of_another_feed("FREE2")).expect("SUCCESS");
     ["ONE", "TWO", "OUT"].iter().for_each(|id| _ = gateway.await_state(id, "paused"));
     let streams = home.must(&["streams"]);
     let line = streams.lines().find(|line| line.starts_with(WORKFLOWS)).unwrap();
