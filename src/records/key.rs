@@ -1,5 +1,7 @@
 //! A key joins its parts with `^`, and one that begins with `#` is a hash. A backslash protects those two in a part.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+
 use super::fields::Fields;
 use super::{Feed, KeyedBy};
 use crate::xml::{Element, Writer};
@@ -39,6 +41,11 @@ pub(super) fn parts(key: &str) -> Vec<String> {
 pub(super) fn hash(texts: &[&str]) -> u64 {
     let hash = blake3::hash(texts.join("\0").as_bytes());
     u64::from_le_bytes(std::array::from_fn(|index| hash.as_bytes()[index]))
+}
+
+/// Stands for a value while a load runs. It is never stored.
+pub(super) fn quick_hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
 /// A record cut down to what a deletion needs to find it. `security` and `entity` are the resolved ones.

@@ -5,7 +5,7 @@ use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 
 use super::row::Columns;
-use super::{Feed, key};
+use super::{Feed, KeyedBy, key};
 
 /// A batch may have millions, so its columns are hashes.
 #[derive(Clone, Debug)]
@@ -15,20 +15,20 @@ pub(super) struct Member {
     /// 0 if it has none.
     pub entity: u64,
     pub security: u64,
-    /// [`Columns::identity`].
+    /// [`Columns::identity`], in a feed of batches.
     pub identity: u64,
     pub row_id: Option<Box<str>>,
 }
 
 impl Member {
     pub fn new(feed: &Feed, seq: i32, is_live: bool, columns: &Columns) -> Self {
-        let hash = |text: &Option<String>| text.as_deref().map_or(0, |text| key::hash(&[text]));
+        let hash = |text: &Option<String>| text.as_deref().map_or(0, key::quick_hash);
         Self {
             seq,
             is_live,
             entity: hash(&columns.entity_id),
             security: hash(&columns.security),
-            identity: columns.identity(feed),
+            identity: if feed.keyed_by == KeyedBy::Batch { columns.identity(feed) } else { 0 },
             row_id: columns.row_id.as_deref().map(Box::from),
         }
     }

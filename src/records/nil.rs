@@ -11,7 +11,8 @@ pub(super) fn is_nil(element: Element<'_>) -> bool {
 }
 
 pub(super) fn may_hold_nil(text: &str) -> bool {
-    memchr::memmem::find(text.as_bytes(), XSI.as_bytes()).is_some()
+    // Most records have no attribute at all.
+    memchr::memchr(b'"', text.as_bytes()).is_some() && text.contains(XSI)
 }
 
 /// An element as it is stored: what clears a value is not kept.

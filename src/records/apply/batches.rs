@@ -35,7 +35,7 @@ struct Batch {
     /// Why the stored batch must stay.
     failure: Option<String>,
     /// Single rows and deletions that stand between its rows, and so apply after it.
-    waiting: Vec<Entry>,
+    waiting: Vec<Step>,
     /// The stored rows, by identity. Of those with the same, live ones come first, and those that are taken before all.
     stored: Vec<(Member, bool)>,
     /// Negative until the stored rows have been read.
@@ -88,20 +88,19 @@ impl Batches {
         batch.days.insert(record.row.columns.day(&record.feed));
     }
 
-    /// Adds the entry to the queue, unless it must wait for the rest of a batch.
-    pub fn line_up(&mut self, entry: Entry, queue: &mut VecDeque<Step>) {
-        let record = &entry.record;
-        if record.keyed_by != KeyedBy::Batch {
-            return queue.push_back(Step::Apply(entry));
-        }
-        let id = id_of(&entry);
+    /// Adds the step to the queue, unless it must wait for the rest of a batch.
+    pub fn line_up(&mut self, step: Step, queue: &mut VecDeque<Step>) {
+        let Some(entry) = step.entry().filter(|entry| entry.record.keyed_by == KeyedBy::Batch) else {
+            return queue.push_back(step);
+        };
+        let (id, record) = (id_of(entry), &entry.record);
         if let Some(batch) = self.vetted.get_mut(&id).filter(|_| is_batch_row(record)) {
             let waiting = (entry.place == batch.last).then(|| std::mem::take(&mut batch.waiting));
-            queue.push_back(Step::Apply(entry));
+            queue.push_back(step);
             match waiting {
                 Some(waiting) => {
                     self.begun.remove(&id);
-                    waiting.into_iter().for_each(|entry| self.line_up(entry, queue));
+                    waiting.into_iter().for_each(|step| self.line_up(step, queue));
                 }
                 None => _ = self.begun.insert(id),
             }
@@ -114,8 +113,8 @@ impl Batches {
         };
         let last_to_end = self.begun.iter().filter(is_affected).max_by_key(|begun| self.vetted[*begun].last);
         match last_to_end.and_then(|begun| self.vetted.get_mut(begun)) {
-            Some(batch) => batch.waiting.push(entry),
-            None => queue.push_back(Step::Apply(entry)),
+            Some(batch) => batch.waiting.push(step),
+            None => queue.push_back(step),
         }
     }
 
@@ -214,7 +213,8 @@ pub(super) fn independent_steps<'a>(queue: &'a VecDeque<Step>) -> usize {
     // By feed and key: the task whose rows go there, or `None` for deletions. By feed: whether it has single rows.
     let (mut users, mut has_single_rows) = (HashMap::new(), HashMap::new());
     let is_independent = |step: &&'a Step| match step {
-        Step::Apply(Entry { run, record, .. }) if record.keyed_by == KeyedBy::Batch => {
+        Step::Apply(entry) if entry.record.keyed_by == KeyedBy::Batch => {
+            let Entry { run, record, .. } = &**entry;
             let (feed, user) = (record.feed.name.as_str(), is_batch_row(record).then_some(run.task_id));
             *has_single_rows.entry(feed).or_insert(!record.has_batch_key) != record.has_batch_key
                 && (!record.has_batch_key || *users.entry((feed, record.key.as_str())).or_insert(user) == user)

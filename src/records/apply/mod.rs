@@ -38,11 +38,11 @@ pub struct Entry {
 
 pub enum Step {
     /// A retry first announces the records of some feeds, and then has the [journal] read for them.
-    Announce(Entry),
+    Announce(Box<Entry>),
     ReadJournal(Arc<Run>),
     /// All records of a feed's batches are vetted before the first is applied.
-    Vet(Entry),
-    Apply(Entry),
+    Vet(Box<Entry>),
+    Apply(Box<Entry>),
     EndLoad(Arc<Run>),
 }
 
@@ -177,8 +177,7 @@ impl<'a> Applier<'a> {
             match step {
                 Step::Announce(entry) => retry::announce(&entry.record, &mut self.later),
                 Step::Vet(entry) => self.batches.vet(&entry, &self.later),
-                Step::Apply(entry) => self.batches.line_up(entry, &mut queue),
-                step => queue.push_back(step),
+                step => self.batches.line_up(step, &mut queue),
             }
         }
         while !queue.is_empty() {

@@ -70,7 +70,7 @@ struct Stored {
 
 impl Applier<'_> {
     pub(super) async fn plan_and_write(&mut self, db: &mut PgConnection, mut steps: Vec<Step>) -> sqlx::Result<()> {
-        let entries = steps.iter().filter_map(|step| if let Step::Apply(entry) = step { Some(entry) } else { None });
+        let entries = steps.iter().filter_map(Step::entry);
         let entries: Vec<&Entry> = entries.filter(|entry| !entry.record.key_is_missing()).collect();
         self.batches.open(db, &entries, &self.later).await?;
         let mut stored = Stored {
@@ -149,10 +149,7 @@ impl Applier<'_> {
     }
 
     pub(super) async fn write(&mut self, db: &mut PgConnection, steps: &[Step], Plan(plan): Plan) -> sqlx::Result<()> {
-        let entry = |step: usize| match &steps[step] {
-            Step::Apply(entry) => entry,
-            _ => unreachable!("only a record is planned"),
-        };
+        let entry = |step: usize| steps[step].entry().expect("only a record is planned");
         let edits = plan.iter().map(|planned| match planned {
             Planned::Put { step, .. } => {
                 let Entry { run, record, .. } = entry(*step);

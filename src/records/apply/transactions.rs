@@ -84,11 +84,11 @@ impl Open {
             replacement.has_failure |= matches!(decision, Decision::Fail(_));
             replacement.has_new_object |= is_put;
         }
-        let row = key::hash(&[&record.feed.name, &record.key, &record.seq.to_string()]);
+        let row = key::quick_hash((&record.feed.name, &record.key, record.seq));
         if record.action == Action::Delete {
             self.added.remove(&row);
         } else if record.action == Action::Add && is_put {
-            let content = key::hash(&[record.body()]) as u32;
+            let content = key::quick_hash(record.body()) as u32;
             if self.added.insert(row, content).is_some_and(|earlier| earlier != content) {
                 tally.repeated_keys += 1;
                 tally.first_repeated_key.get_or_insert_with(|| format!("{} {:.200}", record.feed.name, record.key));

@@ -46,7 +46,7 @@ impl Held {
         for mut pile in self.piles.into_values() {
             if source.run.is_retry {
                 pile.for_each(feeds, source, files, |entry| {
-                    if entry.is_applied { Ok(()) } else { sender.send(Step::Announce(entry)) }
+                    if entry.is_applied { Ok(()) } else { sender.send(Step::Announce(Box::new(entry))) }
                 })?;
                 sender.send(Step::ReadJournal(source.run.clone()))?;
             }
@@ -57,7 +57,11 @@ impl Held {
                         entry.record.problem =
                             Some(Reason::error(Code::DamagedFile, format!("{} is damaged.", file.file_name)));
                     }
-                    if entry.record.has_batch_key && !entry.is_applied { sender.send(Step::Vet(entry)) } else { Ok(()) }
+                    if entry.record.has_batch_key && !entry.is_applied {
+                        sender.send(Step::Vet(Box::new(entry)))
+                    } else {
+                        Ok(())
+                    }
                 };
                 pile.for_each(feeds, source, files, vet)?;
             }
@@ -65,7 +69,7 @@ impl Held {
                 let is_replacing_object =
                     entry.record.keyed_by == KeyedBy::Transaction && entry.record.action == Action::Replace;
                 let is_needed = damaged_file(&entry).is_none() && (!entry.is_applied || is_replacing_object);
-                if is_needed { sender.send(Step::Apply(entry)) } else { Ok(()) }
+                if is_needed { sender.send(Step::Apply(Box::new(entry))) } else { Ok(()) }
             };
             pile.for_each(feeds, source, files, apply)?;
         }

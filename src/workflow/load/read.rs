@@ -146,13 +146,13 @@ impl Visitor for InputReader<'_> {
             // A retry must first learn what later loads have written.
             true if !run.is_retry => {
                 let (run, record) = (run.clone(), Record::new(feed, object));
-                self.sender.send(Step::Apply(Entry {
+                self.sender.send(Step::Apply(Box::new(Entry {
                     run,
                     place,
                     transaction: self.transaction,
                     record,
                     is_applied: false,
-                }))
+                })))
             }
             _ => self.held.add(&feed, place, self.transaction, &object),
         }

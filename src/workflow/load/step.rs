@@ -41,7 +41,8 @@ impl Sender {
     }
 
     pub fn send(&mut self, step: records::Step) -> io::Result<()> {
-        self.bytes += size_of::<Step>() + step.entry().map_or(0, |entry| entry.record.body().len());
+        self.bytes +=
+            size_of::<Step>() + step.entry().map_or(0, |entry| size_of_val(entry) + entry.record.body().len());
         self.steps.push(Step::Records(step));
         if self.bytes >= CHUNK_BYTES { self.flush() } else { Ok(()) }
     }
