@@ -71,6 +71,9 @@ pub(super) async fn apply_all(
     writer: &mut Writer,
     loads: Vec<(&Task, Load)>,
 ) -> Result<Vec<Outcome>, Fault> {
+    if loads.is_empty() {
+        return Ok(Vec::new());
+    }
     let mut sources = Vec::with_capacity(loads.len());
     for (task, load) in &loads {
         let payload = task.payload.clone().ok_or_else(|| Fault::Permanent("its input is no longer kept".into()))?;
