@@ -11,6 +11,7 @@
 //! a load can read the stored records, decide in memory, and write the result in bulk.
 
 mod apply;
+mod chunks;
 mod feed;
 mod fields;
 mod filter;
@@ -38,6 +39,7 @@ pub mod versions;
 mod write;
 
 pub use apply::{Applier, Entry, Step, Tally as LoadTally};
+pub use chunks::chunk_size;
 pub use feed::{Feed, Feeds, KeyedBy};
 pub use filter::Filters;
 pub use merge::merge;

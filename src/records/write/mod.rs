@@ -17,6 +17,7 @@ use sqlx::{PgConnection, Row as _};
 pub(super) use copy::copy_rows;
 pub(super) use edit::{Change, Edit, Effect};
 
+use super::chunk_size;
 use super::feed::SECURITIES;
 use super::row::{Stamp, Version, moment, version_columns};
 use super::versions::{Blocks, Replaced, older};
@@ -68,7 +69,7 @@ impl Writer {
     pub(super) async fn write(&mut self, db: &mut PgConnection, edits: &[Edit<'_>]) -> sqlx::Result<Vec<Effect>> {
         let mut effects = Vec::with_capacity(edits.len());
         while effects.len() < edits.len() {
-            let round = &edits[effects.len()..edits.len().min(effects.len() + MOST_EDITS)];
+            let round = &edits[effects.len()..edits.len().min(effects.len() + chunk_size(MOST_EDITS))];
             effects.extend(match self.write_if_all_new(db, round).await? {
                 Some(effects) => effects,
                 None => self.write_round(db, round, true).await?,

@@ -44,7 +44,7 @@ impl Sender {
         self.bytes +=
             size_of::<Step>() + step.entry().map_or(0, |entry| size_of_val(entry) + entry.record.body().len());
         self.steps.push(Step::Records(step));
-        if self.bytes >= CHUNK_BYTES { self.flush() } else { Ok(()) }
+        if self.bytes >= records::chunk_size(CHUNK_BYTES) { self.flush() } else { Ok(()) }
     }
 
     pub fn begin_file(&mut self) {
