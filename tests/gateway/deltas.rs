@@ -53,7 +53,7 @@ fn a_record_that_stops_matching_is_taken_back_and_no_other_is_mentioned() {
     let changes = || delta(&gateway, "TRADEEXTRACT", &[("entityselectionvalue", "F")]);
     gateway.load(&[entity("F"), entity("G"), of("MOVES", "F", 1), of("THEIRS", "G", 1)].concat());
     assert_eq!(texts(&changes(), "transactionId"), "MOVES");
-    gateway.load(&(of("MOVES", "G", 2) + &of("THEIRS", "G", 2)));
+    gateway.load(&with_action(&(of("MOVES", "G", 2) + &of("THEIRS", "G", 2)), "UPDATE"));
     let taken_back = changes();
     assert_eq!(
         ["transactionId", "action", "amount", "entityId"].map(|name| texts(&taken_back, name)),
@@ -130,7 +130,7 @@ fn random_change(random: &mut StdRng) -> String {
             "issuePrice",
             &format!("<isin>I</isin>{}<v>{value}</v>", DAY.replace("CUST", &format!("C{id}"))),
         ),
-        2 => position(fund, "A", value).replace("CUST<", &format!("C{}<", id % 3)).repeat(random.random_range(1..4)),
+        2 => batch_row(fund, "A", value).replace("CUST<", &format!("C{}<", id % 3)).repeat(random.random_range(1..4)),
         3 => trade(&format!("T{id}"), &fields),
         4 => {
             trade(&format!("T{id}"), &vec![fields; random.random_range(1..4)].join("</warehouseTrade><warehouseTrade>"))
@@ -139,7 +139,11 @@ fn random_change(random: &mut StdRng) -> String {
         _ => transaction("", "accountingCash", &format!("<entityId>{fund}</entityId><v>{}</v>", id % 2))
             .repeat(random.random_range(1..4)),
     };
-    if random.random_ratio(1, 4) { with_action(&change, "DELETE") } else { change }
+    if random.random_ratio(1, 4) {
+        return with_action(&change, "DELETE");
+    }
+    // Only an UPDATE moves a transaction to another fund.
+    if change.contains("<transactionId>") { with_action(&change, "UPDATE") } else { change }
 }
 
 #[test]

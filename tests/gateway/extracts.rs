@@ -6,7 +6,10 @@ use crate::support::*;
 
 fn with_funds() -> Gateway {
     let gateway = Gateway::with_settings("time_zone = 'Pacific/Kiritimati'");
-    let later = position("F", "A", 3).replace("2026-03-02", "20260303").replace("CUST<", "OTHER<");
+    let later = batch_row("F", "A", 3)
+        .replace("2026-03-02", "20260303")
+        .replace("20260302", "20260303")
+        .replace("CUST<", "OTHER<");
     let user = transaction("", "user", "<userId>U</userId>");
     gateway.load(
         &[
@@ -14,14 +17,14 @@ fn with_funds() -> Gateway {
             entity("G"),
             entity("H"),
             security("A", ""),
-            position("F", "A", 1),
-            position("F", "A", 2),
+            batch_row("F", "A", 1),
+            batch_row("F", "A", 2),
             later,
         ]
         .concat(),
     );
     gateway.load(
-        &[position("G", "A", 4), position("H", "A", 5), user, transaction("", "issuer", "<entityId>G</entityId>")]
+        &[batch_row("G", "A", 4), batch_row("H", "A", 5), user, transaction("", "issuer", "<entityId>G</entityId>")]
             .concat(),
     );
     gateway
@@ -211,7 +214,8 @@ fn objects(files: &[(String, String)]) -> Vec<String> {
     for (_, text) in files {
         let document = roxmltree::Document::parse(text).unwrap();
         let children = document.root_element().children().flat_map(|transaction| transaction.children());
-        objects.extend(children.filter(|node| node.is_element() && !node.has_tag_name("header")).map(meaning));
+        let is_object = |name: &str| !["header", "securityKey"].contains(&name);
+        objects.extend(children.filter(|node| node.is_element() && is_object(node.tag_name().name())).map(meaning));
     }
     objects.sort();
     objects

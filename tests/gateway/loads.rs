@@ -27,10 +27,10 @@ fn updates_merge_reinserts_replace_and_deletes_remove() {
     let first_alias = alias();
 
     gateway.load(&with_action(
-        &security("A", &format!("<new/><terms><rate>1.50</rate></terms>{}", xref("2", "H"))),
+        &security("A", &format!("<new/><terms><rate>1.50</rate></terms>{}", xref("2", "K"))),
         "UPDATE",
     ));
-    let both = xref("1", "H").replace("</xrefIdentifiers>", "") + &xref("2", "H").replace("<xrefIdentifiers>", "");
+    let both = xref("1", "H").replace("</xrefIdentifiers>", "") + &xref("2", "K").replace("<xrefIdentifiers>", "");
     let terms = "<terms b=\"2\"><rate>1.50</rate><basis>30</basis></terms>";
     assert_eq!(stored(), format!("<genericSMF><code a=\"1\">007</code>{both}{terms}<new></new></genericSMF>"));
 
@@ -107,14 +107,14 @@ fn loads_that_share_a_commit_apply_in_their_order() {
     let gateway = Gateway::start();
     let lane = gateway.home.block_lane();
     let loads = [
-        position("F", "A", 0),
+        batch_row("F", "A", 0),
         entity("F") + &security("A", "<v>1</v>"),
-        position("F", "A", 1) + &position("F", "A", 2),
-        position("F", "A", 3),
-        security("A", "<v>2</v>") + &security("B", ""),
-        position("F", "B", 4) + &position("F", "B", 5),
-        with_action(&security("B", ""), "DELETE"),
-        position("F", "B", 6),
+        batch_row("F", "A", 1) + &batch_row("F", "A", 2),
+        batch_row("F", "A", 3),
+        security("A", "<v>2</v>") + &security("B", "") + &security("C", ""),
+        batch_row("F", "B", 4) + &batch_row("F", "B", 5),
+        with_action(&security("C", ""), "DELETE"),
+        batch_row("F", "C", 6),
     ];
     let ids = loads.map(|load| gateway.send(data(&load)).accepted().text("correlationId"));
     drop(lane);
@@ -150,7 +150,7 @@ fn a_security_is_found_by_any_of_its_ids() {
 
     // The security goes first, and its price must still be found.
     gateway
-        .load(&with_action(&(price("<isin>US1</isin>") + &security("A", "") + &price("<isin>NONE</isin>")), "DELETE"));
+        .load(&with_action(&(price("<isin>US1</isin>") + &security("A", "") + &price("<isin>US0</isin>")), "DELETE"));
     assert_eq!(gateway.home.keys("issuePrice"), "B^CUSIP^20260302^CUST^");
     gateway.run(data(&price("<isin>US1</isin>"))).expect("FAILED").says(-21, "No security has the id US1^ISIN");
 }
@@ -197,7 +197,7 @@ fn a_batch_is_replaced_whole_or_not_at_all() {
     let gateway = Gateway::start();
     gateway.load(&[entity("F"), entity("G"), security("A", ""), security("B", "")].concat());
     let file = |positions: &[(&str, &str, u32)]| {
-        data(&positions.iter().map(|(fund, id, size)| position(fund, id, *size)).collect::<String>())
+        data(&positions.iter().map(|(fund, id, size)| batch_row(fund, id, *size)).collect::<String>())
     };
     let (first, second) = (file(&[("F", "A", 1), ("G", "A", 9), ("F", "A", 2)]), file(&[("F", "B", 3)]));
     gateway.load_archive(&zip(&[("1.xml", &first), ("2.xml", &second)])).expect("SUCCESS");
@@ -212,7 +212,7 @@ fn a_batch_is_replaced_whole_or_not_at_all() {
     gateway.load_archive(&damaged).expect("FAILED").says(205, "2.xml is damaged");
     assert_eq!(quantities(&gateway), "1 2 3 8");
 
-    gateway.load(&with_action(&position("F", "A", 0), "DELETE"));
+    gateway.load(&with_action(&batch_row("F", "A", 0), "DELETE"));
     assert_eq!(quantities(&gateway), "3 8");
     gateway.load(
         &position("G", "B", 5)
@@ -226,7 +226,8 @@ fn a_batch_is_replaced_whole_or_not_at_all() {
 #[test]
 fn a_retry_applies_only_what_failed() {
     let gateway = Gateway::start();
-    let records = [entity("F"), security("A", "<v>old</v>"), position("F", "A", 1), position("F", "LATE", 2)].concat();
+    let records =
+        [entity("F"), security("A", "<v>old</v>"), batch_row("F", "A", 1), batch_row("F", "LATE", 2)].concat();
     let notify = [("ReplyDeliveryMethod", "FILE"), ("SendNotification", "ONFAILURE")];
     gateway.run(inline_load("R", "r.xml", data(&records).as_bytes(), &notify)).expect("FAILED");
     gateway.home.reply("R_TSR").expect("FAILED");

@@ -2,6 +2,7 @@
 
 use std::io::{BufReader, Cursor, Write};
 
+use chrono::NaiveDate;
 use eaglegate::archive::{Completeness, completeness};
 use eaglegate::eagleml::{Base64Decoder, value};
 use eaglegate::limits::Limits;
@@ -28,6 +29,31 @@ fn meaning_of(canonical: &str) -> String {
     let wrapped = format!("<EagleML xmlns='{EML}'>{canonical}</EagleML>");
     meaning(roxmltree::Document::parse(&wrapped).unwrap().root_element().first_element_child().unwrap())
 }
+
+/// What an update has for a field.
+#[derive(Clone, Copy, Debug)]
+enum Sent {
+    Nothing,
+    Empty,
+    Value,
+    Nil,
+}
+
+const SENT: [Sent; 4] = [Sent::Nothing, Sent::Empty, Sent::Value, Sent::Nil];
+
+/// Each with whether it may follow a date.
+const AFTER_A_DATE: [(&str, bool); 10] = [
+    ("", true),
+    ("T10:00", true),
+    (" 23:59:59.5", true),
+    ("T23:30:00-05:00", true),
+    ("Z", true),
+    ("-05:00", true),
+    ("1", false),
+    ("T25:00", false),
+    (",2026-03-03", false),
+    (" noon", false),
+];
 
 proptest! {
     #![proptest_config(seeded(500))]
@@ -74,7 +100,8 @@ proptest! {
         let merged = merge(&stored, &update, &Feed::default());
         meaning_of(&merged);
         prop_assert_eq!(&merge(&merged, &update, &Feed::default()), &merged);
-        prop_assert_eq!(merge(&stored, &stored, &Feed::default()), stored);
+        prop_assert_eq!(&merge(&stored, &stored, &Feed::default()), &stored);
+        prop_assert_eq!(merge(&stored, &canonical(&document(""), 64).unwrap(), &Feed::default()), stored);
     }
 
     #[test]
@@ -105,11 +132,65 @@ proptest! {
     }
 
     #[test]
-    fn a_date_is_read_only_as_what_it_says(text in "[0-9é]{2,4}[-/]?[01][0-9][-/]?[0-3]?[0-9](T10:00|Z|-05:00|1)?") {
-        if let Some(date) = value::date(&text) {
-            prop_assert!(text.starts_with(&date.to_string()) || text.starts_with(&date.format("%Y%m%d").to_string()));
+    fn a_merge_takes_values_and_nils_and_keeps_the_rest(
+        fields in prop::collection::vec((prop::option::of(0..3_u8), prop::sample::select(SENT.to_vec())), 1..8),
+        is_in_a_group: bool,
+    ) {
+        let (mut stored, mut update, mut kept, mut gained) = (String::new(), String::new(), String::new(), String::new());
+        for (index, (old, sent)) in fields.into_iter().enumerate() {
+            let field = |value: &str| format!("<f{index}>{value}</f{index}>");
+            let old = old.map(|value| field(&value.to_string()));
+            let new = match sent {
+                Sent::Nothing => String::new(),
+                Sent::Empty => field(""),
+                Sent::Value => field("new"),
+                Sent::Nil => format!("<f{index} xmlns:i='{}' i:nil='true'/>", xml::XSI),
+            };
+            match (&old, sent) {
+                (_, Sent::Nil) => {}
+                (Some(old), Sent::Nothing | Sent::Empty) => kept += old,
+                (Some(_), Sent::Value) => kept += &new,
+                (None, _) => gained += &new,
+            }
+            stored.extend(old);
+            update += &new;
         }
+        let [stored, update, expected] = [stored, update, kept + &gained].map(|fields| {
+            let content = if is_in_a_group { format!("<terms><id>1</id>{fields}</terms>") } else { fields };
+            canonical(&document(&format!("<id>1</id>{content}")), 64).unwrap()
+        });
+        prop_assert_eq!(merge(&stored, &update, &Feed::default()), expected);
     }
+
+    #[test]
+    fn a_date_is_read_as_what_it_says_or_not_at_all(
+        (year, month, day) in (1900..2100_i32, 0..14_u32, 0..33_u32),
+        separator in prop::sample::select(vec!["", "", "-", "-", "/", "é"]),
+        (rest, is_a_time) in prop::sample::select(AFTER_A_DATE.to_vec()),
+    ) {
+        let text = format!("{year}{separator}{month:02}{separator}{day:02}{rest}");
+        let is_readable = is_a_time && matches!(separator, "" | "-");
+        prop_assert_eq!(value::date(&text), NaiveDate::from_ymd_opt(year, month, day).filter(|_| is_readable), "{}", text);
+    }
+
+    #[test]
+    fn a_number_is_read_whole_or_not_at_all(
+        cents in -100_000_000..100_000_000_i32,
+        stray in prop::sample::select(vec![",", " ", "%", "$", "_", ".", "x", "é"]),
+        place in any::<prop::sample::Index>(),
+    ) {
+        let mut text = format!("{}{}.{:02}", if cents < 0 { "-" } else { "" }, cents.abs() / 100, cents.abs() % 100);
+        for spelling in [&text, &format!("{cents}E-2")] {
+            prop_assert_eq!(value::number(spelling), Some(f64::from(cents) / 100.0));
+        }
+        text.insert_str(place.index(text.len() + 1), stray);
+        prop_assert_eq!(value::number(&text), None, "{}", text);
+    }
+}
+
+#[test]
+fn words_are_no_numbers() {
+    assert_eq!(["", "-", ".", "N/A", "NaN", "inf", "-Infinity", "1e999", "0x10"].map(value::number), [None; 9]);
 }
 
 #[test]

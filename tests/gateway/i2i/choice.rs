@@ -97,11 +97,11 @@ fn the_hubs_records_and_deletions_win_and_the_spokes_own_stay() {
         pair.run(by_push, &[]).expect("SUCCESS");
         assert!(!spoke.home.records("genericSMF").contains("local"));
 
-        // A changed id and a deleted security leave records that name a security which the spoke cannot find so.
+        // A changed id leaves a price that names a security which the spoke cannot find so. B goes with its holdings.
         let changes = [
             security("A", "<isin>US2</isin>"),
             with_action(&security("C", ""), "DELETE"),
-            with_action(&security("B", ""), "DELETE"),
+            with_action(&(security("B", "") + &position("F", "B", 2) + &trade("T2", "")), "DELETE"),
         ];
         hub.load(&changes.concat());
         pair.run(by_push, &[]).expect("SUCCESS");
@@ -177,4 +177,32 @@ fn profiles_choose_forwards_sources_and_feeds() {
     hub.push("S1", &[("ProfileName", "price")]).says(110, "Did you mean prices?");
     hub.home.rules("profiles/prices.profile", &code(&[("SpokeSID", "S1"), ("sourcenames", "X")]));
     prices(&[]).says(106, "Did you mean sourcename?");
+}
+
+#[test]
+fn a_filtered_push_takes_along_the_securities_that_its_records_name() {
+    let pair = Pair::start();
+    let Pair { hub, spoke } = &pair;
+    let dated = |source: &str, day: &str| DAY.replace("CUST", source).replace("2026-03-02", day);
+    let quote = |id: &str, source: &str, day: &str| price(&primary_id(id), 9).replace(DAY, &dated(source, day));
+    hub.load(&["S1", "S2", "S3", "S4", "S5"].map(|id| security(id, &dated("MASTER", "2026-01-05"))).concat());
+    let push = |filters: &[(&str, &str)]| {
+        hub.push("S1", filters).expect("SUCCESS");
+        assert_eq!(spoke.home.records("issuePrice").lines().count(), spoke.home.records("genericSMF").lines().count());
+        spoke.home.keys("genericSMF").replace("^CUSIP", "")
+    };
+    let (by_source, by_day) = (("sourcename", "VENDOR"), ("effectivedate", "2026-04-01"));
+    hub.load(&quote("S1", "VENDOR", "2026-03-02"));
+    assert_eq!(push(&[by_source]), "S1");
+    hub.load(&quote("S2", "VENDOR", "2026-03-02"));
+    assert_eq!(push(&[by_source, DELTA]), "S1 S2", "a later price brings a security that has not changed");
+    hub.push("S1", &[by_source, DELTA]).expect("NO_DATA");
+    hub.load(&quote("S3", "OTHER", "2026-04-01"));
+    assert_eq!(push(&[by_day, DELTA]), "S1 S2 S3");
+    hub.load(&quote("S4", "OTHER", "2026-04-01"));
+    assert_eq!(push(&[by_day]), "S1 S2 S3 S4");
+
+    hub.load(&security("S2", "<issueName>Renamed</issueName>"));
+    push(&[by_source, DELTA]);
+    assert_has(&spoke.home.records("genericSMF"), "Renamed");
 }

@@ -47,9 +47,9 @@ fn book() -> String {
         security("A", "<isin>US1</isin><issueName>S&amp;P caf\u{e9}</issueName>"),
         security("B", ""),
         price("<isin>US1</isin>", 1),
-        position("F", "A", 1),
-        position("F", "B", 2),
-        position("G", "A", 3),
+        batch_row("F", "A", 1),
+        batch_row("F", "B", 2),
+        batch_row("G", "A", 3),
         trade("T1", &format!("<entityId>F</entityId>{}", primary_id("A"))),
         trade("T2", &format!("<entityId>G</entityId>{}", primary_id("B"))),
     ];

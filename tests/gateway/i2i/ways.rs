@@ -15,7 +15,7 @@ fn both_directions(pair: &Pair, round: u32) {
     for by_push in [true, false] {
         let new = format!("N{round}{by_push}");
         hub.load(
-            &[security(&new, ""), security("GONE", ""), position("F", &new, round), position("G", &new, 1)].concat(),
+            &[security(&new, ""), security("GONE", ""), batch_row("F", &new, round), batch_row("G", &new, 1)].concat(),
         );
         let full = pair.run(by_push, &[]).expect("SUCCESS");
         assert_eq!(full.all("failedRecords").concat().trim_matches('0'), "");
@@ -23,7 +23,7 @@ fn both_directions(pair: &Pair, round: u32) {
         spoke.assert_follows(hub, &FUND);
         assert_eq!(pair.run(by_push, &[DELTA]).expect("NO_DATA").text("extractFileName"), "NO_DATA");
 
-        hub.load(&(with_action(&security("GONE", ""), "DELETE") + &position("G", "A", 7)));
+        hub.load(&(with_action(&security("GONE", ""), "DELETE") + &batch_row("G", "A", 7)));
         assert_eq!(pair.run(by_push, &[DELTA]).expect("SUCCESS").all("totalRecords"), ["1", "1"]);
         spoke.assert_follows(hub, &FUND);
     }

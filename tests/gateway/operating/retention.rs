@@ -107,7 +107,7 @@ fn folders_are_pruned_of_our_own_files_only() {
 
 #[test]
 fn a_deleted_record_stays_until_every_delta_has_passed_it() {
-    let gateway = Gateway::with_settings("[retention]\ndeleted_records = '1s'");
+    let gateway = Gateway::with_settings("[retention]\ndeleted_records = '1s'\nversions = '1s'");
     let home = &gateway.home;
     let delta = |uid: &str| {
         gateway.extract(

@@ -88,9 +88,16 @@ pub fn securities(count: usize) -> String {
 
 pub const DAY: &str = "<effectiveDate>2026-03-02</effectiveDate><sourceName>CUST</sourceName>";
 
+/// A single row.
 pub fn position(entity: &str, security: &str, quantity: u32) -> String {
     let fields = format!("<entityId>{entity}</entityId>{DAY}{}<quantity>{quantity}</quantity>", primary_id(security));
     transaction("", "warehousePosition", &fields)
+}
+
+/// A position in the batch of its fund's day.
+pub fn batch_row(entity: &str, security: &str, quantity: u32) -> String {
+    let header = format!("<header><batchKey>{entity}^20260302^CUST</batchKey>");
+    position(entity, security, quantity).replace("<header>", &header)
 }
 
 pub fn with_action(transactions: &str, action: &str) -> String {
