@@ -1,0 +1,60 @@
+use super::*;
+
+#[test]
+fn a_single_row_leaves_the_rest_of_the_day() {
+    let gateway = with_book();
+    let quantities = || gateway.values("positions", "quantity");
+    gateway.load(&(batch_row("F", "A", 1) + &batch_row("F", "B", 2)));
+    assert_eq!(gateway.changes(&gateway.load(&position("F", "A", 3))), "changed=1");
+    assert_eq!(quantities(), "2 3");
+
+    let twice = gateway.fails(&(position("F", "A", 4) + &position("F", "A", 5)), 203, "Send them as a batch");
+    assert_eq!((twice.all("eagleDetailId"), quantities()), (vec!["2".into()], "2 4".into()));
+
+    let side = |row: String, side: &str| {
+        row.replace("<quantity>", &format!("<longShortIndicator>{side}</longShortIndicator><quantity>"))
+    };
+    let sides = side(batch_row("F", "A", 6), "L") + &side(batch_row("F", "A", 7), "S");
+    gateway.load(&sides).says(213, "2 stored records were removed");
+    gateway.fails(&position("F", "A", 8), 203, "It fits 2 stored rows");
+    gateway.load(&side(position("F", "A", 9), "Short"));
+    assert_eq!(quantities(), "6 9");
+}
+
+#[test]
+fn funds_that_are_named_by_cross_reference_keep_their_own_batches() {
+    let gateway = with_book();
+    gateway.load(&(fund_with_account("F", "111") + &fund_with_account("G", "222")));
+    let of_account = |account: &str, quantity: u32| {
+        let named = fields(&format!("xrefAccountId={account} xrefAccountIdType=BANK"));
+        batch_row("ANY", "A", quantity).replace("<entityId>ANY</entityId>", &named)
+    };
+    gateway.load(&of_account("111", 1));
+    gateway.load(&of_account("222", 2));
+    assert_eq!(gateway.values("positions", "batchKey"), "F^20260302^CUST G^20260302^CUST");
+    assert_eq!(gateway.values("positions?entityid=G", "quantity"), "2");
+    assert_eq!(gateway.values("entities", "entityId"), "F G", "the object entity is a genericEntity");
+
+    gateway.fails(&of_account("333", 3), 204, "No entity has the xrefAccountId 333");
+    let both = of_account("111", 4).replace("<quantity>", "<entityId>G</entityId><quantity>");
+    gateway.fails(&both, 204, "its entityId is G, but xrefAccountId 111^BANK belongs to F");
+}
+
+#[test]
+fn what_is_held_is_deleted_only_with_its_holdings() {
+    let (gateway, replica) = (with_book(), Gateway::start());
+    let follow = || replica.load_archive(&gateway.extract_all(&[("DeltaBased", "Y"), ("DeltaBasedUID", "R")]));
+    follow().expect("SUCCESS");
+    let holdings = position("F", "A", 1) + &price(&primary_id("A"), "9");
+    gateway.load(&holdings);
+    gateway.fails(&with_action(&security("A", ""), "DELETE"), 212, "2 live records refer to it");
+    gateway.fails(&with_action(&entity("F"), "DELETE"), 212, "1 live record refers to it");
+    follow().expect("SUCCESS");
+    assert_eq!(replica.values("prices", "price"), "9");
+
+    let all = gateway.load(&with_action(&(security("A", "") + &entity("F") + &holdings), "DELETE"));
+    assert_eq!(gateway.changes(&all), "removed=4");
+    follow().expect("SUCCESS");
+    let left = [("securities", "primaryAssetId"), ("entities", "entityId"), ("prices", "price")];
+    assert_eq!(left.map(|(resource, name)| replica.values(resource, name)), ["B", "G", ""]);
+}
