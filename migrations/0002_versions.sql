@@ -9,7 +9,7 @@ ALTER TABLE records
     ADD is_unchecked boolean NOT NULL DEFAULT false,
     ADD row_id       text COLLATE "C",
     ADD source_dates text;
-DROP INDEX records_by_entity;
+DROP INDEX deleted_securities, records_by_entity;
 CREATE INDEX records_by_entity ON records (entity_id, feed, effective_date) WHERE entity_id IS NOT NULL;
 CREATE INDEX records_by_security ON records (security, effective_date, entity_id) WHERE security IS NOT NULL;
 -- Entities are few, so their cross-references need no table like `security_ids`.

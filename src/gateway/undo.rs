@@ -2,6 +2,7 @@
 
 use super::{Denied, Gateway};
 use crate::audit;
+use crate::database::with_short_deadline;
 use crate::eagleml::value;
 use crate::queue::{self, Identity, NewTask, Standing};
 use crate::users::User;
@@ -26,7 +27,7 @@ impl Gateway {
         };
         // The trail is written first, so that no undo can run without its line.
         if !is_dry_run {
-            audit::record(&self.pool, &by.name, "undid", id).await?;
+            with_short_deadline("audit an undo", audit::record(&self.pool, &by.name, "undid", id)).await?;
         }
         let job = Job::Undo(Undo { task_id: task.id, correlation_id: id.clone(), is_dry_run });
         let undo = NewTask { identity: identity.clone(), in_lane: true, ..job.task_for(&identity, undo::STREAM) };

@@ -189,7 +189,7 @@ pub async fn first_run_in_lane(
 ) -> sqlx::Result<Option<chrono::DateTime<chrono::Utc>>> {
     let query =
         sqlx::query_scalar("SELECT coalesce(started_at, accepted_at) FROM tasks WHERE id = $1 AND num_nulls(turn) = 0");
-    query.bind(task_id).fetch_optional(db).await
+    with_short_deadline("read a task", query.bind(task_id).fetch_optional(db)).await
 }
 
 /// The task that a client sent under this id.

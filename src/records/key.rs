@@ -44,7 +44,7 @@ pub(super) fn hash(texts: &[&str]) -> u64 {
 }
 
 /// Stands for a value while a load runs. It is never stored.
-pub(super) fn quick_hash(value: impl Hash) -> u64 {
+pub fn quick_hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 

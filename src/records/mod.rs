@@ -40,6 +40,7 @@ mod write;
 pub use apply::{Applier, Entry, Step, Tally as LoadTally};
 pub use feed::{Feed, Feeds, KeyedBy};
 pub use filter::Filters;
+pub use key::quick_hash;
 pub use merge::merge;
 pub use positions::Positions;
 pub use record::{Action, Record};

@@ -28,6 +28,14 @@ const BYTES_AT_ONCE: usize = 4 << 20;
 /// When a load that may still be retried first ran, and its place among the loads.
 pub type Retryable = (DateTime<Utc>, i64);
 
+/// What the definition of a feed was when its records were stored.
+#[derive(Clone, Copy)]
+struct Former {
+    keyed_by: KeyedBy,
+    /// The keys of securities have not changed.
+    has_same_securities: bool,
+}
+
 struct Rekeying<'a> {
     feeds: &'a Feeds,
     writer: Writer,
@@ -59,9 +67,13 @@ pub async fn follow_definitions(
         let feed = feeds.of(&name);
         if is_first_time || feed.name != name || feeds.rules_of(&feed).as_ref() != known.get(&name) {
             tracing::info!(feed = name, "checking the stored records against the feed's definition");
-            let was_keyed_by =
-                known.get(&name).and_then(|rules| serde_json::from_value(rules["keyed_by"].clone()).ok());
-            rekeying.feed(db, &name, was_keyed_by.unwrap_or(feed.keyed_by)).await?;
+            let (then, now) = (known.get(&name), feeds.rules_of(&feed));
+            let keyed_by = then.and_then(|rules| serde_json::from_value(rules["keyed_by"].clone()).ok());
+            let has_same_securities =
+                then.zip(now).is_none_or(|(then, now)| then["security_key"] == now["security_key"]);
+            rekeying
+                .feed(db, &name, Former { keyed_by: keyed_by.unwrap_or(feed.keyed_by), has_same_securities })
+                .await?;
         }
     }
     rekeying.writer.finish(db).await?;
@@ -78,7 +90,7 @@ pub async fn follow_definitions(
 
 impl Rekeying<'_> {
     /// All records that move are taken out first, since the new key of one may be the old key of another.
-    async fn feed(&mut self, db: &mut PgConnection, name: &str, was_keyed_by: KeyedBy) -> sqlx::Result<()> {
+    async fn feed(&mut self, db: &mut PgConnection, name: &str, former: Former) -> sqlx::Result<()> {
         let (mut moving, mut count, mut resolver) =
             (BufWriter::new(tempfile::spooled_tempfile(1 << 20)), 0_u64, Resolver::default());
         let declare = concat!(
@@ -109,7 +121,7 @@ impl Rekeying<'_> {
             }
             let read = |from: &Moved| {
                 let feed = self.feeds.of(Element::new(&from.version.row.body).name());
-                as_record(feed, was_keyed_by, &from.key, &from.version.row)
+                as_record(feed, former, &from.key, &from.version.row)
             };
             let mut records: Vec<Record> = stored.iter().map(|(from, ..)| read(from)).collect();
             resolver
@@ -221,9 +233,9 @@ impl Rekeying<'_> {
 }
 
 /// A stored row as its own extract would bring it.
-fn as_record(feed: Arc<Feed>, was_keyed_by: KeyedBy, key: &str, row: &Row) -> Record {
-    let had_id = was_keyed_by == KeyedBy::Transaction && !key.starts_with('#');
-    let had_batch_key = was_keyed_by == KeyedBy::Batch && !(key.starts_with('#') && key.len() == 33);
+fn as_record(feed: Arc<Feed>, former: Former, key: &str, row: &Row) -> Record {
+    let had_id = former.keyed_by == KeyedBy::Transaction && !key.starts_with('#');
+    let had_batch_key = former.keyed_by == KeyedBy::Batch && !(key.starts_with('#') && key.len() == 33);
     let instructions = Instructions {
         processing_options: Some("REINSERT".into()),
         batch_key: had_batch_key.then(|| key.to_owned()),
@@ -231,7 +243,11 @@ fn as_record(feed: Arc<Feed>, was_keyed_by: KeyedBy, key: &str, row: &Row) -> Re
         ..Instructions::default()
     };
     let hints = Hints {
-        security_key: row.columns.security.clone().filter(|_| feed.refers_to(Reference::Security)),
+        security_key: row
+            .columns
+            .security
+            .clone()
+            .filter(|_| feed.refers_to(Reference::Security) && former.has_same_securities),
         entity_key: row.columns.entity_id.clone().filter(|_| feed.refers_to(Reference::Entity)),
         is_unchecked: true,
     };
@@ -254,7 +270,7 @@ fn checked_row(record: Record, old: &Row) -> Row {
 
 /// The key that an old version would have under today's definition, so that a look-up finds it.
 pub(super) fn key_now(feed: &Arc<Feed>, key: &str, row: &Row) -> String {
-    let record = as_record(feed.clone(), feed.keyed_by, key, row);
+    let record = as_record(feed.clone(), Former { keyed_by: feed.keyed_by, has_same_securities: true }, key, row);
     let key_now = record.key_with(row.columns.security.as_deref(), row.columns.entity_id.as_deref());
     if key_now.is_empty() || record.keyed_by == KeyedBy::Batch { key.to_owned() } else { key_now }
 }

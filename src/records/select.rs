@@ -214,11 +214,11 @@ impl Selection {
                              WHERE NOT other.deleted AND ({referring}))"
             );
         }
-        let loadable = self
+        let chosen = self
             .filters
             .spoke
             .as_ref()
-            .map(|spoke| spoke.conditions(&self.feed, |value| values.bind(value)))
+            .and_then(|spoke| spoke.condition(|value| values.bind(value)))
             .unwrap_or_default();
         let gone = self.mark.as_ref().map_or_else(
             || "false".into(),
@@ -235,7 +235,7 @@ impl Selection {
         );
         format!(
             "LATERAL (SELECT ({matching}) IS TRUE AS matches) filtered,
-             LATERAL (SELECT matches AND NOT deleted {loadable} AS wanted) sound,
+             LATERAL (SELECT matches AND NOT deleted {chosen} AS wanted) sound,
              LATERAL (SELECT {gone} AS gone) taken_back"
         )
     }

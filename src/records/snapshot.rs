@@ -10,7 +10,7 @@ use super::select::Reading;
 use super::selected::Groups;
 use super::versions::as_of;
 use super::{Selected, Selection, Tally};
-use crate::database::Marker;
+use crate::database::{Marker, with_short_deadline};
 
 const CHUNK_BYTES: usize = 512 << 10;
 
@@ -105,5 +105,6 @@ impl Drop for Snapshot {
 
 /// The feeds that have records, those without a definition included.
 pub async fn stored_feeds(db: impl PgExecutor<'_>) -> sqlx::Result<Vec<String>> {
-    sqlx::query_scalar(include_str!("sql/stored_feeds.sql")).fetch_all(db).await
+    with_short_deadline("list the stored feeds", sqlx::query_scalar(include_str!("sql/stored_feeds.sql")).fetch_all(db))
+        .await
 }

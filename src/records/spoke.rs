@@ -1,11 +1,9 @@
 //! What an extract for a spoke does beyond the filters of any other.
 //!
-//! It leaves out the records whose entity or security the spoke does not get, since they could never be loaded there.
+//! It leaves out the records whose security the spoke does not get, since they could never be loaded there.
 
 use serde::{Deserialize, Serialize};
 
-use super::Feed;
-use super::feed::Reference;
 use crate::xml::{Element, Writer, escape_text};
 
 const ALIAS_TYPE: &str = "HUB_SECURITY_ALIAS";
@@ -27,33 +25,20 @@ impl ForSpoke {
         self.xref_types.is_some() || self.forwards.is_some()
     }
 
-    /// SQL that a row of `records` must meet, each condition beginning with AND. `bind` gives a value's placeholder.
-    pub(super) fn conditions(&self, feed: &Feed, bind: impl FnOnce(String) -> String) -> String {
-        let mut sql = String::new();
-        if feed.needs(Reference::Entity) {
-            sql += " AND (entity_id IS NULL OR (
-                SELECT NOT own.deleted FROM records own WHERE own.entity_id = records.entity_id AND own.feed = 'genericEntity' LIMIT 1
-            ) IS TRUE)";
-        }
-        if feed.needs(Reference::Security) {
-            sql += " AND NOT EXISTS (
-                SELECT FROM records own WHERE own.key = records.security AND own.deleted AND own.security_alias IS NOT NULL OFFSET 0
-            )";
-        }
+    /// SQL that begins with AND, and holds for the rows of `records` whose security is chosen. A security is its own.
+    /// `bind` gives a value's placeholder.
+    pub(super) fn condition(&self, bind: impl FnOnce(String) -> String) -> Option<String> {
         let by_xref = self.xref_pattern().map(|pattern| format!("own.body ~* {}", bind(pattern)));
         let by_type = self
             .forwards
             .map(|forwards| format!(r"(own.body ~* '<processingSecurityType( [^>]*)?>\s*FW') = {forwards}"));
-        // A security is its own.
-        if let Some(choice) = by_xref.into_iter().chain(by_type).reduce(|a, b| format!("{a} AND {b}")) {
-            sql += &format!(
-                " AND (security IS NULL AND security_alias IS NULL OR (
-                    SELECT {choice} FROM records own
-                    WHERE own.key = coalesce(records.security, records.key) AND own.feed = 'genericSMF' AND own.seq = 0
-                ) IS TRUE)"
-            );
-        }
-        sql
+        let choice = by_xref.into_iter().chain(by_type).reduce(|a, b| format!("{a} AND {b}"))?;
+        Some(format!(
+            "AND (security IS NULL AND security_alias IS NULL OR (
+                SELECT {choice} FROM records own
+                WHERE own.key = coalesce(records.security, records.key) AND own.feed = 'genericSMF' AND own.seq = 0
+            ) IS TRUE)"
+        ))
     }
 
     /// A regular expression on a security's canonical text.

@@ -107,14 +107,3 @@ fn a_cancelled_large_load_stores_nothing_and_lets_the_next_one_run() {
     assert_eq!(gateway.home.keys("genericSMF"), "A^CUSIP B^CUSIP");
     assert_has(&gateway.home.records("genericSMF"), "<v>2</v>");
 }
-
-#[test]
-fn a_load_with_too_many_failed_records_is_refused_whole() {
-    let gateway = Gateway::with_settings("max_failed_records = 3");
-    let load =
-        |failing: u32| security("A", "") + &(0..failing).map(|index| price("UNKNOWN", index)).collect::<String>();
-    gateway.run(data(&load(4))).expect("FAILED").says(200, "more than 3 records failed (setting max_failed_records)");
-    assert_eq!(gateway.home.sql("SELECT (SELECT count(*) FROM records) + (SELECT count(*) FROM failed_records)"), "0");
-    assert_eq!(gateway.run(data(&load(3))).expect("FAILED").text("failedRecords"), "3");
-    assert_eq!(gateway.home.keys("genericSMF"), "A^CUSIP");
-}

@@ -34,6 +34,8 @@ pub struct Entry {
     pub record: Record,
     /// An earlier run has applied it. It comes again only to show how many objects its transaction has.
     pub is_applied: bool,
+    /// False if no other record of the load has its key, so that the key need not be remembered.
+    pub may_repeat: bool,
 }
 
 pub enum Step {

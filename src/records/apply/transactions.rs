@@ -87,7 +87,7 @@ impl Open {
         let row = key::quick_hash((&record.feed.name, &record.key, record.seq));
         if record.action == Action::Delete {
             self.added.remove(&row);
-        } else if record.action == Action::Add && is_put {
+        } else if record.action == Action::Add && is_put && entry.may_repeat {
             let content = key::quick_hash(record.body()) as u32;
             if self.added.insert(row, content).is_some_and(|earlier| earlier != content) {
                 tally.repeated_keys += 1;

@@ -8,6 +8,7 @@ use super::{IsGoing, Surroundings, Unresolved, unresolved};
 use crate::database::with_short_deadline;
 use crate::eagleml::Code;
 use crate::records::feed::{Reference, SECURITIES};
+use crate::records::record::Names;
 use crate::records::{Action, Record, ids};
 
 const BY_KEY: &str = include_str!("../sql/securities_by_key.sql");
@@ -89,6 +90,7 @@ impl Known {
 
     fn choose(&self, record: &Record) -> Result<Found, Unresolved> {
         match self.choose_among(record, true) {
+            _ if record.is_pinned() => Err(Unresolved::Unknown(String::new())),
             // What hangs on a security can still be deleted after the security itself.
             Err(Unresolved::Unknown(_)) if record.action == Action::Delete => match self.by_deciding_key(record, false)
             {
@@ -163,10 +165,21 @@ fn disagreement(one_side: &str, other_side: &str) -> Unresolved {
     Unresolved::Unclear(format!("Its ids disagree: {one_side}, but {other_side}. Correct one, or give a battingOrder."))
 }
 
-/// The keys that settle the matter if a security has them: that of an extract's hint, and the primary id.
+/// The keys that settle the matter if a security has them: that of an extract's hint, and the first id if that decides.
 fn deciding_keys(record: &Record) -> impl Iterator<Item = String> {
-    let primary = record.names.security_ids.first().filter(|_| record.names.begins_with_primary_id);
-    record.names.hints.security_key.as_deref().map(ids::folded).into_iter().chain(primary.cloned())
+    let Names { hints, security_ids, begins_with_primary_id, has_batting_order, .. } = &record.names;
+    // Without a type, another id may fit more than a key.
+    let decides =
+        |id: &&String| *begins_with_primary_id || (*has_batting_order || security_ids.len() == 1) && !id.ends_with('^');
+    let first = security_ids.first().filter(decides).filter(|_| !record.is_pinned());
+    hints.security_key.as_deref().map(ids::folded).into_iter().chain(first.cloned())
+}
+
+impl Record {
+    /// An unchecked record stays with the security that it had, even if that is gone and another has its ids.
+    fn is_pinned(&self) -> bool {
+        self.names.hints.is_unchecked && self.names.hints.security_key.is_some()
+    }
 }
 
 /// In order.

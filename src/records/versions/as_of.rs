@@ -7,6 +7,7 @@ use chrono::{DateTime, Utc};
 use sqlx::{PgConnection, PgExecutor};
 
 use super::block;
+use crate::database::with_short_deadline;
 use crate::records::row::{Stamp, moment};
 use crate::records::write::copy_rows;
 use crate::records::{Selection, rekey};
@@ -17,7 +18,7 @@ pub(in crate::records) const PAST_RECORDS: &str = "past_records";
 pub async fn earliest_moment(db: impl PgExecutor<'_>, feeds: &[&str]) -> sqlx::Result<DateTime<Utc>> {
     let query = "SELECT greatest(versions_since, (SELECT max(versions_since) FROM feed_states WHERE feed = ANY ($1)))
                  FROM record_store WHERE only_row";
-    sqlx::query_scalar(query).bind(feeds).fetch_one(db).await
+    with_short_deadline("find the oldest version", sqlx::query_scalar(query).bind(feeds).fetch_one(db)).await
 }
 
 /// Fills [`PAST_RECORDS`] for a selection. Returns the stamp of the last change that had been stored by then.

@@ -15,6 +15,9 @@ use crate::records::versions::history::{self, History, Listed};
 use crate::records::{Selection, Snapshot, Tally, versions};
 use crate::workflow::Context;
 
+/// For those that have no slot for long reads.
+const LONGEST_QUERY: Duration = Duration::from_secs(120);
+
 pub struct Query {
     /// At least one.
     pub selections: Vec<Selection>,
@@ -27,7 +30,7 @@ impl Query {
     /// `quick` is the pool for look-ups by key, which must not wait behind long reads.
     pub async fn run<W: Output>(self, context: Arc<Context>, quick: sqlx::PgPool, output: W) -> Result<W, Fault> {
         if self.as_of.is_none() && self.selections.iter().all(Selection::is_by_key) {
-            return with_deadline("answer a query", Duration::from_secs(120), self.read(&quick, output)).await;
+            return with_deadline("answer a query", LONGEST_QUERY, self.read(&quick, output)).await;
         }
         super::slots::query(&context, &quick, &self, output).await
     }
@@ -47,12 +50,16 @@ impl Query {
 
     /// The versions of the selected records, the oldest first.
     pub async fn versions(&self, context: &Context) -> Result<Vec<Listed>, history::Error> {
-        let (mut snapshot, mut history) = (Snapshot::begin(&context.readers, None, None).await?, History::default());
-        for selection in &self.selections {
-            history.add(snapshot.db(), selection).await?;
-        }
-        snapshot.end().await?;
-        Ok(history.into_versions())
+        let reading = async {
+            let (mut snapshot, mut history) =
+                (Snapshot::begin(&context.readers, None, None).await?, History::default());
+            for selection in &self.selections {
+                history.add(snapshot.db(), selection).await?;
+            }
+            snapshot.end().await?;
+            Ok(history.into_versions())
+        };
+        with_deadline("read versions", LONGEST_QUERY, reading).await
     }
 }
 

@@ -2,6 +2,7 @@
 
 use sqlx::{PgConnection, PgExecutor};
 
+use crate::database::with_short_deadline;
 use crate::eagleml::{Code, FailedRecord, Reason, Report, Severity};
 use crate::queue::{Fault, Task};
 use crate::records::{self, Place};
@@ -67,7 +68,11 @@ pub(super) async fn most_telling(db: &mut PgConnection, task_id: i64, limit: i64
 pub async fn page(db: impl PgExecutor<'_>, task_id: i64, after: (i32, i64)) -> sqlx::Result<Vec<Failure>> {
     let query = "SELECT * FROM failed_records WHERE task_id = $1 AND (task_id, file, number) > ($1, $2, $3)
                  ORDER BY task_id, file, number LIMIT 2000";
-    sqlx::query_as(query).bind(task_id).bind(after.0).bind(after.1).fetch_all(db).await
+    with_short_deadline(
+        "read failed records",
+        sqlx::query_as(query).bind(task_id).bind(after.0).bind(after.1).fetch_all(db),
+    )
+    .await
 }
 
 #[derive(sqlx::FromRow)]

@@ -7,6 +7,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use tempfile::SpooledTempFile;
 
 use super::read::Source;
+use super::repeats::Repeats;
 use super::step::Sender;
 use crate::eagleml::data::{Hints, Instructions, Object};
 use crate::eagleml::{Code, FileSummary, Reason};
@@ -14,6 +15,8 @@ use crate::records::{Action, Entry, Feed, Feeds, KeyedBy, Place, Record, Step};
 use crate::xml::Element;
 
 const IN_MEMORY: usize = 1 << 20;
+/// The keys of so many records are simply remembered. More are first read once to find those that repeat.
+const FEW_KEYS: usize = 100_000;
 
 #[derive(Default)]
 pub(super) struct Held {
@@ -25,6 +28,9 @@ struct Pile {
     file: BufWriter<SpooledTempFile>,
     count: u64,
     has_batches: bool,
+    /// How many of its records belong to feeds whose keys a load must remember.
+    keys_to_remember: usize,
+    repeats: Option<Repeats>,
 }
 
 impl Held {
@@ -33,8 +39,12 @@ impl Held {
             file: BufWriter::new(tempfile::spooled_tempfile(IN_MEMORY)),
             count: 0,
             has_batches: false,
+            keys_to_remember: 0,
+            repeats: None,
         });
         pile.count += 1;
+        pile.keys_to_remember +=
+            usize::from(feed.or_content || matches!(feed.keyed_by, KeyedBy::Transaction | KeyedBy::Content));
         pile.has_batches |= feed.keyed_by == KeyedBy::Batch && object.instructions.batch_key.is_some();
         let Object { transaction_kind, instructions, hints, body, .. } = object;
         (place, transaction, transaction_kind, instructions, hints, body).serialize(&mut pile.file)
@@ -44,6 +54,14 @@ impl Held {
     pub fn release(self, feeds: &Feeds, source: &Source, files: &[FileSummary], sender: &mut Sender) -> io::Result<()> {
         let damaged_file = |entry: &Entry| Some(&files[entry.place.file as usize]).filter(|file| file.damaged);
         for mut pile in self.piles.into_values() {
+            if pile.keys_to_remember > FEW_KEYS {
+                let mut repeats = Repeats::for_keys(pile.count as usize);
+                pile.read(feeds, |_, _, record| {
+                    repeats.add(&record.key);
+                    Ok(())
+                })?;
+                pile.repeats = Some(repeats);
+            }
             if source.run.is_retry {
                 pile.for_each(feeds, source, files, |entry| {
                     if entry.is_applied { Ok(()) } else { sender.send(Step::Announce(Box::new(entry))) }
@@ -85,30 +103,29 @@ impl Pile {
         files: &[FileSummary],
         mut visit: impl FnMut(Entry) -> io::Result<()>,
     ) -> io::Result<()> {
+        let (mut numbering, repeats) = (Numbering::default(), self.repeats.take());
+        self.read(feeds, |place, transaction, mut record| {
+            let may_repeat = repeats.as_ref().is_none_or(|repeats| repeats.may_have(&record.key));
+            if may_repeat && !files[place.file as usize].damaged {
+                record.seq = numbering.seq_of(&record, transaction);
+            }
+            let (run, is_applied) = (source.run.clone(), source.applied.contains(place));
+            visit(Entry { run, place, transaction, record, is_applied, may_repeat })
+        })?;
+        self.repeats = repeats;
+        Ok(())
+    }
+
+    /// Gives each record with its place and that of its transaction.
+    fn read(&mut self, feeds: &Feeds, mut visit: impl FnMut(Place, Place, Record) -> io::Result<()>) -> io::Result<()> {
         self.file.rewind()?;
-        let (mut file, mut numbering) = (BufReader::new(self.file.get_mut()), Numbering::default());
+        let mut file = BufReader::new(self.file.get_mut());
         for _ in 0..self.count {
             let (place, transaction, kind, instructions, hints, body) =
                 <(Place, Place, String, Instructions, Hints, String)>::deserialize_reader(&mut file)?;
-            let feed = feeds.of(Element::new(&body).name());
-            let object = Object {
-                transaction_kind: &kind,
-                instructions: &instructions,
-                hints,
-                is_first: place == transaction,
-                body,
-            };
-            let mut record = Record::new(feed, object);
-            if !files[place.file as usize].damaged {
-                record.seq = numbering.seq_of(&record, transaction);
-            }
-            visit(Entry {
-                run: source.run.clone(),
-                place,
-                transaction,
-                record,
-                is_applied: source.applied.contains(place),
-            })?;
+            let (feed, is_first) = (feeds.of(Element::new(&body).name()), place == transaction);
+            let object = Object { transaction_kind: &kind, instructions: &instructions, hints, is_first, body };
+            visit(place, transaction, Record::new(feed, object))?;
         }
         Ok(())
     }

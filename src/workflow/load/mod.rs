@@ -7,6 +7,7 @@
 pub mod failures;
 mod held;
 mod read;
+mod repeats;
 mod report;
 mod step;
 

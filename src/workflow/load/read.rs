@@ -152,6 +152,7 @@ impl Visitor for InputReader<'_> {
                     transaction: self.transaction,
                     record,
                     is_applied: false,
+                    may_repeat: true,
                 })))
             }
             _ => self.held.add(&feed, place, self.transaction, &object),

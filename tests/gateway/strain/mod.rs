@@ -2,6 +2,7 @@
 
 mod backup;
 mod fuzzed;
+mod many_records;
 mod outsize;
 mod overload;
 mod saved_files;
