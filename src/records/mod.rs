@@ -42,6 +42,7 @@ pub use apply::{Applier, Entry, Step, Tally as LoadTally};
 pub use chunks::chunk_size;
 pub use feed::{Feed, Feeds, KeyedBy};
 pub use filter::Filters;
+pub use key::quick_hash;
 pub use merge::merge;
 pub use positions::Positions;
 pub use record::{Action, Record};
