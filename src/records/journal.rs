@@ -110,6 +110,7 @@ pub(super) struct LaterWrites {
     /// By feed: whether it has batches. The replacements of those are few, and are all read.
     feeds: BTreeMap<String, bool>,
     wanted: HashSet<u64>,
+    whole_feeds: HashSet<String>,
     /// The last place at which the load itself wrote it, or [`Place::END`] if a later load did.
     last_write: HashMap<u64, Place>,
     /// The batches and single rows that the load itself has stored, and where it last did.
@@ -124,10 +125,16 @@ impl LaterWrites {
         self.wanted.extend([target.group, target.narrowest()]);
     }
 
+    /// For a single row, whose batch and side are not known until it is applied.
+    pub fn want_all(&mut self, feed: &Feed) {
+        self.whole_feeds.insert(feed.name.clone());
+    }
+
     /// Reads the journal for all that has been wanted since the last reading.
     pub async fn read(&mut self, db: &mut PgConnection, task_id: i64, order: i64) -> sqlx::Result<()> {
         let (wanted, undone) = (std::mem::take(&mut self.wanted), undone_tasks(&mut *db).await?);
         for (feed, has_batches) in std::mem::take(&mut self.feeds) {
+            let wants_all = self.whole_feeds.remove(&feed);
             // A cursor keeps each statement short, however much has been loaded since.
             let declare =
                 "DECLARE journal_pages CURSOR FOR SELECT body FROM journal WHERE feed = $1 AND last_order >= $2";
@@ -140,7 +147,8 @@ impl LaterWrites {
                     let loads: Vec<LoadWrites> = borsh::from_slice(&packing::unpack(&body)?)?;
                     for load in loads.iter().filter(|load| load.order >= order && !undone.contains(&load.task_id)) {
                         let is_wanted = |Write { target, .. }: &&Write| {
-                            wanted.contains(&target.group)
+                            wants_all
+                                || wanted.contains(&target.group)
                                 || wanted.contains(&target.row)
                                 || has_batches && target.row == 0
                         };

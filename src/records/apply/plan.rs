@@ -116,7 +116,9 @@ impl Applier<'_> {
         if retry::is_superseded(record, entry.place, &self.later) {
             return Decision::Superseded;
         }
-        if let Some(problem) = &record.problem {
+        // Only the stored rows tell which row a single row means, and so whether it is superseded.
+        let may_be_superseded = entry.run.is_retry && single_rows::is_single_row(record) && !record.key_is_missing();
+        if let Some(problem) = record.problem.as_ref().filter(|_| !may_be_superseded) {
             return Decision::Fail(problem.clone());
         }
         let (is_deletion, target) = (record.action == Action::Delete, retry::target(record));

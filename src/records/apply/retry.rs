@@ -1,5 +1,6 @@
 //! A retry fills the gaps that its load left, and undoes no later work.
 
+use super::single_rows;
 use crate::records::journal::{LaterWrites, Target};
 use crate::records::resolve::unresolved;
 use crate::records::row::Columns;
@@ -27,10 +28,12 @@ fn target_with(record: &Record, key: &str, columns: &Columns) -> Target {
 /// Each way in which a later record may have meant this one.
 ///
 /// A deletion may have come while the security or entity was still unknown, and then it is noted under the id as sent.
+/// A security may also have come and gone since, and then its primary id was its key.
 fn targets(record: &Record) -> Vec<Target> {
     let (resolved, names) = (&record.row.columns, &record.names);
-    let securities =
-        [resolved.security.clone()].into_iter().chain(names.security_ids.iter().map(|id| Some(unresolved(id))));
+    let primary_id = names.security_ids.first().filter(|_| names.begins_with_primary_id).cloned().map(Some);
+    let securities = [resolved.security.clone()].into_iter().chain(primary_id);
+    let securities = securities.chain(names.security_ids.iter().map(|id| Some(unresolved(id))));
     let entities = || {
         [resolved.entity_id.clone()].into_iter().chain(names.entity_xref.as_deref().map(|xref| Some(unresolved(xref))))
     };
@@ -52,6 +55,9 @@ fn targets(record: &Record) -> Vec<Target> {
 
 pub(super) fn announce(record: &Record, later: &mut LaterWrites) {
     if !record.key_is_missing() {
+        if single_rows::is_single_row(record) {
+            later.want_all(&record.feed);
+        }
         targets(record).into_iter().for_each(|target| later.want(&record.feed, target));
     }
 }

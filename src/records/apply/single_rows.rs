@@ -27,11 +27,15 @@ pub(super) struct Stored {
     next_seqs: HashMap<(String, Arc<str>), i32>,
 }
 
+pub(super) fn is_single_row(record: &Record) -> bool {
+    record.keyed_by == KeyedBy::Batch && !record.has_batch_key
+}
+
 impl Stored {
     pub async fn read(db: &mut PgConnection, entries: &[&Entry]) -> sqlx::Result<Self> {
-        let is_single =
-            |record: &&Record| record.keyed_by == KeyedBy::Batch && !record.has_batch_key && record.problem.is_none();
-        let records = || entries.iter().map(|entry| &entry.record).filter(is_single);
+        let is_needed =
+            |Entry { run, record, .. }: &Entry| is_single_row(record) && (record.problem.is_none() || run.is_retry);
+        let records = || entries.iter().filter(|entry| is_needed(entry)).map(|entry| &entry.record);
         let mut stored = Self::default();
         if records().next().is_none() {
             return Ok(stored);
@@ -73,20 +77,24 @@ impl Stored {
         let Entry { run, place, record, .. } = entry;
         let (feed, columns) = (record.feed.clone(), &record.row.columns);
         let (rows, sent) = (self.rows.entry(columns.holding(&feed)).or_default(), Member::new(&feed, 0, true, columns));
-        let index = match find(rows, &sent) {
-            Ok(index) => index,
-            Err(count) => {
-                return Decision::bad_record(format!(
-                    "It fits {count} stored rows. Give its side or its lot's id, or send the whole batch with its batchKey."
-                ));
-            }
-        };
+        let found = find(rows, &sent);
+        let index = found.unwrap_or_default();
         let home = &self.homes[&(feed.name.clone(), record.key.clone())];
         let (key, identity) =
             index.map_or((home.clone(), sent.identity), |index| (rows[index].0.clone(), rows[index].1.identity));
         let target = Target::all(&feed, &key).narrowed(identity);
-        if later.supersede(target, *place) {
+        let of_security = |row_id| Some(Target::holding(&feed, &key, columns.security.as_ref()?, row_id));
+        let targets = || [Some(target), of_security(None), of_security(columns.row_id.as_deref())];
+        if run.is_retry && targets().into_iter().flatten().any(|target| later.supersede(target, *place)) {
             return Decision::Superseded;
+        }
+        if let Some(problem) = &record.problem {
+            return Decision::Fail(problem.clone());
+        }
+        if let Err(count) = found {
+            return Decision::bad_record(format!(
+                "It fits {count} stored rows. Give its side or its lot's id, or send the whole batch with its batchKey."
+            ));
         }
         if record.action == Action::Delete {
             seen.0.remove(&identity);

@@ -115,7 +115,7 @@ impl Run<'_> {
         let has_usual = !self.store.keys_under(&Key::new(record.feed(), &usual, "")).is_empty();
         let key = match (&fitting[..], &batches[..]) {
             ([only], _) => only.clone(),
-            ([], [only]) if !has_usual => row_key(only, &row),
+            (_, [only]) if !has_usual => row_key(only, &row),
             _ => row_key(&usual, &row),
         };
         let keys = namings(&row).into_iter().map(|row| row_key(&usual_batch(&row), &row));
