@@ -41,7 +41,7 @@ pub(super) async fn resolve(
         let mut found = choose(record, &by_id, &by_xref, true);
         // What hangs on an entity can still be deleted after the entity itself.
         if record.action == Action::Delete && matches!(found, Err(Unresolved::Unknown(_))) {
-            found = choose(record, &by_id, &by_xref, false);
+            found = choose(record, &by_id, &by_xref, false).or(found);
         }
         match found {
             Ok(entity) => record.row.columns.entity_id = entity,
