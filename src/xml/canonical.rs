@@ -8,6 +8,7 @@ use quick_xml::XmlVersion;
 use quick_xml::events::BytesStart;
 use quick_xml::name::{NamespaceResolver, Prefix, QName, ResolveResult};
 
+use super::syntax::check_attributes;
 use super::{Cause, EML, WSDL, XSI, escape_attribute, escape_text, is_blank, is_legal};
 
 /// Canonical text repeats namespaces, and CSV the names of elements. A long one would multiply the size of its input.
@@ -151,6 +152,7 @@ fn write_attributes(
     own_prefix: Option<&str>,
     out: &mut String,
 ) -> Result<(), Cause> {
+    check_attributes(start.attributes_raw().as_bytes())?;
     let (mut declared, mut qualified) = (Vec::from_iter(own_prefix.map(str::to_owned)), HashSet::new());
     let mut declare_once = |prefix: &str, namespace: &str, out: &mut String| {
         if declared.iter().any(|each| each == prefix) {
@@ -238,7 +240,7 @@ fn split_name(name: QName<'_>) -> Result<(&str, Option<Prefix<'_>>), Cause> {
 }
 
 /// The parser takes anything for a name, but we write names out again.
-fn check_name(name: &str) -> Result<(), Cause> {
+pub(super) fn check_name(name: &str) -> Result<(), Cause> {
     if name.starts_with(begins_name) && name.chars().all(continues_name) {
         return Ok(());
     }

@@ -14,12 +14,13 @@ mod element;
 mod error;
 mod reader;
 mod source;
+mod syntax;
 mod writer;
 
 pub use element::Element;
 pub use error::{Cause, Error};
 pub use reader::{Reader, Tag};
-pub use source::copy_without;
+pub use source::{copy_without, encoding_named};
 pub use writer::{Writer, escape_attribute, escape_text};
 
 pub const EML: &str = "http://www.eagleinvsys.com/2011/EagleML-2-0";

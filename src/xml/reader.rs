@@ -8,7 +8,8 @@ use quick_xml::events::{BytesDecl, BytesRef, BytesStart, Event};
 use quick_xml::name::NamespaceResolver;
 
 use super::canonical::{Builder, malformed, write_start_tag};
-use super::source::Source;
+use super::source::{Source, encoding_named};
+use super::syntax::{CDATA_END, check_declaration, check_instruction};
 use super::{Cause, Element, Error, is_blank, is_legal};
 use crate::limits::{Exceeded, Limits};
 
@@ -23,6 +24,8 @@ pub struct Reader<R> {
     event: Vec<u8>,
     builder: Builder,
     depth: u64,
+    /// Whether anything but white space has been read.
+    is_begun: bool,
     limits: Limits,
 }
 
@@ -60,7 +63,8 @@ impl<R: BufRead> Reader<R> {
     pub fn new(input: R, charset: Option<&'static Encoding>, limits: &Limits) -> Self {
         let mut parser = NsReader::from_reader(Source::new(input, charset, limits.record_size));
         parser.config_mut().expand_empty_elements = true;
-        Self { parser, event: Vec::new(), builder: Builder::default(), depth: 0, limits: *limits }
+        parser.config_mut().check_comments = true;
+        Self { parser, event: Vec::new(), builder: Builder::default(), depth: 0, is_begun: false, limits: *limits }
     }
 
     pub fn root(&mut self) -> Result<Tag, Error> {
@@ -157,7 +161,8 @@ impl<R: BufRead> Reader<R> {
                     continue;
                 }
                 [b'<' | b'&', ..] => return Ok(()),
-                _ => memchr::memchr2(b'<', b'&', text).unwrap_or(text.len()),
+                [b']', b']', b'>', ..] => return Err(malformed(CDATA_END)),
+                [_, rest @ ..] => 1 + memchr::memchr3(b'<', b'&', b']', rest).unwrap_or(rest.len()),
             };
             out.write_all(&text[..length])?;
             source.consume_freely(length);
@@ -228,21 +233,35 @@ impl<R: BufRead> Reader<R> {
                 Err(Cause::Exceeded(Exceeded::XmlDepth(self.depth)))
             }
             Ok(Event::Start(start) | Event::Empty(start)) => {
-                self.depth += 1;
+                (self.depth, self.is_begun) = (self.depth + 1, true);
                 handle(Item::Start(&start, self.parser.resolver()), builder)
             }
             Ok(Event::End(_)) => {
                 self.depth -= 1;
                 handle(Item::End, builder)
             }
+            Ok(Event::Text(text)) if self.parser.get_ref().has_bracket && text.contains("]]>") => {
+                Err(malformed(CDATA_END))
+            }
             Ok(Event::Text(text)) => handle(Item::Text(&text.xml10_content()), builder),
+            Ok(Event::CData(_) | Event::GeneralRef(_)) if self.depth == 0 => Err(malformed(OUTSIDE)),
             Ok(Event::CData(text)) => handle(Item::Text(&text.xml10_content()), builder),
-            Ok(Event::GeneralRef(_)) if self.depth == 0 => Err(malformed(OUTSIDE)),
             Ok(Event::GeneralRef(reference)) => {
                 resolve(&reference).and_then(|found| handle(Item::Text(found.encode_utf8(&mut [0; 4])), builder))
             }
-            Ok(Event::Decl(declaration)) => follow(&declaration, self.parser.get_mut()).map(|()| None),
-            Ok(Event::Comment(_) | Event::PI(_)) => Ok(None),
+            Ok(Event::Decl(_)) if self.is_begun => Err(malformed("an XML declaration may stand only at the beginning")),
+            Ok(Event::Decl(declaration)) => {
+                self.is_begun = true;
+                follow(&declaration, self.parser.get_mut()).map(|()| None)
+            }
+            Ok(Event::Comment(_)) => {
+                self.is_begun = true;
+                Ok(None)
+            }
+            Ok(Event::PI(instruction)) => {
+                self.is_begun = true;
+                check_instruction(instruction.target()).map(|()| None)
+            }
             Ok(Event::DocType(_)) => Err(Cause::Unexpected("a DTD (DOCTYPE) is not allowed".into())),
             Ok(Event::Eof) if self.depth == 0 => handle(Item::End, builder),
             Ok(Event::Eof) => Err(Cause::EndsEarly),
@@ -262,8 +281,9 @@ fn resolve(reference: &BytesRef<'_>) -> Result<char, Cause> {
 }
 
 fn follow(declaration: &BytesDecl<'_>, source: &mut Source<impl BufRead>) -> Result<(), Cause> {
+    check_declaration(declaration)?;
     let Some(label) = declaration.encoding().transpose().map_err(malformed)? else { return Ok(()) };
-    source.declare(declaration.encoder().ok_or_else(|| malformed(format!("the encoding {label:.40} is unknown")))?);
+    source.declare(encoding_named(&label).ok_or_else(|| malformed(format!("the encoding {label:.40} is unknown")))?);
     Ok(())
 }
 

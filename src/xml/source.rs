@@ -24,6 +24,8 @@ pub(super) struct Source<R> {
     /// Why the last read failed. The parser's own error would hide it.
     pub failure: Option<Cause>,
     pub at_end: bool,
+    /// Until a `]` has come by, no text needs to be searched for `]]>`.
+    pub has_bracket: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -70,6 +72,7 @@ impl<R: BufRead> Source<R> {
             encoding_is_settled: marked || charset.is_some(),
             failure,
             at_end: false,
+            has_bracket: false,
         }
     }
 
@@ -137,6 +140,7 @@ impl<R: BufRead> Source<R> {
         };
         let illegal = first_illegal(text);
         let length = text.len();
+        self.has_bracket = self.has_bracket || memchr::memchr(b']', text).is_some();
         self.buffer.extend_from_slice(&text[..illegal.map_or(length, |(index, _)| index)]);
         self.illegal = illegal.map(|(_, character)| character);
         self.at_end = length == 0;
@@ -157,6 +161,12 @@ impl<R: BufRead> Source<R> {
             self.decoded.encoding().name()
         ))
     }
+}
+
+/// encoding_rs follows browsers, to which ASCII means Windows-1252. That would garble UTF-8 under such a label.
+pub fn encoding_named(label: &str) -> Option<&'static Encoding> {
+    let is_ascii = ["us-ascii", "ascii", "ansi_x3.4-1968"].iter().any(|name| name.eq_ignore_ascii_case(label.trim()));
+    if is_ascii { Some(UTF_8) } else { Encoding::for_label(label.as_bytes()) }
 }
 
 fn first_illegal(text: &[u8]) -> Option<(usize, char)> {

@@ -23,7 +23,7 @@ impl<'a> Writer<'a> {
     }
 
     /// `attributes` is markup, beginning with a space.
-    pub fn text_with(&mut self, name: &str, attributes: &'static str, text: &str) {
+    pub fn text_with(&mut self, name: &str, attributes: &str, text: &str) {
         self.element(name, attributes, |writer| match text.chars().all(is_legal) {
             true => escape_text(text, writer.out),
             false => escape_text(&text.replace(|character| !is_legal(character), "\u{fffd}"), writer.out),

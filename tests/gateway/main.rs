@@ -25,3 +25,5 @@ mod staging;
 mod strain;
 mod support;
 mod transports;
+mod typed_secrets;
+mod well_formed;

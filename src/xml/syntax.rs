@@ -1,0 +1,45 @@
+//! The rules of well-formedness that the parser leaves out.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::Cause;
+use super::canonical::{check_name, malformed};
+
+pub(super) const CDATA_END: &str = "]]> stands outside a CDATA section; in text it is written ]]&gt;";
+
+/// `text` is what stands between `<?` and `?>`.
+pub(super) fn check_declaration(text: &str) -> Result<(), Cause> {
+    static FORM: LazyLock<Regex> = LazyLock::new(|| {
+        let part = |name: &str, value: &str| format!(r#"(\s+{name}\s*=\s*("{value}"|'{value}'))"#);
+        let (version, standalone) = (part("version", r"1\.[0-9]+"), part("standalone", "(yes|no)"));
+        let encoding = part("encoding", "[A-Za-z][A-Za-z0-9._-]*");
+        Regex::new(&format!(r"(?-u)^xml{version}{encoding}?{standalone}?\s*$")).expect("the pattern is valid")
+    });
+    let problem = r#"the XML declaration must have the form <?xml version="1.0" encoding="UTF-8"?>"#;
+    if FORM.is_match(text) { Ok(()) } else { Err(malformed(problem)) }
+}
+
+pub(super) fn check_instruction(target: &str) -> Result<(), Cause> {
+    if target.eq_ignore_ascii_case("xml") {
+        return Err(malformed("the XML declaration begins with <?xml, in lower case"));
+    }
+    check_name(target)
+}
+
+/// `text` is what follows the name in a start tag.
+pub(super) fn check_attributes(mut text: &[u8]) -> Result<(), Cause> {
+    while let Some(open) = memchr::memchr2(b'"', b'\'', text) {
+        let value = &text[open + 1..];
+        let Some(close) = memchr::memchr2(text[open], b'<', value) else { break };
+        if value[close] == b'<' {
+            return Err(malformed("a literal < in an attribute is written &lt;"));
+        }
+        text = &value[close + 1..];
+        if text.first().is_some_and(|next| !next.is_ascii_whitespace()) {
+            return Err(malformed("a space must stand between attributes"));
+        }
+    }
+    Ok(())
+}
