@@ -88,7 +88,13 @@ impl Exporter for Csv {
 
 /// Puts an apostrophe before what a spreadsheet would run as a formula. A signed number is none.
 pub fn as_text(cell: &str) -> Cow<'_, str> {
-    let is_number = || cell.trim().parse::<f64>().is_ok() && cell.contains(|each: char| each.is_ascii_digit());
     let is_formula = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
-    if is_formula && !is_number() { format!("'{cell}").into() } else { cell.into() }
+    if is_formula && !is_number(cell.trim()) { format!("'{cell}").into() } else { cell.into() }
+}
+
+/// Also an amount with the separators and signs of any country. Without letters or brackets it can call nothing.
+fn is_number(text: &str) -> bool {
+    let fits_an_amount = |each: char| each.is_ascii_digit() || ".,'’ \u{a0}\u{202f}%$€£¥".contains(each);
+    let is_amount = || text.strip_prefix(['+', '-']).is_some_and(|rest| rest.chars().all(fits_an_amount));
+    text.contains(|each: char| each.is_ascii_digit()) && (text.parse::<f64>().is_ok() || is_amount())
 }

@@ -205,6 +205,22 @@ fn csv_and_json_keep_every_value_and_run_no_formula() {
     assert_eq!(json["referenceTransactionMessage"]["referenceTransaction"][0], expected);
 }
 
+#[test]
+fn csv_leaves_signed_amounts_as_they_are() {
+    let gateway = Gateway::start();
+    let amounts = ["-1,234.56", "-12,5", "-1.234,56", "-0.25%", "-1'234.50", "-1 234,50", "+1,000", "-$1,200", "-1e-3"];
+    let formulas = ["-1,2+A1", "-$A$1", "-1-2", "-,"];
+    let values = amounts.iter().chain(&formulas).enumerate();
+    gateway.load(&security(
+        "A",
+        &values.map(|(index, value)| format!("<v{index}>{value}</v{index}>")).collect::<String>(),
+    ));
+    let text = gateway.extract("SMFEXTRACT", &[("OutputFormat", "CSV")]);
+    let row = csv::Reader::from_reader(text.as_bytes()).into_records().next().unwrap().unwrap();
+    let expected = [&amounts.map(String::from)[..], &formulas.map(|formula| format!("'{formula}"))].concat();
+    assert_eq!(row.iter().skip(5).collect::<Vec<_>>(), expected);
+}
+
 /// What the objects of data files mean, in no order.
 fn objects(files: &[(String, String)]) -> Vec<String> {
     let mut objects = Vec::new();
