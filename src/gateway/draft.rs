@@ -1,5 +1,7 @@
 //! Checks a message and turns it into a plan for a task. Nothing is stored here.
 
+use std::path::{Path, PathBuf};
+
 use chrono::{DateTime, Utc};
 
 use super::i2i::{SID, WayBack};
@@ -8,7 +10,7 @@ use super::parameters::Parameters;
 use super::route::{self, Work};
 use super::{Denied, Dropped, Gateway, ids};
 use crate::eagleml::{Code, Kind, Message, Reason, value};
-use crate::home::{confine, relative_parts};
+use crate::home::{EXTRACT_FOLDER, REPLY_FOLDER, confine, relative_parts};
 use crate::streams::Stream;
 use crate::users::{Role, User};
 use crate::workflow::Job;
@@ -111,21 +113,37 @@ impl<'a> Draft<'a> {
         Err(Denied::Forbidden(format!("the role {} may not {activity}; that takes the role {role}", self.sender.role)))
     }
 
-    /// A parameter that names a folder under `data/msgcenter` for us to write into.
-    pub fn folder(&mut self, name: &'static str) -> Option<String> {
-        let given = self.parameters.take(name)?;
-        let (code, problem) =
-            match confine(&self.gateway.context.home.message_center(), given).map(|path| self.why_not_into(&path)) {
-                Err(problem) => (Code::BadParameter, format!("is not a folder under data/msgcenter: {problem}")),
-                Ok(Some(problem)) => (Code::NotAllowed, problem),
-                Ok(None) => return Some(relative_parts(given).ok()?.join("/")),
-            };
+    /// A parameter that names a folder under `data/msgcenter` for us to write into, in place of `default`.
+    pub fn folder(&mut self, name: &'static str, default: Option<&str>) -> Option<String> {
+        let (given, center) = (self.parameters.take(name)?, self.gateway.context.home.message_center());
+        let why_not = |path: PathBuf| {
+            let is_default = default.is_some_and(|default| path.starts_with(center.join(default)));
+            if is_default { self.why_not_into_stream(&path) } else { self.why_not_into(&path) }
+        };
+        let (code, problem) = match confine(&center, given).map(why_not) {
+            Err(problem) => (Code::BadParameter, format!("is not a folder under data/msgcenter: {problem}")),
+            Ok(Some(problem)) => (Code::NotAllowed, problem),
+            Ok(None) => return Some(relative_parts(given).ok()?.join("/")),
+        };
         self.parameters.refuse(code, format!("{name} \"{given:.200}\" {problem}."));
         None
     }
 
+    /// In these folders a file would pass for the reply, the result or the input of another user's task.
+    pub fn why_not_into(&self, folder: &Path) -> Option<String> {
+        let (context, center) = (&self.gateway.context, self.gateway.context.home.message_center());
+        let shared = [
+            (center.join(REPLY_FOLDER), "replies"),
+            (center.join(EXTRACT_FOLDER), "extracts"),
+            (context.staging.folder.clone(), "staged files"),
+        ];
+        let shared = shared.iter().find(|(path, _)| folder.starts_with(path) && self.sender.role != Role::Admin);
+        let problem = shared.map(|(_, what)| format!("holds the {what} of all users, and takes the role admin"));
+        problem.or_else(|| self.why_not_into_stream(folder))
+    }
+
     /// A file in a watched folder would act with that stream's role.
-    pub fn why_not_into(&self, folder: &std::path::Path) -> Option<String> {
+    fn why_not_into_stream(&self, folder: &Path) -> Option<String> {
         let stream = self.gateway.streams.watching(&self.gateway.context.home, folder)?;
         let is_above = !self.sender.role.includes(stream.role);
         is_above.then(|| format!("belongs to the stream {}, which takes the role {}", stream.name, stream.role))

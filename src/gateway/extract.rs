@@ -25,7 +25,8 @@ impl Draft<'_> {
         }
         let types = self.feed_types(generic);
         let feeds = self.feeds(types.as_deref()).await?;
-        let folder = self.folder("CustomExtractLocation").unwrap_or_else(|| EXTRACT_FOLDER.into());
+        let folder =
+            self.folder("CustomExtractLocation", Some(EXTRACT_FOLDER)).unwrap_or_else(|| EXTRACT_FOLDER.into());
         // The mark in this name lets the zip be dropped into another gateway's ndfa folder.
         let name_pattern =
             self.name_pattern(feeds.first().filter(|_| !generic).map_or("EAGLE_ML", |feed| feed.feed_type()));

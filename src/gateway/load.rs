@@ -16,10 +16,18 @@ impl Draft<'_> {
     pub async fn load(&mut self, ignored: &[String]) -> Result<Option<Job>, Denied> {
         self.require(Role::Load, "load")?;
         let input = self.input(None).await;
-        let folder = self.folder("LocalFileFolder");
+        let folder = self.folder("LocalFileFolder", None);
         self.parameters.report_unknown(ignored, |text| Reason::warning(Code::UnknownParameter, text));
         let (Some(mut input), warnings) = (input, self.parameters.reasons.clone()) else { return Ok(None) };
         if let Some(folder) = folder {
+            // Any folder may be another task's CustomReplyLocation.
+            let name = input.file_name();
+            if self.sender.role != Role::Admin
+                && ["_ACK.XML", "_TSR.XML"].iter().any(|end| name.to_uppercase().ends_with(end))
+            {
+                let text = format!("{name} is named like a reply, so LocalFileFolder takes the role admin for it.");
+                self.parameters.refuse(Code::NotAllowed, text);
+            }
             return Ok(Some(Job::Place(Place { input, folder, warnings })));
         }
         if self.message.content == Content::None && !self.gateway.reuse_archive_names {

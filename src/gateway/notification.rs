@@ -119,7 +119,9 @@ async fn take_destination(
     };
     let method = draft.parameters.choice(method_name, &METHODS).unwrap_or(default);
     if method == Method::File {
-        return Some(Destination::Folder(draft.folder(location_name).unwrap_or_else(|| REPLY_FOLDER.into())));
+        return Some(Destination::Folder(
+            draft.folder(location_name, Some(REPLY_FOLDER)).unwrap_or_else(|| REPLY_FOLDER.into()),
+        ));
     }
     let location = draft.parameters.take(location_name);
     let destination = match (method, location) {

@@ -160,3 +160,23 @@ fn local_file_folder_places_the_decoded_file_and_overwrites_nothing() {
     assert!(answer.all("loadDetails").is_empty());
     gateway.home.await_sql("SELECT count(*) FROM records", "4");
 }
+
+#[test]
+fn only_an_admin_writes_where_a_file_would_pass_for_that_of_another_task() {
+    let gateway = Gateway::start();
+    let user = gateway.add_user("user", "submit");
+    let send = |message: String| Answer::of(gateway.soap_as(user, message));
+    let place = |name: &str, folder: &str| inline_load("P{GUID}", name, b"forged", &[("LocalFileFolder", folder)]);
+    for folder in ["cmw/reply", "cmw\\in\\today", "cmw/extracts"] {
+        send(place("a.csv", folder)).refused(109, "takes the role admin");
+        let sink = serde_json::json!({"data_sinks": [{"sink": "s", "type": "FILE", "cfg": {"location": folder.replace('\\', "/")}}]});
+        send(distribute("D{GUID}", "a.csv", b"forged", inline(&sink.to_string()))).refused(109, "takes the role admin");
+        gateway.send(place("a.csv", folder)).accepted();
+    }
+    send(place("NIGHT_TSR.xml.base64", "replies")).refused(109, "named like a reply");
+    let extract_to = |folder: &str| send(extract("X{GUID}", "SMFEXTRACT", &[("CustomExtractLocation", folder)]));
+    extract_to("cmw/reply").refused(109, "takes the role admin");
+    extract_to("cmw/extracts/mine").accepted();
+    send(small_load("OWN", &[("ReplyDeliveryMethod", "FILE"), ("CustomReplyLocation", "cmw/reply/mine")])).accepted();
+    send(place("a.csv", "cmw/inside")).accepted();
+}

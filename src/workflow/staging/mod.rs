@@ -85,7 +85,7 @@ pub async fn unstage(pool: &PgPool, task_id: i64, original: Original) {
 
 impl Input {
     /// Without its folders, and without the ending that says base64.
-    pub(super) fn file_name(&self) -> &str {
+    pub fn file_name(&self) -> &str {
         let name = self.name.rsplit('/').next().unwrap_or_default();
         decoded_name(name).unwrap_or(name)
     }
