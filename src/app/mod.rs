@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use configuration::Configuration;
 
-use crate::arrivals::Arrivals;
+use crate::arrivals::{Arrivals, Writers};
 use crate::database::{Database, ReadSlots};
 use crate::gateway::Gateway;
 use crate::http::{Listener, Service};
@@ -66,7 +66,8 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
     };
     let queue = Queue::start(database.leased_pool(WORKER_CONNECTIONS, settings.lease), options);
     let payloads = Payloads::new(home.payloads());
-    let arrivals = Arrivals { payloads, limits: settings.limits(), quiet_period: settings.quiet_period };
+    let writers = Arc::new(Writers::watch(&staging.folder, notify::RecursiveMode::Recursive, || {}));
+    let arrivals = Arrivals { payloads, limits: settings.limits(), quiet_period: settings.quiet_period, writers };
     let context = Arc::new(Context {
         home: home.clone(),
         arrivals,

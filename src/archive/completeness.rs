@@ -1,51 +1,111 @@
 //! Tells by its content whether a file has been written to its end. No pause of its writer can fool that.
 
-use std::io::{self, BufRead, Read, Seek};
+use std::io::{self, BufRead, Read, Seek, Write};
 
 use encoding_rs::Encoding;
 
 use super::gunzip::{Gunzip, Skipped};
-use super::{Format, directory};
+use super::{Error, Format, directory, for_each_member};
 use crate::limits::Limits;
 use crate::xml::{self, Cause, Reader};
 
+/// What a file holds where its writer has not been yet. XML never does, and an archive seldom.
+const GAP: [u8; 64] = [0; 64];
+/// Bounds the work of checking a zip that seems to have a gap.
+const MOST_CHECKED: u64 = 1 << 30;
+/// How a zip, a gzip and text with a byte-order mark begin.
+const BEGINNINGS: [&[u8]; 5] = [b"PK\x03", b"\x1f\x8b\x08", b"\xef\xbb\xbf", b"\xff\xfe<", b"\xfe\xff\0"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Completeness {
-    /// More bytes would change nothing: it is whole, or already damaged.
     Complete,
+    /// It ends early, or has a gap that is still to be filled.
     EndsEarly,
+    /// No further bytes could make it load. They may still be coming.
+    Damaged,
     /// Its content cannot tell, or not at a fair cost: it is neither XML nor an archive, or seems to pass a limit.
     Unknown,
 }
 
+/// Looks for a gap in what is written through it, so that a file that is copied anyway need not be read again.
+pub struct GapFinder<W> {
+    pub out: W,
+    pub has_gap: bool,
+}
+
+impl<W: Write> Write for GapFinder<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.has_gap = self.has_gap || memchr::memmem::find(bytes, &GAP).is_some();
+        self.out.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
 pub fn completeness(mut input: impl BufRead + Seek, limits: &Limits) -> io::Result<Completeness> {
+    let mut finder = GapFinder { out: io::sink(), has_gap: false };
+    io::copy(&mut input, &mut finder)?;
+    input.rewind()?;
+    completeness_given(input, finder.has_gap, limits)
+}
+
+/// Some writers set the length first, or write several parts at once. So the end alone proves nothing.
+pub fn completeness_given(mut input: impl BufRead + Seek, has_gap: bool, limits: &Limits) -> io::Result<Completeness> {
+    use Completeness::{Complete, Damaged, EndsEarly, Unknown};
     let format = Format::of(&mut input)?;
-    let is_xml = begins_like_xml(input.fill_buf()?);
     let head = input.fill_buf()?;
-    let ends_early = match format {
-        _ if head.len() < 4 => true,
-        Format::Zip => match directory::open(input) {
-            Ok(zip) if zip.len() as u64 > limits.archive_members => return Ok(Completeness::Unknown),
-            // Some writers fill in a file out of order, so the end alone proves nothing.
-            Ok(mut zip) => !zip.files().is_ok_and(|entries| entries.all(|entry| entry.is_ok())),
-            Err(_) => true,
+    let is_xml = begins_like_xml(head);
+    Ok(match format {
+        _ if head.len() < 4 && (is_xml || BEGINNINGS.iter().any(|each| each.starts_with(head))) => EndsEarly,
+        Format::Zip => match of_directory(&mut input, limits) {
+            Complete if has_gap => of_members(input, limits)?,
+            completeness => completeness,
         },
         Format::Gzip => match Gunzip::new(input, limits.inflated_size)?.skip() {
-            Ok(Skipped::UntilOnCourseForLimit) => return Ok(Completeness::Unknown),
-            skipped => skipped.is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof),
+            Ok(Skipped::All) => Complete,
+            // Padding may also be the room for further members.
+            Ok(Skipped::AllButPadding | Skipped::UntilOnCourseForLimit) => Unknown,
+            Err(error) if has_gap || error.kind() == io::ErrorKind::UnexpectedEof => EndsEarly,
+            Err(_) => Damaged,
         },
-        // Some writers set the length first and fill the file afterwards.
-        Format::Plain if head.starts_with(&[0; 4]) => true,
-        Format::Plain if !is_xml => return Ok(Completeness::Unknown),
-        Format::Plain if ends_with_its_root(&mut input, limits)? => false,
+        Format::Plain if head.starts_with(&[0; 4]) => EndsEarly,
+        Format::Plain if !is_xml => Unknown,
+        Format::Plain if has_gap => EndsEarly,
+        Format::Plain if ends_with_its_root(&mut input, limits)? => Complete,
         Format::Plain => match read_through(&mut input, limits).map_err(|error| error.cause) {
-            Err(Cause::EndsEarly) => true,
+            Ok(()) => Complete,
+            Err(Cause::EndsEarly) => EndsEarly,
             Err(Cause::Io(error)) => return Err(error),
-            Err(Cause::Malformed(_)) => ends_in_zeros(&mut input)?,
-            _ => false,
+            Err(Cause::Malformed(_)) if ends_in_zeros(&mut input)? => EndsEarly,
+            Err(_) => Damaged,
         },
-    };
-    Ok(if ends_early { Completeness::EndsEarly } else { Completeness::Complete })
+    })
+}
+
+fn of_directory(input: impl Read + Seek, limits: &Limits) -> Completeness {
+    let Ok(mut zip) = directory::open(input) else { return Completeness::EndsEarly };
+    if zip.len() as u64 > limits.archive_members {
+        return Completeness::Unknown;
+    }
+    let is_whole = zip.files().is_ok_and(|entries| entries.all(|entry| entry.is_ok()));
+    if is_whole { Completeness::Complete } else { Completeness::EndsEarly }
+}
+
+/// The checksums tell a gap from zeros that belong there.
+fn of_members(mut input: impl BufRead + Seek, limits: &Limits) -> io::Result<Completeness> {
+    input.rewind()?;
+    let limits = Limits { inflated_size: limits.inflated_size.min(MOST_CHECKED), ..*limits };
+    let checked = for_each_member(input, "", &limits, |_, content| {
+        Ok(io::copy(content.map_err(Error::Unusable)?, &mut io::sink()).map(drop)?)
+    });
+    Ok(match checked {
+        Ok(()) => Completeness::Complete,
+        // An error of our own, such as a limit, says nothing about the bytes.
+        Err(Error::Io(error)) if error.kind() != io::ErrorKind::Other => Completeness::EndsEarly,
+        Err(_) => Completeness::Unknown,
+    })
 }
 
 fn begins_like_xml(head: &[u8]) -> bool {
@@ -80,5 +140,5 @@ fn read_through(input: impl BufRead, limits: &Limits) -> Result<(), xml::Error> 
         reader.renew_budget();
         depth += if reader.stream_text(&mut io::sink())?.is_some() { 1 } else { -1 };
     }
-    Ok(())
+    reader.finish()
 }

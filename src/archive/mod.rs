@@ -8,16 +8,19 @@ mod gzip;
 use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 
-use zip::ZipReadOptions;
 use zip::result::ZipError;
+use zip::{CompressionMethod, ZipReadOptions};
 
-pub use completeness::{Completeness, completeness};
+pub use completeness::{Completeness, GapFinder, completeness, completeness_given};
 pub use gzip::gzip;
 
 use crate::limits::{Exceeded, Limits};
+use crate::xml::Cause;
 use gunzip::Gunzip;
 
 const ENTRIES_AT_A_TIME: usize = 128;
+const METHODS: [CompressionMethod; 3] =
+    [CompressionMethod::STORE, CompressionMethod::DEFLATE, CompressionMethod::DEFLATE64];
 
 /// Why a whole archive is of no use.
 #[derive(Debug, thiserror::Error)]
@@ -40,7 +43,7 @@ pub enum Format {
 impl Format {
     pub fn of(input: &mut impl BufRead) -> io::Result<Self> {
         Ok(match input.fill_buf()? {
-            [b'P', b'K', ..] => Self::Zip,
+            [b'P', b'K', 3 | 5 | 7, ..] => Self::Zip,
             [0x1f, 0x8b, ..] => Self::Gzip,
             _ => Self::Plain,
         })
@@ -62,7 +65,7 @@ pub fn for_each_member(
     let mut inflated = 0;
     let mut visit_inflated = |name: &str, content: Result<&mut dyn Read, String>| match content {
         Ok(content) => {
-            let counted = Counted { content, inflated: &mut inflated, limit: limits.inflated_size };
+            let counted = Counted { content, inflated: &mut inflated, limit: limits.inflated_size, is_begun: false };
             visit(name, Ok(&mut BufReader::with_capacity(32 << 10, counted)))
         }
         Err(problem) => visit(name, Err(problem)),
@@ -96,6 +99,8 @@ fn for_each_in_zip(
                 Some("it is password-protected; send the zip without a password")
             } else if entry.is_symlink() {
                 Some("it is a link, not a file")
+            } else if !METHODS.contains(&entry.compression()) {
+                Some("it is compressed by a method other than Deflate, such as bzip2 or LZMA; zip it with Deflate")
             } else if name.starts_with('/') || name.get(1..3) == Some(":/") || name.split('/').any(|part| part == "..")
             {
                 Some("its path leads out of the archive")
@@ -142,6 +147,24 @@ fn is_desktop_litter(path: &str) -> bool {
     path.starts_with("__MACOSX/") || file.starts_with("._") || matches!(file, ".DS_Store" | "Thumbs.db" | "desktop.ini")
 }
 
+/// What the XML reader would take for text in a wrong encoding.
+fn packed_format(head: &[u8]) -> Option<&'static str> {
+    Some(match head {
+        [b'P', b'K', 3, 4, ..] => "a zip inside another archive",
+        [0x1f, 0x8b, ..] => "a gzip inside another archive",
+        [0x1f, 0x9d, ..] => "packed by `compress`",
+        [b'B', b'Z', b'h', ..] => "a bzip2 file",
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => "an xz file",
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => "a zstd file",
+        [b'7', b'z', 0xbc, 0xaf, ..] => "a 7z archive",
+        [b'M', b'Z', ..] => "a program, such as a self-extracting zip",
+        _ if head.get(257..263).is_some_and(|mark| mark == b"ustar\0" || mark == b"ustar ") && head.contains(&0) => {
+            "a tar archive"
+        }
+        _ => return None,
+    })
+}
+
 fn unusable(error: ZipError) -> Error {
     match error {
         ZipError::Io(error) if error.raw_os_error().is_some() => Error::Io(error),
@@ -154,11 +177,18 @@ struct Counted<'a> {
     content: &'a mut dyn Read,
     inflated: &'a mut u64,
     limit: u64,
+    is_begun: bool,
 }
 
 impl Read for Counted<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let length = self.content.read(into)?;
+        if !std::mem::replace(&mut self.is_begun, true)
+            && let Some(format) = packed_format(&into[..length])
+        {
+            let problem = format!("it is {format}; send the XML as it is, or in one zip or gzip");
+            return Err(io::Error::other(Cause::Unexpected(problem)));
+        }
         *self.inflated += length as u64;
         if *self.inflated > self.limit {
             return Err(io::Error::other(Exceeded::InflatedSize(self.limit)));

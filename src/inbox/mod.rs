@@ -15,10 +15,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use notify::{RecursiveMode, Watcher};
+use notify::RecursiveMode;
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 
+use crate::arrivals::Writers;
 use crate::gateway::{Denied, Gateway};
 use crate::streams::Stream;
 use crate::supervisor::supervise;
@@ -61,8 +62,9 @@ impl Inbox {
 
     async fn read_folder(self: Arc<Self>) {
         let changed = Arc::new(Notify::new());
-        let _watcher = self.watch(changed.clone()).map_err(|error| tracing::info!(%error, "a folder is only polled"));
-        let scanner = Arc::new(parking_lot::Mutex::new(Scanner::default()));
+        let waker = changed.clone();
+        let writers = Writers::watch(&self.folder, RecursiveMode::NonRecursive, move || waker.notify_one());
+        let scanner = Arc::new(parking_lot::Mutex::new(Scanner::new(writers)));
         while !self.gateway.stopping.is_cancelled() {
             match self.run_once(&scanner).await {
                 Ok(0) => {}
@@ -96,15 +98,5 @@ impl Inbox {
             }
         }
         Ok(taken)
-    }
-
-    fn watch(&self, changed: Arc<Notify>) -> notify::Result<impl Watcher + use<>> {
-        let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-            // Our own reading must not wake us.
-            if !event.is_ok_and(|event| event.kind.is_access()) {
-                changed.notify_one();
-            }
-        })?;
-        watcher.watch(&self.folder, RecursiveMode::NonRecursive).map(|()| watcher)
     }
 }

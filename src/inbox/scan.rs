@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::claim::Claim;
-use crate::arrivals::{Arrivals, Stamp};
+use crate::arrivals::{Arrivals, Stamp, Writers};
 use crate::home::sync_folder;
 use crate::supervisor::catch_blocking_panic;
 
@@ -16,9 +16,27 @@ use crate::supervisor::catch_blocking_panic;
 const LARGEST_BATCH: usize = 64;
 /// Bounds the memory for a folder. One with more files is listed again when these have been taken.
 const MOST_REMEMBERED: usize = 20_000;
+/// What copying tools, browsers and integration frameworks add to a name until they rename the file.
+const TEMPORARY_ENDINGS: [&str; 15] = [
+    ".tmp",
+    ".temp",
+    ".part",
+    ".partial",
+    ".filepart",
+    ".writing",
+    ".inprogress",
+    ".uploading",
+    ".download",
+    ".crdownload",
+    "._copying_",
+    ".gstmp",
+    ".!sync",
+    ".camellock",
+    "~",
+];
 
-#[derive(Default)]
 pub(super) struct Scanner {
+    writers: Writers,
     /// What the last listing found and has not been looked at, oldest first.
     listed: VecDeque<(OsString, Stamp)>,
     unfinished: HashMap<OsString, Unfinished>,
@@ -32,6 +50,10 @@ struct Unfinished {
 }
 
 impl Scanner {
+    pub fn new(writers: Writers) -> Self {
+        Self { writers, listed: VecDeque::new(), unfinished: HashMap::new() }
+    }
+
     /// The claims that were left behind, and then new ones.
     pub fn claim_ready(&mut self, folder: &Path, arrivals: &Arrivals) -> io::Result<Vec<Claim>> {
         let mut claims = Claim::abandoned(folder)?.take(LARGEST_BATCH).collect::<Vec<_>>();
@@ -73,6 +95,9 @@ impl Scanner {
                 continue;
             };
             let stamp = Stamp::of(&metadata);
+            if self.writers.is_just_written(&entry.path(), stamp) {
+                continue;
+            }
             let is_early =
                 |seen: &Unfinished| Instant::now() < if seen.stamp == stamp { seen.if_not } else { seen.if_changed };
             match self.unfinished.remove(&name).filter(is_early) {
@@ -91,5 +116,5 @@ impl Scanner {
 
 fn is_temporary(name: &OsString) -> bool {
     let name = name.to_string_lossy().to_ascii_lowercase();
-    name.starts_with('.') || [".tmp", ".part", ".filepart"].iter().any(|ending| name.ends_with(ending))
+    name.starts_with('.') || name.starts_with("~$") || TEMPORARY_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }

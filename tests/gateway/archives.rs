@@ -101,3 +101,27 @@ fn unsafe_archives_are_refused_by_name() {
     }
     assert_eq!(gateway.home.sql("SELECT count(*) FROM records"), "0");
 }
+
+#[test]
+fn what_unzip_and_gzip_read_loads_or_is_refused_with_its_real_cause() {
+    let gateway = Gateway::start();
+    let load = |command: &str| gateway.load_archive(&made_by(command));
+    for command in [
+        "(gzip < r.xml; head -c 99000 /dev/zero) > out.zip",
+        "(head -c 500 r.xml | gzip; tail -c +501 r.xml | gzip; head -c 1 /dev/zero) > out.zip",
+        "zip -q out.zip r.xml; head -c 9000 /dev/zero >> out.zip",
+    ] {
+        assert_eq!(load(command).expect("SUCCESS").text("totalRecords"), "4", "{command}");
+    }
+    for (command, cause) in [
+        ("zip -q -Z bzip2 out.zip r.xml", "a method other than Deflate"),
+        ("7z a -mm=LZMA out.zip r.xml", "a method other than Deflate"),
+        ("zip -q in.zip r.xml; zip -q out.zip in.zip", "a zip inside another archive"),
+        ("gzip r.xml; zip -q out.zip r.xml.gz", "a gzip inside another archive"),
+        ("tar czf out.zip r.xml", "a tar archive"),
+        ("7z a in.7z r.xml; mv in.7z out.zip", "a 7z archive"),
+        ("(gzip < r.xml; echo more) > out.zip", "other bytes follow the end of the gzip"),
+    ] {
+        load(command).expect("FAILED").says(201, cause);
+    }
+}

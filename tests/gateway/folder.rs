@@ -44,14 +44,15 @@ fn files_from_before_the_start_go_oldest_first_and_temporary_ones_stay() {
         home.put(&path, data(&transactions));
         File::open(home.center(&path)).unwrap().set_modified(SystemTime::now() - Duration::from_secs(age)).unwrap();
     }
-    for name in [".hidden.xml", "a.tmp", "b.xml.PART", "c.filepart"] {
+    let temporary = ["a.tmp", "b.xml.PART", "c.filepart", "d.xml.5f3a9c1e.partial", "e.xml._COPYING_", "f.xml.writing"];
+    for name in temporary.iter().chain(&[".hidden.xml"]) {
         home.put(&format!("inbound/{name}"), small_load("TEMPORARY", &[]));
     }
     let _gateway = home.start();
     for name in await_count(&home, "cmw/reply", 6).iter().filter(|name| name.ends_with("_TSR.xml")) {
         home.reply(name.trim_end_matches(".xml")).expect("SUCCESS");
     }
-    assert_eq!(home.names("inbound"), ["a.tmp", "b.xml.PART", "c.filepart"]);
+    assert_eq!(home.names("inbound"), temporary);
     assert_eq!(home.sql("SELECT count(*), count(DISTINCT accepted_at) FROM tasks WHERE from_client"), "3|1");
 }
 
@@ -171,10 +172,6 @@ fn a_refused_file_is_set_aside_with_its_reason_and_without_its_secrets() {
     home.put("inbound/bad-id.xml", small_load("../x", &[]));
     home.put("inbound/data.zip", zip(&[("r.xml", RECORDS)]));
     home.put("inbound/notes.txt", "hello there");
-    File::open(home.center("inbound/notes.txt"))
-        .unwrap()
-        .set_modified(SystemTime::now() - Duration::from_secs(11))
-        .unwrap();
     std::os::unix::fs::symlink(home.path("config/home-id"), home.center("inbound/link.xml")).unwrap();
     home.put(&format!("{NDFA}/unmarked.zip"), zip(&[("r.xml", RECORDS)]));
     home.put(&format!("{NDFA}/control.xml"), small_load("MISPLACED", &[]));

@@ -1,6 +1,7 @@
 //! Tests of the real server on real Postgres, as its users meet it.
 
 mod archives;
+mod arrivals;
 mod clients;
 mod commands;
 mod data_service;

@@ -1,20 +1,26 @@
 //! Files that other programs write into our folders: when one is ready, and how it becomes a payload.
 
+mod writers;
+
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use quick_xml::encoding::DecodingReader;
 
-use crate::archive::{self, Completeness};
+pub use writers::Writers;
+
+use crate::archive::{self, Completeness, GapFinder};
 use crate::eagleml::{Base64Decoder, NotBase64};
 use crate::home::sync_folder;
 use crate::limits::Limits;
 use crate::payloads::{Payloads, Spool};
+use writers::Seen;
 
-/// How old a file must be whose content cannot show that it is complete.
+/// How long a file must be unchanged whose content cannot show that it is complete.
 const SETTLE_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
@@ -23,6 +29,8 @@ pub struct Arrivals {
     pub limits: Limits,
     /// A file that ends early and has not changed for this long is taken as it is, to be refused for what it lacks.
     pub quiet_period: Duration,
+    /// Of the staging folder.
+    pub writers: Arc<Writers>,
 }
 
 /// Tells one state of a file from another.
@@ -31,6 +39,8 @@ pub struct Stamp {
     inode: u64,
     size: u64,
     pub modified: SystemTime,
+    /// Some copying tools backdate a file while they write it. They cannot do that to its status-change time.
+    changed: SystemTime,
 }
 
 impl Stamp {
@@ -39,6 +49,8 @@ impl Stamp {
             inode: metadata.ino(),
             size: metadata.size(),
             modified: metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH),
+            changed: SystemTime::UNIX_EPOCH
+                + Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32),
         }
     }
 }
@@ -53,7 +65,7 @@ pub enum Found {
 /// The file that a payload was copied from.
 pub struct Original {
     path: PathBuf,
-    stamp: Stamp,
+    stamp: Box<Stamp>,
     /// Names this very file, and no later one of its name or content.
     pub key: String,
 }
@@ -61,7 +73,7 @@ pub struct Original {
 impl Original {
     /// For when the copy is committed. A newer file of the same name stays.
     pub fn remove(&self) {
-        let is_same = fs::symlink_metadata(&self.path).is_ok_and(|metadata| Stamp::of(&metadata) == self.stamp);
+        let is_same = fs::symlink_metadata(&self.path).is_ok_and(|metadata| Stamp::of(&metadata) == *self.stamp);
         let remove = || fs::remove_file(&self.path).and_then(|()| self.path.parent().map_or(Ok(()), sync_folder));
         if is_same && let Err(error) = remove() {
             tracing::warn!(%error, path = ?self.path, "could not take a file out of staging");
@@ -95,51 +107,62 @@ impl Arrivals {
             Err(error) => return Ok(Found::Unusable(error.to_string())),
         };
         let mut copy = self.payloads.spool();
+        let mut finder = GapFinder { out: &mut copy, has_gap: false };
         let problem = if is_encoded(path) {
-            decode(&mut file, &mut copy)?
+            decode(&mut file, &mut finder)?
         } else {
-            io::copy(&mut file, &mut copy).map(|_| None)?
+            io::copy(&mut file, &mut finder).map(|_| None)?
         };
+        let has_gap = finder.has_gap;
         let completeness = match problem {
-            Some(NotBase64::CutShort) => Completeness::EndsEarly,
+            Some(NotBase64::CutShort | NotBase64::Character(_, 0)) => Completeness::EndsEarly,
             Some(_) => Completeness::Complete,
-            None => archive::completeness(copy.reread()?, &self.limits)?,
+            None => archive::completeness_given(copy.reread()?, has_gap, &self.limits)?,
         };
         let stamp = Stamp::of(&metadata);
-        if self.time_left(completeness, &metadata, unchanged_for).is_some()
+        if self.time_left(completeness, path, stamp, unchanged_for).is_some()
             || Stamp::of(&file.get_ref().metadata()?) != stamp
         {
             return Ok(Found::Unfinished);
         }
         let key = format!("staged {} {} {}.{}", stamp.inode, stamp.size, metadata.ctime(), metadata.ctime_nsec());
-        let original = Original { path: path.to_owned(), stamp, key };
+        let original = Original { path: path.to_owned(), stamp: Box::new(stamp), key };
         Ok(problem.map_or(Found::Ready(copy, original), |problem| Found::Unusable(problem.to_string())))
     }
 
-    /// How long to wait for this file if it does not change, or `None` if it is ready.
+    /// How long to wait for this file if it does not change, or `None` if it is ready to be parsed.
     pub fn wait_for_file(&self, path: &Path) -> io::Result<Option<Duration>> {
         let (file, metadata) = open(path)?;
         if is_encoded(path) {
             return Ok(matches!(self.take(path, None)?, Found::Unfinished).then_some(Duration::from_secs(1)));
         }
-        Ok(self.time_left(archive::completeness(file, &self.limits)?, &metadata, None))
+        Ok(match archive::completeness(file, &self.limits)? {
+            Completeness::Damaged => None,
+            completeness => self.time_left(completeness, path, Stamp::of(&metadata), None),
+        })
     }
 
     fn time_left(
         &self,
         completeness: Completeness,
-        metadata: &Metadata,
+        path: &Path,
+        stamp: Stamp,
         unchanged_for: Option<Duration>,
     ) -> Option<Duration> {
-        // Some copying tools backdate a file while they write it. They cannot do that to its status-change time.
-        let changed =
-            SystemTime::UNIX_EPOCH + Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32);
-        let (needed, since) = match completeness {
+        let seen = self.writers.seen(path);
+        let is_renamed = seen == Some(Seen::RenamedIntoPlace(stamp));
+        // An empty file has no format that it could fall short of.
+        let is_left_empty = seen == Some(Seen::Closed) && stamp.size < 4;
+        let needed = match completeness {
             Completeness::Complete => return None,
-            Completeness::EndsEarly => (self.quiet_period, changed),
-            Completeness::Unknown => (SETTLE_TIME, Stamp::of(metadata).modified.min(changed)),
+            Completeness::EndsEarly if is_renamed || is_left_empty => SETTLE_TIME,
+            Completeness::EndsEarly => self.quiet_period,
+            _ if is_renamed => return None,
+            _ if seen == Some(Seen::Writing) => self.quiet_period,
+            _ => SETTLE_TIME,
         };
-        needed.checked_sub(unchanged_for.unwrap_or_else(|| since.elapsed().unwrap_or_default()))
+        let unchanged_for = unchanged_for.unwrap_or_else(|| stamp.changed.elapsed().unwrap_or_default());
+        needed.min(self.quiet_period).checked_sub(unchanged_for)
     }
 }
 
@@ -147,7 +170,7 @@ fn is_encoded(path: &Path) -> bool {
     decoded_name(&path.to_string_lossy()).is_some()
 }
 
-fn decode(file: &mut impl BufRead, copy: &mut Spool) -> io::Result<Option<NotBase64>> {
+fn decode(file: &mut impl BufRead, copy: &mut impl Write) -> io::Result<Option<NotBase64>> {
     // Windows editors and shells put a byte-order mark before the text, and some write it as UTF-16.
     let mut decoder = Base64Decoder::new(copy);
     io::copy(&mut DecodingReader::new(file), &mut decoder).or_else(|error| match error.kind() {
