@@ -1,6 +1,6 @@
 //! The commands' HTTP client.
 
-use std::io::Read;
+use std::io::{IsTerminal, Read, stdin};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use reqwest::blocking::{Body, RequestBuilder, Response};
 use reqwest::{Certificate, Method, StatusCode, Url};
 use serde::de::DeserializeOwned;
 
-use super::access;
+use super::{access, hidden};
 use crate::app::local::Address;
 use crate::eagleml::Reply;
 use crate::home::Home;
@@ -21,15 +21,31 @@ pub(super) struct Connection {
     /// The gateway's address [default: the one that runs from the home]
     #[arg(long, env = "EAGLEGATE_URL", value_parser = http_url)]
     url: Option<Url>,
-    /// Sign in as this user
+    /// Sign in as this user, with the password in EAGLEGATE_PASSWORD or typed at the terminal
     #[arg(long, env = "EAGLEGATE_USER")]
     user: Option<String>,
-    /// Prefer the variable: other users of this machine can see a flag
-    #[arg(long, env = "EAGLEGATE_PASSWORD", hide_env_values = true)]
+    /// Only here to be refused with the remedy
+    #[arg(long, hide = true)]
     password: Option<String>,
     /// Also trust this PEM certificate
     #[arg(long, env = "EAGLEGATE_CA_FILE", value_name = "FILE")]
     ca_file: Option<PathBuf>,
+}
+
+impl Connection {
+    /// `None` without a user.
+    fn password(&self) -> anyhow::Result<Option<String>> {
+        ensure!(
+            self.password.is_none(),
+            "other users of this machine can see --password; set EAGLEGATE_PASSWORD instead"
+        );
+        let Some(user) = &self.user else { return Ok(None) };
+        Ok(Some(match std::env::var("EAGLEGATE_PASSWORD") {
+            Ok(password) => password,
+            Err(_) if stdin().is_terminal() => hidden::line(&format!("Password of {user}: "))?,
+            Err(_) => bail!("--user needs its password in EAGLEGATE_PASSWORD"),
+        }))
+    }
 }
 
 pub(super) struct Client {
@@ -41,8 +57,7 @@ pub(super) struct Client {
 
 impl Client {
     pub fn connect(home: &Home, connection: &Connection) -> anyhow::Result<Self> {
-        let given = connection.user.clone().zip(connection.password.clone());
-        ensure!(given.is_some() || connection.user.is_none(), "--user needs its password in EAGLEGATE_PASSWORD");
+        let given = connection.user.clone().zip(connection.password()?);
         let mut http = reqwest::blocking::Client::builder().timeout(None).connect_timeout(Duration::from_secs(10));
         let (base, (user, password)) = match &connection.url {
             Some(url) => (url.clone(), given.context("--url needs --user and EAGLEGATE_PASSWORD")?),

@@ -4,6 +4,7 @@ mod access;
 mod audit;
 mod check;
 mod client;
+mod hidden;
 mod result;
 mod secrets;
 mod send;
@@ -14,7 +15,6 @@ mod table;
 mod tasks;
 mod user;
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -140,13 +140,6 @@ fn run(Cli { home, command }: Cli) -> anyhow::Result<bool> {
             print(String::from_utf8(script)?);
             Ok(true)
         }
-    }
-}
-
-/// Says what a command waits for, if a person is to type it.
-fn prompt(text: &str) {
-    if std::io::stdin().is_terminal() {
-        eprint!("{text}");
     }
 }
 

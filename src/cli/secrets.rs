@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 
 use super::audit::note;
-use super::{access, print, prompt};
+use super::{access, hidden, print};
 use crate::app::Configuration;
 use crate::credentials::{self, Name};
 use crate::home::Home;
@@ -69,8 +69,9 @@ impl Credentials {
         match self {
             Self::Set { name } => {
                 let name = Name::parse(&name)?;
-                prompt("Type a JSON object, such as {\"user_id\": \"…\", \"password\": \"…\"}, and then Ctrl-D:\n");
-                store.set(&name, &credentials::parse_object(&std::io::read_to_string(stdin())?)?)?;
+                let prompt = "Type a JSON object, such as {\"user_id\": \"…\", \"password\": \"…\"}, and then Enter and Ctrl-D. \
+                              It is not shown:\n";
+                store.set(&name, &credentials::parse_object(&hidden::all_lines(prompt)?)?)?;
                 note(&home, "saved the credential", &name.to_string())?;
                 print(format_args!("Saved {name}."));
             }

@@ -2,8 +2,8 @@
 
 use anyhow::ensure;
 
-use super::access;
 use super::audit::note;
+use super::{access, hidden};
 use crate::app::Configuration;
 use crate::database::Database;
 use crate::home::Home;
@@ -18,7 +18,7 @@ pub(super) enum User {
         /// What it may do
         #[arg(long)]
         role: Role,
-        /// Read the password from the first line of standard input
+        /// Read the password from the first line of standard input. A terminal asks twice, and does not show it
         #[arg(long, required = true)]
         password_stdin: bool,
         /// If the user exists, change its role and password
@@ -49,9 +49,7 @@ impl User {
         let pool = database.pool(1);
         match self {
             Self::Add { name, role, replace, .. } => {
-                super::prompt("Password (it shows as you type): ");
-                let password = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
-                let added = users::add(&pool, &name, role, password.trim_start_matches('\u{feff}'), replace).await?;
+                let added = users::add(&pool, &name, role, &hidden::new_password()?, replace).await?;
                 ensure!(added, "the user {name} exists. Give --replace to change its role and password");
                 note(&home, if replace { "set the user" } else { "added the user" }, &format!("{name} ({role})"))?;
                 super::print(format_args!("{name} has the role {role}."));

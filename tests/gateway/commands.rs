@@ -30,7 +30,7 @@ fn send_takes_messages_data_and_archives_and_status_follows_them() {
         (send("bad.xml", &[]), "line 1, column 17"),
         (send("missing.xml", &[]), "cannot read"),
         (home.run(&["status", "UNKNOWN"]), "<status>FAILED</status>"),
-        (home.run(&["status", "C 1", "--user", "admin", "--password", "wrong"]), "401"),
+        (home.run_as(("admin", "wrong"), &["status", "C 1"]), "401"),
     ];
     for ((succeeded, output), cause) in failures {
         assert!(!succeeded);
@@ -54,13 +54,13 @@ fn a_mistake_at_the_command_line_is_answered_with_its_remedy() {
     let (home, taken) = (Home::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let (typo, taken) = (home.path("typo"), taken.local_addr().unwrap().to_string());
     let (mistyped, closed) = (typo.to_str().unwrap(), format!("http://127.0.0.1:{}", partners::free_port()));
-    let mistakes: [(&[&str], &str); 9] = [
+    assert_has(&home.run_as(("a", "b"), &["tasks", "--url", &closed]).1, "Check that it runs");
+    let mistakes: [(&[&str], &str); 8] = [
         (&["serve", "--listen", &taken, "--admin-listen", "127.0.0.1:0"], "Stop what listens there"),
         (&["user", "list", "--home", mistyped], "there is no home"),
         (&["credentials", "rotate-key", "--home", mistyped], "there is no home"),
         (&["tasks", "--url", "localhost:1"], "write it like https://"),
         (&["tasks", "--user", "admin"], "EAGLEGATE_PASSWORD"),
-        (&["tasks", "--url", &closed, "--user", "a", "--password", "b"], "Check that it runs"),
         (&["tasks", "--limit", "0"], "--limit"),
         (&["audit", "--limit", "0"], "--limit"),
         (&["trust", "sftp://127.0.0.1:1"], "give only the host and the port"),

@@ -118,8 +118,11 @@ fn tls_is_served_and_needed_off_loopback() {
     let wsdl = format!("{}/EagleMLWebService20?wsdl", gateway.url);
     let curl = Command::new("curl").args(["-sS", "--noproxy", "*", "--cacert", &certificate, &wsdl]).output().unwrap();
     assert_has(&String::from_utf8_lossy(&curl.stdout), &format!("location=\"https://{}", &gateway.url[8..]));
-    let remote = ["send", &records, "--wait", "--url", &gateway.url, "--user", ADMIN.0, "--password", ADMIN.1];
-    assert!(!home.run(&remote).0, "an unknown certificate is not trusted");
-    assert_has(&home.run(&[&remote[..], &["--ca-file", &certificate]].concat()).1, "<status>SUCCESS</status>");
+    let remote = ["send", &records, "--wait", "--url", &gateway.url];
+    assert!(!home.run_as(ADMIN, &remote).0, "an unknown certificate is not trusted");
+    assert_has(
+        &home.run_as(ADMIN, &[&remote[..], &["--ca-file", &certificate]].concat()).1,
+        "<status>SUCCESS</status>",
+    );
     assert_has(&home.run(&["send", &records, "--wait"]).1, "<status>SUCCESS</status>");
 }

@@ -30,7 +30,7 @@ fn tasks_are_found_by_id_status_stream_and_time_before_and_after_the_tally() {
         assert_eq!(gateway.ids(&["--stream", WORKFLOWS]), "C B_2 A%2 A_1");
         assert_eq!(gateway.ids(&["--since", &second_end]), "C B_2 B_1 A%2");
         assert_eq!(gateway.ids(&["--until", &second_end, "--since", "1H", "--stream", WORKFLOWS]), "A%2 A_1");
-        assert_eq!(gateway.ids(&["--user", loader.0, "--password", loader.1]), "B_2");
+        assert_eq!(gateway.home.run_as(loader, &["tasks", "--ids"]).1, "B_2\n");
         gateway.await_tally();
     }
     assert_eq!(gateway.home.must(&["tasks", "--ids", "--status", "success"]), "A_1\nB_2\n");

@@ -74,6 +74,13 @@ impl Home {
         self.run_with_input(arguments, "")
     }
 
+    /// Runs a command as this user.
+    pub fn run_as(&self, user: (&str, &str), arguments: &[&str]) -> (bool, String) {
+        let output =
+            self.command(arguments).args(["--user", user.0]).env("EAGLEGATE_PASSWORD", user.1).output().unwrap();
+        (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    }
+
     /// Whether the command succeeded, and all that it printed.
     pub fn run_with_input(&self, arguments: &[&str], input: &str) -> (bool, String) {
         let mut command = self.command(arguments);
