@@ -35,7 +35,7 @@ install_packages() {
 
     # The tests start these servers themselves, on loopback. Installing them must not open this machine to the network.
     for package in "${missing[@]}"; do
-        if [[ -d /run/systemd/system && $package =~ ^(openssh-server|rabbitmq-server|vsftpd)$ ]]; then
+        if [[ -d /run/systemd/system && $package =~ ^(openssh-server|pgbouncer|rabbitmq-server|vsftpd)$ ]]; then
             [[ $package == openssh-server ]] && package=ssh
             "${as_root[@]}" systemctl disable --now "$package.service"
             "${as_root[@]}" systemctl disable --now "${package/rabbitmq-server/epmd}.socket" 2>/dev/null || true

@@ -21,6 +21,7 @@ const PREFIX: &str = "EAGLEGATE_";
 pub struct Settings {
     pub region: String,
     pub database_url: Option<String>,
+    pub require_fsync: bool,
     pub log: String,
     pub log_format: logging::Format,
     #[serde(deserialize_with = "definitions::time_zone")]
@@ -72,6 +73,7 @@ impl Default for Settings {
         Self {
             region: "local".into(),
             database_url: None,
+            require_fsync: true,
             log: "info".into(),
             log_format: logging::Format::default(),
             time_zone: chrono_tz::UTC,

@@ -54,6 +54,13 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
     };
     std::fs::create_dir_all(&staging.folder).with_context(|| format!("cannot make {}", staging.folder.display()))?;
     let database = Database::open(&home, settings.database_url.as_deref()).await?;
+    if settings.require_fsync {
+        database.abilities.require_fsync()?;
+    }
+    if producer.is_some() {
+        // For idle_session_timeout, by which another node takes over from a silent one.
+        database.abilities.require_version(14, "the producer")?;
+    }
     let pool = database.pool(CALLER_CONNECTIONS);
     users::add_first_admin(&home, &pool).await?;
     database.share();

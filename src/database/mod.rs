@@ -1,9 +1,11 @@
 //! Connections to Postgres, and its schema.
 
 mod deadline;
+mod fitness;
 mod pairing;
 mod private;
 mod read_slots;
+mod url;
 
 use std::time::Duration;
 
@@ -13,6 +15,7 @@ use sqlx::{ConnectOptions, Connection, PgConnection, PgPool};
 use tokio::time::timeout;
 
 pub use deadline::{Marker, watch_transactions, with_deadline, with_short_deadline};
+pub use fitness::Abilities;
 pub use private::PrivatePostgres;
 pub use read_slots::{ReadSlot, ReadSlots};
 
@@ -25,6 +28,7 @@ const CHECK_DEADLINE: Duration = Duration::from_secs(1);
 
 /// A database that is migrated and belongs to the home.
 pub struct Database {
+    pub abilities: Abilities,
     options: PgConnectOptions,
     /// Stops when this is dropped.
     private: Option<PrivatePostgres>,
@@ -34,21 +38,27 @@ impl Database {
     /// Without a `url`, this is the home's private Postgres, which is started if no other process runs it.
     pub async fn open(home: &Home, url: Option<&str>) -> anyhow::Result<Self> {
         let (options, private) = match url {
-            Some(url) => (parse_url(url)?, None),
+            Some(url) => (url::parse(url)?, None),
             None => {
                 let private = PrivatePostgres::start(home.postgres()).await?;
                 (private.connect_options(), Some(private))
             }
         };
-        let options = options.application_name("eaglegate").disable_statement_logging();
+        // PgBouncer refuses a client that sets extra_float_digits, and Postgres needs none since 12.
+        let options = options.application_name("eaglegate").extra_float_digits(None).disable_statement_logging();
         let mut connection = options.connect().await.map_err(|error| {
             let (host, port, user) = (options.get_host(), options.get_port(), options.get_username());
-            anyhow!("cannot connect to Postgres at {host}:{port} as {user} (setting database_url): {}", cause(&error))
+            let (cause, remedy) = (cause(&error), url::remedy(&error));
+            anyhow!("cannot connect to Postgres at {host}:{port} as {user} (setting database_url): {cause}{remedy}")
         })?;
+        if private.is_none() {
+            fitness::check_own_session(&mut connection, &options).await?;
+        }
+        let abilities = Abilities::check(&mut connection).await?;
         sqlx::migrate!().run(&mut connection).await.map_err(|error| anyhow!("cannot migrate the database: {error}"))?;
         pairing::check(&mut connection, home).await?;
         connection.close().await?;
-        Ok(Self { options, private })
+        Ok(Self { abilities, options, private })
     }
 
     /// For a process that stays: others may now open the private Postgres too.
@@ -103,11 +113,6 @@ impl Database {
 async fn is_usable(connection: &mut PgConnection) -> bool {
     let is_writable = sqlx::query_scalar("SELECT current_setting('transaction_read_only') = 'off'");
     with_deadline("use an idle connection", CHECK_DEADLINE, is_writable.fetch_one(connection)).await.unwrap_or(false)
-}
-
-fn parse_url(url: &str) -> anyhow::Result<PgConnectOptions> {
-    let form = "postgres://user:password@host/database";
-    url.parse().map_err(|error| anyhow!("DATABASE_URL is not a Postgres URL such as {form}: {}", cause(&error)))
 }
 
 /// sqlx repeats the cause in its own message, so a chain of both would say it twice.

@@ -5,6 +5,7 @@ mod arrivals;
 mod clients;
 mod commands;
 mod data_service;
+mod database;
 mod deltas;
 mod distribution;
 mod extracts;

@@ -107,6 +107,23 @@ impl Partner {
         Self::start("echo '[rabbitmq_amqp1_0].' > plugins", &script)
     }
 
+    /// In front of a home's private Postgres. Each database is named after its `pool_mode`. It offers TLS as `db.example`.
+    pub fn pgbouncer(postgres: &Path) -> Self {
+        let script = format!(
+            r#"folder={postgres:?}
+            exec 9< $folder
+            printf '%s\n' '[databases]' \
+                "session = host=/proc/self/fd/9 dbname=pooled pool_mode=session pool_size=50" \
+                "transaction = host=/proc/self/fd/9 dbname=pooled pool_mode=transaction" \
+                '[pgbouncer]' listen_addr=127.0.0.1 listen_port=$PORT unix_socket_dir= auth_type=trust auth_file=users \
+                client_tls_sslmode=allow client_tls_cert_file=cert.pem client_tls_key_file=key.pem > conf
+            owner=$(stat -c %U $folder)
+            exec /usr/sbin/pgbouncer $([ $EUID = 0 ] && echo -u $owner) conf"#
+        );
+        let certificate = MAKE_CERTIFICATE.replace("IP:127.0.0.1", "DNS:db.example");
+        Self::start(&format!(r#"{certificate}; chmod 644 key.pem; echo '"eaglegate" ""' > users"#), &script)
+    }
+
     pub fn path(&self, relative: &str) -> PathBuf {
         self.folder.path().join(relative)
     }
