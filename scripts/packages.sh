@@ -50,3 +50,13 @@ install_s3_server() {
     /usr/bin/python3 -m venv target/moto
     target/moto/bin/pip install -q 'moto[s3]~=5.0' flask flask-cors
 }
+
+# Needs Maven.
+install_cxf() {
+    cmp -s tests/clients/cxf/pom.xml target/cxf/pom.xml && return
+    echo "Installing the SOAP client Apache CXF into target/cxf"
+    rm -rf target/cxf
+    mvn -B -q -f tests/clients/cxf/pom.xml org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
+        -DoutputDirectory="$PWD/target/cxf"
+    cp tests/clients/cxf/pom.xml target/cxf/
+}

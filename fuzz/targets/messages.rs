@@ -14,7 +14,7 @@ const FORM: Form = Form { version: Some(Version::Soap12), mtom: false };
 pub fn check(input: &[u8]) {
     let (message, bulk) = match read(input, 8_192) {
         Ok(read) => read,
-        Err(error) => return assert_well_formed(&FORM.fault(Blame::Sender, &error.to_string()).1),
+        Err(error) => return assert_well_formed(&FORM.fault("", Blame::Sender, &error.to_string()).1),
     };
 
     let (in_pieces, bulk_in_pieces) = read(input, 7).expect("it is read in pieces as it is at once");

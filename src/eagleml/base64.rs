@@ -34,9 +34,13 @@ impl<W: Write> Base64Decoder<W> {
     }
 
     /// The number of bytes decoded, or what is wrong with the text.
-    pub fn finish(mut self) -> io::Result<Result<u64, NotBase64>> {
+    pub fn finish(&mut self) -> io::Result<Result<u64, NotBase64>> {
         self.decode(self.pending.len())?;
-        Ok(self.problem.map_or(Ok(self.length), Err))
+        Ok(self.problem.take().map_or(Ok(self.length), Err))
+    }
+
+    pub fn output(&mut self) -> &mut W {
+        &mut self.output
     }
 
     fn decode(&mut self, length: usize) -> io::Result<()> {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use actix_web::http::StatusCode;
 use actix_web::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use actix_web::{HttpRequest, web};
 use bytes::Bytes;
@@ -15,18 +16,23 @@ use futures_util::{Stream, StreamExt};
 use mime::Mime;
 use tempfile::SpooledTempFile;
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::Problem;
+use super::content_encoding::{Decoded, Inflater};
 use super::room::Room;
-use crate::eagleml::Attachments;
+use crate::eagleml::{Attachments, Base64Decoder};
 use crate::limits::{Exceeded, Limits};
 use crate::payloads::Input;
+use crate::xml::encoding_named;
 
 /// Up to this size a body stays in memory, and is parsed without leaving the HTTP worker.
 const SMALL: usize = 128 << 10;
 /// The multipart parser holds all that stands before a part's content. This is more than one read can bring.
 const MOST_UNPARSED: usize = 1 << 20;
+/// A client that is silent for this long is taken to be waiting for its 401.
+const PAUSE_BEFORE_CHALLENGE: Duration = Duration::from_secs(5);
 
 /// What the Content-Type header says.
 #[derive(Default)]
@@ -48,7 +54,7 @@ impl MediaType {
         let parsed: Option<Mime> = header.replace("\\\"", "").parse().ok();
         let parameter = |name: mime::Name<'static>| Some(parsed.as_ref()?.get_param(name)?.as_str());
         Self {
-            charset: parameter(mime::CHARSET).and_then(|label| Encoding::for_label(label.as_bytes())),
+            charset: parameter(mime::CHARSET).and_then(encoding_named),
             boundary: parameter(mime::BOUNDARY).map(str::to_owned),
             action,
             is_soap_12: header.contains("application/soap+xml"),
@@ -67,12 +73,16 @@ pub(super) struct Incoming<'a> {
     received: u64,
     /// The bytes that the multipart parser has taken since it last gave any content.
     unparsed: Arc<AtomicUsize>,
+    /// For a part with that Content-Transfer-Encoding.
+    base64: Option<Base64Decoder<Vec<u8>>>,
+    /// Why the body cannot be read at all.
+    refusal: Option<Problem>,
 }
 
 enum Source {
-    Plain(web::Payload),
-    /// The XML is the first part.
-    Multipart(multer::Multipart<'static>, Option<Box<multer::Field<'static>>>),
+    Plain(Decoded),
+    /// The XML is the first part. The task feeds the parser, and gives back the rest of the body.
+    Multipart(multer::Multipart<'static>, Option<Box<multer::Field<'static>>>, JoinHandle<web::Payload>),
 }
 
 /// A body that has arrived.
@@ -83,19 +93,28 @@ pub(super) struct Body {
 }
 
 impl<'a> Incoming<'a> {
-    pub fn new(payload: web::Payload, media: &MediaType, limits: &'a Limits, room: &'a Room) -> Self {
+    pub fn new(
+        request: &HttpRequest,
+        payload: web::Payload,
+        media: &MediaType,
+        limits: &'a Limits,
+        room: &'a Room,
+    ) -> Self {
         let unparsed = Arc::<AtomicUsize>::default();
+        let (inflater, refusal) =
+            Inflater::of(request).map_or_else(|problem| (None, Some(problem)), |each| (each, None));
+        let body = Decoded::new(payload, inflater);
         let source = match &media.boundary {
-            Some(boundary) => {
-                Source::Multipart(multipart(payload, boundary, limits.request_size, unparsed.clone()), None)
-            }
-            None => Source::Plain(payload),
+            Some(boundary) => multipart(body, boundary, limits.request_size, unparsed.clone()),
+            None => Source::Plain(body),
         };
-        Self { source, charset: media.charset, head: Vec::new(), is_whole: false, limits, room, received: 0, unparsed }
+        let (charset, head) = (media.charset, Vec::new());
+        Self { source, charset, head, is_whole: false, limits, room, received: 0, unparsed, base64: None, refusal }
     }
 
     /// The beginning of the XML: enough for a SOAP header, and all that is read before the caller is known.
     pub async fn head(&mut self) -> Result<&[u8], Problem> {
+        self.refusal.take().map_or(Ok(()), Err)?;
         while !self.is_whole && self.head.len() <= SMALL {
             match self.next_chunk().await? {
                 Some(chunk) => self.head.extend_from_slice(&chunk),
@@ -133,10 +152,20 @@ impl<'a> Incoming<'a> {
         Ok(Body { xml, parts, is_small })
     }
 
-    pub async fn drain(self) {
+    /// Reads what is left of the body, so that the client gets to see its answer.
+    pub async fn drain(self, problem: Option<&Problem>) {
         drop(self.head);
-        if let Source::Plain(payload) = self.source {
-            drain(payload).await;
+        let payload = match self.source {
+            Source::Plain(body) => body.payload,
+            Source::Multipart(parts, part, feeder) => {
+                drop((part, parts));
+                let Ok(payload) = feeder.await else { return };
+                payload
+            }
+        };
+        match problem {
+            Some(problem) => drain_before(problem, payload, self.limits, self.room).await,
+            None => drain(payload).await,
         }
     }
 
@@ -149,10 +178,11 @@ impl<'a> Incoming<'a> {
 
     /// Moves to the next part of a multipart body, and returns its Content-ID.
     async fn next_part(&mut self) -> Result<Option<String>, Problem> {
-        let Source::Multipart(parts, current) = &mut self.source else { return Ok(None) };
+        let Source::Multipart(parts, current, _) = &mut self.source else { return Ok(None) };
         *current = None;
         *current =
             self.room.await_client(parts.next_field()).await?.map_err(|error| multipart_problem(&error))?.map(Box::new);
+        self.base64 = current.as_deref().map(transfer_decoder).transpose()?.flatten();
         let id = |part: &multer::Field<'_>| {
             Some(part.headers().get("content-id")?.to_str().ok()?.trim_matches(['<', '>', ' ']).into())
         };
@@ -160,25 +190,39 @@ impl<'a> Incoming<'a> {
     }
 
     async fn next_chunk(&mut self) -> Result<Option<Bytes>, Problem> {
-        if matches!(self.source, Source::Multipart(_, None)) {
+        if matches!(self.source, Source::Multipart(_, None, _)) {
             self.next_part().await?;
-            if let Source::Multipart(_, Some(root)) = &self.source {
+            if let Source::Multipart(_, Some(root), _) = &self.source {
                 self.charset = root.content_type().and_then(|media| MediaType::parse(media.as_ref()).charset);
             }
         }
         let chunk = match &mut self.source {
-            Source::Plain(payload) => {
-                self.room.await_client(payload.next()).await?.transpose().map_err(Problem::bad_request)?
+            Source::Plain(body) => {
+                self.room.await_client(body.next()).await?.transpose().map_err(Problem::bad_request)?
             }
-            Source::Multipart(_, Some(part)) => {
+            Source::Multipart(_, Some(part), _) => {
                 let chunk = self.room.await_client(part.chunk()).await?.map_err(|error| multipart_problem(&error))?;
                 self.unparsed.store(0, Ordering::Relaxed);
                 chunk
             }
-            Source::Multipart(_, None) => None,
+            Source::Multipart(_, None, _) => None,
         };
         self.received += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
-        self.check_size(self.received).map(|()| chunk)
+        self.check_size(self.received)?;
+        self.undo_transfer_encoding(chunk)
+    }
+
+    fn undo_transfer_encoding(&mut self, chunk: Option<Bytes>) -> Result<Option<Bytes>, Problem> {
+        let Some(decoder) = &mut self.base64 else { return Ok(chunk) };
+        match &chunk {
+            Some(chunk) => decoder.write_all(chunk)?,
+            None => {
+                let unreadable = |problem| Problem::bad_request(format!("a MIME part cannot be decoded: {problem}"));
+                decoder.finish()?.map_err(unreadable)?;
+            }
+        }
+        let decoded = std::mem::take(decoder.output());
+        Ok((chunk.is_some() || !decoded.is_empty()).then(|| decoded.into()))
     }
 
     fn check_size(&self, size: u64) -> Result<(), Problem> {
@@ -190,18 +234,24 @@ impl<'a> Incoming<'a> {
     }
 }
 
+fn transfer_decoder(part: &multer::Field<'_>) -> Result<Option<Base64Decoder<Vec<u8>>>, Problem> {
+    let name = part.headers().get("content-transfer-encoding").map(|name| String::from_utf8_lossy(name.as_bytes()));
+    match name.unwrap_or_default().trim().to_ascii_lowercase().as_str() {
+        "" | "binary" | "8bit" | "7bit" => Ok(None),
+        "base64" => Ok(Some(Base64Decoder::new(Vec::new()))),
+        other => Err(Problem::bad_request(format!(
+            "a MIME part has the Content-Transfer-Encoding {other:.40}; send it as binary or base64"
+        ))),
+    }
+}
+
 /// The multipart parser wants a stream that can move between threads, which actix's cannot.
-fn multipart(
-    mut payload: web::Payload,
-    boundary: &str,
-    limit: u64,
-    unparsed: Arc<AtomicUsize>,
-) -> multer::Multipart<'static> {
+fn multipart(mut body: Decoded, boundary: &str, limit: u64, unparsed: Arc<AtomicUsize>) -> Source {
     let (sender, mut chunks) = mpsc::channel(1);
-    actix_web::rt::spawn(async move {
+    let feeder = actix_web::rt::spawn(async move {
         // A silent client must not keep this task, and with it the connection, after the answer.
-        while let Some(chunk) = tokio::select! { chunk = payload.next() => chunk, () = sender.closed() => None } {
-            let chunk = chunk.map_err(|error| error.to_string()).and_then(|chunk| {
+        while let Some(chunk) = tokio::select! { chunk = body.next() => chunk, () = sender.closed() => None } {
+            let chunk = chunk.and_then(|chunk| {
                 let is_held = unparsed.fetch_add(chunk.len(), Ordering::Relaxed) > MOST_UNPARSED;
                 if is_held { Err("no part begins at the boundary that Content-Type names".into()) } else { Ok(chunk) }
             });
@@ -209,15 +259,11 @@ fn multipart(
                 break;
             }
         }
-        drop(sender);
-        drain(payload).await;
+        body.payload
     });
     let limit = multer::Constraints::new().size_limit(multer::SizeLimit::new().whole_stream(limit));
-    multer::Multipart::with_constraints(
-        futures_util::stream::poll_fn(move |context| chunks.poll_recv(context)),
-        boundary,
-        limit,
-    )
+    let chunks = futures_util::stream::poll_fn(move |context| chunks.poll_recv(context));
+    Source::Multipart(multer::Multipart::with_constraints(chunks, boundary, limit), None, feeder)
 }
 
 fn multipart_problem(error: &multer::Error) -> Problem {
@@ -231,8 +277,26 @@ fn multipart_problem(error: &multer::Error) -> Problem {
 }
 
 /// Most clients look at a refusal only after they have sent everything, and see a reset if we hang up before.
-pub(super) async fn drain<T, E>(mut payload: impl Stream<Item = Result<T, E>> + Unpin) {
+async fn drain<E>(mut payload: impl Stream<Item = Result<Bytes, E>> + Unpin) {
     _ = timeout(Duration::from_secs(1), async { while let Some(Ok(_)) = payload.next().await {} }).await;
+}
+
+/// Many clients sign in only after a 401, which they read once they have sent the whole request. So that may take long.
+pub(super) async fn drain_before<E>(
+    problem: &Problem,
+    mut payload: impl Stream<Item = Result<Bytes, E>> + Unpin,
+    limits: &Limits,
+    room: &Room,
+) {
+    if problem.status != StatusCode::UNAUTHORIZED {
+        return drain(payload).await;
+    }
+    let mut drained = 0;
+    while drained <= limits.request_size
+        && let Ok(Ok(Some(Ok(chunk)))) = timeout(PAUSE_BEFORE_CHALLENGE, room.await_client(payload.next())).await
+    {
+        drained += chunk.len() as u64;
+    }
 }
 
 /// MTOM attachments, one after the other in one file.

@@ -4,6 +4,7 @@ mod actuator;
 mod body;
 mod configurations;
 mod console;
+mod content_encoding;
 mod data;
 mod failures;
 mod metrics;

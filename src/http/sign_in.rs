@@ -7,7 +7,9 @@ use actix_web::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use actix_web::middleware::Next;
 use actix_web::{HttpMessage, HttpRequest, web};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use encoding_rs::mem::decode_latin1;
 
+use super::room::Room;
 use super::{Problem, Service, body};
 use crate::soap::Password;
 use crate::users::{Role, User};
@@ -15,13 +17,14 @@ use crate::users::{Role, User};
 /// Lets only signed-in requests through. Handlers get the user as `web::ReqData<User>`.
 pub(super) async fn required(
     service: web::Data<Service>,
+    room: web::Data<Room>,
     mut request: ServiceRequest,
     next: Next<impl MessageBody>,
 ) -> actix_web::Result<ServiceResponse<impl MessageBody>> {
     match check(&service, request.request(), basic(request.request())).await {
         Ok(user) => request.extensions_mut().insert(user),
         Err(problem) => {
-            body::drain(request.take_payload()).await;
+            body::drain_before(&problem, request.take_payload(), &service.gateway.context.arrivals.limits, &room).await;
             return Err(problem.into());
         }
     };
@@ -58,6 +61,8 @@ fn is_from_another_site(request: &HttpRequest) -> bool {
 pub(super) fn basic(request: &HttpRequest) -> Option<Password> {
     let (scheme, encoded) = request.headers().get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     let decoded = BASE64_STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("Basic"))?;
-    let (user, password) = std::str::from_utf8(&decoded).ok()?.split_once(':')?;
+    // Basic names no encoding. Python, .NET and older Java send ISO-8859-1, and RFC 7617 has servers take both.
+    let text = String::from_utf8(decoded).unwrap_or_else(|other| decode_latin1(other.as_bytes()).into_owned());
+    let (user, password) = text.split_once(':')?;
     Some(Password { user: user.into(), password: password.into() })
 }

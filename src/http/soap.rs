@@ -7,6 +7,7 @@ use actix_web::body::BoxBody;
 use actix_web::http::StatusCode;
 use actix_web::http::header::{CONTENT_TYPE, HOST};
 use actix_web::{HttpRequest, HttpResponse, web};
+use chrono::Utc;
 use tokio::task::spawn_blocking;
 
 use super::body::{Body, Incoming, MediaType};
@@ -37,13 +38,14 @@ pub(super) async fn wsdl(request: HttpRequest, service: web::Data<Service>) -> H
 pub(super) async fn call(request: HttpRequest, payload: web::Payload, service: web::Data<Service>) -> HttpResponse {
     let mut exchange = Exchange::new(&request, &service);
     let answer = exchange.answer(payload, None).await;
+    let action = exchange.action().to_owned();
     let Exchange { media, envelope, may_have_data, .. } = exchange;
     let by_media_type = if media.is_soap_12 { Version::Soap12 } else { Version::Soap11 };
     let version = if envelope.has_root { envelope.version } else { Some(by_media_type) };
     let form = Form { version, mtom: media.boundary.is_some() };
     let mut problem = match answer {
         Ok(reply) => {
-            let (content_type, text) = form.reply(&reply);
+            let (content_type, text) = form.reply_with(&envelope.headers.for_reply(&reply, &action), &reply);
             match with_archive(&service, &reply, text, may_have_data).await {
                 Ok(body) => return HttpResponse::Ok().insert_header((CONTENT_TYPE, content_type)).body(body),
                 Err(problem) => problem,
@@ -61,7 +63,7 @@ pub(super) async fn call(request: HttpRequest, payload: web::Payload, service: w
     {
         problem.status = StatusCode::INTERNAL_SERVER_ERROR;
     }
-    let (content_type, body) = form.fault(blame, &problem.detail);
+    let (content_type, body) = form.fault(&envelope.headers.for_fault(), blame, &problem.detail);
     problem.response_with(content_type, body)
 }
 
@@ -114,17 +116,15 @@ impl<'a> Exchange<'a> {
         let gateway = &self.service.gateway;
         let arrivals = &gateway.context.arrivals;
         let room = self.request.app_data::<web::Data<Room>>().expect("the routes are served with a room");
-        let mut incoming = Incoming::new(payload, &self.media, &arrivals.limits, room);
-        let (sender, mut body) = match self.receive(&mut incoming, user).await {
-            Ok(received) => received,
-            Err(problem) => {
-                incoming.drain().await;
-                return Err(problem);
-            }
-        };
+        let mut incoming = Incoming::new(self.request, payload, &self.media, &arrivals.limits, room);
+        let (began, received) = (Utc::now(), self.receive(&mut incoming, user).await);
+        let charset = incoming.charset;
+        if received.is_err() || self.media.boundary.is_some() {
+            incoming.drain(received.as_ref().err()).await;
+        }
+        let (sender, mut body) = received?;
 
-        let (charset, limits, mut bulk, is_small) =
-            (incoming.charset, arrivals.limits, arrivals.payloads.spool(), body.is_small);
+        let (limits, mut bulk, is_small) = (arrivals.limits, arrivals.payloads.spool(), body.is_small);
         let parse = move || {
             let (mut reader, mut envelope) = (Reader::new(body.xml, charset, &limits), Envelope::default());
             (Request::read(&mut reader, &mut envelope, &mut body.parts, &mut bulk), envelope, bulk)
@@ -132,6 +132,7 @@ impl<'a> Exchange<'a> {
         let (request, envelope, bulk) = if is_small { parse() } else { room.parse_large(parse).await? };
         (self.envelope, self.may_have_data) = (envelope, sender.role != Role::Read);
         let Request { message, synchronous_operation } = request?;
+        self.envelope.headers.check_expiry(began).map_err(Problem::bad_request)?;
 
         let action = self.action();
         if message.kind() == Kind::StatusRequest || (action == "TaskStatusRequest" && message.has_only_identifiers()) {
@@ -159,10 +160,11 @@ impl<'a> Exchange<'a> {
         Ok((user, incoming.receive(self.request).await?))
     }
 
-    /// The operation that the SOAPAction names, whether quoted or bare, alone or at the end of a URI.
+    /// The operation that the SOAPAction or else WS-Addressing names: quoted or bare, alone or at the end of a URI.
     fn action(&self) -> &str {
         let header = self.request.headers().get("soapaction").and_then(|value| value.to_str().ok());
-        let action = self.media.action.as_deref().or(header).unwrap_or_default();
-        action.trim_matches(['"', '\\', '\'', ' ']).rsplit(['/', '#', ':']).next().unwrap_or_default()
+        let action = self.media.action.as_deref().or(header).map(|action| action.trim_matches(['"', '\\', '\'', ' ']));
+        let action = action.filter(|action| !action.is_empty()).or(self.envelope.headers.action.as_deref());
+        action.unwrap_or_default().rsplit(['/', '#', ':']).next().unwrap_or_default()
     }
 }

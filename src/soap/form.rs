@@ -24,12 +24,17 @@ pub enum Blame {
 impl Form {
     /// The content type and the body.
     pub fn reply(self, reply: &Reply) -> (String, String) {
+        self.reply_with("", reply)
+    }
+
+    /// `headers` is the content of the SOAP Header, if there is to be one.
+    pub fn reply_with(self, headers: &str, reply: &Reply) -> (String, String) {
         let Some(version) = self.version else { return ("text/xml; charset=utf-8".into(), reply.to_document()) };
         let wrapper = match reply {
             Reply::Acknowledgement(_) => "w:taskAcknowledgement",
             Reply::Status(_) => "w:taskStatusResponse",
         };
-        self.envelope(version, |out| {
+        self.envelope(version, headers, |out| {
             out.extend(["<", wrapper, " xmlns:w=\"", xml::WSDL, "\">"]);
             reply.write("m:", out);
             out.extend(["</", wrapper, ">"]);
@@ -44,7 +49,7 @@ impl Form {
         file: Option<impl Read>,
         out: &mut impl Write,
     ) -> io::Result<String> {
-        let (content_type, text) = self.envelope(self.version.unwrap_or(Version::Soap11), |out| {
+        let (content_type, text) = self.envelope(self.version.unwrap_or(Version::Soap11), "", |out| {
             out.extend(["<w:", operation, " xmlns:w=\"", xml::WSDL, "\">", message, "</w:", operation, ">"]);
         });
         match file {
@@ -63,7 +68,7 @@ impl Form {
     }
 
     /// EagleML has no fault of its own, so a bare request gets that of SOAP 1.1.
-    pub fn fault(self, blame: Blame, description: &str) -> (String, String) {
+    pub fn fault(self, headers: &str, blame: Blame, description: &str) -> (String, String) {
         let version = self.version.unwrap_or(Version::Soap11);
         let code = match (blame, version) {
             (Blame::Sender, Version::Soap11) => "soapenv:Client",
@@ -72,7 +77,7 @@ impl Form {
             (Blame::Receiver, Version::Soap12) => "soapenv:Receiver",
             (Blame::MustUnderstand, _) => "soapenv:MustUnderstand",
         };
-        self.envelope(version, |out| {
+        self.envelope(version, headers, |out| {
             out.push_str("<soapenv:Fault>");
             if version == Version::Soap11 {
                 let mut xml = Writer::new(out, "");
@@ -87,9 +92,13 @@ impl Form {
         })
     }
 
-    fn envelope(self, version: Version, body: impl FnOnce(&mut String)) -> (String, String) {
+    fn envelope(self, version: Version, headers: &str, body: impl FnOnce(&mut String)) -> (String, String) {
         let mut out = String::with_capacity(2_048);
-        out.extend([xml::DECLARATION, "<soapenv:Envelope xmlns:soapenv=\"", version.namespace(), "\"><soapenv:Body>"]);
+        out.extend([xml::DECLARATION, "<soapenv:Envelope xmlns:soapenv=\"", version.namespace(), "\">"]);
+        if !headers.is_empty() {
+            out.extend(["<soapenv:Header>", headers, "</soapenv:Header>"]);
+        }
+        out.push_str("<soapenv:Body>");
         body(&mut out);
         out.push_str("</soapenv:Body></soapenv:Envelope>\n");
         let media_type = version.media_type();

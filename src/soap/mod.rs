@@ -1,6 +1,7 @@
 //! SOAP 1.1 and 1.2 around EagleML, and the WSDL that describes it.
 
 mod form;
+mod headers;
 mod request;
 mod wsdl;
 

@@ -2,6 +2,7 @@ use std::io::{BufRead, Write};
 use std::ops::Range;
 
 use super::Version;
+use super::headers::{Headers, child};
 use crate::eagleml::{Attachments, Message, value};
 use crate::xml::{self, Element, Reader, Tag};
 
@@ -23,6 +24,7 @@ pub struct Envelope {
     /// `None` for a bare EagleML document.
     pub version: Option<Version>,
     pub password: Option<Password>,
+    pub headers: Headers,
     pub misunderstood_header: bool,
     secrets: Vec<Range<u64>>,
 }
@@ -92,8 +94,9 @@ impl Envelope {
             let header = reader.take(&tag)?;
             if header.local_name() == "Security" {
                 self.password = self.password.take().or_else(|| username_token(header));
+                self.headers.read_timestamp(header);
                 self.secrets.push(tag.offset..reader.offset());
-            } else if must_understand(header) {
+            } else if !self.headers.read_addressing(header) && must_understand(header) {
                 misunderstood = Some(header.local_name().to_owned());
             }
         }
@@ -110,9 +113,6 @@ fn must_understand(header: Element<'_>) -> bool {
 }
 
 fn username_token(security: Element<'_>) -> Option<Password> {
-    fn child<'a>(parent: Element<'a>, name: &str) -> Option<Element<'a>> {
-        parent.children().find(|child| child.local_name() == name)
-    }
     let token = child(security, "UsernameToken")?;
     let (user, password) = (child(token, "Username")?, child(token, "Password")?);
     // A digest cannot be checked against a hashed password.
