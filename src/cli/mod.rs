@@ -83,7 +83,7 @@ enum Command {
     /// Save, list and re-key stored credentials
     #[command(subcommand, after_help = "Example:\n  eaglegate credentials set partners/acme < acme.json")]
     Credentials(secrets::Credentials),
-    /// Import and list OpenPGP keys
+    /// Import, list and remove OpenPGP keys
     #[command(subcommand, after_help = "Example:\n  eaglegate key import acme.asc")]
     Key(secrets::Key),
     /// Trust the host key of an SFTP server

@@ -37,7 +37,18 @@ pub(super) enum Credentials {
 pub(super) enum Key {
     /// Import a partner's public key, or a secret key to sign with
     #[command(after_help = "Example:\n  eaglegate key import acme.asc")]
-    Import { file: PathBuf },
+    Import {
+        file: PathBuf,
+        /// Take the keys in this file even if they are signed with SHA-1, or use DSA or RSA-1024
+        #[arg(long)]
+        allow_weak: bool,
+    },
+    /// Remove a key, with its secret part
+    #[command(after_help = "Example:\n  eaglegate key remove files@acme.example")]
+    Remove {
+        /// Its fingerprint, key id, user id, name or address
+        id: String,
+    },
     /// List the keys, and when they expire
     #[command(after_help = "Example:\n  eaglegate key list --json")]
     List {
@@ -90,13 +101,28 @@ impl Key {
     pub fn run(self, home: &Home) -> anyhow::Result<bool> {
         let mut keyring = Keyring::read(&home.certificates());
         match self {
-            Self::Import { file } => {
+            Self::Import { file, allow_weak } => {
                 access::prepare(home)?;
                 let bytes = std::fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
-                for key in keyring.import(&bytes)? {
-                    note(home, "imported the key", &key.fingerprint)?;
-                    show(&key);
+                let outcomes = keyring.import(&bytes, allow_weak)?;
+                for outcome in &outcomes {
+                    match outcome {
+                        Ok(key) => {
+                            let what = if allow_weak { "imported the weak key" } else { "imported the key" };
+                            note(home, what, &key.fingerprint)?;
+                            show(key);
+                        }
+                        Err(problem) => eprintln!("eaglegate: not imported: {problem:#}"),
+                    }
                 }
+                return Ok(outcomes.iter().any(Result::is_ok));
+            }
+            Self::Remove { id } => {
+                access::require_existing(home)?;
+                access::prepare(home)?;
+                let key = keyring.remove(&id)?;
+                note(home, "removed the key", &key.fingerprint)?;
+                print(format_args!("Removed {}  {}", key.fingerprint, key.user_ids.join("; ")));
             }
             Self::List { json: true } => print(serde_json::to_string_pretty(&keyring.list())?),
             Self::List { json: false } => keyring.list().iter().for_each(show),

@@ -6,22 +6,21 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use chrono::{DateTime, Utc};
-use sequoia_openpgp::cert::{Cert, CertParser, ValidCert};
+use sequoia_openpgp::cert::Cert;
 use sequoia_openpgp::crypto::KeyPair;
-use sequoia_openpgp::parse::Parse;
-use sequoia_openpgp::policy::StandardPolicy;
 use sequoia_openpgp::serialize::SerializeInto;
-use sequoia_openpgp::types::RevocationStatus;
 use sequoia_openpgp::{Fingerprint, KeyHandle};
 
-use super::PublicKey;
+use super::validity::Key;
+use super::{PublicKey, key_file};
 use crate::definitions::suggestion;
-
-static POLICY: StandardPolicy<'static> = StandardPolicy::new();
+use crate::home::write_private;
 
 pub struct Keyring {
     folder: PathBuf,
-    certs: BTreeMap<Fingerprint, Cert>,
+    keys: BTreeMap<Fingerprint, Key>,
+    /// The keys that each file holds.
+    files: BTreeMap<PathBuf, Vec<Fingerprint>>,
 }
 
 #[derive(serde::Serialize)]
@@ -38,49 +37,73 @@ pub struct KeyInfo {
 impl Keyring {
     /// Copies of one key are merged, so that a revocation in any of them counts.
     pub fn read(folder: &Path) -> Self {
-        let mut keyring = Self { folder: folder.into(), certs: BTreeMap::new() };
+        let mut keyring = Self { folder: folder.into(), keys: BTreeMap::new(), files: BTreeMap::new() };
         let files = fs::read_dir(folder).into_iter().flatten().flatten();
-        let read = |path: PathBuf| {
-            fs::read(&path).map_err(|error| tracing::warn!(?path, %error, "a key in this file would not count")).ok()
-        };
-        for bytes in files.map(|file| file.path()).filter(|path| path.is_file()).filter_map(read) {
-            // SSH keys and known_hosts live here too, and simply hold no OpenPGP key.
-            CertParser::from_bytes(&bytes)
-                .into_iter()
-                .flatten()
-                .map_while(Result::ok)
-                .for_each(|cert| _ = keyring.add(cert));
+        for path in files.map(|file| file.path()).filter(|path| path.is_file()) {
+            let bytes =
+                fs::read(&path).map_err(|error| tracing::warn!(?path, %error, "a key in this file would not count"));
+            for cert in key_file::read(&bytes.unwrap_or_default()).into_iter().flatten() {
+                keyring.files.entry(path.clone()).or_default().push(cert.fingerprint());
+                _ = keyring.add(cert, false);
+            }
         }
         keyring
     }
 
-    /// Stores the keys in `bytes`, unless one of them can neither be encrypted to nor sign.
-    pub fn import(&mut self, bytes: &[u8]) -> anyhow::Result<Vec<KeyInfo>> {
-        let certs = CertParser::from_bytes(bytes).and_then(Iterator::collect::<Result<Vec<_>, _>>).unwrap_or_default();
-        ensure!(!certs.is_empty(), "the file holds no OpenPGP key; `gpg --export --armor NAME` writes one");
-        // An update of a known key is always taken: it may be its revocation.
-        for cert in certs.iter().filter(|cert| !self.certs.contains_key(&cert.fingerprint())) {
-            if cert.is_tsk() { valid(cert).map(drop)? } else { encryption_key(cert).map(drop)? }
+    /// Stores each key in `bytes` that can be encrypted to or can sign, and says of each other why not.
+    pub fn import(&mut self, bytes: &[u8], allow_weak: bool) -> anyhow::Result<Vec<anyhow::Result<KeyInfo>>> {
+        let certs = key_file::read(bytes);
+        ensure!(
+            certs.iter().any(Result::is_ok),
+            "the file holds no OpenPGP key; `gpg --export --armor NAME` writes one"
+        );
+        let import = |cert: anyhow::Result<Cert>| {
+            let key = Key { cert: cert.context("a key cannot be read")?, allows_weak: allow_weak };
+            let fingerprint = key.cert.fingerprint();
+            // An update of a known key is always taken: it may be its revocation.
+            if !self.keys.contains_key(&fingerprint) {
+                if key.cert.is_tsk() { key.valid().map(drop)? } else { key.for_encryption().map(drop)? }
+            }
+            let key = self.add(key.cert, allow_weak)?;
+            if allow_weak {
+                write_private(&self.weak_mark(&fingerprint), b"")?;
+            }
+            write_private(&self.folder.join(format!("{fingerprint}.asc")), &key.cert.as_tsk().armored().to_vec()?)?;
+            Ok(info(&key))
+        };
+        Ok(certs.into_iter().map(import).collect())
+    }
+
+    /// Deletes the files that hold the key.
+    pub fn remove(self, id: &str) -> anyhow::Result<KeyInfo> {
+        let key = self.find(id, |_| true)?;
+        let fingerprint = key.cert.fingerprint();
+        let files: Vec<_> = self.files.iter().filter(|(_, held)| held.contains(&fingerprint)).collect();
+        if let Some((path, _)) = files.iter().find(|(_, held)| held.iter().any(|each| *each != fingerprint)) {
+            bail!("{} holds other keys too. Import that file, delete it, and try again", path.display());
         }
-        let stored = certs.into_iter().map(|cert| {
-            let cert = self.add(cert)?;
-            let path = self.folder.join(format!("{}.asc", cert.fingerprint()));
-            crate::home::write_private(&path, &cert.as_tsk().armored().to_vec()?)?;
-            Ok(info(&cert))
-        });
-        stored.collect()
+        let mark = key.allows_weak.then(|| self.weak_mark(&fingerprint));
+        for path in files.into_iter().map(|(path, _)| path).chain(&mark) {
+            fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))?;
+        }
+        Ok(info(key))
     }
 
     pub fn list(&self) -> Vec<KeyInfo> {
-        self.certs.values().map(info).collect()
+        self.keys.values().map(info).collect()
     }
 
     pub fn recipient(&self, id: &str) -> anyhow::Result<PublicKey> {
-        encryption_key(self.find(id)?).map(|(key, _)| key)
+        self.find(id, |key| key.for_encryption().is_ok())?.for_encryption().map(|(key, _)| key)
     }
 
     pub fn signer(&self, id: &str, passphrase: Option<&str>) -> anyhow::Result<KeyPair> {
-        let keys = valid(self.find(id)?)?.keys().secret().supported().alive().revoked(false).for_signing();
+        let valid = self.find(id, |key| key.cert.is_tsk() && key.valid().is_ok())?.valid()?;
+        let keys = valid.keys().secret().supported().alive().revoked(false).filter(|key| match key.key_flags() {
+            Some(flags) => flags.for_signing(),
+            // Others verify a subkey's signature only if its flags say so.
+            None => key.key().fingerprint() == valid.fingerprint() && key.key().pk_algo().for_signing(),
+        });
         let key = keys.max_by_key(|key| key.key().creation_time());
         let mut key = key
             .with_context(|| format!("{id} has no secret key that can sign; import `gpg --export-secret-keys`"))?
@@ -96,29 +119,41 @@ impl Keyring {
         key.into_keypair()
     }
 
-    fn add(&mut self, cert: Cert) -> anyhow::Result<Cert> {
-        let known = self.certs.get(&cert.fingerprint()).cloned();
+    fn add(&mut self, cert: Cert, allow_weak: bool) -> anyhow::Result<Key> {
+        let fingerprint = cert.fingerprint();
+        let known = self.keys.get(&fingerprint).map(|known| known.cert.clone());
         let cert = known.map_or(Ok(cert.clone()), |known| known.merge_public_and_secret(cert))?;
-        self.certs.insert(cert.fingerprint(), cert.clone());
-        Ok(cert)
+        let key = Key { cert, allows_weak: allow_weak || self.weak_mark(&fingerprint).exists() };
+        self.keys.insert(fingerprint, key.clone());
+        Ok(key)
+    }
+
+    fn weak_mark(&self, fingerprint: &Fingerprint) -> PathBuf {
+        self.folder.join(format!("{fingerprint}.allow-weak"))
     }
 
     /// By a whole user id, its name or its address, or by a key id or fingerprint.
-    fn find(&self, id: &str) -> anyhow::Result<&Cert> {
+    ///
+    /// A key that is no longer usable gives way to its replacement.
+    fn find(&self, id: &str, is_usable: impl Fn(&Key) -> bool) -> anyhow::Result<&Key> {
         let handle = id.parse::<KeyHandle>().ok();
-        let fits = |cert: &&Cert| {
-            names(cert).any(|name| name.to_lowercase() == id.trim().to_lowercase())
-                || handle.as_ref().is_some_and(|handle| cert.keys().any(|key| key.key().key_handle().aliases(handle)))
+        let fits = |key: &&Key| {
+            key.names().any(|name| name.to_lowercase() == id.trim().to_lowercase())
+                || handle
+                    .as_ref()
+                    .is_some_and(|handle| key.cert.keys().any(|key| key.key().key_handle().aliases(handle)))
         };
-        match self.certs.values().filter(fits).collect::<Vec<_>>().as_slice() {
-            [cert] => Ok(cert),
-            [] => {
-                let known: Vec<String> = self.certs.values().flat_map(names).collect();
+        let (usable, unusable): (Vec<_>, Vec<_>) = self.keys.values().filter(fits).partition(|key| is_usable(key));
+        let newest_unusable = unusable.into_iter().max_by_key(|key| key.cert.primary_key().key().creation_time());
+        match (usable.as_slice(), newest_unusable) {
+            (&[key], _) | ([], Some(key)) => Ok(key),
+            ([], None) => {
+                let known: Vec<String> = self.keys.values().flat_map(Key::names).collect();
                 let hint = suggestion(id, known.iter().map(String::as_str));
                 bail!("no OpenPGP key is called \"{id:.200}\".{hint} `eaglegate key import FILE` adds one")
             }
-            several => {
-                let fingerprints: Vec<String> = several.iter().map(|cert| cert.fingerprint().to_hex()).collect();
+            (several, _) => {
+                let fingerprints: Vec<String> = several.iter().map(|key| key.cert.fingerprint().to_hex()).collect();
                 bail!(
                     "several OpenPGP keys are called \"{id:.200}\"; name one by its fingerprint: {}",
                     fingerprints.join(", ")
@@ -128,56 +163,17 @@ impl Keyring {
     }
 }
 
-fn names(cert: &Cert) -> impl Iterator<Item = String> {
-    cert.userids().flat_map(|binding| {
-        let id = binding.userid();
-        let parts = [id.name().ok().flatten(), id.email().ok().flatten()].into_iter().flatten().map(str::to_owned);
-        parts.chain([id.to_string()])
-    })
-}
-
-fn valid(cert: &Cert) -> anyhow::Result<ValidCert<'_>> {
-    let name = names(cert).last().unwrap_or_else(|| cert.fingerprint().to_hex());
-    let valid = cert.with_policy(&POLICY, None).map_err(|error| {
-        anyhow::anyhow!(
-            "the key {name} is not acceptable ({error:#}). If it is signed with SHA-1, its owner can sign it anew with \
-             `gpg --cert-digest-algo SHA256 --quick-set-expire`; else ask for a new key"
-        )
-    })?;
-    ensure!(
-        !matches!(valid.revocation_status(), RevocationStatus::Revoked(_)),
-        "the key {name} is revoked; ask for a new key"
-    );
-    ensure!(valid.alive().is_ok(), "the key {name} has expired; ask for a renewed key, and import it");
-    Ok(valid)
-}
-
-/// The newest subkey that is valid now, and when it expires.
-fn encryption_key(cert: &Cert) -> anyhow::Result<(PublicKey, Option<DateTime<Utc>>)> {
-    let valid = valid(cert)?;
-    let keys = valid.keys().supported().alive().revoked(false).for_transport_encryption().for_storage_encryption();
-    let key = keys.max_by_key(|key| key.key().creation_time()).with_context(|| {
-        format!(
-            "the key {} has no valid encryption subkey: each is expired, revoked, or of a kind that is not supported, \
-             such as ElGamal. Ask for a key with a current RSA or Curve25519 subkey",
-            names(cert).last().unwrap_or_else(|| cert.fingerprint().to_hex())
-        )
-    })?;
-    let expires = key.key_expiration_time().into_iter().chain(valid.primary_key().key_expiration_time()).min();
-    Ok((key.key().clone(), expires.map(DateTime::from)))
-}
-
-fn info(cert: &Cert) -> KeyInfo {
-    let key = encryption_key(cert);
+fn info(key: &Key) -> KeyInfo {
+    let (cert, for_encryption) = (&key.cert, key.for_encryption());
     KeyInfo {
         fingerprint: cert.fingerprint().to_hex(),
         user_ids: cert.userids().map(|binding| binding.userid().to_string().replace(char::is_control, " ")).collect(),
         has_secret: cert.is_tsk(),
-        expires: match &key {
+        expires: match &for_encryption {
             Ok((_, expires)) => *expires,
             // A key of our own may be only for signing.
-            Err(_) => valid(cert).ok().and_then(|cert| cert.primary_key().key_expiration_time()).map(DateTime::from),
+            Err(_) => key.valid().ok().and_then(|cert| cert.primary_key().key_expiration_time()).map(DateTime::from),
         },
-        problem: key.err().map(|problem| problem.to_string()),
+        problem: for_encryption.err().map(|problem| problem.to_string()),
     }
 }

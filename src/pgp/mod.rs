@@ -1,6 +1,8 @@
 //! OpenPGP encryption and signing, in the form that GnuPG 2.2 reads.
 
+mod key_file;
 mod keyring;
+mod validity;
 
 use std::io::{self, Read, Write};
 

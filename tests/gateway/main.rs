@@ -12,6 +12,7 @@ mod extracts;
 mod faults;
 mod folder;
 mod i2i;
+mod keys;
 mod limits;
 mod loads;
 mod manual;

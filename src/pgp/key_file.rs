@@ -1,0 +1,12 @@
+//! Reads the keys in a file, however it was saved.
+
+use encoding_rs::Encoding;
+use sequoia_openpgp::cert::{Cert, CertParser};
+use sequoia_openpgp::parse::Parse;
+
+/// Each key, or why it cannot be read. SSH keys and `known_hosts` lie beside such files, and simply hold none.
+pub(super) fn read(bytes: &[u8]) -> Vec<anyhow::Result<Cert>> {
+    // Windows editors and shells put a byte-order mark before the text, and some write it as UTF-16.
+    let text = Encoding::for_bom(bytes).map(|(encoding, _)| encoding.decode(bytes).0);
+    CertParser::from_bytes(text.as_deref().map_or(bytes, str::as_bytes)).into_iter().flatten().collect()
+}

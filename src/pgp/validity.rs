@@ -1,0 +1,94 @@
+//! Whether a key may be used now, and if not, what its owner can do about it.
+
+use std::sync::LazyLock;
+
+use anyhow::{anyhow, bail, ensure};
+use chrono::{DateTime, Utc};
+use sequoia_openpgp::cert::{Cert, ValidCert};
+use sequoia_openpgp::policy::{AsymmetricAlgorithm, StandardPolicy};
+use sequoia_openpgp::types::{HashAlgorithm, RevocationStatus};
+
+use super::PublicKey;
+
+static STANDARD: StandardPolicy<'static> = StandardPolicy::new();
+static WEAK: LazyLock<StandardPolicy<'static>> = LazyLock::new(|| {
+    use AsymmetricAlgorithm::{DSA1024, DSA2048, DSA3072, DSA4096, RSA1024};
+    let mut policy = StandardPolicy::new();
+    policy.accept_hash(HashAlgorithm::SHA1);
+    [RSA1024, DSA1024, DSA2048, DSA3072, DSA4096].into_iter().for_each(|each| policy.accept_asymmetric_algo(each));
+    policy
+});
+
+#[derive(Clone)]
+pub(super) struct Key {
+    pub cert: Cert,
+    /// The operator has allowed SHA-1, DSA and RSA-1024 for this key.
+    pub allows_weak: bool,
+}
+
+impl Key {
+    /// Each user id, and its name and address.
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.cert.userids().flat_map(|binding| {
+            let id = binding.userid();
+            let parts = [id.name().ok().flatten(), id.email().ok().flatten()].into_iter().flatten().map(str::to_owned);
+            parts.chain([id.to_string()])
+        })
+    }
+
+    pub fn valid(&self) -> anyhow::Result<ValidCert<'_>> {
+        self.under_its_policy(|policy| self.valid_under(policy))
+    }
+
+    /// The newest subkey that is valid now, and when it expires.
+    pub fn for_encryption(&self) -> anyhow::Result<(PublicKey, Option<DateTime<Utc>>)> {
+        self.under_its_policy(|policy| {
+            let valid = self.valid_under(policy)?;
+            // Some libraries write no flags. GnuPG then goes by the algorithm.
+            let keys = valid.keys().supported().alive().revoked(false).filter(|key| match key.key_flags() {
+                Some(flags) => flags.for_transport_encryption() || flags.for_storage_encryption(),
+                None => key.key().pk_algo().for_encryption(),
+            });
+            let Some(key) = keys.max_by_key(|key| (key.key_flags().is_some(), key.key().creation_time())) else {
+                bail!(
+                    "the key {} has no valid encryption subkey: each is expired, revoked, or of a kind that is not \
+                     supported, such as ElGamal. Ask for a key with a current RSA or Curve25519 subkey",
+                    self.name()
+                )
+            };
+            let expires = key.key_expiration_time().into_iter().chain(valid.primary_key().key_expiration_time()).min();
+            Ok((key.key().clone(), expires.map(DateTime::from)))
+        })
+    }
+
+    fn under_its_policy<T>(&self, choose: impl Fn(&'static StandardPolicy) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        if self.allows_weak {
+            return choose(&WEAK);
+        }
+        choose(&STANDARD).or_else(|_| {
+            choose(&WEAK)?;
+            let renew = format!("gpg --cert-digest-algo SHA256 --quick-set-expire {} 2y", self.cert.fingerprint());
+            bail!(
+                "the key {} or its subkey is signed with SHA-1, or uses DSA or RSA below 2048 bits. For SHA-1, its \
+                 owner can sign it anew with `{renew}` and then `{renew} '*'`; else ask for a new key. \
+                 `eaglegate key import --allow-weak FILE` takes it as it is",
+                self.name()
+            )
+        })
+    }
+
+    fn valid_under(&self, policy: &'static StandardPolicy) -> anyhow::Result<ValidCert<'_>> {
+        let name = self.name();
+        let valid = self.cert.with_policy(policy, None);
+        let valid =
+            valid.map_err(|error| anyhow!("the key {name} is not acceptable ({error:#}); ask for a new key"))?;
+        let is_revoked = matches!(valid.revocation_status(), RevocationStatus::Revoked(_));
+        ensure!(!is_revoked, "the key {name} is revoked; ask for a new key");
+        ensure!(valid.alive().is_ok(), "the key {name} has expired; ask for a renewed key, and import it");
+        Ok(valid)
+    }
+
+    fn name(&self) -> String {
+        self.names().last().unwrap_or_else(|| self.cert.fingerprint().to_hex())
+    }
+}
