@@ -28,9 +28,12 @@ pub(super) fn serve(producer: Arc<Producer>, listeners: Vec<Listener>) -> std::i
             .route("/info_job", web::post().to(save_job))
             .route("/info_job", web::get().to(jobs))
             .route("/info_job/{id}", web::delete().to(remove_job))
-            .route("/health_check", web::get().to(HttpResponse::Ok))
             .route("/statistics", web::get().to(statistics));
         let unknown = web::to(|| async { Problem::not_found("there is no such route").response() });
+        // Probes come from an orchestrator and not from ICS, and learn nothing.
+        app.route("/{_:dmaap_dataproducer|generic_dataproducer}/health_check", web::get().to(HttpResponse::Ok))
+            .route("/actuator/{_:health|health/liveness|health/readiness}", web::get().to(health))
+            .service(web::resource("/statistics").wrap(from_fn(only_from_ics)).get(statistics));
         app.app_data(producer.clone()).app_data(json).service(routes).default_service(unknown);
     })
 }
@@ -102,6 +105,10 @@ async fn remove_job(producer: web::Data<Producer>, path: web::Path<(String, Stri
         store::remove_job(&producer.pool, &id).await?;
     }
     Ok(HttpResponse::Ok().finish())
+}
+
+async fn health() -> HttpResponse {
+    HttpResponse::Ok().json(serde_json::json!({"status": "UP"}))
 }
 
 async fn statistics(producer: web::Data<Producer>) -> Result<HttpResponse, Problem> {

@@ -17,7 +17,7 @@ use super::job::Job;
 use super::packer::{Packer, Parcel};
 use super::store::Progress;
 use super::trouble::Trouble;
-use super::{Producer, pause, successful, unanswered};
+use super::{Producer, pause, successful};
 use crate::queue::Fault;
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
@@ -129,7 +129,7 @@ impl Courier {
             .header(CONTENT_TYPE, HeaderValue::from_static(self.job.content_type()))
             .timeout(config.settings.delivery_timeout)
             .body(parcel.body.clone());
-        let response = request.send().await.map_err(unanswered).map_err(Failure::Unavailable)?;
+        let response = self.producer.send(request).await.map_err(Failure::Unavailable)?;
         // Any other status may come from a consumer that is being deployed, or from a proxy before it.
         let is_rejected = matches!(response.status().as_u16(), 400 | 413 | 415 | 422);
         let failure = if is_rejected { Failure::Rejected } else { Failure::Unavailable };

@@ -4,11 +4,10 @@ use anyhow::{anyhow, ensure};
 use regex::bytes::Regex;
 use serde::Deserialize;
 use serde_json::Value;
-use serde_json_path::JsonPath;
+
+use super::json_path::Path;
 
 const LONGEST: usize = 4_000;
-/// The parser of paths recurses and backtracks.
-const DEEPEST: usize = 6;
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -20,7 +19,7 @@ pub(super) enum Kind {
 
 pub(super) enum Filter {
     Regexp(Regex),
-    Path { path: JsonPath, is_singular: bool },
+    Path(Path),
 }
 
 pub(super) enum Kept {
@@ -37,13 +36,7 @@ impl Filter {
             Kind::Regexp => {
                 Self::Regexp(Regex::new(text).map_err(|error| anyhow!("the filter is no regexp: {error}"))?)
             }
-            Kind::JsonPath => {
-                ensure!(depth(text) <= DEEPEST, "the filter has brackets more than {DEEPEST} deep");
-                let path =
-                    JsonPath::parse(text.trim()).map_err(|error| anyhow!("the filter is no JSON path: {error}"))?;
-                // RFC 9535 lets a path be compared only if it can have no more than one result.
-                Self::Path { path, is_singular: JsonPath::parse(&format!("$[?{text}==0]")).is_ok() }
-            }
+            Kind::JsonPath => Self::Path(Path::parse(text)?),
         })
     }
 
@@ -51,9 +44,9 @@ impl Filter {
         match self {
             Self::Regexp(regexp) if regexp.is_match(text) => Kept::All,
             Self::Regexp(_) => Kept::Nothing,
-            Self::Path { path, is_singular } => {
+            Self::Path(path) => {
                 let Ok(message) = serde_json::from_slice(text) else { return Kept::Nothing };
-                match (path.query(&message).all().as_slice(), is_singular) {
+                match (path.query(&message).as_slice(), path.is_singular) {
                     ([], _) | ([Value::Null], true) => Kept::Nothing,
                     ([only], true) => Kept::Part(only.to_string()),
                     (all, _) => Kept::Part(serde_json::json!(all).to_string()),
@@ -61,21 +54,4 @@ impl Filter {
             }
         }
     }
-}
-
-/// How deep brackets are nested, outside quotes.
-fn depth(path: &str) -> usize {
-    let (mut characters, mut quote, mut depth, mut deepest) = (path.chars(), None, 0_usize, 0);
-    while let Some(character) = characters.next() {
-        match (quote, character) {
-            (Some(_), '\\') => _ = characters.next(),
-            (Some(open), _) if open == character => quote = None,
-            (None, '\'' | '"') => quote = Some(character),
-            (None, '(' | '[') => depth += 1,
-            (None, ')' | ']') => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        deepest = deepest.max(depth);
-    }
-    deepest
 }

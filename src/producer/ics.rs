@@ -109,13 +109,13 @@ impl Ics {
 
     async fn put(&self, path: &[&str], body: &impl Serialize) -> anyhow::Result<()> {
         let request = self.producer.direct.put(self.url(path)).timeout(PATIENCE).json(body);
-        successful(request.send().await.map_err(unanswered)?).await?;
+        successful(self.producer.send(request).await?).await?;
         Ok(())
     }
 
     /// `None` if ICS does not know it.
     async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> anyhow::Result<Option<T>> {
-        let response = self.producer.direct.get(self.url(path)).timeout(PATIENCE).send().await.map_err(unanswered)?;
+        let response = self.producer.send(self.producer.direct.get(self.url(path)).timeout(PATIENCE)).await?;
         if response.status() == StatusCode::NOT_FOUND {
             return Ok(None);
         }

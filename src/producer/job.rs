@@ -76,7 +76,8 @@ impl Request {
             target,
             filter: filter.map(|text| Filter::new(filter_type.unwrap_or_default(), &text)).transpose()?,
             concurrency: max_concurrency.unwrap_or(1).min(MOST_CONCURRENT),
-            buffering: buffer_timeout,
+            // As in the adapter, no time to wait means no buffer.
+            buffering: buffer_timeout.filter(|buffering| buffering.max_time_milliseconds > 0),
         })
     }
 

@@ -19,6 +19,7 @@ mod crew;
 mod filter;
 mod ics;
 mod job;
+mod json_path;
 mod leader;
 mod packer;
 mod router;
@@ -31,7 +32,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use reqwest::{Client, Proxy, Response};
+use reqwest::header::AUTHORIZATION;
+use reqwest::{Client, Proxy, RequestBuilder, Response};
 use rustls::ServerConfig;
 use sqlx::PgPool;
 use tokio::sync::watch;
@@ -111,6 +113,25 @@ impl Config {
         let ports = application.http_port.map(|port| (port, None)).into_iter().chain(secure.map(|port| (port, tls)));
         let listeners = ports.map(|(port, tls)| Listener::bind(SocketAddr::new(address, port), tls));
         listeners.collect::<anyhow::Result<_>>().context("cannot start the information producer")
+    }
+}
+
+impl Producer {
+    /// Adds the bearer token, unless the URL has a sign-in of its own. Another program renews the token's file.
+    async fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
+        let (client, request) = request.build_split();
+        let mut request = request.map_err(unanswered)?;
+        if let Some(path) = &self.config.application.token_file
+            && !request.headers().contains_key(AUTHORIZATION)
+        {
+            let token = tokio::fs::read_to_string(path).await;
+            let token = token.map_err(|error| Fault::Transient(format!("cannot read {}: {error}", path.display())))?;
+            request = RequestBuilder::from_parts(client.clone(), request)
+                .bearer_auth(token.trim())
+                .build()
+                .map_err(unanswered)?;
+        }
+        client.execute(request).await.map_err(unanswered)
     }
 }
 

@@ -58,7 +58,7 @@ impl Poller {
     /// The number of messages.
     async fn poll(&self, url: &Url, deadline: Duration) -> anyhow::Result<usize> {
         let request = self.producer.direct.get(url.clone()).timeout(deadline);
-        let mut response = successful(request.send().await.map_err(unanswered)?).await?;
+        let mut response = successful(self.producer.send(request).await?).await?;
         let limit = self.producer.config.settings.max_message_size.0 as usize;
         let (mut reply, mut messages) = (Reply::new(limit, response.content_length().unwrap_or(0) as usize), 0);
         let received: anyhow::Result<()> = async {

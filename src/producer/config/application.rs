@@ -16,6 +16,7 @@ pub struct Application {
     /// The base of our callback URLs.
     pub own_url: Url,
     pub types_file: Option<PathBuf>,
+    pub token_file: Option<PathBuf>,
     pub proxy: Option<Url>,
     pub http_port: Option<u16>,
     pub tls_port: Option<u16>,
@@ -31,6 +32,8 @@ impl Application {
         let router_url = keys.url(&["app.dmaap-base-url"]).map_err(&mut add);
         let own_url = keys.required_url(&["app.dmaap-adapter-base-url"]).map_err(&mut add);
         let types_file = keys.take(&["app.configuration-filepath"]).map_err(&mut add);
+        let token_file = keys.take(&["app.auth-token-file"]).map_err(&mut add);
+        keys.refuse_zip_output().unwrap_or_else(&mut add);
         let proxy = keys.proxy().map_err(&mut add);
         let ports = keys.ports().map_err(&mut add);
         let log_levels = keys.log_levels().map_err(&mut add);
@@ -40,6 +43,7 @@ impl Application {
             router_url: router_url.ok()?,
             own_url: own_url.ok()?,
             types_file: types_file.ok()?.map(PathBuf::from),
+            token_file: token_file.ok()?.map(|name| file.with_file_name("").join(name)),
             proxy: proxy.ok()?,
             http_port,
             tls_port,
@@ -109,6 +113,12 @@ impl Keys {
         let ports = (self.port("server.http-port")?, self.port("server.port")?);
         ensure!(ports != (None, None), "server.http-port is missing, and so is server.port");
         Ok(ports)
+    }
+
+    fn refuse_zip_output(&mut self) -> anyhow::Result<()> {
+        let is_on = self.take(&["app.zip-output"])?.is_some_and(|value| !value.eq_ignore_ascii_case("false"));
+        ensure!(!is_on, "app.zip-output is not offered; set it to false");
+        Ok(())
     }
 
     fn proxy(&mut self) -> anyhow::Result<Option<Url>> {

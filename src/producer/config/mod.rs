@@ -94,6 +94,11 @@ impl Config {
         });
         let file = Some(home.config().join("application.yaml")).filter(|file| file.exists())?;
         let application = Application::read(&file, problems)?;
+        if let Some(path) = &application.token_file
+            && let Err(error) = std::fs::File::open(path)
+        {
+            problems.add(file.display(), format!("app.auth-token-file: {}: {error}", path.display()));
+        }
         let named = application.types_file.as_deref().unwrap_or("application_configuration.json".as_ref());
         let types_file = types_file(home, named);
         let types = Types::read(&types_file, application.router_url.as_ref());

@@ -39,8 +39,8 @@ pub enum Source {
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Delivery {
-    #[default]
     Batch,
+    #[default]
     Message,
 }
 
@@ -70,10 +70,8 @@ struct Entry {
     allowed_hosts: Option<Vec<String>>,
     // Later adapters have these.
     kafka_input_topic: Option<IgnoredAny>,
-    #[serde(rename = "dataType")]
-    _data_type: IgnoredAny,
-    #[serde(rename = "inputJobType")]
-    _input_job_type: IgnoredAny,
+    data_type: Option<String>,
+    input_job_type: Option<String>,
     #[serde(rename = "inputJobDefinition")]
     _input_job_definition: IgnoredAny,
 }
@@ -108,6 +106,13 @@ impl Types {
             (None, Some(other)) => bail!(r#"source is {other:?}, but can only be "tasks""#),
             _ => bail!(r#"it needs either dmaapTopicUrl or "source": "tasks""#),
         };
+        // The adapter would fetch the files that the messages name, or start a job that feeds the topic.
+        let is_pm_data = entry.data_type.is_some_and(|kind| kind.eq_ignore_ascii_case("pmData"));
+        ensure!(!is_pm_data, "the dataType pmData is not offered; without it, the messages are passed on as they are");
+        ensure!(
+            entry.input_job_type.is_none_or(|kind| kind.is_empty()),
+            "inputJobType is not offered; make that job in ICS yourself, and remove the key"
+        );
         let is_json = entry.is_json || source == Source::Tasks;
         let info_type =
             InfoType { id: id.clone(), source, use_http_proxy, delivery, is_json, on_unavailable, allowed_hosts };

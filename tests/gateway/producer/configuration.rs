@@ -35,6 +35,10 @@ fn check_names_the_place_and_the_cause() {
         (application("dmaap-base-url", "other"), "line 3: dmaapTopicUrl needs app.dmaap-base-url"),
         (application("port: 8084", "port: 80840"), "server.http-port must be a port number"),
         (application("app:", "logging.level.ROOT: LOUD\napp:"), "a level is one of"),
+        (application("app:", "app.zip-output: true\napp:"), "app.zip-output is not offered"),
+        (application("app:", "app.auth-token-file: none\napp:"), "app.auth-token-file: "),
+        (types("\"useHttpProxy", "\"dataType\": \"PmData\", \"useHttpProxy"), "dataType pmData is not offered"),
+        (types("\"useHttpProxy", "\"inputJobType\": \"a\", \"useHttpProxy"), "inputJobType is not offered"),
         // The adapter's own manual has this slip.
         (types("\"/events", "events"), "at line 3"),
         (types("useHttpProxy", "useProxy"), "unknown field `useProxy`"),

@@ -42,7 +42,7 @@ fn filters_see_the_message_and_not_its_quoting() {
     let path = |path: &str| json!({"filter": path, "filterType": "json-path"});
     site.subscribe("regexp", "faults", json!({"filter": "\"level\":\"(?i)major\""}));
     site.subscribe("one", "faults", path("$.event"));
-    site.subscribe("many", "faults", path("$[?(@.level == 'minor')].id"));
+    site.subscribe("many", "faults", path("$.event[?(@.level == 'minor')].id"));
     site.publish("faults", json!(["not JSON", "{}"]));
     site.publish("faults", json!([r#"{"event":{"level":"MAJOR"}}"#, {"event": {"level": "minor", "id": 7}}]));
     site.expect("regexp", &[r#"["{\"event\":{\"level\":\"MAJOR\"}}"]"#]);
@@ -96,4 +96,44 @@ fn tls_is_served_and_checked() {
     site.subscribe("a", "faults", json!({}));
     site.publish("faults", json!(["secret"]));
     site.expect("a", &[r#"["secret"]"#]);
+}
+
+#[test]
+fn by_default_each_message_is_one_post_with_the_current_token() {
+    let mut site = Site::prepare(&[json!({"id": "faults", "dmaapTopicUrl": "/events/faults/group/1"})], "", false);
+    let application = std::fs::read_to_string(site.home.path("config/application.yaml")).unwrap();
+    site.home
+        .clone()
+        .with("config/application.yaml", application + "  auth-token-file: token")
+        .with("config/token", "one\n");
+    site.publish_raw("faults", "");
+    site.start_node();
+    site.subscribe("plain", "faults", json!({}));
+    site.subscribe("no_time", "faults", json!({"bufferTimeout": {"maxSize": 9, "maxTimeMilliseconds": 0}}));
+    site.publish("faults", json!(["a", "b"]));
+    ["plain", "no_time"].iter().for_each(|job| site.expect(job, &["a", "b"]));
+
+    site.home.clone().with("config/token", "two");
+    site.publish("faults", json!(["c"]));
+    site.expect("plain", &["a", "b", "c"]);
+    assert_eq!([0, 2].map(|post| site.seen(&format!("/received/plain/{post}/sign_in"))), ["Bearer one", "Bearer two"]);
+    assert_eq!(site.seen("/router/faults/sign_in"), format!("Basic {}", crate::support::base64(b"reader:hush")));
+}
+
+#[test]
+fn a_json_path_means_what_it_means_to_jayway() {
+    let site = Site::start(&[topic("faults", json!({"delivery": "message"}))], "");
+    let message = r#"{"event":{"x":"y]","n":7,"s":"7"},"list":[{"a":1},{"a":2}]}"#;
+    let cases = [
+        ("$[?(@.event.x=='y]')]", format!("[{message}]")),
+        ("$.event[?(@.n == '7' && 7 == @.s)].x", r#"["y]"]"#.into()),
+        ("$.list[?(@.a != '1')]", r#"[{"a":2}]"#.into()),
+        ("$.list[*][?(@.a < 2)].a", "[1]".into()),
+        ("$[?@.n == 7].s", r#"["7"]"#.into()),
+    ];
+    for (job, (path, _)) in cases.iter().enumerate() {
+        site.subscribe(&format!("job{job}"), "faults", json!({"filter": path, "filterType": "json-path"}));
+    }
+    site.publish("faults", json!([r#"{"event":{"x":"z"},"list":[{"a":"1"}]}"#, message]));
+    cases.iter().enumerate().for_each(|(job, (_, body))| site.expect(&format!("job{job}"), &[body]));
 }

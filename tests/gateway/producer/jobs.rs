@@ -83,6 +83,10 @@ fn a_bad_job_is_refused_with_its_cause() {
         (data(json!({"bufferTimeout": {"maxSize": 1}})), 400, "maxTimeMilliseconds"),
         (data(json!({"bufferTimeout": {"maxSize": 1, "maxTimeMilliseconds": u64::MAX}})), 400, "at most 160000"),
         (path("$.["), 400, "no JSON path"),
+        (path("$[?(@.a =~ /x/)]"), 400, "only Jayway has"),
+        (path("$..[?(@.a)]"), 400, "right after .."),
+        (path("$.a[?(@.b == $.c)]"), 400, "inside a test"),
+        (path("$['a','b']"), 400, "several names"),
         (path(&format!("$[?{}", "(".repeat(3_000))), 400, "deep"),
     ];
     for (job, code, cause) in cases {
@@ -104,17 +108,20 @@ fn only_ics_and_holders_of_the_token_may_call() {
             client.build().unwrap().request(method, format!("{}/generic_dataproducer{path}", site.producer_url));
         Answer::of(request.bearer_auth(token).json(&job(json!({})))).code
     };
-    let routes = [
-        ("POST", "/info_job"),
-        ("GET", "/info_job"),
-        ("DELETE", "/info_job/x"),
-        ("GET", "/health_check"),
-        ("GET", "/statistics"),
-    ];
+    let routes = [("POST", "/info_job"), ("GET", "/info_job"), ("DELETE", "/info_job/x"), ("GET", "/statistics")];
     for (method, path) in routes {
         let callers = [([127, 0, 0, 2], "a guess"), ([127, 0, 0, 2], "a token of some length"), ([127, 0, 1, 9], "")];
         assert_eq!(callers.map(|(from, token)| call(from, token, method.parse().unwrap(), path)), [403, 200, 200]);
     }
+    let stranger =
+        reqwest::blocking::Client::builder().no_proxy().local_address(Some([127, 0, 0, 2].into())).build().unwrap();
+    let get = |path: &str| Answer::of(stranger.get(format!("{}{path}", site.producer_url))).code;
+    assert_eq!(["/generic_dataproducer/health_check", "/actuator/health", "/statistics"].map(get), [200, 200, 403]);
+    assert_has(
+        &Answer::of(stranger.get(format!("{}/statistics", site.producer_url)).bearer_auth("a token of some length"))
+            .body,
+        "jobStatistics",
+    );
     // A page in a browser on the machine of ICS could send this.
     let as_text = site.call(Method::POST, "/info_job").header("Content-Type", "text/plain");
     assert_eq!(Answer::of(as_text.body(job(json!({})).to_string())).code, 415);

@@ -13,9 +13,9 @@ use crate::support::*;
 
 pub const TYPES: &str = "config/application_configuration.json";
 
-/// A type that reads the topic of its own name.
+/// A type that reads the topic of its own name, and sends each poll as one array unless `more` says otherwise.
 pub fn topic(name: &str, more: Value) -> Value {
-    let mut info_type = json!({"id": name, "dmaapTopicUrl": format!("/events/{name}/group/1")});
+    let mut info_type = json!({"id": name, "dmaapTopicUrl": format!("/events/{name}/group/1"), "delivery": "batch"});
     info_type.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     info_type
 }

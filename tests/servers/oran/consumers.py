@@ -19,7 +19,8 @@ def consume(call, name):
         if status == 200:
             # Only a proxy is sent the whole URL.
             is_proxied = call.path.startswith("http")
-            received[name].append({"body": call.body, "type": call.headers["Content-Type"], "proxied": is_proxied})
+            headers = {"type": call.headers["Content-Type"], "sign_in": call.headers["Authorization"]}
+            received[name].append({"body": call.body, "proxied": is_proxied, **headers})
         return status, b"thanks"
 
 

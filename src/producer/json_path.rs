@@ -1,0 +1,113 @@
+//! JSON paths as the adapter's library, Jayway JsonPath, means them. What would mean something else here is refused.
+//!
+//! serde_json_path follows RFC 9535, where `[?(…)]` tests the values of an object. Jayway tests the object itself.
+
+use std::sync::LazyLock;
+
+use anyhow::{anyhow, ensure};
+use regex::{Captures, Regex};
+use serde_json::Value;
+use serde_json_path::JsonPath;
+
+/// The parser of paths recurses and backtracks.
+const DEEPEST: usize = 6;
+
+pub(super) struct Path {
+    steps: Vec<Step>,
+    /// Whether it can have no more than one result.
+    pub is_singular: bool,
+}
+
+enum Step {
+    Select(JsonPath),
+    Test(JsonPath),
+}
+
+impl Path {
+    pub fn parse(text: &str) -> anyhow::Result<Self> {
+        let text = text.trim();
+        let syntax = without_strings(text);
+        let brackets = outer_brackets(&syntax)?;
+        parse(text)?;
+        let (mut steps, mut start) = (Vec::new(), 1);
+        for (open, close) in brackets {
+            let inside = syntax[open + 1..close].trim();
+            // Jayway has no filter without parentheses, so that one keeps the meaning of the RFC.
+            if inside.strip_prefix('?').is_some_and(|test| test.trim_start().starts_with('(')) {
+                ensure!(
+                    !syntax[..open].ends_with(".."),
+                    "a test right after .. is not supported; name the field before it"
+                );
+                ensure!(
+                    !inside[1..].contains(['$', '?', ',']),
+                    "$, a comma or another test inside a test is not supported"
+                );
+                steps.push(Step::Select(parse(&format!("${}", &text[start..open]))?));
+                steps.push(Step::Test(parse(&format!("${}", with_loose_equality(&text[open..=close])))?));
+                start = close + 1;
+            }
+            let is_merging = close + 1 == text.len() && inside.starts_with(['\'', '"']) && inside.contains(',');
+            ensure!(!is_merging, "several names at the end of a path are not supported");
+        }
+        steps.push(Step::Select(parse(&format!("${}", &text[start..]))?));
+        // RFC 9535 lets a path be compared only if it can have no more than one result.
+        Ok(Self { steps, is_singular: JsonPath::parse(&format!("$[?{text}==0]")).is_ok() })
+    }
+
+    pub fn query<'a>(&self, message: &'a Value) -> Vec<&'a Value> {
+        let apply = |step: &Step, node: &'a Value| match step {
+            Step::Test(test) if node.is_object() => {
+                let is_passed = !test.query(&Value::Array(vec![node.clone()])).is_empty();
+                Vec::from_iter(is_passed.then_some(node))
+            }
+            Step::Select(path) | Step::Test(path) => path.query(node).all(),
+        };
+        self.steps
+            .iter()
+            .fold(vec![message], |nodes, step| nodes.into_iter().flat_map(|node| apply(step, node)).collect())
+    }
+}
+
+fn parse(text: &str) -> anyhow::Result<JsonPath> {
+    JsonPath::parse(text).map_err(|error| anyhow!("the filter is no JSON path, or uses what only Jayway has: {error}"))
+}
+
+const STRING: &str = r#"'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*""#;
+
+/// The same bytes in the same places, but with quotes in place of all that is quoted.
+fn without_strings(text: &str) -> String {
+    static STRINGS: LazyLock<Regex> = LazyLock::new(|| Regex::new(STRING).expect("the pattern is valid"));
+    STRINGS.replace_all(text, |found: &Captures<'_>| "'".repeat(found[0].len())).into_owned()
+}
+
+/// To Jayway, 7 and '7' are equal.
+fn with_loose_equality(test: &str) -> String {
+    static COMPARISONS: LazyLock<Regex> = LazyLock::new(|| {
+        let (field, number) = (r"@(?:\.\w+|\[[^\]]*\])*", r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?");
+        let value = format!(r#"'{number}'|"{number}"|{number}\b"#);
+        let both_orders = format!(r"({field})\s*([=!]=)\s*({value})|({value})\s*([=!]=)\s*({field})");
+        Regex::new(&format!("{both_orders}|{STRING}")).expect("the pattern is valid")
+    });
+    let loosen = |found: &Captures<'_>| {
+        let part = |first, second| found.get(first).or(found.get(second)).map(|part| part.as_str());
+        let (Some(field), Some(operator), Some(value)) = (part(1, 6), part(2, 5), part(3, 4)) else {
+            return found[0].to_owned();
+        };
+        let (number, joint) = (value.trim_matches(['\'', '"']), if operator == "==" { "||" } else { "&&" });
+        format!("({field}{operator}{number} {joint} {field}{operator}'{number}')")
+    };
+    COMPARISONS.replace_all(test, loosen).into_owned()
+}
+
+/// Where each outermost pair of brackets opens and closes.
+fn outer_brackets(syntax: &str) -> anyhow::Result<Vec<(usize, usize)>> {
+    let (mut open, mut pairs) = (Vec::new(), Vec::new());
+    for (index, bracket) in syntax.match_indices(['(', '[', ')', ']']) {
+        match bracket {
+            "(" | "[" => open.push(index),
+            _ => pairs.extend(open.pop().filter(|_| open.is_empty()).map(|start| (start, index))),
+        }
+        ensure!(open.len() <= DEEPEST, "the filter has brackets more than {DEEPEST} deep");
+    }
+    Ok(pairs)
+}
