@@ -35,7 +35,7 @@ install_packages() {
 
     # The tests start these servers themselves, on loopback. Installing them must not open this machine to the network.
     for package in "${missing[@]}"; do
-        if [[ -d /run/systemd/system && $package =~ ^(openssh-server|rabbitmq-server|vsftpd)$ ]]; then
+        if [[ -d /run/systemd/system && $package =~ ^(openssh-server|pgbouncer|rabbitmq-server|vsftpd)$ ]]; then
             [[ $package == openssh-server ]] && package=ssh
             "${as_root[@]}" systemctl disable --now "$package.service"
             "${as_root[@]}" systemctl disable --now "${package/rabbitmq-server/epmd}.socket" 2>/dev/null || true
@@ -49,4 +49,14 @@ install_s3_server() {
     echo "Installing the S3 test server moto into target/moto"
     /usr/bin/python3 -m venv target/moto
     target/moto/bin/pip install -q 'moto[s3]~=5.0' flask flask-cors
+}
+
+# Needs Maven.
+install_cxf() {
+    cmp -s tests/clients/cxf/pom.xml target/cxf/pom.xml && return
+    echo "Installing the SOAP client Apache CXF into target/cxf"
+    rm -rf target/cxf
+    mvn -B -q -f tests/clients/cxf/pom.xml org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
+        -DoutputDirectory="$PWD/target/cxf"
+    cp tests/clients/cxf/pom.xml target/cxf/
 }

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use configuration::Configuration;
 
-use crate::arrivals::Arrivals;
+use crate::arrivals::{Arrivals, Writers};
 use crate::database::{Database, ReadSlots};
 use crate::gateway::Gateway;
 use crate::http::{Listener, Service};
@@ -54,6 +54,13 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
     };
     std::fs::create_dir_all(&staging.folder).with_context(|| format!("cannot make {}", staging.folder.display()))?;
     let database = Database::open(&home, settings.database_url.as_deref()).await?;
+    if settings.require_fsync {
+        database.abilities.require_fsync()?;
+    }
+    if producer.is_some() {
+        // For idle_session_timeout, by which another node takes over from a silent one.
+        database.abilities.require_version(14, "the producer")?;
+    }
     let pool = database.pool(CALLER_CONNECTIONS);
     users::add_first_admin(&home, &pool).await?;
     database.share();
@@ -66,7 +73,8 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
     };
     let queue = Queue::start(database.leased_pool(WORKER_CONNECTIONS, settings.lease), options);
     let payloads = Payloads::new(home.payloads());
-    let arrivals = Arrivals { payloads, limits: settings.limits(), quiet_period: settings.quiet_period };
+    let writers = Arc::new(Writers::watch(&staging.folder, notify::RecursiveMode::Recursive, || {}));
+    let arrivals = Arrivals { payloads, limits: settings.limits(), quiet_period: settings.quiet_period, writers };
     let context = Arc::new(Context {
         home: home.clone(),
         arrivals,

@@ -5,6 +5,7 @@ mod audit;
 mod check;
 mod client;
 mod download;
+mod hidden;
 mod secrets;
 mod send;
 mod serve;
@@ -15,7 +16,6 @@ mod tasks;
 mod undo;
 mod user;
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -96,7 +96,7 @@ enum Command {
     /// Save, list and re-key stored credentials
     #[command(subcommand, after_help = "Example:\n  eaglegate credentials set partners/acme < acme.json")]
     Credentials(secrets::Credentials),
-    /// Import and list OpenPGP keys
+    /// Import, list and remove OpenPGP keys
     #[command(subcommand, after_help = "Example:\n  eaglegate key import acme.asc")]
     Key(secrets::Key),
     /// Trust the host key of an SFTP server
@@ -157,13 +157,6 @@ fn run(Cli { home, command }: Cli) -> anyhow::Result<bool> {
             print(String::from_utf8(script)?);
             Ok(true)
         }
-    }
-}
-
-/// Says what a command waits for, if a person is to type it.
-fn prompt(text: &str) {
-    if std::io::stdin().is_terminal() {
-        eprint!("{text}");
     }
 }
 

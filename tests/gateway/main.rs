@@ -1,15 +1,18 @@
 //! Tests of the real server on real Postgres, as its users meet it.
 
 mod archives;
+mod arrivals;
 mod clients;
 mod commands;
 mod data_service;
+mod database;
 mod deltas;
 mod distribution;
 mod extracts;
 mod faults;
 mod folder;
 mod i2i;
+mod keys;
 mod limits;
 mod loads;
 mod manual;
@@ -28,4 +31,6 @@ mod store;
 mod strain;
 mod support;
 mod transports;
+mod typed_secrets;
 mod upgrade;
+mod well_formed;
