@@ -50,3 +50,31 @@ install_s3_server() {
     /usr/bin/python3 -m venv target/moto
     target/moto/bin/pip install -q 'moto[s3]~=5.0' flask flask-cors
 }
+
+# Needs the package maven.
+install_jms_broker() {
+    local pom=tests/servers/jms/pom.xml
+    cmp -s "$pom" target/jms/pom.xml && return
+    echo "Installing ActiveMQ Artemis and the Qpid JMS client into target/jms"
+    rm -rf target/jms
+    mvn -B -q -f "$pom" org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
+        -DoutputDirectory="$PWD/target/jms"
+    cp "$pom" target/jms/
+}
+
+# Its package conflicts with that of vsftpd, so it is only unpacked, and only the libraries that it needs are installed.
+install_proftpd() {
+    [[ -x target/proftpd/usr/sbin/proftpd ]] && return
+    local libraries package
+    command -v apt-get >/dev/null || { echo "Unpack ProFTPD with mod_tls into target/proftpd." >&2 && return; }
+    # A machine that had all other packages may have no package lists yet.
+    apt-cache show proftpd-mod-crypto >/dev/null 2>&1 || ((EUID != 0)) || apt-get update -q
+    mapfile -t libraries < <(apt-cache depends proftpd-core proftpd-mod-crypto | awk '$1 == "Depends:" && $2 ~ /^lib/ {print $2}')
+    install_packages "${libraries[@]}"
+    echo "Unpacking ProFTPD into target/proftpd"
+    mkdir -p target/proftpd
+    (cd target/proftpd && apt-get download -q proftpd-core proftpd-mod-crypto)
+    for package in target/proftpd/proftpd-{mod-crypto,core}_*.deb; do
+        dpkg-deb -x "$package" target/proftpd
+    done
+}
