@@ -24,7 +24,7 @@ pub fn run() {
     fs::copy(sshd.path("id"), rig.path("dynamic/dataservices/certificates/id")).unwrap();
     let sealed = json!({"compression_codec": "gzip", "encryption_policy": {"credentials": {"client_id": "Acme"}}});
     for (name, port, mut cfg) in [("sealed", sshd.port, sealed), ("far", delayed, json!({}))] {
-        rig.command(&["trust", &format!("127.0.0.1:{port}")]);
+        rig.command(&["trust", &format!("127.0.0.1:{port}"), "--fingerprint", &sshd.fingerprint("host_ed25519")]);
         (cfg["host"], cfg["port"]) = ("127.0.0.1".into(), port.into());
         let sink = json!({"sink": "s", "type": "SFTP", "credentials": {"user_id": this_user(), "private_key": "id"}, "cfg": cfg});
         fs::write(

@@ -27,7 +27,7 @@ pub fn run() {
 
     deliver("FILE", json!({}), json!({"location": "out"}));
     let server = Partner::sshd();
-    rig.command(&["trust", &server.address()]);
+    rig.command(&["trust", &server.address(), "--fingerprint", &server.fingerprint("host_ed25519")]);
     let login = json!({"user_id": this_user(), "private_key": adopt(&server, "id")});
     deliver("SFTP", login, json!({"host": "127.0.0.1", "port": server.port}));
     let server = Partner::vsftpd(true, "");

@@ -87,7 +87,7 @@ enum Command {
     #[command(subcommand, after_help = "Example:\n  eaglegate key import acme.asc")]
     Key(secrets::Key),
     /// Trust the host key of an SFTP server
-    #[command(after_help = "Example:\n  eaglegate trust sftp.acme.example:22")]
+    #[command(after_help = "Example:\n  eaglegate trust sftp.acme.example:22 --fingerprint SHA256:…")]
     Trust(secrets::Trust),
     /// Print a shell's completions
     #[command(after_help = "Example:\n  eaglegate completions bash > /etc/bash_completion.d/eaglegate")]

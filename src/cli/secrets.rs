@@ -11,7 +11,7 @@ use crate::app::Configuration;
 use crate::credentials::{self, Name};
 use crate::home::Home;
 use crate::pgp::{KeyInfo, Keyring};
-use crate::transport::{Server, host_keys};
+use crate::transport::{Server, SshAlgorithms, host_keys};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Credentials {
@@ -52,9 +52,12 @@ pub(super) struct Trust {
     /// The port is 22 if it is left out
     #[arg(value_name = "HOST:PORT")]
     server: String,
-    /// Trust the key only if this is its fingerprint. Without it, a terminal is asked, and a script trusts the key that it is shown
+    /// The key's fingerprint, from the server's owner. A script must give it; a terminal is asked without it
     #[arg(long, value_name = "SHA256:…")]
     fingerprint: Option<String>,
+    /// Also reach a server that has only SHA-1 algorithms or a DSA host key
+    #[arg(long)]
+    legacy_algorithms: bool,
 }
 
 impl Credentials {
@@ -123,21 +126,23 @@ impl Trust {
             host: host.trim_matches(['[', ']']).to_ascii_lowercase(),
             port: port.parse().context("the port is not a number")?,
         };
-        let approve = |shown: &str| match &self.fingerprint {
-            Some(expected) => expected.trim_end_matches('=') == shown,
-            None if stdin().is_terminal() => {
-                eprint!("{server} shows the host key {shown}. Trust it? [y/N] ");
-                stdin()
-                    .lines()
-                    .next()
-                    .and_then(Result::ok)
-                    .and_then(|answer| crate::eagleml::value::flag(answer.trim()))
-                    == Some(true)
-            }
-            None => true,
+        let expected = self.fingerprint.as_deref().map(|text| {
+            host_keys::Trust::from_text(text.trim())
+                .context("--fingerprint must begin with SHA256:, as `ssh-keygen -l` shows it")
+        });
+        let ask = |shown: &str| {
+            ensure!(
+                stdin().is_terminal(),
+                "{server} shows the host key {shown}. Without a terminal to ask on, a key is trusted only by \
+                 --fingerprint, which the server's owner can tell you"
+            );
+            eprint!("{server} shows the host key {shown}. Trust it? [y/N] ");
+            let answer = stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+            Ok(crate::eagleml::value::flag(answer.trim()) == Some(true))
         };
+        let (expected, algorithms) = (expected.transpose()?, SshAlgorithms::new(self.legacy_algorithms));
         access::prepare(home)?;
-        let key = host_keys::trust(&home.known_hosts(), &server, approve)?;
+        let key = host_keys::trust(&home.known_hosts(), &server, algorithms, expected.as_ref(), ask)?;
         note(home, "trusted the host", &format!("{server} ({key})"))?;
         print(format_args!("{server} is trusted with the host key {key}."));
         Ok(true)

@@ -47,7 +47,7 @@ impl Inbox {
     async fn read_once(self: &Arc<Self>, unfinished: &mut Unfinished) -> anyhow::Result<()> {
         let (context, name) = (&self.gateway.context, self.stream.clone());
         match context.configured(move |profiles| profiles.endpoint(&name, None)).await?.endpoint {
-            Endpoint::Queue { server, login, tls, queue } => {
+            Endpoint::Queue { server, login, tls, queue, .. } => {
                 self.read_queue(
                     spawn_blocking(move || Subscription::open(&server, &login, tls.as_ref(), &queue)).await??,
                 )

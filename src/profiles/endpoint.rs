@@ -4,10 +4,11 @@ use anyhow::{Context, bail, ensure};
 use reqwest::Url;
 
 use super::json::Keys;
-use super::{Entry, Profiles};
+use super::{Entry, Profiles, location};
+use crate::eagleml::value::flag;
 use crate::home::confine;
 use crate::transport::host_keys::Trust;
-use crate::transport::{Endpoint, Login, Server, Tls, http};
+use crate::transport::{Endpoint, Login, MessageType, Server, SshAlgorithms, Tls, http};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -31,14 +32,22 @@ const KINDS: [(&str, Kind); 8] = [
 ];
 
 impl Profiles {
-    pub(super) fn endpoint_of(&self, entry: &Entry, cfg: &mut Keys, login: Login) -> anyhow::Result<Endpoint> {
+    pub(super) fn endpoint_of(&self, entry: &Entry, cfg: &mut Keys, mut login: Login) -> anyhow::Result<Endpoint> {
         let written = entry.kind.as_deref().unwrap_or_default();
         let Some((_, kind)) = KINDS.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(written)) else {
             bail!("type must be one of {}", KINDS.map(|(name, _)| name).join(", "));
         };
         let folder = |cfg: &mut Keys| {
-            anyhow::Ok((cfg.trimmed("location")?.unwrap_or_default(), cfg.flag("make_dir")? != Some(false)))
+            let (written, make_dir) =
+                (cfg.trimmed("location")?.unwrap_or_default(), cfg.flag("make_dir")? != Some(false));
+            let read = if kind == Kind::File { location::local } else { location::on_server };
+            anyhow::Ok((read(&written, make_dir)?, make_dir))
         };
+        if kind != Kind::File {
+            login.max_connections = cfg.parsed("max_connections", "from 1 to 100", |text| {
+                text.parse().ok().filter(|count| (1..=100).contains(count))
+            })?;
+        }
         Ok(match kind {
             Kind::File => {
                 let (location, make_dir) = folder(cfg)?;
@@ -63,19 +72,28 @@ impl Profiles {
                 let named =
                     cfg.parsed("host_key", "a SHA256: fingerprint or an OpenSSH public key", Trust::from_text)?;
                 let trust = named.unwrap_or_else(|| Trust::from_known_hosts(&self.home.known_hosts(), &server));
-                Endpoint::Sftp { server, login, trust, folder, make_dir }
+                let algorithms = SshAlgorithms::new(cfg.flag("legacy_algorithms")? == Some(true));
+                Endpoint::Sftp { server, login, trust, algorithms, folder, make_dir }
             }
             Kind::Ftp => {
-                let (tls, (folder, make_dir)) = (self.optional_tls(cfg)?, folder(cfg)?);
-                Endpoint::Ftp { server: server(cfg, 21)?, login, tls, folder, make_dir }
+                let mode =
+                    cfg.parsed("tls", "true, false or implicit", |text| match text.eq_ignore_ascii_case("implicit") {
+                        true => Some((true, true)),
+                        false => Some((flag(text)?, false)),
+                    })?;
+                let ((has_tls, is_implicit), (folder, make_dir)) = (mode.unwrap_or((true, false)), folder(cfg)?);
+                let (server, tls) = (server(cfg, if is_implicit { 990 } else { 21 })?, self.tls(cfg)?);
+                Endpoint::Ftp { server, login, tls: has_tls.then_some(tls), is_implicit, folder, make_dir }
             }
             Kind::Queue => {
-                let tls = self.optional_tls(cfg)?;
+                let tls = (cfg.flag("tls")? != Some(false)).then_some(self.tls(cfg)?);
+                let types = [("auto", MessageType::Auto), ("bytes", MessageType::Bytes)];
                 Endpoint::Queue {
                     server: server(cfg, if tls.is_some() { 5671 } else { 5672 })?,
                     login,
                     tls,
                     queue: cfg.required("queue")?,
+                    message_type: cfg.choice("message_type", &types)?.unwrap_or(MessageType::Auto),
                 }
             }
             Kind::Http => {
@@ -87,19 +105,18 @@ impl Profiles {
                 let url =
                     url(&cfg.trimmed("endpoint")?.unwrap_or_else(|| format!("https://s3.{region}.amazonaws.com")))
                         .context("endpoint")?;
-                let (bucket, folder) = (cfg.required("bucket")?, cfg.trimmed("location")?.unwrap_or_default());
+                let bucket = cfg.required("bucket")?;
+                let folder = location::in_bucket(&cfg.trimmed("location")?.unwrap_or_default(), &bucket)?;
                 Endpoint::S3 { url, login, tls: self.tls(cfg)?, region, bucket, folder }
             }
         })
     }
 
-    fn optional_tls(&self, cfg: &mut Keys) -> anyhow::Result<Option<Tls>> {
-        let is_off = cfg.flag("tls")? == Some(false);
-        Ok(Some(self.tls(cfg)?).filter(|_| !is_off))
-    }
-
     fn tls(&self, cfg: &mut Keys) -> anyhow::Result<Tls> {
-        let Some(name) = cfg.trimmed("ca_file")? else { return Ok(Tls::default()) };
+        let form = "the 64 hex digits that `openssl x509 -noout -fingerprint -sha256 -in FILE` shows";
+        let by_fingerprint = cfg.parsed("tls_fingerprint", form, Tls::with_fingerprint)?;
+        let Some(name) = cfg.trimmed("ca_file")? else { return Ok(by_fingerprint.unwrap_or_default()) };
+        ensure!(by_fingerprint.is_none(), "set either ca_file or tls_fingerprint");
         self.certificate_file(&name).and_then(Tls::trusting).context("ca_file")
     }
 }

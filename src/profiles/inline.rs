@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::json::Keys;
 use super::{Entry, Profiles};
 use crate::credentials::Name;
-use crate::transport::{Endpoint, Login, Server};
+use crate::transport::{Endpoint, Login, Server, SshAlgorithms};
 
 impl Profiles {
     /// `entry` is `own`, from the message, over `included`.
@@ -17,6 +17,9 @@ impl Profiles {
             !own.cfg.contains_key("host_key"),
             "host_key counts only in a profile on disk; run `eaglegate trust HOST:PORT`"
         );
+        for key in ["tls_fingerprint", "legacy_algorithms", "max_connections"] {
+            ensure!(!own.cfg.contains_key(key), "{key} counts only in a profile on disk");
+        }
 
         let endpoint = self.place_of(entry)?;
         let server = endpoint.server();
@@ -26,8 +29,8 @@ impl Profiles {
             on_disk.filter(|other| self.place_of(other).is_ok_and(|place| is_same_server(&place, &endpoint))).collect();
         let shown = server.as_ref().map_or("a local folder".into(), Server::to_string);
         if let Some(server) = &server {
-            // An included sink's host_key vouches for that sink's host only.
-            let is_trusted = matches!(&endpoint, Endpoint::Sftp { trust, .. } if !trust.is_empty() && !entry.cfg.contains_key("host_key"));
+            // An included sink's host_key and legacy_algorithms are for that sink's host only.
+            let is_trusted = matches!(&endpoint, Endpoint::Sftp { trust, algorithms: SshAlgorithms::Modern, .. } if !trust.is_empty() && !entry.cfg.contains_key("host_key"));
             ensure!(
                 is_trusted || !at_server.is_empty() || self.allowed_hosts.iter().any(|host| server.is_named_by(host)),
                 "an inline profile cannot reach {server}. The operator can add it to allowed_hosts, or for SFTP run `eaglegate trust {server}`"
@@ -80,6 +83,7 @@ fn is_same_server(a: &Endpoint, b: &Endpoint) -> bool {
         && match (a, b) {
             (Endpoint::Ftp { tls: a, .. }, Endpoint::Ftp { tls: b, .. })
             | (Endpoint::Queue { tls: a, .. }, Endpoint::Queue { tls: b, .. }) => a == b,
+            (Endpoint::Sftp { algorithms: a, .. }, Endpoint::Sftp { algorithms: b, .. }) => a == b,
             (Endpoint::Http { url: a, .. }, Endpoint::Http { url: b, .. })
             | (Endpoint::S3 { url: a, .. }, Endpoint::S3 { url: b, .. }) => a.scheme() == b.scheme(),
             _ => std::mem::discriminant(a) == std::mem::discriminant(b),

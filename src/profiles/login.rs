@@ -32,6 +32,7 @@ impl Profiles {
             private_key: private_key.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n")),
             passphrase: keys.text("passphrase")?,
             token: keys.text("token")?,
+            max_connections: None,
         };
         if is_embedded { keys.finish().context("credentials").map(|()| login) } else { Ok(login) }
     }

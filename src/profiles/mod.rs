@@ -4,6 +4,7 @@ mod endpoint;
 mod entry;
 mod inline;
 mod json;
+mod location;
 mod login;
 mod policy;
 mod sink;

@@ -12,9 +12,7 @@ use super::{Endpoint, Server, Transport};
 use crate::queue::Fault;
 
 /// OpenSSH drops connections when more than ten are signing in.
-const PER_SERVER: usize = 6;
-/// So that a small file does not wait for large ones.
-const LARGE_FILES_PER_SERVER: usize = PER_SERVER - 1;
+const DEFAULT_MAX_CONNECTIONS: usize = 6;
 const LONGEST_IDLE: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
@@ -24,23 +22,39 @@ pub struct Connections {
     turns: Turns,
     /// A large file needs one of these too.
     large_turns: Turns,
+    /// Until when each has asked to be left alone.
+    paused: Mutex<HashMap<Endpoint, Instant>>,
 }
 
-/// Each server's free turns, and when one last began.
+/// Endpoints share their connections' limit if they have the same server and the same limit.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Pool {
+    server: Server,
+    max_connections: usize,
+}
+
+impl Pool {
+    fn of(endpoint: &Endpoint) -> Option<Self> {
+        let max_connections = endpoint.max_connections().unwrap_or(DEFAULT_MAX_CONNECTIONS);
+        Some(Self { server: endpoint.server()?, max_connections })
+    }
+}
+
+/// Each pool's free turns, and when one last began.
 #[derive(Default)]
-struct Turns(Mutex<HashMap<Server, (Arc<Semaphore>, Instant)>>);
+struct Turns(Mutex<HashMap<Pool, (Arc<Semaphore>, Instant)>>);
 
 impl Turns {
-    /// `None` for an endpoint without a server.
-    async fn take(&self, endpoint: &Endpoint, per_server: usize) -> Result<Option<OwnedSemaphorePermit>, Fault> {
-        let Some(server) = endpoint.server() else { return Ok(None) };
-        let fresh = || (Arc::new(Semaphore::new(per_server)), Instant::now());
-        let (free, last_begun) = self.0.lock().entry(server.clone()).or_insert_with(fresh).clone();
+    /// `None` for an endpoint without a server. `spared` connections are left to others, unless there is only one.
+    async fn take(&self, endpoint: &Endpoint, spared: usize) -> Result<Option<OwnedSemaphorePermit>, Fault> {
+        let Some(pool) = Pool::of(endpoint) else { return Ok(None) };
+        let fresh = || (Arc::new(Semaphore::new(pool.max_connections.saturating_sub(spared).max(1))), Instant::now());
+        let (free, last_begun) = self.0.lock().entry(pool.clone()).or_insert_with(fresh).clone();
         // Waiting is worth a worker only while turns are coming free.
         let patience = if last_begun.elapsed() < LONGEST_WAIT { LONGEST_WAIT } else { Duration::ZERO };
         let waited = tokio::time::timeout(patience, free.clone().acquire_owned()).await;
         let turn = waited.ok().and_then(Result::ok).ok_or(Fault::Busy(2 * LONGEST_WAIT))?;
-        self.0.lock().insert(server, (free, Instant::now()));
+        self.0.lock().insert(pool, (free, Instant::now()));
         Ok(Some(turn))
     }
 }
@@ -56,6 +70,8 @@ pub struct Connection {
     connections: Arc<Connections>,
     endpoint: Endpoint,
     transport: Option<Box<dyn Transport>>,
+    /// To be closed before this one connects, to stay within the limit.
+    displaced: Option<Idle>,
     turn: Option<OwnedSemaphorePermit>,
     large_turn: Option<OwnedSemaphorePermit>,
 }
@@ -77,15 +93,33 @@ impl Connections {
     }
 
     pub async fn to(self: &Arc<Self>, endpoint: &Endpoint) -> Result<Connection, Fault> {
-        let turn = self.turns.take(endpoint, PER_SERVER).await?;
+        if let Some(rest) = self.rest_of_pause(endpoint) {
+            return Err(Fault::Busy(rest));
+        }
+        let turn = self.turns.take(endpoint, 0).await?;
         let mut idle = self.idle.lock();
         let transport =
             idle.iter().rposition(|each| each.endpoint == *endpoint).map(|index| idle.remove(index).transport);
-        Ok(Connection { connections: self.clone(), endpoint: endpoint.clone(), transport, turn, large_turn: None })
+        // Each idle connection stands for a turn that nobody has taken.
+        let displaced = turn.as_ref().filter(|_| transport.is_none()).and_then(|turn| {
+            let pool = Pool::of(endpoint);
+            let in_pool = (0..idle.len()).filter(|&index| Pool::of(&idle[index].endpoint) == pool);
+            let surplus = in_pool.rev().nth(turn.semaphore().available_permits())?;
+            Some(idle.remove(surplus))
+        });
+        let (connections, endpoint) = (self.clone(), endpoint.clone());
+        Ok(Connection { connections, endpoint, transport, displaced, turn, large_turn: None })
     }
 
+    fn rest_of_pause(&self, endpoint: &Endpoint) -> Option<Duration> {
+        let (mut paused, now) = (self.paused.lock(), Instant::now());
+        paused.retain(|_, until| *until > now);
+        paused.get(endpoint).map(|until| *until - now)
+    }
+
+    /// It leaves one connection to smaller files, so that they do not wait for large ones.
     pub async fn for_large_file(self: &Arc<Self>, endpoint: &Endpoint) -> Result<Connection, Fault> {
-        let large_turn = self.large_turns.take(endpoint, LARGE_FILES_PER_SERVER).await?;
+        let large_turn = self.large_turns.take(endpoint, 1).await?;
         let mut connection = self.to(endpoint).await?;
         connection.large_turn = large_turn;
         Ok(connection)
@@ -99,18 +133,25 @@ impl Connection {
         work: impl FnOnce(&mut (dyn Transport + 'static)) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, Fault> {
         let (endpoint, kept) = (self.endpoint.clone(), self.transport.take());
+        let (connections, displaced) = (self.connections.clone(), self.displaced.take());
         let run = move || {
+            drop(displaced);
             let mut transport = kept.map_or_else(|| endpoint.connect(), Ok)?;
-            work(&mut *transport).map(|result| (result, transport))
+            let result = work(&mut *transport);
+            if let (Err(_), Some(pause)) = (&result, transport.retry_after()) {
+                connections.paused.lock().insert(endpoint, Instant::now() + pause);
+            }
+            result.map(|result| (result, Some(transport).filter(|transport| transport.is_reusable())))
         };
         let (result, transport) = spawn_blocking(run).await??;
-        self.transport = Some(transport);
+        self.transport = transport;
         Ok(result)
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
+        self.connections.idle.lock().extend(self.displaced.take());
         if let Some(transport) = self.transport.take().filter(|_| self.turn.is_some()) {
             self.connections.idle.lock().push(Idle {
                 endpoint: self.endpoint.clone(),

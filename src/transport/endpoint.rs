@@ -9,19 +9,20 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 
+use super::certificates::KnownCertificate;
 use super::host_keys::Trust;
-use super::{Folder, PATIENCE, Transport, amqp, ftp, http, join, s3, sftp};
+use super::{Folder, MessageType, PATIENCE, SshAlgorithms, Transport, amqp, ftp, http, join, s3, sftp};
 use crate::queue::Fault;
 
 /// It holds secrets, and so has no `Debug`.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Endpoint {
     File { folder: PathBuf, make_dir: bool },
-    Sftp { server: Server, login: Login, trust: Trust, folder: String, make_dir: bool },
-    Ftp { server: Server, login: Login, tls: Option<Tls>, folder: String, make_dir: bool },
+    Sftp { server: Server, login: Login, trust: Trust, algorithms: SshAlgorithms, folder: String, make_dir: bool },
+    Ftp { server: Server, login: Login, tls: Option<Tls>, is_implicit: bool, folder: String, make_dir: bool },
     Http { url: Url, login: Login, tls: Tls, post: bool },
     S3 { url: Url, login: Login, tls: Tls, region: String, bucket: String, folder: String },
-    Queue { server: Server, login: Login, tls: Option<Tls>, queue: String },
+    Queue { server: Server, login: Login, tls: Option<Tls>, queue: String, message_type: MessageType },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -38,35 +39,56 @@ pub struct Login {
     pub private_key: Option<String>,
     pub passphrase: Option<String>,
     pub token: Option<String>,
+    /// How many connections may be signed in at once.
+    pub max_connections: Option<usize>,
 }
 
-/// Certificates are always checked: against the system's authorities, or against these.
+/// Certificates are always checked: against the system's authorities, against these, or by a fingerprint.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Tls {
-    pub(super) authorities_pem: Option<Vec<u8>>,
+    authorities_pem: Option<Vec<u8>>,
+    sha256: Option<Vec<u8>>,
 }
 
 impl Endpoint {
     pub fn connect(&self) -> Result<Box<dyn Transport>, Fault> {
         Ok(match self {
             Self::File { folder, make_dir } => Box::new(Folder::open(folder, *make_dir)?),
-            Self::Sftp { server, login, trust, folder, make_dir } => {
-                Box::new(sftp::connect(server, login, trust, folder, *make_dir)?)
+            Self::Sftp { server, login, trust, algorithms, folder, make_dir } => {
+                Box::new(sftp::connect(server, login, trust, *algorithms, folder, *make_dir)?)
             }
-            Self::Ftp { server, login, tls, folder, make_dir } => {
-                Box::new(ftp::connect(server, login, tls.as_ref(), folder, *make_dir)?)
+            Self::Ftp { server, login, tls, is_implicit, folder, make_dir } => {
+                Box::new(ftp::connect(server, login, tls.as_ref(), *is_implicit, folder, *make_dir)?)
             }
             Self::Http { url, login, tls, post } => Box::new(http::connect(url, login, tls, *post)?),
             Self::S3 { url, login, tls, region, bucket, folder } => {
                 Box::new(s3::connect(url, login, tls, region, bucket, folder)?)
             }
-            Self::Queue { server, login, tls, queue } => Box::new(amqp::connect(server, login, tls.as_ref(), queue)?),
+            Self::Queue { server, login, tls, queue, message_type } => {
+                Box::new(amqp::connect(server, login, tls.as_ref(), queue, *message_type)?)
+            }
         })
     }
 
     /// Whether a file can be seen while it is written.
     pub fn is_folder(&self) -> bool {
         matches!(self, Self::File { .. } | Self::Sftp { .. } | Self::Ftp { .. })
+    }
+
+    /// Whether an upload is one request that the other side can refuse because its name is taken.
+    pub fn has_conditional_put(&self) -> bool {
+        matches!(self, Self::Http { post: false, .. } | Self::S3 { .. })
+    }
+
+    pub(super) fn max_connections(&self) -> Option<usize> {
+        match self {
+            Self::File { .. } => None,
+            Self::Sftp { login, .. }
+            | Self::Ftp { login, .. }
+            | Self::Http { login, .. }
+            | Self::S3 { login, .. }
+            | Self::Queue { login, .. } => login.max_connections,
+        }
     }
 
     pub fn server(&self) -> Option<Server> {
@@ -127,25 +149,43 @@ impl std::fmt::Display for Server {
 }
 
 impl Tls {
-    /// Trusts only the authorities in a PEM file.
+    /// Trusts only the certificates in a PEM file, and those that they have signed.
     pub fn trusting(pem: Vec<u8>) -> anyhow::Result<Self> {
         anyhow::ensure!(
             CertificateDer::pem_slice_iter(&pem).any(|certificate| certificate.is_ok()),
             "it holds no PEM certificate; `openssl x509 -inform der -in FILE` converts a binary one"
         );
-        Ok(Self { authorities_pem: Some(pem) })
+        Ok(Self { authorities_pem: Some(pem), ..Self::default() })
+    }
+
+    /// Trusts only the certificate of a SHA-256 fingerprint, as `openssl x509 -fingerprint` or a browser shows it.
+    pub fn with_fingerprint(text: &str) -> Option<Self> {
+        let digits = text.rsplit('=').next()?.to_ascii_lowercase().replace([':', ' '], "");
+        let digits = digits.trim_start_matches("sha256");
+        let byte = |index: usize| u8::from_str_radix(digits.get(2 * index..2 * index + 2)?, 16).ok();
+        let sha256 = (0..32).map(byte).collect::<Option<_>>().filter(|_| digits.len() == 64)?;
+        Some(Self { sha256: Some(sha256), ..Self::default() })
     }
 
     pub(super) fn config(&self) -> Result<ClientConfig, Fault> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(match &self.authorities_pem {
-            Some(pem) => CertificateDer::pem_slice_iter(pem).flatten().collect(),
-            None => rustls_native_certs::load_native_certs().certs,
-        });
-        let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let builder = ClientConfig::builder_with_provider(provider.clone());
         let builder =
             builder.with_safe_default_protocol_versions().map_err(|error| Fault::Permanent(error.to_string()))?;
-        Ok(builder.with_root_certificates(roots).with_no_client_auth())
+        let known = match (&self.sha256, &self.authorities_pem) {
+            (Some(sha256), _) => Some(KnownCertificate::by_fingerprint(sha256, provider)),
+            (None, Some(pem)) => Some(KnownCertificate::in_pem(pem, provider)),
+            (None, None) => None,
+        };
+        let builder = match known {
+            Some(known) => builder.dangerous().with_custom_certificate_verifier(Arc::new(known)),
+            None => {
+                let mut roots = RootCertStore::empty();
+                roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+                builder.with_root_certificates(roots)
+            }
+        };
+        Ok(builder.with_no_client_auth())
     }
 }
 
@@ -153,9 +193,9 @@ impl Tls {
 pub fn network_fault(error: impl Into<anyhow::Error>) -> Fault {
     let text = format!("{:#}", error.into());
     match text.contains("invalid peer certificate") {
-        true => {
-            Fault::Permanent(format!("{text}. If the server has a private authority, name its PEM file as ca_file"))
-        }
+        true => Fault::Permanent(format!(
+            "{text}. If the certificate is self-signed or from a private authority, name its PEM file as ca_file"
+        )),
         false => Fault::Transient(text),
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use super::{IfExists, Published, RemoteFolder, Transport};
+use super::{IfExists, Presence, Published, RemoteFolder, Transport};
 use crate::home::sync_folder;
 use crate::queue::Fault;
 
@@ -34,20 +34,27 @@ impl Folder {
 }
 
 impl Transport for Folder {
-    fn upload(&mut self, name: &str, content: &mut dyn Read, _: IfExists) -> Result<Published, Fault> {
+    fn upload(&mut self, name: &str, content: &mut dyn Read, if_exists: IfExists) -> Result<Published, Fault> {
         let mut write = || {
-            // A link of that name must not be written through.
-            _ = fs::remove_file(self.0.join(name));
+            if if_exists == IfExists::Replace {
+                // A link of that name must not be written through.
+                _ = fs::remove_file(self.0.join(name));
+            }
             // Not larger, since `io::copy` zeroes all of it even for a tiny reply.
             let mut file = BufWriter::with_capacity(64 << 10, File::create_new(self.0.join(name))?);
             io::copy(content, &mut file)?;
             file.into_inner()?.sync_all()
         };
-        write().map(|()| Published::Done).map_err(|error| self.fault(error))
+        match write() {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists && if_exists == IfExists::Keep => {
+                Ok(Published::NameTaken)
+            }
+            written => written.map(|()| Published::Done).map_err(|error| self.fault(error)),
+        }
     }
 
-    fn exists(&mut self, name: &str) -> Result<bool, Fault> {
-        Ok(self.0.join(name).symlink_metadata().is_ok())
+    fn look_up(&mut self, name: &str) -> Result<Presence, Fault> {
+        Ok(if self.0.join(name).symlink_metadata().is_ok() { Presence::Present } else { Presence::Absent })
     }
 
     fn as_folder(&mut self) -> Option<&mut dyn RemoteFolder> {

@@ -7,13 +7,12 @@ use std::path::Path;
 use anyhow::{bail, ensure};
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
-use ssh2::{CheckResult, KnownHostFileKind, MethodType, Session};
+use ssh2::{CheckResult, ErrorCode, KnownHostFileKind, Session};
 
-use super::{PATIENCE, Server};
+use super::{PATIENCE, Server, SshAlgorithms};
 use crate::queue::Fault;
 
-const KINDS: [&str; 5] =
-    ["ssh-ed25519", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521", "ssh-rsa"];
+const NO_COMMON_ALGORITHM: ErrorCode = ErrorCode::Session(-5);
 
 /// The fingerprints that a server may show, each with its kind of key if that is known.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -52,26 +51,38 @@ impl Trust {
         self.0.is_empty()
     }
 
-    /// A session with a server that has shown a trusted key. Nothing has been sent to it yet.
-    pub(super) fn handshake(&self, server: &Server) -> Result<Session, Fault> {
-        // A server has several keys, and shows the kind that we ask for first.
-        let first_choices = match self.0.iter().map(|(kind, _)| kind.as_deref()).collect::<Option<Vec<&str>>>() {
-            Some(kinds) if kinds.is_empty() => vec![KINDS[0]],
-            Some(kinds) => kinds,
-            None => KINDS.to_vec(),
-        };
-        let mut shown = None;
-        for choice in first_choices {
-            let (session, key) = handshake(server, choice)?;
-            if self.0.iter().any(|(_, trusted)| *trusted == fingerprint(&key)) {
-                return Ok(session);
+    fn accepts(&self, key: &[u8]) -> bool {
+        self.0.iter().any(|(_, trusted)| *trusted == fingerprint(key))
+    }
+
+    /// A session in which the server shows a trusted key, if it has one, and that key. Otherwise its best key.
+    fn search(&self, server: &Server, algorithms: SshAlgorithms) -> Result<(Session, Vec<u8>), Fault> {
+        let mut kinds = algorithms.host_key_kinds();
+        kinds.retain(|kind| self.0.iter().any(|(known, _)| known.as_deref().is_none_or(|known| known == *kind)));
+        let first = handshake(server, algorithms, kinds.first().copied().unwrap_or_default())?;
+        if !self.accepts(&first.1) {
+            for kind in kinds.iter().skip(1) {
+                let (session, key) = handshake(server, algorithms, kind)?;
+                if self.accepts(&key) {
+                    return Ok((session, key));
+                }
             }
-            shown.get_or_insert(fingerprint(&key));
         }
-        let shown = shown.unwrap_or_default();
+        Ok(first)
+    }
+
+    /// A session with a server that has shown a trusted key. Nothing has been sent to it yet.
+    pub(super) fn handshake(&self, server: &Server, algorithms: SshAlgorithms) -> Result<Session, Fault> {
+        let (session, key) = self.search(server, algorithms)?;
+        if self.accepts(&key) {
+            return Ok(session);
+        }
+        let shown = fingerprint(&key);
         Err(Fault::Permanent(match self.is_empty() {
             true => {
-                format!("the host key of {server} is not trusted. If {shown} is right, run `eaglegate trust {server}`")
+                format!(
+                    "the host key of {server} is not trusted. If {shown} is right, run `eaglegate trust {server} --fingerprint {shown}`"
+                )
             }
             false => format!(
                 "the host key of {server} has changed to {shown}, so nothing was sent. If its owner confirms that, correct \
@@ -81,16 +92,23 @@ impl Trust {
     }
 }
 
-/// Adds the server's key to `known_hosts` if `approve` likes its fingerprint, and returns that.
-pub fn trust(file: &Path, server: &Server, approve: impl FnOnce(&str) -> bool) -> anyhow::Result<String> {
+/// Adds a key of the server to `known_hosts`, and returns its fingerprint. It is the `expected` one, or else `ask` decides.
+pub fn trust(
+    file: &Path,
+    server: &Server,
+    algorithms: SshAlgorithms,
+    expected: Option<&Trust>,
+    ask: impl FnOnce(&str) -> anyhow::Result<bool>,
+) -> anyhow::Result<String> {
     let known = Trust::from_known_hosts(file, server);
-    let key = match known.is_empty() {
-        true => handshake(server, KINDS[0])?.1,
-        false => known.handshake(server)?.host_key().map(|(key, _)| key.to_vec()).unwrap_or_default(),
-    };
-    ensure!(approve(&fingerprint(&key)), "{server} shows the host key {}, which was not trusted", fingerprint(&key));
+    if !known.is_empty() {
+        known.handshake(server, algorithms)?;
+    }
+    let key = expected.unwrap_or(&known).search(server, algorithms)?.1;
+    let is_approved = expected.map_or_else(|| ask(&fingerprint(&key)), |expected| Ok(expected.accepts(&key)))?;
+    ensure!(is_approved, "{server} shows the host key {}, which was not trusted", fingerprint(&key));
     let Some(kind) = kind(&key) else { bail!("{server} showed no usable host key") };
-    if known.is_empty() {
+    if !known.accepts(&key) {
         let host = if server.port == 22 { server.host.clone() } else { format!("[{}]:{}", server.host, server.port) };
         let separator =
             if fs::read(file).is_ok_and(|text| !text.is_empty() && !text.ends_with(b"\n")) { "\n" } else { "" };
@@ -100,22 +118,18 @@ pub fn trust(file: &Path, server: &Server, approve: impl FnOnce(&str) -> bool) -
     Ok(fingerprint(&key))
 }
 
-fn handshake(server: &Server, first_choice: &str) -> Result<(Session, Vec<u8>), Fault> {
+fn handshake(server: &Server, algorithms: SshAlgorithms, first_kind: &str) -> Result<(Session, Vec<u8>), Fault> {
     let fault = |error: ssh2::Error| Fault::Transient(format!("no SSH handshake with {server}: {}", error.message()));
     let mut session = Session::new().map_err(fault)?;
-    let kinds = [first_choice].into_iter().chain(KINDS).collect::<Vec<_>>().join(",");
-    session
-        .method_pref(MethodType::HostKey, &kinds.replace("ssh-rsa", "rsa-sha2-512,rsa-sha2-256,ssh-rsa"))
-        .map_err(fault)?;
-    // The library prefers its own ChaCha20, which is several times slower than the processor's AES.
-    let ciphers = "aes128-gcm@openssh.com,aes256-gcm@openssh.com,aes128-ctr,aes256-ctr,chacha20-poly1305@openssh.com,aes256-cbc,aes128-cbc";
-    [MethodType::CryptCs, MethodType::CryptSc]
-        .into_iter()
-        .try_for_each(|way| session.method_pref(way, ciphers))
-        .map_err(fault)?;
+    algorithms.apply(&session, first_kind).map_err(fault)?;
     session.set_timeout(PATIENCE.as_millis() as u32);
     session.set_tcp_stream(server.dial()?);
-    session.handshake().map_err(fault)?;
+    session.handshake().map_err(|error| match error.code() {
+        NO_COMMON_ALGORITHM => {
+            Fault::Permanent(format!("{server} has no algorithm in common with us. {}", algorithms.remedy(&session)))
+        }
+        _ => fault(error),
+    })?;
     let key = session.host_key().map(|(key, _)| key.to_vec()).unwrap_or_default();
     Ok((session, key))
 }

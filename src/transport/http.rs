@@ -1,9 +1,11 @@
-use std::io::{self, Read, Seek};
+use std::cell::Cell;
+use std::io::{self, Read, Seek, Write};
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::blocking::{Body, Client, ClientBuilder, RequestBuilder, Response};
-use reqwest::header::{CONTENT_DISPOSITION, CONTENT_TYPE, IF_NONE_MATCH};
+use reqwest::header::{CONTENT_DISPOSITION, CONTENT_TYPE, IF_NONE_MATCH, RETRY_AFTER};
 use reqwest::{Method, StatusCode, Url};
 use tempfile::SpooledTempFile;
 
@@ -13,6 +15,8 @@ use crate::queue::Fault;
 
 /// Bytes a second below which an upload counts as stuck.
 const SLOWEST: u64 = 50_000;
+/// A server's mistake must not stop its deliveries for days.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3_600);
 pub(super) const IN_MEMORY: usize = 1 << 20;
 const UNSAFE_IN_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -21,6 +25,7 @@ pub(super) struct Http {
     pub url: Url,
     login: Login,
     post: bool,
+    retry_after: Cell<Option<Duration>>,
 }
 
 /// `None` unless it is an `http://` or `https://` URL.
@@ -62,7 +67,7 @@ fn gist(body: &str) -> String {
 
 pub(super) fn connect(url: &Url, login: &Login, tls: &Tls, post: bool) -> Result<Http, Fault> {
     let client = ClientBuilder::from(client(tls)?).build().map_err(network_fault)?;
-    Ok(Http { client, url: url.clone(), login: login.clone(), post })
+    Ok(Http { client, url: url.clone(), login: login.clone(), post, retry_after: Cell::default() })
 }
 
 /// A POST goes to the URL itself, and a PUT to the name under it.
@@ -91,9 +96,23 @@ impl Http {
         if status.is_success() || is_expected(status) {
             return Ok(response);
         }
+        let pause = retry_after(&response);
         _ = response.take(2_000).read_to_end(&mut words);
-        Err(refusal(status, &words))
+        Err(match (refusal(status, &words), pause) {
+            (Fault::Transient(text), Some(pause)) => {
+                self.retry_after.set(Some(pause));
+                Fault::Transient(format!("{text} (it asks for a pause of {} s)", pause.as_secs()))
+            }
+            (fault, _) => fault,
+        })
     }
+}
+
+/// The header holds seconds or a date.
+fn retry_after(response: &Response) -> Option<Duration> {
+    let text = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let until_date = || (DateTime::parse_from_rfc2822(text).ok()?.to_utc() - Utc::now()).to_std().ok();
+    Some(text.parse().ok().map(Duration::from_secs).or_else(until_date)?.min(LONGEST_RETRY_AFTER))
 }
 
 /// Many servers take no body of unknown length. This also lets a cut connection show as one.
@@ -127,11 +146,25 @@ impl Transport for Http {
         Ok(if status.is_success() { Published::Done } else { Published::NameTaken })
     }
 
+    fn read_back(&mut self, name: &str, out: &mut dyn Write) -> Result<bool, Fault> {
+        let request = self.client.get(target(&self.url, self.post, name));
+        match self.send(request, |status| status == StatusCode::NOT_IMPLEMENTED) {
+            Ok(mut response) if response.status().is_success() => Ok(io::copy(&mut response, out).map(|_| true)?),
+            Ok(_) | Err(Fault::Permanent(_)) => Ok(false),
+            Err(fault) => Err(fault),
+        }
+    }
+
+    fn retry_after(&self) -> Option<Duration> {
+        self.retry_after.get()
+    }
+
     fn as_web_service(&self) -> Option<WebService<'_>> {
         Some(WebService(self))
     }
 
     fn probe(&mut self) -> Result<(), Fault> {
-        self.send(self.client.head(self.url.clone()), |status| status != StatusCode::UNAUTHORIZED).map(drop)
+        // A server that takes files may well refuse a HEAD. These say that the password is wrong, or that it is down.
+        self.send(self.client.head(self.url.clone()), |status| !matches!(status.as_u16(), 401 | 502..=504)).map(drop)
     }
 }

@@ -1,6 +1,7 @@
 //! The ways to other systems. Every delivery goes through [`Transport`], whatever it carries.
 
 mod amqp;
+mod certificates;
 mod connections;
 mod endpoint;
 mod file;
@@ -9,15 +10,18 @@ pub mod host_keys;
 pub mod http;
 mod s3;
 mod sftp;
+mod ssh_algorithms;
+mod ssh_sign_in;
 mod web_service;
 
 use std::io::{Read, Write};
 use std::time::Duration;
 
-pub use amqp::Subscription;
+pub use amqp::{MessageIds, MessageType, Subscription};
 pub use connections::{Connection, Connections};
 pub use endpoint::{Endpoint, Login, Server, Tls};
 pub use file::Folder;
+pub use ssh_algorithms::SshAlgorithms;
 pub use web_service::WebService;
 
 use crate::queue::Fault;
@@ -29,12 +33,39 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub trait Transport: Send {
     /// Stores all of `content`. Success means that the other side has confirmed it.
     ///
-    /// Only a transport that cannot tell by [`Self::exists`] looks at `if_exists`.
+    /// With [`IfExists::Keep`], the write is exclusive wherever the protocol has such writes.
     fn upload(&mut self, name: &str, content: &mut dyn Read, if_exists: IfExists) -> Result<Published, Fault>;
 
+    /// Sets the ids that the next upload carries, if it is a message.
+    fn label_next_message(&mut self, _ids: MessageIds) {}
+
+    fn look_up(&mut self, _name: &str) -> Result<Presence, Fault> {
+        Ok(Presence::Unknown)
+    }
+
     /// False also if the other side will not say.
-    fn exists(&mut self, _name: &str) -> Result<bool, Fault> {
+    fn exists(&mut self, name: &str) -> Result<bool, Fault> {
+        Ok(self.look_up(name)? == Presence::Present)
+    }
+
+    /// Fails unless the other side itself keeps an existing file from an upload, or with `by_rename` from a rename.
+    fn require_exclusive_write(&mut self, _by_rename: bool) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Reads back an upload whose confirmation was lost. False if the other side does not give it out.
+    fn read_back(&mut self, _name: &str, _out: &mut dyn Write) -> Result<bool, Fault> {
         Ok(false)
+    }
+
+    /// For how long the server has asked to be left alone, with its last refusal.
+    fn retry_after(&self) -> Option<Duration> {
+        None
+    }
+
+    /// False if the next transfer needs a new connection.
+    fn is_reusable(&self) -> bool {
+        true
     }
 
     /// `None` if an upload appears whole or not at all, and so needs no temporary name.
@@ -76,11 +107,27 @@ pub enum IfExists {
 pub enum Published {
     Done,
     NameTaken,
-    /// An earlier attempt has published it, or the server took it away when it was closed.
+    /// An earlier rename has published it, or something on the other side has taken or removed it.
     UploadGone,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    Present,
+    Absent,
+    /// The other side will not say.
+    Unknown,
+}
+
 impl dyn Transport {
+    /// Fails where a write could replace a file that we cannot see.
+    pub fn is_taken(&mut self, name: &str, by_rename: bool) -> Result<bool, Fault> {
+        match self.look_up(name)? {
+            Presence::Unknown => self.require_exclusive_write(by_rename).map(|()| false),
+            known => Ok(known == Presence::Present),
+        }
+    }
+
     /// Gives an upload its final name. `if_exists` decides, whatever the server would do.
     pub fn publish(&mut self, temporary: &str, name: &str, if_exists: IfExists) -> Result<Published, Fault> {
         if if_exists == IfExists::Keep && self.exists(name)? {
@@ -115,7 +162,8 @@ fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() { name.to_owned() } else { format!("{}/{name}", folder.trim_end_matches('/')) }
 }
 
-/// `a`, `a/b` and `a/b/c` for `a/b/c`.
+/// `a`, `a/b` and `a/b/c` for `a/b/c`. A drive, as in `/C:/in`, is no folder to make.
 fn ancestors(folder: &str) -> impl Iterator<Item = &str> {
-    folder.match_indices('/').map(|(end, _)| &folder[..end]).chain([folder]).filter(|each| !each.is_empty())
+    let all = folder.match_indices('/').map(|(end, _)| &folder[..end]).chain([folder]);
+    all.filter(|each| !each.is_empty() && !each.ends_with(':'))
 }

@@ -1,13 +1,17 @@
-use std::io::Read;
+use std::io::{Read, Write};
 
+use futures_util::TryStreamExt;
 use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::client::{HttpClient, HttpConnector};
+use object_store::multipart::MultipartStore;
 use object_store::path::Path;
-use object_store::{Certificate, ClientOptions, Error, ObjectStoreExt, RetryConfig};
+use object_store::{ClientOptions, Error, ObjectStoreExt, PutPayload, RetryConfig};
 use reqwest::Url;
+use reqwest::header::{HeaderMap, HeaderValue, IF_NONE_MATCH};
 use tokio::runtime::Handle;
 
 use super::endpoint::network_fault;
-use super::{IfExists, Login, PATIENCE, Published, Tls, Transport, join};
+use super::{IfExists, Login, PATIENCE, Presence, Published, Tls, Transport, http, join};
 use crate::queue::Fault;
 
 /// With S3's 10,000 parts, this allows 80 GiB.
@@ -15,7 +19,20 @@ const PART: u64 = 8 << 20;
 
 pub(super) struct S3 {
     store: AmazonS3,
+    /// Sends `If-None-Match: *` with each request. The library has no such option for an upload in parts.
+    exclusive_store: AmazonS3,
+    bucket: String,
     folder: String,
+}
+
+/// Gives the library our own client, which checks certificates as the other transports do.
+#[derive(Debug)]
+struct Connector(reqwest::Client);
+
+impl HttpConnector for Connector {
+    fn connect(&self, _: &ClientOptions) -> Result<HttpClient, Error> {
+        Ok(HttpClient::new(self.0.clone()))
+    }
 }
 
 pub(super) fn connect(
@@ -26,12 +43,6 @@ pub(super) fn connect(
     bucket: &str,
     folder: &str,
 ) -> Result<S3, Fault> {
-    let mut options = ClientOptions::new().with_allow_http(url.scheme() == "http").with_timeout(4 * PATIENCE);
-    for authority in
-        tls.authorities_pem.as_deref().map(Certificate::from_pem_bundle).transpose().map_err(fault)?.unwrap_or_default()
-    {
-        options = options.with_root_certificate(authority);
-    }
     // The keys are always given, so the library never asks a cloud's metadata service for some.
     let mut builder = AmazonS3Builder::new()
         .with_access_key_id(login.user.as_deref().unwrap_or_default())
@@ -40,11 +51,20 @@ pub(super) fn connect(
         .with_region(region)
         .with_bucket_name(bucket)
         .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
-        .with_client_options(options);
+        .with_allow_http(url.scheme() == "http");
     if let Some(token) = &login.token {
         builder = builder.with_token(token);
     }
-    Ok(S3 { store: builder.build().map_err(fault)?, folder: folder.trim_matches('/').into() })
+    let store = |headers: HeaderMap| {
+        let client = http::client(tls)?.http1_only().timeout(4 * PATIENCE).default_headers(headers).build();
+        builder.clone().with_http_connector(Connector(client.map_err(network_fault)?)).build().map_err(fault)
+    };
+    Ok(S3 {
+        store: store(HeaderMap::new())?,
+        exclusive_store: store(HeaderMap::from_iter([(IF_NONE_MATCH, HeaderValue::from_static("*"))]))?,
+        bucket: bucket.into(),
+        folder: folder.into(),
+    })
 }
 
 fn fault(error: Error) -> Fault {
@@ -61,44 +81,92 @@ impl S3 {
     fn path(&self, name: &str) -> Result<Path, Fault> {
         Path::parse(join(&self.folder, name)).map_err(|error| fault(error.into()))
     }
+
+    /// Sends the request that makes the object appear.
+    fn commit<T>(
+        &mut self,
+        name: &str,
+        if_exists: IfExists,
+        request: impl AsyncFn(&AmazonS3) -> Result<T, Error>,
+    ) -> Result<Published, Fault> {
+        let store = if if_exists == IfExists::Keep { &self.exclusive_store } else { &self.store };
+        match Handle::current().block_on(request(store)) {
+            Ok(_) => Ok(Published::Done),
+            Err(Error::Precondition { .. } | Error::NotModified { .. }) => Ok(Published::NameTaken),
+            Err(error) if if_exists == IfExists::Keep && error.to_string().contains("501 Not Implemented") => {
+                match self.look_up(name)? {
+                    Presence::Absent => self.commit(name, IfExists::Replace, request),
+                    Presence::Present => Ok(Published::NameTaken),
+                    Presence::Unknown => Err(Fault::Permanent(format!(
+                        "the store has no conditional writes, and will not say whether {name} exists. \
+                         Let the key read and list the bucket, or set if_exists to replace"
+                    ))),
+                }
+            }
+            Err(error) => Err(fault(error)),
+        }
+    }
 }
 
 impl Transport for S3 {
-    fn upload(&mut self, name: &str, content: &mut dyn Read, _: IfExists) -> Result<Published, Fault> {
+    fn upload(&mut self, name: &str, content: &mut dyn Read, if_exists: IfExists) -> Result<Published, Fault> {
         let (path, runtime) = (self.path(name)?, Handle::current());
         let mut next_part = || {
             let mut part = Vec::new();
-            content.take(PART).read_to_end(&mut part).map(|_| part)
+            content.take(PART).read_to_end(&mut part).map(|_| PutPayload::from(part))
         };
         let mut part = next_part()?;
-        if (part.len() as u64) < PART {
-            return runtime.block_on(self.store.put(&path, part.into())).map(|_| Published::Done).map_err(fault);
+        if (part.content_length() as u64) < PART {
+            return self.commit(name, if_exists, async |store| store.put(&path, part.clone()).await);
         }
-        let mut upload = runtime.block_on(self.store.put_multipart(&path)).map_err(fault)?;
+        let id = runtime.block_on(self.store.create_multipart(&path)).map_err(fault)?;
         let send_all = || {
-            while !part.is_empty() {
-                let sending = runtime.spawn(upload.put_part(part.into()));
+            let mut parts = Vec::new();
+            while part.content_length() > 0 {
+                let (store, path, id, index) = (self.store.clone(), path.clone(), id.clone(), parts.len());
+                let sending = runtime.spawn(async move { store.put_part(&path, &id, index, part).await });
                 part = next_part()?;
-                runtime.block_on(sending)?.map_err(fault)?;
+                parts.push(runtime.block_on(sending)?.map_err(fault)?);
             }
-            runtime.block_on(upload.complete()).map_err(fault)
+            self.commit(name, if_exists, async |store| store.complete_multipart(&path, &id, parts.clone()).await)
         };
-        // The parts of an unfinished upload are invisible, and billed.
-        send_all().map(|_| Published::Done).inspect_err(|_| _ = runtime.block_on(upload.abort()))
+        let published = send_all();
+        if !matches!(published, Ok(Published::Done)) {
+            // The parts of an unfinished upload are invisible, and billed.
+            _ = runtime.block_on(self.store.abort_multipart(&path, &id));
+        }
+        published
     }
 
     /// Unlike a delivery, this minds a refused look: a wrong key is by far its likeliest cause.
     fn probe(&mut self) -> Result<(), Fault> {
-        match Handle::current().block_on(self.store.head(&self.path("eaglegate-probe")?)) {
+        // Only the body of an answer tells a missing bucket from a missing object, and a HEAD gets none.
+        match Handle::current().block_on(self.store.get(&self.path("eaglegate-probe")?)) {
+            Err(error) if error.to_string().contains("NoSuchBucket") => {
+                Err(Fault::Permanent(format!("the bucket {} does not exist", self.bucket)))
+            }
             Err(Error::NotFound { .. }) => Ok(()),
             found => found.map(drop).map_err(fault),
         }
     }
 
-    fn exists(&mut self, name: &str) -> Result<bool, Fault> {
+    fn look_up(&mut self, name: &str) -> Result<Presence, Fault> {
         match Handle::current().block_on(self.store.head(&self.path(name)?)) {
-            Err(Error::NotFound { .. } | Error::PermissionDenied { .. }) => Ok(false),
-            found => found.map(|_| true).map_err(fault),
+            Err(Error::NotFound { .. }) => Ok(Presence::Absent),
+            Err(Error::PermissionDenied { .. }) => Ok(Presence::Unknown),
+            found => found.map(|_| Presence::Present).map_err(fault),
         }
+    }
+
+    fn read_back(&mut self, name: &str, out: &mut dyn Write) -> Result<bool, Fault> {
+        let runtime = Handle::current();
+        let mut chunks = match runtime.block_on(self.store.get(&self.path(name)?)) {
+            Err(Error::NotFound { .. } | Error::PermissionDenied { .. }) => return Ok(false),
+            found => found.map_err(fault)?.into_stream(),
+        };
+        while let Some(chunk) = runtime.block_on(chunks.try_next()).map_err(fault)? {
+            out.write_all(&chunk)?;
+        }
+        Ok(true)
     }
 }

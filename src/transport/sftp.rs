@@ -1,21 +1,26 @@
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
-use ssh2::{ErrorCode, KeyboardInteractivePrompt, MethodType, OpenFlags, OpenType, Prompt, Session};
+use ssh2::{ErrorCode, OpenFlags, OpenType, RenameFlags, Session};
 
 use super::host_keys::Trust;
-use super::{IfExists, Login, NO_RENAME, Published, RemoteFolder, Server, Transport, ancestors, join};
+use super::ssh_sign_in::sign_in;
+use super::{
+    IfExists, Login, NO_RENAME, Presence, Published, RemoteFolder, Server, SshAlgorithms, Transport, ancestors, join,
+};
+use crate::eagleml::value::token;
 use crate::queue::Fault;
 
 /// Twice OpenSSH's channel window, so that a link with delay never waits for us.
 const IN_FLIGHT: usize = 4 << 20;
 
-const UNREADABLE_KEY: ErrorCode = ErrorCode::Session(-16);
-const WRONG_PASSPHRASE: ErrorCode = ErrorCode::Session(-48);
 const NO_SUCH_FILE: ErrorCode = ErrorCode::SFTP(2);
 const PERMISSION_DENIED: ErrorCode = ErrorCode::SFTP(3);
+/// Most servers have no other status for a name that is taken.
+const FAILURE: ErrorCode = ErrorCode::SFTP(4);
 const UNSUPPORTED: ErrorCode = ErrorCode::SFTP(8);
 const NO_SUCH_PATH: ErrorCode = ErrorCode::SFTP(10);
+const ALREADY_EXISTS: ErrorCode = ErrorCode::SFTP(11);
 
 /// A delivery never lists, and never sets attributes: many servers that take files allow neither.
 pub(super) struct Sftp {
@@ -23,61 +28,22 @@ pub(super) struct Sftp {
     session: Session,
     folder: String,
     make_dir: bool,
+    /// Whether a rename was seen to leave an existing file alone.
+    is_rename_exclusive: bool,
 }
 
 pub(super) fn connect(
     server: &Server,
     login: &Login,
     trust: &Trust,
+    algorithms: SshAlgorithms,
     folder: &str,
     make_dir: bool,
 ) -> Result<Sftp, Fault> {
-    let session = trust.handshake(server)?;
-    let user = login.user.as_deref().unwrap_or_default();
-    let mut outcome = Ok(());
-    if let Some(key) = &login.private_key {
-        outcome = session.userauth_pubkey_memory(user, None, key, login.passphrase.as_deref());
-    }
-    // After a key, a server may want the password too.
-    if let Some(password) = login.password.as_deref().filter(|_| !session.authenticated()) {
-        let methods = session.auth_methods(user).map_err(|error| fault("sign in", &error))?;
-        outcome = match methods.contains("password") {
-            true => session.userauth_password(user, password),
-            false => session.userauth_keyboard_interactive(user, &mut Answer(password)),
-        };
-    }
-    match outcome {
-        // The codes of a lost connection and of a timeout.
-        Err(error) if matches!(error.code(), ErrorCode::Session(-7 | -9 | -13 | -30 | -43)) => {
-            Err(fault("sign in", &error))
-        }
-        Err(error) if matches!(error.code(), UNREADABLE_KEY | WRONG_PASSPHRASE) => Err(unusable_key(&session)),
-        Err(error) => Err(Fault::Permanent(format!(
-            "{server} refused the sign-in of {user} ({}); check the password, or the key and its passphrase",
-            error.message()
-        ))),
-        Ok(()) => {
-            let sftp = session.sftp().map_err(|error| fault("start SFTP", &error))?;
-            Ok(Sftp { sftp, session, folder: folder.into(), make_dir })
-        }
-    }
-}
-
-/// libssh2 knows DSA only if it was compiled with the flag in `.cargo/config.toml`, which `cargo install` skips.
-fn unusable_key(session: &Session) -> Fault {
-    let mut text = "private_key is not a private SSH key in OpenSSH or PEM form, or its passphrase is wrong".to_owned();
-    if session.supported_algs(MethodType::HostKey).is_ok_and(|kinds| !kinds.contains(&"ssh-dss")) {
-        text += ". If it is a DSA key, install eaglegate again with CFLAGS=-DLIBSSH2_DSA_ENABLE: this build has no DSA";
-    }
-    Fault::Permanent(text)
-}
-
-struct Answer<'a>(&'a str);
-
-impl KeyboardInteractivePrompt for Answer<'_> {
-    fn prompt(&mut self, _: &str, _: &str, prompts: &[Prompt<'_>]) -> Vec<String> {
-        prompts.iter().map(|_| self.0.to_owned()).collect()
-    }
+    let session = trust.handshake(server, algorithms)?;
+    sign_in(&session, server, login, algorithms)?;
+    let sftp = session.sftp().map_err(|error| fault("start SFTP", &error))?;
+    Ok(Sftp { sftp, session, folder: folder.into(), make_dir, is_rename_exclusive: false })
 }
 
 fn fault(action: &str, error: &ssh2::Error) -> Fault {
@@ -94,29 +60,64 @@ impl Sftp {
         join(&self.folder, name).into()
     }
 
-    fn create(&self, name: &str) -> Result<ssh2::File, Fault> {
-        let open =
-            || self.sftp.open_mode(self.path(name), OpenFlags::WRITE | OpenFlags::TRUNCATE, 0o644, OpenType::File);
+    fn missing_folder(&self) -> Fault {
+        Fault::Permanent(format!("the folder {} does not exist, and make_dir is false", self.folder))
+    }
+
+    /// `None` if the name is taken.
+    fn create(&mut self, name: &str, if_exists: IfExists) -> Result<Option<ssh2::File>, Fault> {
+        let flags = if if_exists == IfExists::Keep { OpenFlags::EXCLUSIVE } else { OpenFlags::TRUNCATE };
+        let open = || self.sftp.open_mode(self.path(name), OpenFlags::WRITE | flags, 0o644, OpenType::File);
         let opened = match open() {
             Err(error) if matches!(error.code(), NO_SUCH_FILE | NO_SUCH_PATH) => {
                 if !self.make_dir {
-                    return Err(Fault::Permanent(format!(
-                        "the folder {} does not exist, and make_dir is false",
-                        self.folder
-                    )));
+                    return Err(self.missing_folder());
                 }
                 ancestors(&self.folder).for_each(|folder| _ = self.sftp.mkdir(folder.as_ref(), 0o755));
                 open()
             }
             opened => opened,
         };
-        opened.map_err(|error| fault(&format!("create a file in \"{}\"", self.folder), &error))
+        match opened {
+            Err(error) if if_exists == IfExists::Keep && error.code() == ALREADY_EXISTS => Ok(None),
+            Err(error) if if_exists == IfExists::Keep && matches!(error.code(), FAILURE | UNSUPPORTED) => {
+                match self.look_up(name)? {
+                    Presence::Present => Ok(None),
+                    // Not every server has exclusive writes.
+                    Presence::Absent => self.create(name, IfExists::Replace),
+                    Presence::Unknown => Err(may_exist("create", name, &error)),
+                }
+            }
+            opened => opened.map(Some).map_err(|error| fault(&format!("create a file in \"{}\"", self.folder), &error)),
+        }
+    }
+
+    /// The protocol says that a rename onto an existing name fails, but many servers overwrite.
+    fn try_rename_onto_own_file(&mut self) -> Result<bool, Fault> {
+        let names = [token(), token()].map(|mark| format!(".eaglegate.{mark}.part"));
+        for name in &names {
+            self.upload(name, &mut io::empty(), IfExists::Replace)?;
+        }
+        let renamed = self.sftp.rename(&self.path(&names[0]), &self.path(&names[1]), Some(RenameFlags::empty()));
+        names.iter().for_each(|name| _ = self.remove(name));
+        match renamed {
+            Err(error) if matches!(error.code(), ErrorCode::Session(_)) => Err(fault("rename a file", &error)),
+            Err(error) => Ok(!matches!(error.code(), NO_SUCH_FILE | NO_SUCH_PATH)),
+            Ok(()) => Ok(false),
+        }
     }
 }
 
+fn may_exist(action: &str, name: &str, error: &ssh2::Error) -> Fault {
+    Fault::Permanent(format!(
+        "cannot {action} {name}: {}. It may exist already, which the server will not say",
+        error.message()
+    ))
+}
+
 impl Transport for Sftp {
-    fn upload(&mut self, name: &str, content: &mut dyn Read, _: IfExists) -> Result<Published, Fault> {
-        let mut file = self.create(name)?;
+    fn upload(&mut self, name: &str, content: &mut dyn Read, if_exists: IfExists) -> Result<Published, Fault> {
+        let Some(mut file) = self.create(name, if_exists)? else { return Ok(Published::NameTaken) };
         // The library sends all that it is given, returns at the first confirmation, and wants the rest again.
         let (mut window, mut confirmed, mut has_more) = (Vec::new(), 0, true);
         while has_more || confirmed < window.len() {
@@ -135,11 +136,32 @@ impl Transport for Sftp {
         file.close().map(|()| Published::Done).map_err(|error| fault("close the file", &error))
     }
 
-    fn exists(&mut self, name: &str) -> Result<bool, Fault> {
+    fn look_up(&mut self, name: &str) -> Result<Presence, Fault> {
         match self.sftp.stat(&self.path(name)) {
+            Ok(_) => Ok(Presence::Present),
+            Err(error) if matches!(error.code(), NO_SUCH_FILE | NO_SUCH_PATH) => Ok(Presence::Absent),
             Err(error) if matches!(error.code(), ErrorCode::Session(_)) => Err(fault("look for the file", &error)),
-            found => Ok(found.is_ok()),
+            Err(_) => Ok(Presence::Unknown),
         }
+    }
+
+    fn require_exclusive_write(&mut self, by_rename: bool) -> Result<(), Fault> {
+        if by_rename && !self.is_rename_exclusive {
+            if !self.try_rename_onto_own_file()? {
+                return Err(Fault::Permanent(
+                    "the server will not say whether the file exists, and a rename may overwrite it. Set upload_mode to \
+                     direct or done_file, or if_exists to replace"
+                        .into(),
+                ));
+            }
+            self.is_rename_exclusive = true;
+        }
+        Ok(())
+    }
+
+    fn probe(&mut self) -> Result<(), Fault> {
+        let is_missing = self.look_up(".")? == Presence::Absent && !self.folder.is_empty();
+        if is_missing && !self.make_dir { Err(self.missing_folder()) } else { Ok(()) }
     }
 
     fn as_folder(&mut self) -> Option<&mut dyn RemoteFolder> {
@@ -148,13 +170,22 @@ impl Transport for Sftp {
 }
 
 impl RemoteFolder for Sftp {
-    fn rename(&mut self, from: &str, to: &str, _: IfExists) -> Result<Published, Fault> {
-        match self.sftp.rename(&self.path(from), &self.path(to), None) {
-            Ok(()) => Ok(Published::Done),
-            Err(error) if matches!(error.code(), NO_SUCH_FILE | NO_SUCH_PATH) => Ok(Published::UploadGone),
-            Err(error) if matches!(error.code(), ErrorCode::Session(_)) => Err(fault("rename the file", &error)),
-            Err(error) => Err(Fault::Permanent(format!("cannot rename the file: {}. {NO_RENAME}", error.message()))),
+    fn rename(&mut self, from: &str, to: &str, if_exists: IfExists) -> Result<Published, Fault> {
+        let flags = (if_exists == IfExists::Keep).then(RenameFlags::empty);
+        let Err(error) = self.sftp.rename(&self.path(from), &self.path(to), flags) else { return Ok(Published::Done) };
+        match error.code() {
+            ErrorCode::Session(_) => return Err(fault("rename the file", &error)),
+            // The status may also be about the new name.
+            NO_SUCH_FILE | NO_SUCH_PATH if !self.exists(from)? => return Ok(Published::UploadGone),
+            ALREADY_EXISTS if if_exists == IfExists::Keep => return Ok(Published::NameTaken),
+            FAILURE if if_exists == IfExists::Keep => match self.look_up(to)? {
+                Presence::Present => return Ok(Published::NameTaken),
+                Presence::Unknown => return Err(may_exist("rename the file to", to, &error)),
+                Presence::Absent => {}
+            },
+            _ => {}
         }
+        Err(Fault::Permanent(format!("cannot rename the file: {}. {NO_RENAME}", error.message())))
     }
 
     fn remove(&mut self, name: &str) -> Result<(), Fault> {

@@ -1,18 +1,19 @@
 //! Puts a file into a sink, whole or not at all.
 
-use std::io::{self, Read};
+use std::io;
 
-use aws_lc_rs::digest::{self, SHA256};
 use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
+use super::measuring::{Measure, Measured};
 use super::{Context, encoding};
 use crate::eagleml::value::token;
 use crate::payloads::Payload;
 use crate::pgp::Encryption;
 use crate::profiles::{OnClash, Sink, UploadMode};
-use crate::queue::{Fault, Lease, Meter};
-use crate::transport::{Connection, Endpoint, IfExists, Published};
+use crate::queue::{Fault, Lease};
+use crate::transport::{Connection, IfExists, MessageIds, Published};
 
 /// Each costs a round trip, and a wait for a turn at a busy server is an attempt too.
 const ATTEMPTS_TO_CLEAN: usize = 20;
@@ -47,7 +48,14 @@ struct Progress {
     upload: Option<Upload>,
 }
 
-/// Committed before the rename. From then on a retry only renames, and an upload that is gone means done.
+/// What conditional PUTs have sent. One of them may have arrived although its answer did not.
+#[derive(Default, Serialize, Deserialize)]
+struct PutProgress {
+    #[serde(default)]
+    unconfirmed: Vec<Receipt>,
+}
+
+/// Committed before the rename. From then on a retry only renames.
 #[derive(Clone, Serialize, Deserialize)]
 struct Upload {
     /// `None` if it is written under its final name, which is then ours to overwrite.
@@ -55,6 +63,15 @@ struct Upload {
     /// The keys that it is encrypted and signed with.
     keys: String,
     receipt: Receipt,
+    /// It was still there after our last rename. So if it is gone, that was not our doing.
+    #[serde(default)]
+    is_unrenamed: bool,
+}
+
+/// The name that an upload is written under.
+enum Target {
+    Temporary(String),
+    Final { if_exists: IfExists, ids: MessageIds, on_end: Option<oneshot::Sender<Measure>> },
 }
 
 impl Delivery<'_> {
@@ -68,6 +85,14 @@ impl Delivery<'_> {
 
     /// `None` if the name is taken and the sink does not replace files.
     pub async fn under(&self, name: &str) -> Result<Option<Receipt>, Fault> {
+        let ids = self.lease.map(|Lease { task, .. }| {
+            MessageIds::new(&task.identity.correlation_id, &format!("{} {} {name}", task.id, task.accepted_at))
+        });
+        self.with_ids(name, ids.unwrap_or_default()).await
+    }
+
+    /// Like [`Self::under`]. If the sink is a queue, the message carries these ids.
+    pub async fn with_ids(&self, name: &str, ids: MessageIds) -> Result<Option<Receipt>, Fault> {
         let name = format!("{name}{}", self.sink.endings());
         // After the profile was corrected, what an earlier attempt left somewhere else counts for nothing.
         let earlier = self.lease.map(Lease::progress::<Progress>).transpose()?.and_then(|progress| progress.upload);
@@ -79,12 +104,22 @@ impl Delivery<'_> {
         } else {
             connections.to(endpoint).await?
         };
-        match self.sink.upload_mode {
-            UploadMode::Rename if self.sink.endpoint.is_folder() => {
-                self.by_rename(&mut connection, name, earlier).await
-            }
-            _ => self.directly(&mut connection, name, earlier.is_some_and(|upload| upload.temporary.is_none())).await,
+        if endpoint.is_folder() && self.sink.upload_mode == UploadMode::Rename {
+            return self.by_rename(&mut connection, name, earlier).await;
         }
+        let is_ours = earlier.is_some_and(|upload| upload.temporary.is_none());
+        let if_exists = if is_ours { IfExists::Replace } else { self.if_exists() };
+        let receipt = match if_exists {
+            IfExists::Keep if endpoint.has_conditional_put() => self.by_conditional_put(&mut connection, &name).await?,
+            _ if endpoint.is_folder() => self.directly(&mut connection, &name, if_exists).await?,
+            _ => self.upload(&mut connection, &name, Target::Final { if_exists, ids, on_end: None }).await?,
+        };
+        if receipt.is_some() && self.sink.upload_mode == UploadMode::DoneFile {
+            connection
+                .run(move |transport| transport.upload(&format!("{name}.done"), &mut io::empty(), IfExists::Replace))
+                .await?;
+        }
+        Ok(receipt)
     }
 
     async fn by_rename(
@@ -93,35 +128,52 @@ impl Delivery<'_> {
         name: String,
         earlier: Option<Upload>,
     ) -> Result<Option<Receipt>, Fault> {
-        let (temporary, receipt) = match earlier {
-            Some(Upload { temporary: Some(temporary), keys, receipt })
+        let (temporary, receipt, may_be_renamed) = match earlier {
+            Some(Upload { temporary: Some(temporary), keys, receipt, is_unrenamed })
                 if keys == self.keys() || !self.withdraw(connection, &temporary).await? =>
             {
-                (temporary, receipt)
+                if is_unrenamed {
+                    self.save(Some(self.to_rename(&temporary, &receipt))).await?;
+                }
+                (temporary, receipt, !is_unrenamed)
             }
             _ => {
                 let temporary = self.fresh_temporary(connection, &name).await?;
-                let Some(receipt) = self.upload(connection, &temporary, &name, self.if_exists()).await? else {
+                let Some(receipt) = self.upload(connection, &name, Target::Temporary(temporary.clone())).await? else {
                     return Ok(None);
                 };
-                let upload = Upload { temporary: Some(temporary.clone()), keys: self.keys(), receipt: receipt.clone() };
-                let saved = self.save(Some(upload)).await;
+                let saved = self.save(Some(self.to_rename(&temporary, &receipt))).await;
                 if matches!(saved, Err(Fault::LeaseLost)) {
                     remove(connection, temporary.clone()).await;
                 }
                 saved?;
-                (temporary, receipt)
+                (temporary, receipt, false)
             }
         };
         let (from, if_exists) = (temporary.clone(), self.if_exists());
         let outcome = match connection.run(move |transport| transport.publish(&from, &name, if_exists)).await {
-            Ok(Published::Done | Published::UploadGone) => return Ok(Some(receipt)),
+            Ok(Published::Done) => return Ok(Some(receipt)),
+            Ok(Published::UploadGone) if may_be_renamed => return Ok(Some(receipt)),
+            // It is not sent again, because the partner may have it.
+            Ok(Published::UploadGone) => Err(Fault::Permanent(format!(
+                "the upload {temporary} was gone before its rename, so the file may not have arrived. If the other side \
+                 takes each file as it is closed, set upload_mode to direct; if it clears hidden files away, retry"
+            ))),
             Ok(Published::NameTaken) => Ok(None),
             Err(Fault::Permanent(problem)) => Err(Fault::Permanent(problem)),
-            Err(fault) => return Err(fault),
+            Err(fault) => {
+                if self.lease.is_some() && matches!(self.exists(connection, &temporary).await, Ok(true)) {
+                    self.save(Some(Upload { is_unrenamed: true, ..self.to_rename(&temporary, &receipt) })).await?;
+                }
+                return Err(fault);
+            }
         };
         self.discard(connection, temporary).await?;
         outcome
+    }
+
+    fn to_rename(&self, temporary: &str, receipt: &Receipt) -> Upload {
+        Upload { temporary: Some(temporary.into()), keys: self.keys(), receipt: receipt.clone(), is_unrenamed: false }
     }
 
     /// A name for this attempt alone, because some servers append to a file that is opened again.
@@ -163,62 +215,91 @@ impl Delivery<'_> {
         connection.run(move |transport| transport.exists(&name)).await
     }
 
+    /// Writes into a folder under the final name.
     async fn directly(
         &self,
         connection: &mut Connection,
-        name: String,
-        is_ours: bool,
-    ) -> Result<Option<Receipt>, Fault> {
-        let if_exists = if is_ours { IfExists::Replace } else { self.if_exists() };
-        if if_exists == IfExists::Keep && self.exists(connection, &name).await? {
-            return Ok(None);
-        }
-        // An HTTP server decides for itself whether the name is free, and must be asked each time.
-        if !matches!(self.sink.endpoint, Endpoint::Http { .. }) {
-            let receipt = Receipt { location: self.sink.endpoint.location(&name), ..Receipt::default() };
-            self.save(Some(Upload { temporary: None, keys: self.keys(), receipt })).await?;
-        }
-        let receipt = self.upload(connection, &name, &name, if_exists).await;
-        // The name stays ours only while something of ours may stand under it.
-        if receipt.is_err() && matches!(self.exists(connection, &name).await, Ok(false)) {
-            self.save(None).await?;
-        }
-        let receipt = receipt?;
-        if receipt.is_some() && self.sink.upload_mode == UploadMode::DoneFile {
-            connection
-                .run(move |transport| transport.upload(&format!("{name}.done"), &mut io::empty(), IfExists::Replace))
-                .await?;
-        }
-        Ok(receipt)
-    }
-
-    /// Uploads as `written`, unless `name` is taken.
-    async fn upload(
-        &self,
-        connection: &mut Connection,
-        written: &str,
         name: &str,
         if_exists: IfExists,
     ) -> Result<Option<Receipt>, Fault> {
+        let wanted = name.to_owned();
+        if if_exists == IfExists::Keep && connection.run(move |transport| transport.is_taken(&wanted, false)).await? {
+            return Ok(None);
+        }
+        let receipt = Receipt { location: self.sink.endpoint.location(name), ..Receipt::default() };
+        self.save(Some(Upload { temporary: None, keys: self.keys(), receipt, is_unrenamed: false })).await?;
+        let target = Target::Final { if_exists, ids: MessageIds::default(), on_end: None };
+        let receipt = self.upload(connection, name, target).await;
+        // The name stays ours only while something of ours may stand under it.
+        if matches!(receipt, Ok(None)) || receipt.is_err() && matches!(self.exists(connection, name).await, Ok(false)) {
+            self.save(None).await?;
+        }
+        receipt
+    }
+
+    /// Never overwrites. A file under the name counts as ours only if it has the bytes that an earlier attempt sent.
+    async fn by_conditional_put(&self, connection: &mut Connection, name: &str) -> Result<Option<Receipt>, Fault> {
+        let location = self.sink.endpoint.location(name);
+        let mut earlier = self.lease.map(Lease::progress::<PutProgress>).transpose()?.unwrap_or_default().unconfirmed;
+        earlier.retain(|receipt| receipt.location == location);
+        // The look saves an upload, and is the only guard on a store that ignores the condition.
+        if !self.exists(connection, name).await? {
+            // Encryption makes other bytes each time, so their hash is committed while the last of them are on the way.
+            let (on_end, ended) = oneshot::channel::<Measure>();
+            let remember = async {
+                let (Some(lease), Ok(sent)) = (self.lease, ended.await) else { return Ok(()) };
+                let unconfirmed = earlier.iter().cloned().chain([sent.receipt(&location)]).collect();
+                lease.save(&PutProgress { unconfirmed }).await
+            };
+            let target = Target::Final { if_exists: IfExists::Keep, ids: MessageIds::default(), on_end: Some(on_end) };
+            let (receipt, remembered) = tokio::join!(self.upload(connection, name, target), remember);
+            if let Some(receipt) = receipt? {
+                return Ok(Some(receipt));
+            }
+            remembered?;
+        }
+        if earlier.is_empty() {
+            return Ok(None);
+        }
+        let name = name.to_owned();
+        let read_back = connection.run(move |transport| {
+            let mut found = Measure::default();
+            Ok(transport.read_back(&name, &mut found)?.then_some(found))
+        });
+        match read_back.await? {
+            Some(found) => Ok(earlier.into_iter().find(|sent| sent.sha256 == found.sha256())),
+            None => Err(Fault::Permanent(format!(
+                "{location} exists already, and may be from an attempt of ours that was not confirmed. The server does \
+                 not let us read it, so ask the partner, or set if_exists to replace and retry"
+            ))),
+        }
+    }
+
+    /// `None` if `name` is taken.
+    async fn upload(&self, connection: &mut Connection, name: &str, target: Target) -> Result<Option<Receipt>, Fault> {
         let (location, abandoned) = (self.sink.endpoint.location(name), CancellationToken::new());
         let _stops_the_thread = abandoned.clone().drop_guard();
         let (content, sink) = (self.context.arrivals.payloads.open(self.payload)?, self.sink.clone());
-        let (written, name) = (written.to_owned(), name.to_owned());
+        let (name, keeps_existing) = (name.to_owned(), self.if_exists() == IfExists::Keep);
         let meter = self.lease.map(|lease| lease.task.meter.clone()).unwrap_or_default();
         let upload = connection.run(move |transport| {
-            if written != name && if_exists == IfExists::Keep && transport.exists(&name)? {
-                return Ok(None);
-            }
+            let (written, if_exists, on_end) = match target {
+                Target::Temporary(_) if keeps_existing && transport.is_taken(&name, true)? => return Ok(None),
+                Target::Temporary(temporary) => (temporary, IfExists::Replace, None),
+                Target::Final { if_exists, ids, on_end } => {
+                    transport.label_next_message(ids);
+                    (name, if_exists, on_end)
+                }
+            };
             let content = encoding::encode(content, &sink)?;
             let mut measured =
-                Measured { content, hash: digest::Context::new(&SHA256), bytes: 0, is_begun: false, meter, abandoned };
+                Measured { content, measure: Measure::default(), is_begun: false, meter, abandoned, on_end };
             let uploaded = transport.upload(&written, &mut measured, if_exists);
             // A transport opens the file before it reads. If that failed, a file of this name is not ours.
             if uploaded.is_err() && measured.is_begun {
                 _ = transport.folder().and_then(|folder| folder.remove(&written));
             }
-            let sha256 = measured.hash.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
-            Ok((uploaded? == Published::Done).then_some(Receipt { location, bytes: measured.bytes, sha256 }))
+            Ok((uploaded? == Published::Done).then(|| measured.measure.receipt(&location)))
         });
         upload.await
     }
@@ -241,27 +322,4 @@ impl Delivery<'_> {
 
 async fn remove(connection: &mut Connection, temporary: String) {
     _ = connection.run(move |transport| transport.folder()?.remove(&temporary)).await;
-}
-
-struct Measured {
-    content: Box<dyn Read + Send>,
-    hash: digest::Context,
-    bytes: u64,
-    is_begun: bool,
-    meter: Meter,
-    abandoned: CancellationToken,
-}
-
-impl Read for Measured {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        self.is_begun = true;
-        if self.abandoned.is_cancelled() {
-            return Err(io::Error::other("the task was handed back"));
-        }
-        let length = self.content.read(into)?;
-        self.hash.update(&into[..length]);
-        self.bytes += length as u64;
-        self.meter.count_bytes(length);
-        Ok(length)
-    }
 }

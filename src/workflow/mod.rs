@@ -8,6 +8,7 @@ pub mod extract;
 mod fetch;
 pub mod i2i;
 pub mod load;
+mod measuring;
 pub mod notify;
 pub mod place;
 pub mod scheduled;

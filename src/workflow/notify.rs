@@ -11,6 +11,7 @@ use crate::payloads::Payload;
 use crate::profiles::{OnClash, Sink};
 use crate::queue::{self, End, Fault, Lease, Outcome, Step};
 use crate::soap::{Form, Version};
+use crate::transport::MessageIds;
 
 pub const STREAM: &str = "eaglegate_notify";
 
@@ -67,9 +68,15 @@ impl Destination {
         let payload = Payload::Inline(Form { version, mtom: false }.reply(reply).1.into());
         let sink =
             Sink { on_clash: if replace { OnClash::Replace } else { OnClash::Fail }, ..self.sink(context).await? };
+        let task = &lease.task;
+        // After an operator's retry the TSR has the same name, and must not pass for a resend of the one before.
+        // A failed attempt leaves this number as it is, and a retry raises it.
+        let round = if let Reply::Status(_) = reply { task.attempt - task.failures } else { 0 };
+        let occasion = format!("{} {} {name} {round}", task.id, task.accepted_at);
+        let ids = MessageIds::new(&reply.task().correlation_id, &occasion);
         // What replaces itself may be sent again without harm, which saves a commit.
         Ok(Delivery { context, sink: &sink, payload: &payload, lease: (!replace).then_some(lease) }
-            .under(name)
+            .with_ids(name, ids)
             .await?
             .is_some())
     }

@@ -20,7 +20,7 @@ fn save_request(id: &str, name: &str, body: &str) -> String {
 fn eagles_forms_of_profile_deliver_an_extract() {
     let (sshd, gpg, gateway) = (Partner::sshd(), Gpg::new(), Gateway::start());
     let (home, sink) = (&gateway.home, gateway.home.sftp_sink(&sshd));
-    home.must(&["trust", &sshd.address()]);
+    home.trust(&sshd);
     home.must(&["key", "import", &gpg.path("acme.asc")]);
     gateway.run(save_request("S{GUID}", "partners/sftp", &sink["credentials"].to_string())).expect("SUCCESS");
     gateway
@@ -70,7 +70,7 @@ fn an_id_that_looks_like_a_placeholder_stays_text_in_a_file_name() {
 fn a_sink_that_is_down_holds_up_no_other_and_gets_its_file_when_it_returns() {
     let (mut sshd, gateway) = (Partner::sshd(), Home::impatient(1_000).start());
     let home = &gateway.home;
-    home.must(&["trust", &sshd.address()]);
+    home.trust(&sshd);
     home.profile("three", &[folder_sink("a"), home.sftp_sink(&sshd), folder_sink("b")]);
     sshd.stop();
     gateway.send(distribute("D", "f.txt", b"content", named("three"))).accepted();
@@ -158,7 +158,7 @@ fn an_inline_profile_gets_no_secret_sent_to_a_host_of_its_choosing() {
     };
     let sinks = json!({"sinks": {"s": with_cfg(&own, json!({"encryption_policy": policy("Acme")}))}});
     home.clone().with(&format!("{DISTRIBUTIONS}/sinks.json"), sinks.to_string());
-    home.must(&["trust", &partner.address()]);
+    home.trust(&partner);
     send(&json!({"sink": "s", "cfg": {"location": "elsewhere"}})).expect("SUCCESS");
 
     let mut stranger = home.sftp_sink(&other);
@@ -167,7 +167,7 @@ fn an_inline_profile_gets_no_secret_sent_to_a_host_of_its_choosing() {
     send(&json!({"sink": "web", "type": "HTTP", "cfg": {"url": format!("http://{}/", other.address())}}))
         .says(110, "allowed_hosts");
     send(&with_cfg(&stranger, json!({"host_key": "SHA256:x"}))).says(110, "only in a profile on disk");
-    home.must(&["trust", &other.address()]);
+    home.trust(&other);
     send(&stranger).says(110, "cannot use this private_key");
     send(&json!({"sink": "s", "cfg": {"port": other.port}})).says(110, "cannot use this credentials");
     send(&json!({"sink": "s", "encryption_policy": policy("files@acme.example")}))
@@ -206,7 +206,7 @@ fn credentials_are_sealed_bound_to_their_region_and_survive_a_rotation() {
     let old_key = std::fs::read_to_string(home.path("config/master.key")).unwrap();
     assert_has(&home.must(&["credentials", "rotate-key"]), "Sealed 2 credentials");
     assert!(!std::fs::read_to_string(home.path("config/master.key")).unwrap().contains(old_key.trim()));
-    home.must(&["trust", &server.address()]);
+    home.trust(&server);
     gateway.retry("INLINE").expect("SUCCESS");
     gateway.run(distribute("STORED", "stored", b"x", named("stored"))).expect("SUCCESS");
 

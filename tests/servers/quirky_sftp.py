@@ -13,6 +13,13 @@ import paramiko
 port, host_key, root = int(sys.argv[1]), paramiko.Ed25519Key(filename=sys.argv[2]), sys.argv[3]
 os.chdir(root)
 
+STEPS = {
+    "interactive": ("keyboard-interactive",),
+    "lists-password": ("keyboard-interactive",),
+    "two-factor": ("publickey", "password"),
+    "password-first": ("password", "publickey"),
+}
+
 
 def log(line):
     with open("log", "a") as file:
@@ -20,29 +27,36 @@ def log(line):
 
 
 class Door(paramiko.ServerInterface):
-    user, has_key = "", False
+    user, passed = "", ()
+
+    def steps(self, user):
+        return STEPS.get(user, ("password",))[len(self.passed):]
+
+    def take(self, user, method, is_right=True):
+        if not is_right or self.steps(user)[0] != method:
+            return paramiko.AUTH_FAILED
+        self.user, self.passed = user, (*self.passed, method)
+        return paramiko.AUTH_PARTIALLY_SUCCESSFUL if self.steps(user) else paramiko.AUTH_SUCCESSFUL
 
     def get_allowed_auths(self, user):
-        if user == "two-factor" and not self.has_key:
-            return "publickey"
-        return "keyboard-interactive" if user == "interactive" else "password"
+        return "password,keyboard-interactive" if user == "lists-password" else self.steps(user)[0]
 
     def check_auth_publickey(self, user, _key):
-        self.has_key = user == "two-factor"
-        return paramiko.AUTH_PARTIALLY_SUCCESSFUL if self.has_key else paramiko.AUTH_FAILED
+        # paramiko asks once for the offer of a key, and again for its signature.
+        if self.passed[-1:] == ("publickey",):
+            self.passed = self.passed[:-1]
+        return self.take(user, "publickey")
 
     def check_auth_password(self, user, password):
         log(f"sign-in {user}")
-        self.user = user
-        is_right = password == "sesame" and (self.has_key or user != "two-factor")
-        return paramiko.AUTH_SUCCESSFUL if is_right else paramiko.AUTH_FAILED
+        return self.take(user, "password", password == "sesame")
 
     def check_auth_interactive(self, user, _methods):
         self.user = user
         return paramiko.InteractiveQuery("", "", ("Password: ", False))
 
     def check_auth_interactive_response(self, answers):
-        return self.check_auth_password(self.user, answers[0])
+        return self.take(self.user, "keyboard-interactive", answers == ["sesame"])
 
     def check_channel_request(self, _kind, _id):
         return paramiko.OPEN_SUCCEEDED
@@ -72,18 +86,22 @@ class Upload(paramiko.SFTPHandle):
             raise OSError("quota")
         if self.habit == "takes":
             os.rename(self.path, "taken")
+        if self.habit == "sweeps" and not os.path.exists("mended"):
+            os.remove(self.path)
 
 
 class Files(paramiko.SFTPServerInterface):
     def __init__(self, door):
         self.habit = door.user
 
-    def open(self, path, _flags, _attributes):
+    def open(self, path, flags, _attributes):
+        if flags & os.O_EXCL and os.path.exists(path):
+            return paramiko.SFTP_FAILURE
         log(f"upload {self.habit}")
         return paramiko.SFTP_PERMISSION_DENIED if self.habit == "read-only" else Upload(self.habit, path)
 
     def stat(self, path):
-        if self.habit in ("takes", "blind"):
+        if self.habit in ("takes", "blind", "blind-overwrites"):
             return paramiko.SFTP_PERMISSION_DENIED
         return paramiko.SFTPAttributes.from_stat(os.stat(path)) if os.path.exists(path) else paramiko.SFTP_NO_SUCH_FILE
 
@@ -95,7 +113,12 @@ class Files(paramiko.SFTPServerInterface):
             return paramiko.SFTP_CONNECTION_LOST
         if not os.path.exists(old):
             return paramiko.SFTP_NO_SUCH_FILE
+        if self.habit == "blind" and os.path.exists(new):
+            return paramiko.SFTP_FAILURE
         os.replace(old, new)
+        if self.habit == "loses-answer":
+            os.rename(new, "collected")
+            threading.current_thread().sock.get_transport().close()
         return paramiko.SFTP_OK
 
     def remove(self, path):

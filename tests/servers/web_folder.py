@@ -1,4 +1,7 @@
-"""An HTTPS server that stores what is PUT or POSTed in its working folder. Arguments: port, certificate, key."""
+"""An HTTPS server that stores what is PUT or POSTed in its working folder. Arguments: port, certificate, key.
+
+The answer is lost when a new file's name holds "lost", and one with "secret" in its name cannot be read.
+"""
 
 import os
 import ssl
@@ -8,6 +11,16 @@ from urllib.parse import unquote
 
 
 class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        path = unquote(self.path).lstrip("/")
+        if "secret" in path:
+            return self.send_error(403)
+        self.send_response(200)
+        self.send_header("Content-Length", os.path.getsize(path))
+        self.end_headers()
+        with open(path, "rb") as file:
+            self.wfile.write(file.read())
+
     def do_PUT(self):
         self.store(unquote(self.path).lstrip("/"))
 
@@ -24,6 +37,8 @@ class Handler(BaseHTTPRequestHandler):
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(path, "wb") as file:
                 file.write(body)
+            if "lost" in path:
+                return
             self.send_response(201)
         self.end_headers()
 

@@ -13,8 +13,9 @@ use crate::payloads::{Payload, Spool};
 use crate::profiles::Sink;
 use crate::queue::Fault;
 use crate::soap::{Envelope, Form, Request, Version};
-use crate::transport::{Endpoint, WebService};
+use crate::transport::{Endpoint, MessageIds, WebService};
 use crate::workflow::Context;
+use crate::workflow::delivery::Delivery;
 use crate::xml::{self, Reader};
 
 pub(super) struct Post<'a> {
@@ -81,9 +82,9 @@ impl Post<'_> {
             spawn_blocking(move || payloads.scratch(|out| outgoing::write(&message, file, out))).await??;
         let stem =
             id[..id.floor_char_boundary(150)].replace(|each: char| each.is_control() || "/\\".contains(each), "_");
-        self.context
-            .send_file(&self.sink, &format!("{}_{stem}_{kind}.xml", Utc::now().format("%Y%m%dT%H%M%S%6f")), &message)
-            .await
+        let name = format!("{}_{stem}_{kind}.xml", Utc::now().format("%Y%m%dT%H%M%S%6f"));
+        let delivery = Delivery { context: self.context, sink: &self.sink, payload: &message, lease: None };
+        delivery.with_ids(&name, MessageIds::new(id, &name)).await.map(drop)
     }
 
     async fn call(

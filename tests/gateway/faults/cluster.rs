@@ -102,7 +102,7 @@ impl Cluster {
         let (home, port) = (&self.home, self.sink_link.port);
         ["in", "out"].iter().for_each(|name| fs::create_dir(self.sshd.path("files").join(name)).unwrap());
         let folder = |name: &str| with_cfg(&home.sftp_sink(&self.sshd), json!({"port": port, "location": name}));
-        home.must(&["trust", &format!("127.0.0.1:{port}")]);
+        home.must(&["trust", &format!("127.0.0.1:{port}"), "--fingerprint", &self.sshd.fingerprint("host_ed25519")]);
         home.profile("partner", &[folder("out")]);
         let stream = json!({"handler": "receive", "role": "load", "poll_interval": "300ms", "endpoint": folder("in")});
         home.clone().with("streams/partner.toml", toml::to_string(&stream).unwrap());

@@ -125,7 +125,7 @@ fn on_file_server(server: &Partner, scheme: &str, prepare: impl Fn(&Home) -> [se
 fn sftp() {
     let sshd = Partner::sshd();
     on_file_server(&sshd, "sftp", |home| {
-        home.must(&["trust", &sshd.address()]);
+        home.trust(&sshd);
         [home.sftp_sink(&sshd)["credentials"].take(), json!({"host": "127.0.0.1", "port": sshd.port})]
     });
 }
@@ -186,8 +186,17 @@ fn ftps_with_messages_that_are_repeated_lost_late_and_cut_short() {
 }
 
 #[test]
-fn queues() {
-    let (mut broker, hub, spoke) = (Partner::rabbitmq(), environment("HUB"), environment("S1"));
+fn queues_on_rabbitmq() {
+    over_queues(Partner::rabbitmq());
+}
+
+#[test]
+fn queues_on_artemis() {
+    over_queues(Partner::artemis().0);
+}
+
+fn over_queues(mut broker: Partner) {
+    let (hub, spoke) = (environment("HUB"), environment("S1"));
     for (home, side, names) in
         [(&hub, "hub", ["spoke1_rtr_out", "spoke1_tsr_in"]), (&spoke, "spoke", ["hub_rtr_in", "hub_tsr_out"])]
     {

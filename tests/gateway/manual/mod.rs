@@ -42,6 +42,7 @@ fn an_encrypted_file_reaches_a_partner() {
     fs::copy(sshd.path("id"), desk.path("acme_key")).unwrap();
     desk.read_as("sftp.acme.example", "127.0.0.1");
     desk.read_as("2222", sshd.port);
+    desk.read_as("SHA256:from-the-partner", sshd.fingerprint("host_ed25519"));
     desk.read_as("our-account", this_user());
     desk.follow("docs/distribution.md");
     let [name] = sshd.names("incoming").try_into().unwrap();

@@ -34,6 +34,10 @@ pub fn this_user() -> String {
 pub const MAKE_CERTIFICATE: &str = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=partner \
                                     -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
 
+/// What `openssl req -x509` makes unless it is told more: marked as an authority, and with no alternative name.
+pub const MAKE_PLAIN_CERTIFICATE: &str =
+    "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=partner";
+
 pub struct Partner {
     pub port: u16,
     process: Option<Child>,
@@ -54,14 +58,19 @@ impl Partner {
 
     /// OpenSSH with three host keys. It takes the keys in `authorized_keys`, at first only `id`.
     pub fn sshd() -> Self {
-        let setup = "for kind in ed25519 ecdsa rsa; do ssh-keygen -q -t $kind -N '' -f host_$kind; done
+        Self::sshd_with("")
+    }
+
+    /// `options` come first, and so win.
+    pub fn sshd_with(options: &str) -> Self {
+        let setup = "for kind in ed25519 ecdsa rsa dsa; do ssh-keygen -q -t $kind -N '' -f host_$kind; done
                      ssh-keygen -q -t ed25519 -N '' -f id; cp id.pub authorized_keys
                      if [ $EUID = 0 ]; then mkdir -p /run/sshd; fi";
-        let script = r#"exec /usr/sbin/sshd -De -f /dev/null -p $PORT -h $PWD/host_ed25519 -h $PWD/host_ecdsa -h $PWD/host_rsa \
+        let script = r#"exec /usr/sbin/sshd -De -f /dev/null $OPTIONS -p $PORT -h $PWD/host_ed25519 -h $PWD/host_ecdsa -h $PWD/host_rsa \
             -o ListenAddress=127.0.0.1 -o PidFile=none -o StrictModes=no -o AuthorizedKeysFile=$PWD/authorized_keys \
             -o PasswordAuthentication=no -o KbdInteractiveAuthentication=no -o PubkeyAcceptedAlgorithms=+ssh-dss \
             -o "Subsystem sftp internal-sftp -d $PWD/files""#;
-        Self::start(setup, script)
+        Self::start(setup, &script.replace("$OPTIONS", options))
     }
 
     pub fn quirky_sftp() -> Self {
@@ -83,6 +92,24 @@ impl Partner {
         Self::start(MAKE_CERTIFICATE, &script)
     }
 
+    /// ProFTPD for `partner` with the password `sesame`, with TLS on offer. `more` has further lines of its configuration.
+    pub fn proftpd(more: &str) -> Self {
+        let setup = format!(
+            "{MAKE_PLAIN_CERTIFICATE}; umask 077
+             echo \"partner:$(openssl passwd -6 sesame):$(id -u):$(id -g)::$PWD/files:/bin/sh\" > users"
+        );
+        let lines = [
+            "ModulePath $PROJECT/target/proftpd/usr/lib/proftpd\nLoadModule mod_tls.c",
+            "DefaultAddress 127.0.0.1\nSocketBindTight on\nPort $PORT\nUseIPv6 off\nUseReverseDNS off",
+            "User $(id -un)\nGroup $(id -gn)\nRootLogin on\nAuthOrder mod_auth_file.c\nAuthUserFile $PWD/users",
+            "PidFile $PWD/pid\nScoreboardFile $PWD/scoreboard\nDelayEngine off\nDelayTable none\nWtmpLog off",
+            "AllowOverwrite on\nTLSEngine on\nTLSRSACertificateFile $PWD/cert.pem\nTLSRSACertificateKeyFile $PWD/key.pem",
+            more,
+        ];
+        let run = "exec $PROJECT/target/proftpd/usr/sbin/proftpd -n -c $PWD/conf";
+        Self::start(&setup, &format!("echo \"{}\" > conf; {run}", lines.join("\n")))
+    }
+
     pub fn https() -> Self {
         Self::start(
             MAKE_CERTIFICATE,
@@ -93,6 +120,21 @@ impl Partner {
     /// moto, which `scripts/test` installs.
     pub fn s3() -> Self {
         Self::start("", "exec $PROJECT/target/moto/bin/moto_server -H 127.0.0.1 -p $PORT")
+    }
+
+    pub fn quirky_s3() -> Self {
+        let script = "exec $PROJECT/target/moto/bin/python $PROJECT/tests/servers/quirky_s3.py $PORT cert.pem key.pem";
+        Self::start(MAKE_PLAIN_CERTIFICATE, script)
+    }
+
+    /// ActiveMQ Artemis, which `scripts/test` installs, and the URL that drives the JMS client beside it.
+    pub fn artemis() -> (Self, String) {
+        let control = free_port();
+        let script = format!(
+            "exec java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmx512m -cp \"$PROJECT/target/jms/*\" \
+             $PROJECT/tests/servers/jms/Broker.java $PORT {control}"
+        );
+        (Self::start("", &script), format!("http://127.0.0.1:{control}"))
     }
 
     pub fn rabbitmq() -> Self {
@@ -113,6 +155,12 @@ impl Partner {
 
     pub fn address(&self) -> String {
         format!("127.0.0.1:{}", self.port)
+    }
+
+    /// Of one of its SSH keys, such as `host_ed25519`.
+    pub fn fingerprint(&self, key: &str) -> String {
+        let listed = shell(self.folder.path(), &format!("ssh-keygen -lf {key}.pub | cut -d' ' -f2"));
+        String::from_utf8(listed).unwrap().trim().into()
     }
 
     pub fn read(&self, relative: &str) -> Option<Vec<u8>> {

@@ -47,6 +47,11 @@ impl Home {
         output
     }
 
+    #[track_caller]
+    pub fn trust(&self, server: &Partner) {
+        self.must(&["trust", &server.address(), "--fingerprint", &server.fingerprint("host_ed25519")]);
+    }
+
     /// Copies one of a partner's files into the certificates folder, and returns its name there.
     pub fn adopt(&self, partner: &Partner, file: &str) -> String {
         let name = format!("{file}-{}", partner.port);

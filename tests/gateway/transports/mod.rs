@@ -1,5 +1,12 @@
 //! One suite for every transport, against real servers, and then the habits of SFTP and FTP servers.
 
+mod ftp_servers;
+mod jms;
+mod locations;
+mod no_overwrite;
+mod ssh_servers;
+mod web_servers;
+
 use std::io::{BufRead, BufReader, Write};
 use std::time::Duration;
 
@@ -63,18 +70,25 @@ fn folder_suite(home: &Home, sink: &Value, partner: &Partner) {
         gateway.deliver(&strict, "m", b"x").expect("FAILED").says(400, "make_dir is false").text("attempts"),
         "1"
     );
+    assert_has(&home.run(&["check", "--connect"]).1, "make_dir is false");
 }
 
 fn ftp_sink(partner: &Partner) -> Value {
     json!({"sink": "s", "type": "FTP", "cfg": {"host": "127.0.0.1", "port": partner.port}})
 }
 
+/// The user's name chooses the server's habit.
+fn quirky_sink(server: &Partner, habit: &str) -> Value {
+    let credentials = json!({"user_id": habit, "password": "sesame"});
+    json!({"sink": "s", "type": "SFTP", "credentials": credentials, "cfg": {"host": "127.0.0.1", "port": server.port}})
+}
+
 #[test]
 fn sftp() {
     let (home, sshd) = (Home::impatient(2), Partner::sshd());
-    home.must(&["trust", &sshd.address()]);
+    home.trust(&sshd);
     folder_suite(&home, &home.sftp_sink(&sshd), &sshd);
-    assert!(sshd.log().matches("Accepted publickey").count() <= 4, "connections are used again");
+    assert!(sshd.log().matches("Accepted publickey").count() <= 5, "connections are used again");
 }
 
 #[test]
@@ -146,10 +160,13 @@ fn s3() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let credentials = json!({"access_key_id": "a", "secret_access_key": "b"});
     let sink = json!({"sink": "s", "type": "s3", "credentials": credentials, "cfg": {"endpoint": endpoint, "bucket": "files", "location": "in/"}});
-    suite(&Home::impatient(2), &sink, true, |name| {
+    let home = Home::impatient(2);
+    suite(&home, &sink, true, |name| {
         let path = object_store::path::Path::parse(format!("in/{name}")).unwrap();
         runtime.block_on(async { store.get(&path).await.unwrap().bytes().await.unwrap().into() })
     });
+    home.profile("one", &[with_cfg(&sink, json!({"bucket": "flies"}))]);
+    assert_has(&home.run(&["check", "--connect"]).1, "the bucket flies does not exist");
 }
 
 #[tokio::main]
@@ -171,7 +188,10 @@ async fn receive(broker: &Partner, queue: &str) -> Vec<u8> {
     // This only flushes the acceptance. RabbitMQ answers a close in a way that the library calls an error.
     _ = receiver.close().await;
     assert!(delivery.message().header.as_ref().unwrap().durable);
-    delivery.body().try_as_data().unwrap().flat_map(|part| part.to_vec()).collect()
+    match delivery.body().try_as_value() {
+        Ok(fe2o3_amqp::types::primitives::Value::String(text)) => text.clone().into_bytes(),
+        _ => delivery.body().try_as_data().unwrap().flat_map(|part| part.to_vec()).collect(),
+    }
 }
 
 #[test]
@@ -196,7 +216,7 @@ fn queue() {
 #[test]
 fn every_kind_of_ssh_key_signs_in() {
     let (sshd, gateway) = (Partner::sshd(), Home::impatient(2).start());
-    gateway.home.must(&["trust", &sshd.address()]);
+    gateway.home.trust(&sshd);
     let mut sink = gateway.home.sftp_sink(&sshd);
     for (index, options) in ["rsa", "rsa -m PEM", "dsa -m PEM", "dsa", "ecdsa", "ed25519"].into_iter().enumerate() {
         shell(
@@ -216,7 +236,7 @@ fn no_credential_goes_to_a_host_whose_key_is_unknown_or_changed() {
     let (sshd, gateway) = (Partner::sshd(), Home::impatient(2).start());
     let (home, sink) = (&gateway.home, gateway.home.sftp_sink(&sshd));
     let text = |script: &str| String::from_utf8(shell(&sshd.path(""), script)).unwrap().trim().to_owned();
-    let fingerprint = |key: &str| text(&format!("ssh-keygen -lf {key}.pub | cut -d' ' -f2"));
+    let fingerprint = |key: &str| sshd.fingerprint(key);
     let unknown = gateway.deliver(&sink, "x", b"x").expect("FAILED").says(400, &fingerprint("host_ed25519"));
     assert_eq!(unknown.says(400, &format!("eaglegate trust {}", sshd.address())).text("attempts"), "1");
     assert!(!home.run(&["trust", &sshd.address(), "--fingerprint", &fingerprint("id")]).0);
@@ -249,11 +269,11 @@ fn no_credential_goes_to_a_host_whose_key_is_unknown_or_changed() {
 #[test]
 fn sftp_servers_with_habits_get_one_whole_file_or_a_clear_failure() {
     let (server, gateway) = (Partner::quirky_sftp(), Home::impatient(2).start());
-    gateway.home.must(&["trust", &server.address()]);
+    gateway.home.trust(&server);
     let (content, key) = (noise(200_000), gateway.home.adopt(&server, "id"));
     let sink = |user: &str, password: &str| {
         let mut credentials = json!({"user_id": user, "password": password});
-        if user == "two-factor" {
+        if ["two-factor", "password-first", "lists-password"].contains(&user) {
             credentials["private_key"] = key.as_str().into();
         }
         json!({"sink": "s", "type": "SFTP", "credentials": credentials, "cfg": {"host": "127.0.0.1", "port": server.port}})
@@ -263,11 +283,11 @@ fn sftp_servers_with_habits_get_one_whole_file_or_a_clear_failure() {
         String::from_utf8(server.read("files/log").unwrap()).unwrap().lines().filter(|each| *each == line).count()
     };
 
-    for user in ["plain", "interactive", "two-factor", "blind", "appends"] {
+    for user in ["plain", "interactive", "lists-password", "two-factor", "password-first", "blind", "appends"] {
         deliver(user, json!({})).expect("SUCCESS");
         assert!(server.read(&format!("files/{user}")).unwrap() == content, "{user}");
     }
-    deliver("takes", json!({})).expect("SUCCESS");
+    deliver("takes", json!({"upload_mode": "direct"})).expect("SUCCESS");
     assert_eq!(
         (count("upload takes"), server.read("files/taken").unwrap().len(), count("upload appends")),
         (1, content.len(), 2)
@@ -304,7 +324,7 @@ fn a_key_that_is_corrected_between_upload_and_rename_takes_effect() {
     let (server, gpg, gateway) = (Partner::quirky_sftp(), Gpg::new(), Home::impatient(1).start());
     let stranger = Gpg::new();
     stranger.run("$G --quick-gen-key Stranger future-default default never; $G --export Stranger > key.gpg");
-    gateway.home.must(&["trust", &server.address()]);
+    gateway.home.trust(&server);
     gateway.home.must(&["key", "import", &gpg.path("acme.asc")]);
     gateway.home.must(&["key", "import", &stranger.path("key.gpg")]);
     let credentials = json!({"user_id": "hangs-up", "password": "sesame"});
@@ -324,7 +344,7 @@ fn a_key_that_is_corrected_between_upload_and_rename_takes_effect() {
 fn a_server_that_goes_silent_fails_in_time_and_holds_up_no_other_sink() {
     let (server, gateway) = (Partner::quirky_sftp(), Home::impatient(1).start());
     let home = &gateway.home;
-    home.must(&["trust", &server.address()]);
+    home.trust(&server);
     let credentials = json!({"user_id": "silent", "password": "sesame"});
     home.profile("silent", &[json!({"sink": "s", "type": "SFTP", "credentials": credentials, "cfg": {"host": "127.0.0.1", "port": server.port}})]);
     for index in 0..40 {

@@ -1,0 +1,90 @@
+//! Signs in to an SSH server with a key, a password or both, in the order that the server wants.
+
+use ssh2::{Error, ErrorCode, KeyboardInteractivePrompt, MethodType, Prompt, Session};
+
+use super::ssh_algorithms::REINSTALL;
+use super::{Login, Server, SshAlgorithms};
+use crate::queue::Fault;
+
+const UNREADABLE_KEY: ErrorCode = ErrorCode::Session(-16);
+const NO_COMMON_SIGNATURE: ErrorCode = ErrorCode::Session(-17);
+const WRONG_PASSPHRASE: ErrorCode = ErrorCode::Session(-48);
+
+/// The key comes twice, because a server may want it before or after the password.
+const METHODS: [&str; 4] = ["publickey", "password", "keyboard-interactive", "publickey"];
+
+pub(super) fn sign_in(
+    session: &Session,
+    server: &Server,
+    login: &Login,
+    algorithms: SshAlgorithms,
+) -> Result<(), Fault> {
+    let user = login.user.as_deref().unwrap_or_default();
+    let (mut errors, mut is_password_sent) = (Vec::new(), false);
+    // With only a key there is no choice, and asking would cost a round trip.
+    let (methods, mut wanted) =
+        if login.password.is_some() { (&METHODS[..], None) } else { (&METHODS[..1], Some(METHODS[0].to_owned())) };
+    for &method in methods {
+        let secret = if method == "publickey" { &login.private_key } else { &login.password };
+        let Some(secret) = secret else { continue };
+        let listed = wanted.take().map_or_else(|| session.auth_methods(user).map(str::to_owned), Ok);
+        let outcome = match listed {
+            Ok(listed) if !listed.split(',').any(|each| each == method) => {
+                wanted = Some(listed);
+                Ok(())
+            }
+            Ok(_) if method == "publickey" => {
+                session.userauth_pubkey_memory(user, None, secret, login.passphrase.as_deref())
+            }
+            Ok(_) if method == "password" => session.userauth_password(user, secret),
+            Ok(_) => session.userauth_keyboard_interactive(user, &mut Answer(secret)),
+            Err(error) => Err(error),
+        };
+        match outcome {
+            _ if session.authenticated() => return Ok(()),
+            // Servers hang up after a few refusals, and trying a wrong password for an hour would lock the account.
+            Err(error) if is_connection_lost(&error) && is_password_sent => break,
+            Err(error) if is_connection_lost(&error) => {
+                return Err(Fault::Transient(format!("cannot sign in: {}", error.message())));
+            }
+            Err(error) => {
+                is_password_sent |= method != "publickey";
+                errors.push(error);
+            }
+            Ok(()) => {}
+        }
+    }
+    let has = |code: ErrorCode| errors.iter().any(|error| error.code() == code);
+    Err(Fault::Permanent(if has(UNREADABLE_KEY) || has(WRONG_PASSPHRASE) {
+        unusable_key(session)
+    } else if has(NO_COMMON_SIGNATURE) {
+        format!("{server} takes no signature algorithm that our key may use. {}", algorithms.remedy(session))
+    } else {
+        let cause = match errors.last() {
+            Some(error) => error.message().to_owned(),
+            None => format!("it takes only {}", wanted.unwrap_or_default()),
+        };
+        format!("{server} refused the sign-in of {user} ({cause}); check the password, or the key and its passphrase")
+    }))
+}
+
+/// Also by a timeout. While it waits for the verdict on a key, libssh2 gives such a loss the code of a refusal.
+fn is_connection_lost(error: &Error) -> bool {
+    matches!(error.code(), ErrorCode::Session(-7 | -9 | -13 | -30 | -43)) || error.message().starts_with("Waiting for")
+}
+
+fn unusable_key(session: &Session) -> String {
+    let text = "private_key is not a private SSH key in OpenSSH or PEM form, or its passphrase is wrong";
+    match session.supported_algs(MethodType::HostKey).is_ok_and(|kinds| kinds.contains(&"ssh-dss")) {
+        true => text.into(),
+        false => format!("{text}. If it is a DSA key, which this build lacks, {REINSTALL}"),
+    }
+}
+
+struct Answer<'a>(&'a str);
+
+impl KeyboardInteractivePrompt for Answer<'_> {
+    fn prompt(&mut self, _: &str, _: &str, prompts: &[Prompt<'_>]) -> Vec<String> {
+        prompts.iter().map(|_| self.0.to_owned()).collect()
+    }
+}
