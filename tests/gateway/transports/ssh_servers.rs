@@ -34,3 +34,26 @@ fn an_upload_that_is_gone_counts_only_after_a_rename_whose_answer_was_lost() {
     shell(&server.path("files"), "rm .h.*.part; touch mended");
     gateway.retry(&failed.text("correlationId")).expect("FAILED").says(400, "was gone before its rename");
 }
+
+#[test]
+fn weak_algorithms_are_used_only_for_a_sink_that_allows_them() {
+    let gateway = Home::impatient(2).start();
+    for (options, host_key) in [
+        ("-o HostKeyAlgorithms=ssh-rsa", "host_rsa"),
+        ("-o HostKeyAlgorithms=ssh-dss -h $PWD/host_dsa", "host_dsa"),
+        ("-o KexAlgorithms=diffie-hellman-group14-sha1", "host_ed25519"),
+        ("-o MACs=hmac-sha1 -o Ciphers=aes128-ctr", "host_ed25519"),
+    ] {
+        let sshd = Partner::sshd_with(options);
+        let (sink, address, fingerprint) = (gateway.home.sftp_sink(&sshd), sshd.address(), sshd.fingerprint(host_key));
+        let trust = ["trust", &address, "--fingerprint", &fingerprint, "--legacy-algorithms"];
+        assert_has(&gateway.home.run(&trust[..4]).1, "--legacy-algorithms");
+        gateway.home.must(&trust);
+        let refused = gateway.deliver(&sink, "x", b"x").expect("FAILED").says(400, "set legacy_algorithms to true");
+        assert_eq!(refused.text("attempts"), "1");
+        let legacy = with_cfg(&sink, json!({"legacy_algorithms": true}));
+        gateway.deliver(&legacy, "x", b"x").expect("SUCCESS");
+        let profile = json!({ "data_sinks": [legacy] }).to_string();
+        gateway.send(distribute("I", "x", b"x", inline(&profile))).refused(110, "only in a profile on disk");
+    }
+}
