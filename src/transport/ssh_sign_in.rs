@@ -8,6 +8,7 @@ use crate::queue::Fault;
 
 const UNREADABLE_KEY: ErrorCode = ErrorCode::Session(-16);
 const NO_COMMON_SIGNATURE: ErrorCode = ErrorCode::Session(-17);
+const KEY_REFUSED: ErrorCode = ErrorCode::Session(-18);
 const WRONG_PASSPHRASE: ErrorCode = ErrorCode::Session(-48);
 
 /// The key comes twice, because a server may want it before or after the password.
@@ -33,9 +34,7 @@ pub(super) fn sign_in(
                 wanted = Some(listed);
                 Ok(())
             }
-            Ok(_) if method == "publickey" => {
-                session.userauth_pubkey_memory(user, None, secret, login.passphrase.as_deref())
-            }
+            Ok(_) if method == "publickey" => offer_key(session, user, secret, login, algorithms),
             Ok(_) if method == "password" => session.userauth_password(user, secret),
             Ok(_) => session.userauth_keyboard_interactive(user, &mut Answer(secret)),
             Err(error) => Err(error),
@@ -64,8 +63,25 @@ pub(super) fn sign_in(
             Some(error) => error.message().to_owned(),
             None => format!("it takes only {}", wanted.unwrap_or_default()),
         };
-        format!("{server} refused the sign-in of {user} ({cause}); check the password, or the key and its passphrase")
+        let hint = match login.private_key.is_some() && algorithms == SshAlgorithms::Modern {
+            true => ". If the server takes an RSA key only with SHA-1, which is weak, set legacy_algorithms to true",
+            false => "",
+        };
+        format!(
+            "{server} refused the sign-in of {user} ({cause}); check the password, or the key and its passphrase{hint}"
+        )
     }))
+}
+
+fn offer_key(session: &Session, user: &str, key: &str, login: &Login, algorithms: SshAlgorithms) -> Result<(), Error> {
+    let offer = || session.userauth_pubkey_memory(user, None, key, login.passphrase.as_deref());
+    match offer() {
+        // OpenSSH announces SHA-2 signatures even where it is set to take only SHA-1.
+        Err(error) if error.code() == KEY_REFUSED && algorithms == SshAlgorithms::Legacy => {
+            session.method_pref(MethodType::SignAlgo, "ssh-rsa").and_then(|()| offer())
+        }
+        outcome => outcome,
+    }
 }
 
 /// Also by a timeout. While it waits for the verdict on a key, libssh2 gives such a loss the code of a refusal.

@@ -57,3 +57,13 @@ fn weak_algorithms_are_used_only_for_a_sink_that_allows_them() {
         gateway.send(distribute("I", "x", b"x", inline(&profile))).refused(110, "only in a profile on disk");
     }
 }
+
+#[test]
+fn a_server_that_takes_an_rsa_key_only_with_sha1() {
+    let (sshd, gateway) = (Partner::sshd_with("-o PubkeyAcceptedAlgorithms=ssh-rsa"), Home::impatient(1).start());
+    shell(&sshd.path(""), "rm id; ssh-keygen -q -t rsa -N '' -f id; cp id.pub authorized_keys");
+    gateway.home.trust(&sshd);
+    let sink = gateway.home.sftp_sink(&sshd);
+    gateway.deliver(&sink, "x", b"x").expect("FAILED").says(400, "set legacy_algorithms to true");
+    gateway.deliver(&with_cfg(&sink, json!({"legacy_algorithms": true})), "x", b"x").expect("SUCCESS");
+}
