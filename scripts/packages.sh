@@ -51,12 +51,30 @@ install_s3_server() {
     target/moto/bin/pip install -q 'moto[s3]~=5.0' flask flask-cors
 }
 
-# Needs Maven.
-install_cxf() {
-    cmp -s tests/clients/cxf/pom.xml target/cxf/pom.xml && return
-    echo "Installing the SOAP client Apache CXF into target/cxf"
-    rm -rf target/cxf
-    mvn -B -q -f tests/clients/cxf/pom.xml org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
-        -DoutputDirectory="$PWD/target/cxf"
-    cp tests/clients/cxf/pom.xml target/cxf/
+# Copies the dependencies of a pom.xml into a folder. Needs Maven.
+install_jars() {
+    local pom=$1 folder=$2 name=$3
+    cmp -s "$pom" "$folder/pom.xml" && return
+    echo "Installing $name into $folder"
+    rm -rf "$folder"
+    mvn -B -q -f "$pom" org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
+        -DoutputDirectory="$PWD/$folder"
+    cp "$pom" "$folder/"
+}
+
+# Its package conflicts with that of vsftpd, so it is only unpacked, and only the libraries that it needs are installed.
+install_proftpd() {
+    [[ -x target/proftpd/usr/sbin/proftpd ]] && return
+    local libraries package
+    command -v apt-get >/dev/null || { echo "Unpack ProFTPD with mod_tls into target/proftpd." >&2 && return; }
+    # A machine that had all other packages may have no package lists yet.
+    apt-cache show proftpd-mod-crypto >/dev/null 2>&1 || ((EUID != 0)) || apt-get update -q
+    mapfile -t libraries < <(apt-cache depends proftpd-core proftpd-mod-crypto | awk '$1 == "Depends:" && $2 ~ /^lib/ {print $2}')
+    install_packages "${libraries[@]}"
+    echo "Unpacking ProFTPD into target/proftpd"
+    mkdir -p target/proftpd
+    (cd target/proftpd && apt-get download -q proftpd-core proftpd-mod-crypto)
+    for package in target/proftpd/proftpd-{mod-crypto,core}_*.deb; do
+        dpkg-deb -x "$package" target/proftpd
+    done
 }

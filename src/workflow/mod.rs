@@ -9,6 +9,7 @@ mod fetch;
 mod footprint;
 pub mod i2i;
 pub mod load;
+mod measuring;
 pub mod notify;
 pub mod place;
 pub mod scheduled;
