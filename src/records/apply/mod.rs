@@ -183,7 +183,9 @@ impl<'a> Applier<'a> {
             }
         }
         while !queue.is_empty() {
-            let steps = queue.drain(..batches::independent_steps(&queue)).collect();
+            let front: Vec<&Step> = queue.iter().take(batches::independent_steps(&queue)).collect();
+            let count = single_rows::independent_steps(db, &front).await?;
+            let steps = queue.drain(..count).collect();
             self.plan_and_write(db, steps).await?;
         }
         Ok(())

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use futures_util::TryStreamExt;
 use sqlx::{PgConnection, Row};
 
-use super::Entry;
 use super::plan::{Decision, Plan};
+use super::{Entry, Step};
 use crate::records::journal::{self, LaterWrites, Target};
 use crate::records::members::Member;
 use crate::records::row::{Columns, has_row_id};
@@ -29,6 +29,31 @@ pub(super) struct Stored {
 
 pub(super) fn is_single_row(record: &Record) -> bool {
     record.keyed_by == KeyedBy::Batch && !record.has_batch_key
+}
+
+/// How many of these steps can be planned on one reading of the batches that new rows join.
+///
+/// A deletion may empty a batch, which changes that choice if the day has a batch with a key of its own.
+pub(super) async fn independent_steps(db: &mut PgConnection, steps: &[&Step]) -> sqlx::Result<usize> {
+    // By feed and derived key: whether the day has been looked at since its first deletion.
+    let mut deleted_from = HashMap::new();
+    for (index, step) in steps.iter().enumerate() {
+        let Step::Apply(entry) = step else { continue };
+        let record = &entry.record;
+        if !is_single_row(record) {
+            continue;
+        }
+        let day = (&record.feed.name, &record.key);
+        if record.action == Action::Delete {
+            deleted_from.entry(day).or_insert(false);
+        } else if deleted_from.get_mut(&day).is_some_and(|is_known| !std::mem::replace(is_known, true)) {
+            let other_batch = query(include_str!("../sql/other_batch.sql"), &[record]).fetch_optional(&mut *db);
+            if other_batch.await?.is_some() {
+                return Ok(index);
+            }
+        }
+    }
+    Ok(steps.len())
 }
 
 impl Stored {

@@ -184,7 +184,10 @@ impl Store {
             }
         }
         self.remember(task, &earlier);
+        let Task { touched, changes, .. } = &self.tasks[target];
+        let traces: Vec<_> = touched.iter().filter(|key| !changes.contains_key(key)).cloned().collect();
         let undo = &mut self.tasks[task];
+        undo.touched.extend(traces);
         for (key, author) in restored {
             undo.changes.entry(key.clone()).and_modify(|change| change.author_after = author);
             undo.touched.insert(key.clone());

@@ -58,3 +58,31 @@ fn what_is_held_is_deleted_only_with_its_holdings() {
     let left = [("securities", "primaryAssetId"), ("entities", "entityId"), ("prices", "price")];
     assert_eq!(left.map(|(resource, name)| replica.values(resource, name)), ["B", "G", ""]);
 }
+
+fn in_own_batch(rows: &str) -> String {
+    rows.replace("<header>", "<header><batchKey>OWN</batchKey>")
+}
+
+#[test]
+fn a_new_row_does_not_join_a_batch_that_its_load_has_emptied() {
+    let gateway = with_book();
+    gateway.load(&in_own_batch(&position("F", "A", 1)));
+    gateway.load(&(with_action(&position("F", "A", 1), "DELETE") + &position("F", "B", 2)));
+    assert_eq!(gateway.values("positions", "batchKey"), "F^20260302^CUST");
+}
+
+#[test]
+fn a_retried_row_is_superseded_in_a_batch_with_a_key_of_its_own() {
+    let gateway = with_book();
+    gateway.load_as("L", &(position("F", "C", 1) + &position("F", "D", 2))).expect("FAILED");
+    let long = |row: String| row.replace("<quantity>", "<longShortIndicator>L</longShortIndicator><quantity>");
+    gateway.load(&[security("C", ""), security("D", ""), in_own_batch(&position("F", "A", 3))].concat());
+    gateway.load(&long(position("F", "C", 4)));
+    assert_eq!(gateway.changes(&gateway.retry("L").expect("SUCCESS")), "superseded=2");
+
+    let without_side = position("F", "C", 5) + &position("F", "B", 6);
+    gateway.load_as("M", &without_side.replace("<quantity>", "<price>N/A</price><quantity>")).expect("FAILED");
+    gateway.load(&(long(position("F", "C", 7)) + &with_action(&in_own_batch(&position("F", "B", 0)), "DELETE")));
+    assert_eq!(gateway.changes(&gateway.retry("M").expect("SUCCESS")), "superseded=2");
+    assert_eq!(gateway.values("positions", "quantity"), "3 7");
+}
