@@ -33,7 +33,8 @@ impl Encryption {
         format!("{} {}", self.recipient.fingerprint().to_hex(), signer.unwrap_or_default())
     }
 
-    pub fn encrypt(&self, plain: &mut dyn Read, out: impl Write + Send + Sync) -> anyhow::Result<()> {
+    /// `name` is that of the encrypted file. Partners' software names the decrypted file by the name inside.
+    pub fn encrypt(&self, name: &str, plain: &mut dyn Read, out: impl Write + Send + Sync) -> anyhow::Result<()> {
         let mut message = Message::new(out);
         if self.armor {
             message = Armorer::new(message).build()?;
@@ -44,8 +45,15 @@ impl Encryption {
         if let Some(signer) = self.signer.clone() {
             message = Signer::new(message, signer)?.hash_algo(HashAlgorithm::SHA512)?.build()?;
         }
-        let mut message = LiteralWriter::new(message).build()?;
+        let mut message = LiteralWriter::new(message).filename(inner_name(name))?.build()?;
         io::copy(plain, &mut message)?;
         message.finalize()
     }
+}
+
+/// The name without its OpenPGP ending, cut to the 255 bytes that the packet holds.
+fn inner_name(name: &str) -> &str {
+    let is_ending = |ending: &str| ["gpg", "pgp", "asc"].iter().any(|each| each.eq_ignore_ascii_case(ending));
+    let name = name.rsplit_once('.').filter(|(_, ending)| is_ending(ending)).map_or(name, |(stem, _)| stem);
+    &name[..name.floor_char_boundary(255)]
 }

@@ -288,10 +288,10 @@ impl Delivery<'_> {
                 Target::Temporary(temporary) => (temporary, IfExists::Replace, None),
                 Target::Final { if_exists, ids, on_end } => {
                     transport.label_next_message(ids);
-                    (name, if_exists, on_end)
+                    (name.clone(), if_exists, on_end)
                 }
             };
-            let content = encoding::encode(content, &sink)?;
+            let content = encoding::encode(content, &sink, name)?;
             let mut measured =
                 Measured { content, measure: Measure::default(), is_begun: false, meter, abandoned, on_end };
             let uploaded = transport.upload(&written, &mut measured, if_exists);

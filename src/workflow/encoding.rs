@@ -13,7 +13,7 @@ type Stream = Box<dyn Read + Send>;
 
 const SMALL: usize = 1 << 20;
 
-pub(super) fn encode(mut input: Box<dyn Input>, sink: &Sink) -> io::Result<Stream> {
+pub(super) fn encode(mut input: Box<dyn Input>, sink: &Sink, name: String) -> io::Result<Stream> {
     // Threads and their buffers would cost a small file far more than the work.
     let is_small = input.seek(io::SeekFrom::End(0))? <= SMALL as u64;
     input.rewind()?;
@@ -25,12 +25,12 @@ pub(super) fn encode(mut input: Box<dyn Input>, sink: &Sink) -> io::Result<Strea
     match sink.encryption.clone() {
         Some(encryption) if is_small => {
             let mut encrypted = Vec::new();
-            encryption.encrypt(&mut content, &mut encrypted).map_err(io::Error::other)?;
+            encryption.encrypt(&name, &mut content, &mut encrypted).map_err(io::Error::other)?;
             Ok(Box::new(Cursor::new(encrypted)))
         }
         Some(encryption) => stage(move |out| {
             let mut out = BufWriter::with_capacity(SMALL / 4, out);
-            encryption.encrypt(&mut content, &mut out)?;
+            encryption.encrypt(&name, &mut content, &mut out)?;
             Ok(out.flush()?)
         }),
         None => Ok(content),

@@ -107,3 +107,17 @@ fn a_sha_1_key_is_taken_when_it_is_allowed_or_its_owner_has_followed_the_advice(
     assert!(import(&gateway.home, &[]).0);
     assert_reaches(&gateway, "Weak", &gpg);
 }
+
+#[test]
+fn an_encrypted_file_carries_its_name() {
+    let (gpg, gateway) = (Gpg::new(), Gateway::start());
+    gateway.home.must(&["key", "import", &gpg.path("acme.asc")]);
+    for (codec, delivered, inside) in [("NONE", "é.csv.gpg", "é.csv"), ("GZIP", "é.csv.gz.gpg", "é.csv.gz")] {
+        let cfg =
+            json!({"location": "out", "compression_codec": codec, "encryption_policy": policy("files@acme.example")});
+        gateway.deliver(&json!({"sink": "s", "type": "FILE", "cfg": cfg}), "é.csv", b"text").expect("SUCCESS");
+        fs::copy(gateway.home.center(&format!("out/{delivered}")), gpg.path("delivered")).unwrap();
+        gpg.run("$G --use-embedded-filename delivered");
+        assert!(fs::exists(gpg.path(inside)).unwrap(), "{inside}");
+    }
+}
