@@ -1,9 +1,7 @@
-use rustls::ServerConfig;
-
 use crate::credentials::Credentials;
 use crate::definitions::Problems;
 use crate::home::Home;
-use crate::http::tls_config;
+use crate::http::{Certificate, read_certificate};
 use crate::producer;
 use crate::profiles::Profiles;
 use crate::records::Feeds;
@@ -20,7 +18,7 @@ pub struct Configuration {
     pub profiles: Profiles,
     pub schedules: Schedules,
     pub producer: Option<producer::Config>,
-    pub tls: Option<ServerConfig>,
+    pub tls: Option<Certificate>,
 }
 
 impl Configuration {
@@ -46,8 +44,8 @@ impl Configuration {
             home: home.clone(),
         };
         let tls = settings.tls_certificate.as_ref().zip(settings.tls_key.as_ref()).and_then(|(certificate, key)| {
-            let config = tls_config(&home.root().join(certificate), &home.root().join(key));
-            config.map_err(|error| problems.add(home.settings_file().display(), format!("{error:#}"))).ok()
+            let read = read_certificate(&home.root().join(certificate), &home.root().join(key));
+            read.map_err(|error| problems.add(home.settings_file().display(), format!("{error:#}"))).ok()
         });
         let schedules = Schedules::load(&home, settings.time_zone, problems);
         schedules.check_endpoints(&profiles, problems);

@@ -24,7 +24,7 @@ use actix_web::middleware::from_fn;
 use actix_web::{HttpRequest, HttpResponse, web};
 
 pub use problem::Problem;
-pub use server::{Listener, serve, tls_config};
+pub use server::{Certificate, Listener, read_certificate, serve};
 
 use crate::gateway::Gateway;
 use crate::schedules::Schedules;

@@ -2,14 +2,20 @@
 
 use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::dev::Server;
 use actix_web::{App, HttpServer, web};
 use anyhow::Context;
 use rustls::ServerConfig;
+use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+
+/// The gateway's own certificate and key.
+pub type Certificate = Arc<SingleCertAndKey>;
 
 pub struct Listener {
     socket: TcpListener,
@@ -17,7 +23,10 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn bind(address: SocketAddr, tls: Option<ServerConfig>) -> anyhow::Result<Self> {
+    pub fn bind(address: SocketAddr, certificate: Option<Certificate>) -> anyhow::Result<Self> {
+        let builder = ServerConfig::builder_with_provider(default_provider().into());
+        let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
+        let tls = certificate.map(|certificate| builder.with_cert_resolver(certificate));
         let socket = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
         // The standard library's backlog of 128 would drop connections in a burst.
         nix::sys::socket::listen(&socket, nix::sys::socket::Backlog::MAXCONN)?;
@@ -42,14 +51,13 @@ impl Listener {
     }
 }
 
-pub fn tls_config(certificate: &Path, key: &Path) -> anyhow::Result<ServerConfig> {
+pub fn read_certificate(certificate: &Path, key: &Path) -> anyhow::Result<Certificate> {
     let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
     let chain = chain.with_context(|| format!("cannot read the PEM certificate {}", certificate.display()))?;
     let key =
         PrivateKeyDer::from_pem_file(key).with_context(|| format!("cannot read the PEM key {}", key.display()))?;
-    let builder = ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-    let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
-    builder.with_single_cert(chain, key).context("tls_certificate and tls_key do not fit together")
+    let pair = CertifiedKey::from_der(chain, key, &default_provider());
+    Ok(Arc::new(pair.context("tls_certificate and tls_key do not fit together")?.into()))
 }
 
 pub fn serve(

@@ -34,7 +34,6 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use reqwest::header::AUTHORIZATION;
 use reqwest::{Client, Proxy, RequestBuilder, Response};
-use rustls::ServerConfig;
 use sqlx::PgPool;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -43,7 +42,7 @@ use config::Types;
 pub use config::{Config, Settings};
 
 use crate::database::Database;
-use crate::http::Listener;
+use crate::http::{Certificate, Listener};
 use crate::queue::Fault;
 use crate::transport::{self, http::unanswered};
 
@@ -66,13 +65,18 @@ impl Config {
         self,
         stopping: CancellationToken,
         database: &Database,
-        tls: Option<ServerConfig>,
+        certificate: Option<Certificate>,
     ) -> anyhow::Result<impl Future<Output = ()> + Send + use<>> {
-        let listeners = self.listeners(tls)?;
-        let client = || transport::http::client(&self.tls).map(|client| client.no_proxy());
-        let direct = client()?.build()?;
+        let listeners = self.listeners(certificate.clone())?;
+        let mut tls = self.tls.config()?;
+        // The adapter, too, shows its server certificate to a server that asks for a client's.
+        if let Some(certificate) = certificate {
+            tls.client_auth_cert_resolver = certificate;
+        }
+        let client = || transport::http::client(tls.clone()).no_proxy();
+        let direct = client().build()?;
         let proxied = match &self.application.proxy {
-            Some(url) => client()?.proxy(Proxy::all(url.clone())?).build()?,
+            Some(url) => client().proxy(Proxy::all(url.clone())?).build()?,
             None => direct.clone(),
         };
         if !self.application.ignored.is_empty() {
@@ -100,7 +104,7 @@ impl Config {
         })
     }
 
-    fn listeners(&self, tls: Option<ServerConfig>) -> anyhow::Result<Vec<Listener>> {
+    fn listeners(&self, tls: Option<Certificate>) -> anyhow::Result<Vec<Listener>> {
         let (application, address) = (&self.application, self.listen_address());
         let secure = application.tls_port.filter(|_| tls.is_some());
         let is_called_by_tls = application.own_url.scheme() == "https"

@@ -167,7 +167,7 @@ impl Tls {
         Some(Self { sha256: Some(sha256), ..Self::default() })
     }
 
-    pub(super) fn config(&self) -> Result<ClientConfig, Fault> {
+    pub fn config(&self) -> Result<ClientConfig, Fault> {
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let builder = ClientConfig::builder_with_provider(provider.clone());
         let builder =

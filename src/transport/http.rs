@@ -33,10 +33,10 @@ pub fn parse_url(text: &str) -> Option<Url> {
     Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
-pub fn client(tls: &Tls) -> Result<reqwest::ClientBuilder, Fault> {
+pub fn client(tls: rustls::ClientConfig) -> reqwest::ClientBuilder {
     // A redirect would lead to a host that the operator has not chosen.
     let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(PATIENCE / 3);
-    Ok(client.tls_backend_preconfigured(tls.config()?))
+    client.tls_backend_preconfigured(tls)
 }
 
 /// Says only the root cause. The rest is the library's own layers, and a URL that may hold a password.
@@ -66,7 +66,7 @@ fn gist(body: &str) -> String {
 }
 
 pub(super) fn connect(url: &Url, login: &Login, tls: &Tls, post: bool) -> Result<Http, Fault> {
-    let client = ClientBuilder::from(client(tls)?).build().map_err(network_fault)?;
+    let client = ClientBuilder::from(client(tls.config()?)).build().map_err(network_fault)?;
     Ok(Http { client, url: url.clone(), login: login.clone(), post, retry_after: Cell::default() })
 }
 

@@ -56,7 +56,7 @@ pub(super) fn connect(
         builder = builder.with_token(token);
     }
     let store = |headers: HeaderMap| {
-        let client = http::client(tls)?.http1_only().timeout(4 * PATIENCE).default_headers(headers).build();
+        let client = http::client(tls.config()?).http1_only().timeout(4 * PATIENCE).default_headers(headers).build();
         builder.clone().with_http_connector(Connector(client.map_err(network_fault)?)).build().map_err(fault)
     };
     Ok(S3 {

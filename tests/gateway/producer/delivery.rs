@@ -83,7 +83,7 @@ fn a_job_has_as_many_posts_in_flight_as_it_allows() {
 }
 
 #[test]
-fn tls_is_served_and_checked() {
+fn tls_is_served_and_checked_and_our_certificate_is_shown() {
     let mut site = Site::prepare(&[topic("faults", json!({}))], "", true);
     site.publish_raw("faults", "");
     site.nodes.push(site.home.start());
@@ -96,6 +96,7 @@ fn tls_is_served_and_checked() {
     site.subscribe("a", "faults", json!({}));
     site.publish("faults", json!(["secret"]));
     site.expect("a", &[r#"["secret"]"#]);
+    assert_eq!(site.seen("/received/a/0/certificate/subject"), json!([[["commonName", "partner"]]]));
 }
 
 #[test]

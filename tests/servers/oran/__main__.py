@@ -61,6 +61,8 @@ server = Server(("127.0.0.1", int(sys.argv[1])), Call)
 if sys.argv[2:]:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(*sys.argv[2:])
+    context.load_verify_locations(sys.argv[2])
+    context.verify_mode = ssl.CERT_OPTIONAL
     server.socket = context.wrap_socket(server.socket, server_side=True)
     ics.trust(sys.argv[2])
 print(server.server_port, flush=True)

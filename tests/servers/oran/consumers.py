@@ -1,5 +1,6 @@
 """Consumers that take, refuse or hold up what they are sent. They reject any body with the word poison."""
 
+import ssl
 import threading
 from collections import defaultdict
 
@@ -20,7 +21,8 @@ def consume(call, name):
             # Only a proxy is sent the whole URL.
             is_proxied = call.path.startswith("http")
             headers = {"type": call.headers["Content-Type"], "sign_in": call.headers["Authorization"]}
-            received[name].append({"body": call.body, "proxied": is_proxied, **headers})
+            certificate = call.connection.getpeercert() if isinstance(call.connection, ssl.SSLSocket) else None
+            received[name].append({"body": call.body, "proxied": is_proxied, "certificate": certificate, **headers})
         return status, b"thanks"
 
 
