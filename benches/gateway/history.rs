@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use eaglegate::app::local::Address;
-use eaglegate::home::Home;
+use eaglegate::platform::home::Home;
 
 use crate::rig::Rig;
 use crate::{data, http, median, report, time};

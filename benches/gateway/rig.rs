@@ -7,7 +7,7 @@ use std::process::{Child, Command};
 use std::time::Duration;
 
 use eaglegate::app::local::Address;
-use eaglegate::home::Home;
+use eaglegate::platform::home::Home;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;

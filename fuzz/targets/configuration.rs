@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use eaglegate::credentials::Credentials;
-use eaglegate::home::Home;
-use eaglegate::profiles::{Profile, Profiles};
-use eaglegate::transport::Endpoint;
-use eaglegate::{inc, links};
+use eaglegate::delivery::credentials::Credentials;
+use eaglegate::delivery::profiles::{Profile, Profiles};
+use eaglegate::delivery::transport::Endpoint;
+use eaglegate::platform::home::Home;
+use eaglegate::workflows::i2i::{inc, links};
 use regex::Regex;
 use tempfile::TempDir;
 

@@ -2,10 +2,10 @@
 
 use std::io::BufReader;
 
-use eaglegate::eagleml::{Content, Message, Parameter};
-use eaglegate::limits::Limits;
-use eaglegate::soap::{Blame, Envelope, Form, Request, Version};
-use eaglegate::xml::{self, Reader};
+use eaglegate::formats::eagleml::{Content, Message, Parameter};
+use eaglegate::formats::limits::Limits;
+use eaglegate::formats::soap::{Blame, Envelope, Form, Request, Version};
+use eaglegate::formats::xml::{self, Reader};
 
 use super::assert_well_formed;
 

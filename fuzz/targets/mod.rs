@@ -4,7 +4,7 @@ mod configuration;
 mod messages;
 mod records;
 
-use eaglegate::xml::EML;
+use eaglegate::formats::xml::EML;
 
 pub type Target = Box<dyn Fn(&[u8]) + Send + Sync>;
 

@@ -3,12 +3,12 @@
 use std::io;
 use std::path::Path;
 
-use eaglegate::definitions::Problems;
-use eaglegate::eagleml::data::{self, Object, Visitor};
-use eaglegate::export::{Exported, Format};
-use eaglegate::limits::Limits;
+use eaglegate::formats::eagleml::data::{self, Object, Visitor};
+use eaglegate::formats::export::{Exported, Format};
+use eaglegate::formats::limits::Limits;
+use eaglegate::formats::xml::{Element, Reader};
+use eaglegate::platform::definitions::Problems;
 use eaglegate::records::{Feeds, Record, merge};
-use eaglegate::xml::{Element, Reader};
 
 use super::{Target, assert_well_formed, assert_well_formed_element};
 

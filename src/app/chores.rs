@@ -6,13 +6,13 @@ use std::time::Duration;
 use sqlx::PgPool;
 use tokio::task::JoinSet;
 
-use crate::audit;
-use crate::database::with_deadline;
+use crate::entrances::schedules::Schedules;
 use crate::gateway::Gateway;
-use crate::history::tally;
-use crate::retention::{self, Retention};
-use crate::schedules::Schedules;
-use crate::supervisor::{catch_panic, supervise};
+use crate::operations::history::tally;
+use crate::operations::retention::{self, Retention};
+use crate::platform::audit;
+use crate::platform::database::with_deadline;
+use crate::platform::supervisor::{catch_panic, supervise};
 
 const OFTEN: Duration = Duration::from_secs(1);
 /// For a round that may have much to do. The next goes on from where it was cut off.

@@ -1,13 +1,13 @@
-use crate::credentials::Credentials;
-use crate::definitions::Problems;
-use crate::home::Home;
-use crate::http::{Certificate, read_certificate};
+use crate::app::settings::Settings;
+use crate::delivery::credentials::Credentials;
+use crate::delivery::profiles::Profiles;
+use crate::entrances::http::{Certificate, read_certificate};
+use crate::entrances::schedules::Schedules;
+use crate::platform::definitions::Problems;
+use crate::platform::home::Home;
 use crate::producer;
-use crate::profiles::Profiles;
 use crate::records::Feeds;
-use crate::schedules::Schedules;
-use crate::settings::Settings;
-use crate::streams::Streams;
+use crate::workflows::streams::Streams;
 
 /// All that the operator has configured, read and checked. Making one changes nothing.
 pub struct Configuration {

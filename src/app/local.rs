@@ -8,8 +8,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::eagleml::value::token;
-use crate::home::Home;
+use crate::formats::eagleml::value::token;
+use crate::platform::home::Home;
 
 #[derive(Serialize, Deserialize)]
 pub struct Address {

@@ -1,8 +1,10 @@
 //! Wires the parts together, starts them, and stops them in order.
 
 mod chores;
+pub mod cli;
 mod configuration;
 pub mod local;
+mod settings;
 
 use std::sync::Arc;
 
@@ -13,17 +15,17 @@ use tokio_util::sync::CancellationToken;
 
 pub use configuration::Configuration;
 
-use crate::arrivals::{Arrivals, Writers};
-use crate::database::{Database, ReadSlots};
+use crate::delivery::transport::Connections;
+use crate::entrances::http::{Listener, Service};
+use crate::entrances::inbox::Inbox;
 use crate::gateway::Gateway;
-use crate::http::{Listener, Service};
-use crate::inbox::Inbox;
-use crate::payloads::Payloads;
+use crate::platform::arrivals::{Arrivals, Writers};
+use crate::platform::database::{Database, ReadSlots};
+use crate::platform::payloads::Payloads;
+use crate::platform::users::{self, SignIn};
 use crate::queue::{self, Queue};
-use crate::transport::Connections;
-use crate::users::{self, SignIn};
-use crate::workflow::Context;
-use crate::workflow::staging::Staging;
+use crate::workflows::Context;
+use crate::workflows::staging::Staging;
 
 /// Connections of one node: for the queue and its workers, for callers, for reads, for the console, and for chores.
 /// Three nodes fit in the 97 that Postgres gives an ordinary user by default, each with one more that listens.

@@ -9,10 +9,10 @@ use super::draft::{Checked, Draft};
 use super::notification::Notifications;
 use super::parameters::Parameters;
 use super::{Denied, Dropped, Gateway, Submission, ids};
-use crate::eagleml::{Acknowledgement, Code, Message, Reason};
+use crate::formats::eagleml::{Acknowledgement, Code, Message, Reason};
+use crate::platform::supervisor::catch_panic;
+use crate::platform::users::User;
 use crate::queue::{Identity, NewTask};
-use crate::supervisor::catch_panic;
-use crate::users::User;
 
 impl Gateway {
     /// A positive ACK means that the task is durably stored, with all of its input that had arrived.

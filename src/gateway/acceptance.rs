@@ -5,12 +5,12 @@ use std::time::Duration;
 use super::draft::Plan;
 use super::notification::{Notifications, notify_task};
 use super::{Denied, Dropped, Gateway, ids};
-use crate::arrivals::{Found, Original};
-use crate::eagleml::{Acknowledgement, Code, Content, Kind, Message, Reason, TaskIdentifier, value};
-use crate::payloads::{Payload, Spool};
+use crate::formats::eagleml::{Acknowledgement, Code, Content, Kind, Message, Reason, TaskIdentifier, value};
+use crate::platform::arrivals::{Found, Original};
+use crate::platform::payloads::{Payload, Spool};
 use crate::queue::{self, Conflict, Identity, NewTask, Refusal};
-use crate::workflow::notify::Notify;
-use crate::workflow::{Job, staging};
+use crate::workflows::notify::Notify;
+use crate::workflows::{Job, staging};
 
 /// A message that is getting its answer.
 pub(super) struct Acceptance<'a> {

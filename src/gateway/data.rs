@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::Gateway;
 use super::parameters::Parameters;
-use crate::eagleml::{Code, Parameter, Reason};
-use crate::export::Format;
+use crate::formats::eagleml::{Code, Parameter, Reason};
+use crate::formats::export::Format;
 use crate::records::{Feed, Selection};
-use crate::workflow::extract::{Query, too_early};
+use crate::workflows::extract::{Query, too_early};
 
 pub enum BadQuery {
     /// With the resources that there are.

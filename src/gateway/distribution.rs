@@ -2,14 +2,14 @@
 
 use super::Denied;
 use super::draft::Draft;
-use crate::credentials::{self, Name};
-use crate::eagleml::{Code, Reason};
-use crate::profiles::Profile;
-use crate::transport::Endpoint;
-use crate::users::Role;
-use crate::workflow::Job;
-use crate::workflow::configure::Configure;
-use crate::workflow::distribute::Distribute;
+use crate::delivery::credentials::{self, Name};
+use crate::delivery::profiles::Profile;
+use crate::delivery::transport::Endpoint;
+use crate::formats::eagleml::{Code, Reason};
+use crate::platform::users::Role;
+use crate::workflows::Job;
+use crate::workflows::configure::Configure;
+use crate::workflows::distribute::Distribute;
 
 const CONFIGURATIONS: &str = "/eagle/v2/configurations";
 

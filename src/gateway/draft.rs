@@ -9,11 +9,11 @@ use super::notification::Notifications;
 use super::parameters::Parameters;
 use super::route::{self, Work};
 use super::{Denied, Dropped, Gateway, ids};
-use crate::eagleml::{Code, Kind, Message, Reason, value};
-use crate::home::{EXTRACT_FOLDER, REPLY_FOLDER, confine, relative_parts};
-use crate::streams::Stream;
-use crate::users::{Role, User};
-use crate::workflow::Job;
+use crate::formats::eagleml::{Code, Kind, Message, Reason, value};
+use crate::platform::home::{EXTRACT_FOLDER, REPLY_FOLDER, confine, relative_parts};
+use crate::platform::users::{Role, User};
+use crate::workflows::Job;
+use crate::workflows::streams::Stream;
 
 /// A message while it is checked.
 pub(super) struct Draft<'a> {

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use super::Denied;
 use super::draft::Draft;
-use crate::definitions::suggestion;
-use crate::eagleml::{Code, Content, Reason, value};
-use crate::export::Format;
-use crate::home::EXTRACT_FOLDER;
+use crate::formats::eagleml::{Code, Content, Reason, value};
+use crate::formats::export::Format;
+use crate::platform::definitions::suggestion;
+use crate::platform::home::EXTRACT_FOLDER;
+use crate::platform::users::Role;
 use crate::records::{self, Feed};
-use crate::users::Role;
-use crate::workflow::Job;
-use crate::workflow::extract::{Extract, too_early};
+use crate::workflows::Job;
+use crate::workflows::extract::{Extract, too_early};
 
 /// Leaves room in a file name for the count, the date and a delivery's endings.
 const LONGEST_NAME: usize = 220;

@@ -6,9 +6,9 @@ use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 
 use super::parameters::Parameters;
-use crate::definitions::sorted_items;
-use crate::eagleml::{Code, Reason, value};
-use crate::export::Format;
+use crate::formats::eagleml::{Code, Reason, value};
+use crate::formats::export::Format;
+use crate::platform::definitions::sorted_items;
 use crate::records::{Feed, Filters};
 
 const DAY_FORMS: &str = "YYYY-MM-DD or YYYYMMDD";

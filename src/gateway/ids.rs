@@ -1,7 +1,7 @@
 //! The identifiers of a message.
 
 use super::Dropped;
-use crate::eagleml::{Kind, Message, value};
+use crate::formats::eagleml::{Kind, Message, value};
 
 const PLACEHOLDER: &str = "{GUID}";
 pub(super) const LONGEST: usize = 200;

@@ -2,15 +2,15 @@
 
 use super::Denied;
 use super::draft::Draft;
-use crate::eagleml::{Code, Content, Kind, Reason};
-use crate::home::relative_parts;
-use crate::links::LinkName;
+use crate::formats::eagleml::{Code, Content, Kind, Reason};
+use crate::platform::home::relative_parts;
+use crate::platform::users::Role;
 use crate::queue::{self, End};
-use crate::users::Role;
-use crate::workflow::Job;
-use crate::workflow::load::Load;
-use crate::workflow::place::Place;
-use crate::workflow::staging::Input;
+use crate::workflows::Job;
+use crate::workflows::i2i::links::LinkName;
+use crate::workflows::load::Load;
+use crate::workflows::place::Place;
+use crate::workflows::staging::Input;
 
 impl Draft<'_> {
     pub async fn load(&mut self, ignored: &[String]) -> Result<Option<Job>, Denied> {

@@ -25,12 +25,12 @@ use tokio_util::sync::CancellationToken;
 
 pub use data::BadQuery;
 
-use crate::eagleml::{Code, Message, Reason, Reply, Status, StatusResponse, value};
-use crate::payloads::Spool;
+use crate::formats::eagleml::{Code, Message, Reason, Reply, Status, StatusResponse, value};
+use crate::platform::payloads::Spool;
+use crate::platform::users::User;
 use crate::queue::{Queue, Refusal, Standing, Watch};
-use crate::streams::Streams;
-use crate::users::User;
-use crate::workflow::{Context, status_response};
+use crate::workflows::streams::Streams;
+use crate::workflows::{Context, status_response};
 
 pub struct Gateway {
     pub streams: Streams,
@@ -171,6 +171,6 @@ impl Gateway {
 pub fn unknown_task(correlation_id: &str) -> StatusResponse {
     let correlation_id = format!("{correlation_id:.200}");
     let text = format!("No task that you may see has the correlationId \"{correlation_id}\".");
-    let task = crate::eagleml::TaskIdentifier { correlation_id, ..Default::default() };
+    let task = crate::formats::eagleml::TaskIdentifier { correlation_id, ..Default::default() };
     StatusResponse::failed(task, vec![Reason::error(Code::UnknownTask, text)])
 }

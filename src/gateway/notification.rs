@@ -3,11 +3,11 @@
 use super::draft::Draft;
 use super::i2i::WayBack;
 use super::ids;
-use crate::eagleml::{Acknowledgement, Code, Reason, value};
-use crate::home::{REPLY_FOLDER, relative_parts};
+use crate::formats::eagleml::{Acknowledgement, Code, Reason, value};
+use crate::platform::home::{REPLY_FOLDER, relative_parts};
 use crate::queue::{Identity, NewTask};
-use crate::workflow::Job;
-use crate::workflow::notify::{self, Destination, Notify};
+use crate::workflows::Job;
+use crate::workflows::notify::{self, Destination, Notify};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum When {

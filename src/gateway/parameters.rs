@@ -1,7 +1,7 @@
 //! A message's task parameters. Taking one marks it as known, and every problem is collected for one refusal.
 
-use crate::definitions::suggestion;
-use crate::eagleml::{Code, Parameter, Reason};
+use crate::formats::eagleml::{Code, Parameter, Reason};
+use crate::platform::definitions::suggestion;
 
 pub(super) struct Parameters<'a> {
     untaken: Vec<&'a Parameter>,

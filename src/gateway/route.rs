@@ -2,9 +2,9 @@
 
 use super::Dropped;
 use super::parameters::Parameters;
-use crate::definitions::suggestion;
-use crate::eagleml::{Code, Kind, Message};
-use crate::streams::{self, Handler, Stream, Streams};
+use crate::formats::eagleml::{Code, Kind, Message};
+use crate::platform::definitions::suggestion;
+use crate::workflows::streams::{self, Handler, Stream, Streams};
 
 const WORKFLOWS: [(&str, Work); 4] = [
     ("eagle_wrf_generic_load", Work::Load),

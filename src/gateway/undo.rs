@@ -1,13 +1,13 @@
 //! Starts the undo of a load.
 
 use super::{Denied, Gateway};
-use crate::audit;
-use crate::database::with_short_deadline;
-use crate::eagleml::value;
+use crate::formats::eagleml::value;
+use crate::platform::audit;
+use crate::platform::database::with_short_deadline;
+use crate::platform::users::User;
 use crate::queue::{self, Identity, NewTask, Standing};
-use crate::users::User;
-use crate::workflow::Job;
-use crate::workflow::undo::{self, Undo};
+use crate::workflows::Job;
+use crate::workflows::undo::{self, Undo};
 
 impl Gateway {
     /// Gives the new task, or else why this one cannot be undone.

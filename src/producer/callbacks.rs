@@ -13,7 +13,7 @@ use super::config::is_id;
 use super::job::Request;
 use super::trouble::Trouble;
 use super::{Producer, store};
-use crate::http::{self, Listener, Problem};
+use crate::entrances::http::{self, Listener, Problem};
 
 const LARGEST_JOB: usize = 64 << 10;
 

@@ -6,7 +6,7 @@ use std::hash::Hash;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::supervisor::catch_panic;
+use crate::platform::supervisor::catch_panic;
 
 pub(super) struct Crew<K, O> {
     members: HashMap<K, Member<O>>,

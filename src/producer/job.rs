@@ -10,8 +10,8 @@ use serde_json::{Map, Value};
 
 use super::config::{Delivery, InfoType, Settings, is_id};
 use super::filter::{self, Filter};
-use crate::transport::Server;
-use crate::transport::http::parse_url;
+use crate::delivery::transport::Server;
+use crate::delivery::transport::http::parse_url;
 
 /// Tells ICS what [`Definition`] takes.
 pub(super) const SCHEMA: &str = include_str!("job_schema.json");

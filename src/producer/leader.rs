@@ -20,7 +20,7 @@ use super::job::Request;
 use super::router::Poller;
 use super::store::{self, Progress, StoredJob};
 use super::{Producer, ics, pause, tasks};
-use crate::database::with_deadline;
+use crate::platform::database::with_deadline;
 
 const TICK: Duration = Duration::from_millis(200);
 const STANDBY_PAUSE: Duration = Duration::from_millis(500);

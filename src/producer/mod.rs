@@ -41,10 +41,10 @@ use tokio_util::sync::CancellationToken;
 use config::Types;
 pub use config::{Config, Settings};
 
-use crate::database::Database;
-use crate::http::{Certificate, Listener};
+use crate::delivery::transport::{self, http::unanswered};
+use crate::entrances::http::{Certificate, Listener};
+use crate::platform::database::Database;
 use crate::queue::Fault;
-use crate::transport::{self, http::unanswered};
 
 const CONNECTIONS: u32 = 6;
 

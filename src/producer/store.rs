@@ -4,7 +4,7 @@ use serde_json::Value;
 use sqlx::{FromRow, PgConnection, PgExecutor, PgPool};
 
 use super::job::Request;
-use crate::database::with_short_deadline;
+use crate::platform::database::with_short_deadline;
 
 #[derive(FromRow)]
 pub(super) struct StoredJob {

@@ -16,9 +16,9 @@ use super::batch::Batch;
 use super::config::InfoType;
 use super::pause;
 use super::trouble::Trouble;
-use crate::database::with_short_deadline;
+use crate::platform::database::with_short_deadline;
 use crate::queue::Standing;
-use crate::workflow::status_response;
+use crate::workflows::status_response;
 
 const PAUSE: Duration = Duration::from_millis(200);
 const WRITER_PAUSE: Duration = Duration::from_millis(20);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use sqlx::pool::PoolConnection;
 use sqlx::{PgConnection, PgPool, Postgres};
 
-use crate::database::{is_outage, with_deadline};
+use crate::platform::database::{is_outage, with_deadline};
 
 pub(super) struct KeptConnection {
     pool: PgPool,

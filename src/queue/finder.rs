@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{Mutex, mpsc, oneshot};
 
 use super::{Queue, Standing};
-use crate::database::with_deadline;
+use crate::platform::database::with_deadline;
 
 const LARGEST_BATCH: usize = 256;
 

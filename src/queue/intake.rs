@@ -8,8 +8,8 @@ use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::connection::KeptConnection;
 use super::{NewTask, Options, Queue, Standing};
-use crate::database::{is_outage, with_short_deadline};
-use crate::payloads::Payload;
+use crate::platform::database::{is_outage, with_short_deadline};
+use crate::platform::payloads::Payload;
 
 const LARGEST_BATCH: usize = 256;
 

@@ -10,8 +10,8 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::finish::{Ended, finish, postpone};
 use super::{Fault, NewTask, Outcome, Queue, Task, intake};
-use crate::database::{Marker, with_deadline};
-use crate::payloads::Payload;
+use crate::platform::database::{Marker, with_deadline};
+use crate::platform::payloads::Payload;
 
 pub struct Lease {
     pub task: Task,

@@ -4,7 +4,7 @@ use sqlx::{FromRow, PgExecutor};
 use tokio::sync::futures::Notified;
 
 use super::Queue;
-use crate::database::with_short_deadline;
+use crate::platform::database::with_short_deadline;
 
 /// An unfinished task outside the lane, on a stream that is not paused.
 #[derive(FromRow)]

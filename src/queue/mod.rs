@@ -40,9 +40,9 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::database::with_short_deadline;
-use crate::payloads::Payload;
-use crate::supervisor::supervise;
+use crate::platform::database::with_short_deadline;
+use crate::platform::payloads::Payload;
+use crate::platform::supervisor::supervise;
 pub use counters::Counters;
 pub use intake::{Conflict, Refusal};
 pub use lane::{Footprint, lock_lane, try_lock_lane};

@@ -8,8 +8,8 @@ use sqlx::Connection;
 use tokio::sync::Mutex;
 
 use super::{NewTask, Queue, intake};
-use crate::database::with_deadline;
-use crate::payloads::{INLINE_LIMIT, Payload};
+use crate::platform::database::with_deadline;
+use crate::platform::payloads::{INLINE_LIMIT, Payload};
 
 /// Anyone may ask, so a result is used again for this long.
 const FRESH_FOR: Duration = Duration::from_millis(250);

@@ -19,8 +19,8 @@ use super::floors::DueFloor;
 use super::lane::admitted;
 use super::lease::lock_held;
 use super::{Fault, Lease, Outcome, Queue, Step, Stop, Task, Worker};
-use crate::database::{is_outage, watch_transactions};
-use crate::supervisor::catch_panic;
+use crate::platform::database::{is_outage, watch_transactions};
+use crate::platform::supervisor::catch_panic;
 
 /// How late a backoff or a wait may end, and how late a lost hint from another node is made up for.
 const POLL: Duration = Duration::from_millis(250);

@@ -12,7 +12,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::{NewTask, Queue, Standing};
-use crate::database::with_deadline;
+use crate::platform::database::with_deadline;
 
 const HINT_PAUSE: Duration = Duration::from_millis(50);
 const POLL: Duration = Duration::from_millis(500);

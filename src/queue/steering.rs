@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use super::finish::finish;
 use super::{End, Outcome, Queue, Standing, Task};
-use crate::audit;
-use crate::database::with_deadline;
+use crate::platform::audit;
+use crate::platform::database::with_deadline;
 
 /// Resuming a stream rewrites all of its backlog.
 const DEADLINE: Duration = Duration::from_secs(120);

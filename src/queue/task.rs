@@ -5,7 +5,7 @@ use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
 
 use super::Meter;
-use crate::payloads::Payload;
+use crate::platform::payloads::Payload;
 
 /// Whose task this is, and what they call it.
 #[derive(Clone, Debug, Default, FromRow)]
@@ -177,7 +177,7 @@ pub enum Fault {
 
 impl From<sqlx::Error> for Fault {
     fn from(error: sqlx::Error) -> Self {
-        if crate::database::is_outage(&error) {
+        if crate::platform::database::is_outage(&error) {
             Self::Outage(error.to_string())
         } else {
             Self::Transient(error.to_string())
@@ -185,8 +185,8 @@ impl From<sqlx::Error> for Fault {
     }
 }
 
-impl From<crate::supervisor::Panic> for Fault {
-    fn from(panic: crate::supervisor::Panic) -> Self {
+impl From<crate::platform::supervisor::Panic> for Fault {
+    fn from(panic: crate::platform::supervisor::Panic) -> Self {
         Self::Transient(panic.to_string())
     }
 }

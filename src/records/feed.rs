@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fields::KeyField;
 use super::types::{Bound, KnownFields};
-use crate::definitions::{self, Problems};
+use crate::platform::definitions::{self, Problems};
 
 static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/feeds");
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::xml::Element;
+use crate::formats::xml::Element;
 
 /// A record's direct children, found once. Those of a multi-leg security's `contractLeg` count as its own.
 pub(super) struct Fields<'a>(Vec<(&'a str, Element<'a>)>);

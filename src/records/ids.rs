@@ -6,8 +6,8 @@ use std::borrow::Cow;
 
 use super::fields::{Fields, plain_value};
 use super::key::{self, push_part};
-use crate::definitions::suggestion;
-use crate::xml::Element;
+use crate::formats::xml::Element;
+use crate::platform::definitions::suggestion;
 
 /// The elements that hold one id each, with its type, in the order in which they find a security.
 const ID_FIELDS: [(&str, &str); 13] = [

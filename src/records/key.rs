@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use super::fields::Fields;
 use super::{Feed, KeyedBy};
-use crate::xml::{Element, Writer};
+use crate::formats::xml::{Element, Writer};
 
 pub(super) fn push_part(part: &str, key: &mut String) {
     if !part.bytes().any(|byte| matches!(byte, b'^' | b'#' | b'\\')) {

@@ -8,8 +8,8 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use super::Feed;
 use super::nil::{is_nil, says_nothing, write_without_nils};
-use crate::eagleml::data::is_list;
-use crate::xml::Element;
+use crate::formats::eagleml::data::is_list;
+use crate::formats::xml::Element;
 
 /// Merging an update again changes nothing.
 pub fn merge(stored: &str, update: &str, feed: &Feed) -> String {

@@ -1,7 +1,7 @@
 //! How a sender clears a stored value: by `xsi:nil`, or with `preserveNull=Y` by one of Eagle's null values.
 
-use crate::eagleml::value;
-use crate::xml::{Element, XSI};
+use crate::formats::eagleml::value;
+use crate::formats::xml::{Element, XSI};
 
 pub(super) fn is_nil(element: Element<'_>) -> bool {
     let tag = element.start_tag();

@@ -9,9 +9,9 @@ use super::ids::{self, SecurityIds};
 use super::key::push_part;
 use super::row::{self, Columns, Row};
 use super::{Feed, KeyedBy, nil, types};
-use crate::eagleml::data::{Hints, Instructions, Object};
-use crate::eagleml::{Code, Reason, value};
-use crate::xml::Element;
+use crate::formats::eagleml::data::{Hints, Instructions, Object};
+use crate::formats::eagleml::{Code, Reason, value};
+use crate::formats::xml::Element;
 
 /// Postgres cannot index much more than two of these in one entry.
 const LONGEST_ID: usize = 1_000;

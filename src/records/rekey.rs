@@ -20,8 +20,8 @@ use super::row::{Row, Stamp, Version, version_columns};
 use super::versions::Moved;
 use super::write::{Change, Edit, copy_rows};
 use super::{Feed, Feeds, KeyedBy, Place, Record, Run, Writer, ids, key, members, stored_feeds};
-use crate::eagleml::data::{Hints, Instructions, Object};
-use crate::xml::Element;
+use crate::formats::eagleml::data::{Hints, Instructions, Object};
+use crate::formats::xml::Element;
 
 const BYTES_AT_ONCE: usize = 4 << 20;
 

@@ -14,7 +14,7 @@ use super::feed::{ENTITIES, SECURITIES};
 use super::fields::Fields;
 use super::ids::{self, SecurityIds};
 use super::{Feed, KeyedBy, key};
-use crate::eagleml::value;
+use crate::formats::eagleml::value;
 
 /// A reading of the record clock: microseconds since 1970.
 pub(super) type Stamp = i64;

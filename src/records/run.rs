@@ -2,7 +2,7 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::eagleml::Reason;
+use crate::formats::eagleml::Reason;
 
 /// One run of a load or an undo.
 #[derive(Debug, Default)]

@@ -8,7 +8,7 @@ use sqlx::postgres::PgRow;
 
 use super::feed::Reference;
 use super::{Feed, ForSpoke, KeyedBy, Selection, ids, key};
-use crate::export::Exported;
+use crate::formats::export::Exported;
 
 // The columns of a selected row.
 const KEY: usize = 0;

@@ -10,7 +10,7 @@ use super::select::Reading;
 use super::selected::Groups;
 use super::versions::as_of;
 use super::{Selected, Selection, Tally};
-use crate::database::{Marker, with_short_deadline};
+use crate::platform::database::{Marker, with_short_deadline};
 
 const CHUNK_BYTES: usize = 512 << 10;
 

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::xml::{Element, Writer, escape_text};
+use crate::formats::xml::{Element, Writer, escape_text};
 
 const ALIAS_TYPE: &str = "HUB_SECURITY_ALIAS";
 

@@ -6,8 +6,8 @@ use super::feed::{Reference, SECURITIES};
 use super::fields::Fields;
 use super::record::SWITCHES;
 use super::{Feed, ids};
-use crate::eagleml::value;
-use crate::xml::Element;
+use crate::formats::eagleml::value;
+use crate::formats::xml::Element;
 
 /// The values that a number may have, both inclusive.
 #[derive(Clone, Debug, Serialize, Deserialize)]

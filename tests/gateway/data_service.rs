@@ -130,7 +130,7 @@ fn clients_that_stop_reading_hold_no_connection_and_still_get_everything() {
 fn the_openapi_description_has_every_rest_route_and_resource() {
     let gateway = Gateway::start();
     let description = gateway.get("/eagle/v2/openapi.json").json();
-    let mut routes: Vec<&str> = include_str!("../../src/http/mod.rs").split('"').skip(1).step_by(2).collect();
+    let mut routes: Vec<&str> = include_str!("../../src/entrances/http/mod.rs").split('"').skip(1).step_by(2).collect();
     routes.retain(|route| route.starts_with('/') && !route.ends_with("EagleMLWebService20"));
     let mut described: Vec<&str> = description["paths"].as_object().unwrap().keys().map(String::as_str).collect();
     routes.sort_unstable();

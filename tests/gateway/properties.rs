@@ -3,12 +3,12 @@
 use std::io::{BufReader, Cursor, Write};
 
 use chrono::NaiveDate;
-use eaglegate::archive::{Completeness, completeness};
-use eaglegate::eagleml::{Base64Decoder, value};
-use eaglegate::limits::Limits;
+use eaglegate::formats::archive::{Completeness, completeness};
+use eaglegate::formats::eagleml::{Base64Decoder, value};
+use eaglegate::formats::limits::Limits;
+use eaglegate::formats::soap::{Envelope, Request};
+use eaglegate::formats::xml::{self, Reader};
 use eaglegate::records::{Feed, merge};
-use eaglegate::soap::{Envelope, Request};
-use eaglegate::xml::{self, Reader};
 use proptest::prelude::*;
 
 use crate::support::trees::{content, meaning, seeded};
@@ -215,7 +215,7 @@ fn parallel_gzip_is_one_member_at_every_length() {
     blake3::Hasher::new().finalize_xof().fill(&mut bytes[1 << 20..5 << 20]);
     for length in [0, 1, 2 << 20, (2 << 20) + 1, 4 << 20, 9 << 20] {
         let (mut compressed, mut inflated) = (Vec::new(), Vec::new());
-        eaglegate::archive::gzip(&bytes[..length], flate2::Compression::new(4), &mut compressed).unwrap();
+        eaglegate::formats::archive::gzip(&bytes[..length], flate2::Compression::new(4), &mut compressed).unwrap();
         std::io::copy(&mut flate2::read::GzDecoder::new(compressed.as_slice()), &mut inflated).unwrap();
         assert!(inflated == bytes[..length], "{length}");
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use eaglegate::database::Database;
+use eaglegate::platform::database::Database;
 use eaglegate::queue::*;
 use sqlx::{PgConnection, PgPool};
 use tokio::sync::{Notify, mpsc};
@@ -17,7 +17,7 @@ struct Rig {
 impl Rig {
     async fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let home = eaglegate::home::Home::at(Some(folder.path().into())).unwrap();
+        let home = eaglegate::platform::home::Home::at(Some(folder.path().into())).unwrap();
         home.create().unwrap();
         let database = Database::open(&home, None).await.unwrap();
         Self { pool: database.pool(16), _database: database, _home: folder }
@@ -162,7 +162,7 @@ async fn a_healthy_load_may_outlast_the_lease() {
 #[tokio::test]
 async fn a_loop_that_panics_starts_again() {
     let mut starts = 0;
-    eaglegate::supervisor::supervise("a loop", || {
+    eaglegate::platform::supervisor::supervise("a loop", || {
         starts += 1;
         let is_first = starts == 1;
         async move { assert!(!is_first, "a deliberate panic") }

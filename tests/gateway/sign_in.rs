@@ -7,10 +7,10 @@ use crate::support::*;
 #[test]
 fn every_route_needs_a_sign_in_unless_it_is_open() {
     let gateway = Gateway::start();
-    let source = include_str!("../../src/http/mod.rs");
+    let source = include_str!("../../src/entrances/http/mod.rs");
     let paths = |source: &'static str| source.split('"').skip(1).step_by(2).filter(|text| text.starts_with('/'));
     let pages: Vec<_> =
-        paths(include_str!("../../src/http/console/mod.rs")).map(|page| format!("/console{page}")).collect();
+        paths(include_str!("../../src/entrances/http/console/mod.rs")).map(|page| format!("/console{page}")).collect();
     let routes: Vec<&str> = paths(source).chain(pages.iter().map(String::as_str)).collect();
     assert!(routes.len() >= 30, "{routes:?}");
     for route in routes.into_iter().chain(["/", "/unknown"]) {

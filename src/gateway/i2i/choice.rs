@@ -2,14 +2,14 @@
 
 use chrono::NaiveDate;
 
-use crate::eagleml::{Code, Content, Reason, value};
-use crate::export::Format;
+use crate::formats::eagleml::{Code, Content, Reason, value};
+use crate::formats::export::Format;
 use crate::gateway::Denied;
 use crate::gateway::draft::Draft;
-use crate::links::Link;
+use crate::platform::users::Role;
 use crate::records::{Filters, ForSpoke, Positions};
-use crate::users::Role;
-use crate::workflow::extract::{Extract, SpokeRun};
+use crate::workflows::extract::{Extract, SpokeRun};
+use crate::workflows::i2i::links::Link;
 
 /// Each list's parameter, and its setting.
 const LISTS: [(&str, &str); 4] = [

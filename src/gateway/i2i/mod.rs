@@ -5,9 +5,9 @@ mod other_side;
 mod start;
 
 use super::draft::Draft;
-use crate::definitions::suggestion;
-use crate::eagleml::Code;
-use crate::profiles::Profiles;
+use crate::delivery::profiles::Profiles;
+use crate::formats::eagleml::Code;
+use crate::platform::definitions::suggestion;
 
 pub(super) use other_side::WayBack;
 

@@ -1,18 +1,18 @@
 //! What the other side sends: a spoke's request for an extract, a hub's archive, and the TSR of either.
 
 use super::{SID, SPOKES_LINK_ID};
-use crate::eagleml::{Acknowledgement, Code, Reason, Reply};
+use crate::formats::eagleml::{Acknowledgement, Code, Reason, Reply};
 use crate::gateway::draft::Draft;
 use crate::gateway::{Denied, Dropped, Gateway};
-use crate::links::{Handover, Link, LinkName, Side};
-use crate::payloads::Spool;
+use crate::platform::payloads::Spool;
+use crate::platform::users::{Role, User};
 use crate::queue::{Identity, NewTask, Refusal};
 use crate::records::Positions;
-use crate::streams::Handler;
-use crate::users::{Role, User};
-use crate::workflow::Job;
-use crate::workflow::i2i::{Answer, Answered, FromHub, HANDOVER, MARKS, Serve};
-use crate::workflow::load::Load;
+use crate::workflows::Job;
+use crate::workflows::i2i::links::{Handover, Link, LinkName, Side};
+use crate::workflows::i2i::{Answer, Answered, FromHub, HANDOVER, MARKS, Serve};
+use crate::workflows::load::Load;
+use crate::workflows::streams::Handler;
 
 /// The default of the setting `region`, which names no spoke in particular.
 const UNNAMED: &str = "local";

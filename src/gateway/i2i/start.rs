@@ -3,14 +3,14 @@
 use anyhow::{Context as _, ensure};
 
 use super::{SID, SPOKES_LINK_ID, WORKFLOW, choice};
-use crate::eagleml::{Code, Kind, Message, Parameter, Reason, value};
+use crate::formats::eagleml::{Code, Kind, Message, Parameter, Reason, value};
 use crate::gateway::draft::Draft;
 use crate::gateway::{Denied, Gateway};
-use crate::home::Home;
-use crate::links::{self, Link, LinkName, Side};
-use crate::users::Role;
-use crate::workflow::Job;
-use crate::workflow::i2i::{Exchange, Pull, Push};
+use crate::platform::home::Home;
+use crate::platform::users::Role;
+use crate::workflows::Job;
+use crate::workflows::i2i::links::{self, Link, LinkName, Side};
+use crate::workflows::i2i::{Exchange, Pull, Push};
 
 const DELIVERY_STREAM: &str = "i2iRTRDeliveryStream";
 const SIDES: [Side; 2] = [Side::Hub, Side::Spoke];

@@ -9,7 +9,7 @@ use sqlx::{FromRow, PgConnection, PgPool};
 use super::super::batch::Batch;
 use super::super::config::Settings;
 use super::window::{Entry, Mark};
-use crate::database::with_short_deadline;
+use crate::platform::database::with_short_deadline;
 
 /// When the last task of a batch of TSRs ended, and its id.
 pub type LastTask = (DateTime<Utc>, i64);

@@ -6,9 +6,9 @@ use anyhow::{Context, bail, ensure};
 use reqwest::Url;
 use serde_json::Value;
 
-use crate::definitions::{Problems, read_text};
-use crate::logging::{Levels, parse_level};
-use crate::transport::http::parse_url;
+use crate::delivery::transport::http::parse_url;
+use crate::platform::definitions::{Problems, read_text};
+use crate::platform::logging::{Levels, parse_level};
 
 pub struct Application {
     pub ics_url: Url,

@@ -15,10 +15,10 @@ use tokio::sync::watch;
 use application::Application;
 pub(super) use types::{Delivery, InfoType, OnUnavailable, Source, Types, is_id};
 
-use crate::definitions::Problems;
-use crate::home::Home;
-use crate::logging::Levels;
-use crate::transport::Tls;
+use crate::delivery::transport::Tls;
+use crate::platform::definitions::Problems;
+use crate::platform::home::Home;
+use crate::platform::logging::Levels;
 
 const RELOAD_PAUSE: Duration = Duration::from_millis(500);
 
@@ -33,11 +33,11 @@ pub struct Settings {
     pub(super) allowed_hosts: Option<Vec<String>>,
     pub(super) max_message_size: ByteSize,
     pub(super) max_backlog_size: ByteSize,
-    #[serde(deserialize_with = "crate::definitions::period")]
+    #[serde(deserialize_with = "crate::platform::definitions::period")]
     pub(super) max_backlog_age: Duration,
-    #[serde(deserialize_with = "crate::definitions::period")]
+    #[serde(deserialize_with = "crate::platform::definitions::period")]
     pub(super) delivery_timeout: Duration,
-    #[serde(deserialize_with = "crate::definitions::period")]
+    #[serde(deserialize_with = "crate::platform::definitions::period")]
     pub(super) ics_interval: Duration,
 }
 

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use crate::definitions::read_text;
+use crate::platform::definitions::read_text;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Types {

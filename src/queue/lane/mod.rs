@@ -23,8 +23,8 @@ use super::connection::KeptConnection;
 use super::finish::{Ended, finish};
 use super::floors::TurnFloor;
 use super::{Fault, Queue, Stop, Task, Worker};
-use crate::database::{Marker, watch_transactions, with_deadline};
-use crate::supervisor::catch_panic;
+use crate::platform::database::{Marker, watch_transactions, with_deadline};
+use crate::platform::supervisor::catch_panic;
 use choice::Choice;
 
 // The keys of two advisory locks. Each schema is a gateway of its own, so they are named after its task table.

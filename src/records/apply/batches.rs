@@ -10,7 +10,7 @@ use sqlx::PgConnection;
 
 use super::plan::{Decision, Plan};
 use super::{Entry, Step, retry};
-use crate::eagleml::{Code, Reason};
+use crate::formats::eagleml::{Code, Reason};
 use crate::records::journal::{self, LaterWrites, Target};
 use crate::records::members::{self, Member};
 use crate::records::row::has_row_id;

@@ -9,7 +9,7 @@ use sqlx::PgConnection;
 
 use super::plan::Plan;
 use super::{Applier, Entry, referrers};
-use crate::eagleml::{Code, Reason};
+use crate::formats::eagleml::{Code, Reason};
 use crate::records::feed::{ENTITIES, SECURITIES};
 use crate::records::journal::Target;
 use crate::records::resolve::Resolver;

@@ -24,7 +24,7 @@ use super::feed::SECURITIES;
 use super::journal::{self, LaterWrites};
 use super::resolve::{Resolver, Surroundings};
 use super::{Action, Failure, Feeds, Place, Record, Run, Writer};
-use crate::eagleml::Code;
+use crate::formats::eagleml::Code;
 
 pub struct Entry {
     pub run: Arc<Run>,

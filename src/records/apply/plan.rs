@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sqlx::PgConnection;
 
 use super::{Applier, Entry, Step, batches, retry, single_rows, transactions};
-use crate::eagleml::{Code, Reason};
+use crate::formats::eagleml::{Code, Reason};
 use crate::records::journal::Target;
 use crate::records::write::{Change, Edit, Effect};
 use crate::records::{Action, Feed, KeyedBy, Place, Run, types};

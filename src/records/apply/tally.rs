@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::Entry;
-use crate::eagleml::{Changes, Reason};
+use crate::formats::eagleml::{Changes, Reason};
 use crate::records::{Failure, Place};
 
 #[derive(Default)]

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use sqlx::PgConnection;
 
 use super::{IsGoing, Unresolved, unresolved};
-use crate::eagleml::Code;
+use crate::formats::eagleml::Code;
 use crate::records::feed::{ENTITIES, Reference};
 use crate::records::{Action, Record, ids};
 

@@ -6,7 +6,7 @@ mod securities;
 use sqlx::{PgConnection, PgPool};
 
 use super::{Action, Record};
-use crate::eagleml::Code;
+use crate::formats::eagleml::Code;
 
 /// Whether the load has asked to delete the record with this feed and key, though it is still there.
 type IsGoing<'a> = &'a (dyn Fn(&str, &str) -> bool + Sync);

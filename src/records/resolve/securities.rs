@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use sqlx::{PgConnection, PgPool};
 
 use super::{IsGoing, Surroundings, Unresolved, unresolved};
-use crate::database::with_short_deadline;
-use crate::eagleml::Code;
+use crate::formats::eagleml::Code;
+use crate::platform::database::with_short_deadline;
 use crate::records::feed::{Reference, SECURITIES};
 use crate::records::record::Names;
 use crate::records::{Action, Record, ids};

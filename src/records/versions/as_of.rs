@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use sqlx::{PgConnection, PgExecutor};
 
 use super::block;
-use crate::database::with_short_deadline;
+use crate::platform::database::with_short_deadline;
 use crate::records::row::{Stamp, moment};
 use crate::records::write::copy_rows;
 use crate::records::{Selection, rekey};

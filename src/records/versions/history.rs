@@ -9,7 +9,7 @@ use serde::Serialize;
 use sqlx::{PgConnection, Row as _};
 
 use super::{Replaced, block};
-use crate::export::Exported;
+use crate::formats::export::Exported;
 use crate::records::row::{Row, Stamp, Version, moment};
 use crate::records::{Feed, Selection, selected};
 

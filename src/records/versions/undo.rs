@@ -7,8 +7,8 @@ use chrono::{DateTime, Utc};
 use sqlx::{PgConnection, PgPool, Row as _};
 
 use super::block::{self, Entry};
-use crate::database::with_short_deadline;
-use crate::eagleml::{Changes, Code, Reason};
+use crate::formats::eagleml::{Changes, Code, Reason};
+use crate::platform::database::with_short_deadline;
 use crate::records::apply::referrers;
 use crate::records::feed::{ENTITIES, Reference, SECURITIES};
 use crate::records::journal::{LaterWrites, Target};

@@ -7,12 +7,12 @@ use bytesize::ByteSize;
 use super::copy::Address;
 use super::source_dates::SourceDates;
 use super::{Slot, Writer};
-use crate::eagleml::Changes;
+use crate::formats::eagleml::Changes;
+use crate::formats::xml::Element;
 use crate::records::fields::Fields;
 use crate::records::row::{self, Columns, Row, Stamp, Version};
 use crate::records::versions::{Moved, Replaced};
 use crate::records::{Action, Feed, Record, Run, ids, merge, types};
-use crate::xml::Element;
 
 pub(in crate::records) struct Edit<'a> {
     pub run: &'a Run,

@@ -9,7 +9,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use eaglegate::database::PrivatePostgres;
+use eaglegate::platform::database::PrivatePostgres;
 use nix::sys::signal::{SigHandler, Signal, kill, signal};
 use parking_lot::RwLock;
 use serde_json::json;

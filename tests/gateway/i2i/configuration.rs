@@ -1,6 +1,6 @@
 //! The `.inc` files.
 
-use eaglegate::inc::Reader;
+use eaglegate::workflows::i2i::inc::Reader;
 use proptest::prelude::*;
 
 use super::*;
@@ -130,9 +130,11 @@ proptest! {
 fn the_places_of_a_link_can_be_probed_with_their_passwords() {
     let pair = Pair::start();
     let probe = |gateway: &Gateway, region: &str| {
-        let home = eaglegate::home::Home::at(Some(gateway.home.path(""))).unwrap();
+        let home = eaglegate::platform::home::Home::at(Some(gateway.home.path(""))).unwrap();
         let profiles = eaglegate::app::Configuration::load(home, &[]).unwrap().profiles;
-        let [(_, sink)] = &eaglegate::links::sinks(&profiles, region)[..] else { panic!("the link has one place") };
+        let [(_, sink)] = &eaglegate::workflows::i2i::links::sinks(&profiles, region)[..] else {
+            panic!("the link has one place")
+        };
         sink.endpoint.connect().and_then(|mut transport| transport.probe()).map_err(|fault| fault.to_string())
     };
     assert_eq!([probe(&pair.hub, "HUB"), probe(&pair.spoke, "S1")], [Ok(()), Ok(())]);

@@ -1,5 +1,5 @@
 use chrono::{DateTime, Utc};
-use eaglegate::schedules::Clock;
+use eaglegate::entrances::schedules::Clock;
 use nix::sys::signal::Signal;
 
 use super::*;

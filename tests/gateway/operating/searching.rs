@@ -1,7 +1,7 @@
-use eaglegate::definitions::Problems;
-use eaglegate::history::{Query, Search};
-use eaglegate::streams::Streams;
-use eaglegate::users::User;
+use eaglegate::operations::history::{Query, Search};
+use eaglegate::platform::definitions::Problems;
+use eaglegate::platform::users::User;
+use eaglegate::workflows::streams::Streams;
 use proptest::prelude::*;
 
 use super::*;
@@ -95,7 +95,7 @@ proptest! {
     #[test]
     fn a_typed_field_is_taken_or_quoted_back(text in "(open|-|\\+)?[0-9]{0,19}[-.:T dhyé]{0,2}[0-9]{0,8}", field in 0..3) {
         let folder = tempfile::tempdir().unwrap();
-        let streams = Streams::load(&eaglegate::home::Home::at(Some(folder.path().into())).unwrap(), &mut Problems::default());
+        let streams = Streams::load(&eaglegate::platform::home::Home::at(Some(folder.path().into())).unwrap(), &mut Problems::default());
         let mut query = Query::default();
         *[&mut query.since, &mut query.after, &mut query.limit][field as usize] = text.clone();
         if let Err(problem) = Search::new(&query, &User::at_the_command_line("x"), &streams, chrono_tz::Asia::Tokyo) {

@@ -2,9 +2,9 @@
 
 use std::io::{Cursor, Read, repeat};
 
-use eaglegate::archive::{self, Completeness, completeness};
-use eaglegate::limits::{Exceeded, Limits};
-use eaglegate::xml::Reader;
+use eaglegate::formats::archive::{self, Completeness, completeness};
+use eaglegate::formats::limits::{Exceeded, Limits};
+use eaglegate::formats::xml::Reader;
 use nix::sys::signal::Signal;
 use reqwest::Method;
 use reqwest::blocking::Body;

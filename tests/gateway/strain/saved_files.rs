@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use eaglegate::app::Configuration;
-use eaglegate::links;
-use eaglegate::streams::Handler;
-use eaglegate::users::Role;
+use eaglegate::platform::users::Role;
+use eaglegate::workflows::i2i::links;
+use eaglegate::workflows::streams::Handler;
 
 use super::*;
 
@@ -27,7 +27,7 @@ fn windows_1252(text: &str) -> Vec<u8> {
 }
 
 fn configuration(home: &Home) -> Result<Configuration, String> {
-    let root = eaglegate::home::Home::at(Some(home.path(""))).unwrap();
+    let root = eaglegate::platform::home::Home::at(Some(home.path(""))).unwrap();
     Configuration::load(root, &[]).map_err(|problems| problems.to_string())
 }
 
@@ -43,7 +43,7 @@ fn settings_are_read_as_they_are_meant() {
         assert_eq!((settings.region.as_str(), settings.time_zone), ("2027", chrono_tz::Europe::Paris));
         assert_eq!((settings.limits().xml_depth, settings.limits().record_size), (64, 1 << 20));
         assert_eq!((settings.reuse_archive_names, settings.sync_wait), (true, Duration::from_secs(120)));
-        assert!(matches!(settings.log_format, eaglegate::logging::Format::Json));
+        assert!(matches!(settings.log_format, eaglegate::platform::logging::Format::Json));
         assert_eq!(settings.allowed_hosts, ["a.example", "b.example"]);
         assert_eq!(settings.endpoints["Desk"]["credentials"]["token"], " T ");
         assert!(profiles.is_callback("Desk") && profiles.endpoint("Desk", None).is_ok());

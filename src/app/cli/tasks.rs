@@ -1,0 +1,159 @@
+//! Finds and steers tasks.
+
+use clap::ValueEnum;
+use serde::Deserialize;
+
+use super::client::{Client, Connection};
+use super::{print, status, table};
+use crate::formats::eagleml::Reply;
+use crate::operations::history::{Summary, Wanted};
+use crate::platform::home::Home;
+
+#[derive(clap::Args)]
+pub(super) struct Tasks {
+    /// How the correlationId begins, in its letter case
+    #[arg(long, value_name = "TEXT")]
+    id: Option<String>,
+    /// How it stands
+    #[arg(long, ignore_case = true)]
+    status: Option<Wanted>,
+    /// The stream that it runs on
+    #[arg(long, value_name = "NAME")]
+    stream: Option<String>,
+    /// Unfinished, or ended since: 12h, 2026-03-02 or "2026-03-02 06:00", in the gateway's time_zone
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+    /// Ended by this time
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
+    #[command(flatten)]
+    limit: table::Limit,
+    /// Print only the ids, the oldest first, to hand to retry or cancel
+    #[arg(long, conflicts_with = "json")]
+    ids: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    tasks: Vec<Summary>,
+    next: Option<String>,
+}
+
+impl Tasks {
+    pub fn run(self, home: &Home) -> anyhow::Result<bool> {
+        let Page { tasks, next } = self.fetch(&Client::connect(home, &self.connection)?)?;
+        if self.json {
+            print(serde_json::to_string_pretty(&tasks)?);
+        } else if self.ids {
+            tasks.iter().rev().for_each(|task| print(table::printable(&task.reference)));
+        } else {
+            let rows = tasks.into_iter().map(|task| {
+                let time = table::time(task.finished_at.unwrap_or(task.accepted_at));
+                [task.reference, task.state, time, format!("{} {}", task.kind, task.subject), task.detail]
+            });
+            table::print(["ID", "STATUS", "TIME", "WORK", "DETAIL"], rows);
+        }
+        if next.is_some() {
+            eprintln!("There are more than {}; a higher --limit shows them.", self.limit.rows);
+        }
+        Ok(true)
+    }
+
+    fn fetch(&self, client: &Client) -> anyhow::Result<Page> {
+        let status = self.status.and_then(|status| Some(status.to_possible_value()?.get_name().to_owned()));
+        let mut all = Page { tasks: Vec::new(), next: None };
+        loop {
+            let limit = Some((self.limit.rows.get() - all.tasks.len()).min(1_000).to_string());
+            let fields = [("id", &self.id), ("status", &status), ("stream", &self.stream), ("since", &self.since)];
+            let fields = fields.into_iter().chain([("until", &self.until), ("limit", &limit), ("after", &all.next)]);
+            let query: Vec<_> = fields.filter_map(|(name, value)| Some((name, value.as_deref()?))).collect();
+            let page: Page = client.get(&["tasks"], &query)?;
+            all.tasks.extend(page.tasks);
+            all.next = page.next;
+            if all.next.is_none() || all.tasks.len() >= self.limit.rows.get() {
+                return Ok(all);
+            }
+        }
+    }
+}
+
+/// Why a task, or a step of it, is between two attempts.
+pub(super) fn last_fault(client: &Client, id: &str) -> Option<String> {
+    let Page { tasks, .. } = client.get(&["tasks"], &[("id", id), ("status", "retrying")]).ok()?;
+    tasks.iter().find(|task| task.correlation_id == id).map(|task| table::printable(&task.detail))
+}
+
+#[derive(clap::Args)]
+pub(super) struct Retry {
+    /// Wait for the tasks to end, and fail if one fails again
+    #[arg(long)]
+    wait: bool,
+    #[command(flatten)]
+    chosen: Chosen,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Chosen {
+    /// As `eaglegate tasks` lists them
+    #[arg(value_name = "ID", required = true)]
+    ids: Vec<String>,
+    /// Print each TSR as a line of JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Retry {
+    pub fn run(self, home: &Home) -> anyhow::Result<bool> {
+        let (Self { wait, chosen }, mut all_well) = (&self, true);
+        let client = Client::connect(home, &chosen.connection)?;
+        let retried = chosen.each(&client, "retry");
+        for (id, reply) in &retried {
+            // A notification has no TSR of its own to wait for.
+            if *wait && **id == reply.task().correlation_id {
+                let ended = status::await_end(&client, id)?;
+                all_well &= !ended.is_failure();
+                let news = match ended.is_failure() {
+                    true => format!("failed again. {}", first_error(&ended).unwrap_or_default()),
+                    false => status::changes(&ended)
+                        .map_or_else(|| "is done.".into(), |changes| format!("is done. Records: {changes}.")),
+                };
+                chosen.show(id, &ended, &news)?;
+            } else {
+                chosen.show(id, reply, "is being retried.")?;
+            }
+        }
+        Ok(all_well && retried.len() == chosen.ids.len())
+    }
+}
+
+fn first_error(reply: &Reply) -> Option<String> {
+    let Reply::Status(response) = reply else { return None };
+    response.report.reasons.iter().find(|reason| reason.is_error()).map(|reason| table::printable(&reason.description))
+}
+
+impl Chosen {
+    pub fn cancel(self, home: &Home) -> anyhow::Result<bool> {
+        let cancelled = self.each(&Client::connect(home, &self.connection)?, "cancel");
+        cancelled.iter().try_for_each(|(id, reply)| self.show(id, reply, "is cancelled."))?;
+        Ok(cancelled.len() == self.ids.len())
+    }
+
+    /// One that is refused does not hold up the others.
+    fn each(&self, client: &Client, action: &str) -> Vec<(&String, Reply)> {
+        let steer =
+            |id| client.post(&["tasks", id, action], &[]).map_err(|error| eprintln!("eaglegate: {error:#}")).ok();
+        self.ids.iter().filter_map(|id| Some((id, steer(id)?))).collect()
+    }
+
+    fn show(&self, id: &str, reply: &Reply, news: &str) -> anyhow::Result<()> {
+        print(if self.json { serde_json::to_string(reply)? } else { format!("{id} {news}") });
+        Ok(())
+    }
+}

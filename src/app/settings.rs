@@ -1,0 +1,203 @@
+//! Settings: flags, then `EAGLEGATE_<KEY>` variables, then `eaglegate.toml`, then Eagle's `.inc` files.
+//! `docs/settings.md` describes each.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::formats::limits::Limits;
+use crate::operations::retention;
+use crate::platform::definitions::{self, Problems, Table};
+use crate::platform::home::Home;
+use crate::platform::logging;
+use crate::producer;
+use crate::workflows::i2i::inc;
+use crate::workflows::i2i::links;
+
+const PREFIX: &str = "EAGLEGATE_";
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub region: String,
+    pub database_url: Option<String>,
+    pub require_fsync: bool,
+    pub log: String,
+    pub log_format: logging::Format,
+    #[serde(deserialize_with = "definitions::time_zone")]
+    pub time_zone: chrono_tz::Tz,
+
+    pub listen: SocketAddr,
+    pub admin_listen: SocketAddr,
+    pub tls_certificate: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
+    pub behind_tls_proxy: bool,
+    pub public_url: Option<String>,
+
+    pub w_staging_in_folder: String,
+    pub ftp_files_location: String,
+    pub reuse_archive_names: bool,
+    #[serde(deserialize_with = "definitions::period")]
+    pub archive_grace: Duration,
+    #[serde(deserialize_with = "definitions::period")]
+    pub quiet_period: Duration,
+    #[serde(deserialize_with = "definitions::period")]
+    pub sync_wait: Duration,
+    #[serde(deserialize_with = "definitions::period")]
+    pub stop_grace: Duration,
+    #[serde(deserialize_with = "definitions::period")]
+    pub lease: Duration,
+
+    pub master_key_file: Option<PathBuf>,
+    pub allowed_hosts: Vec<String>,
+    pub file_sink_root: Option<PathBuf>,
+    pub endpoints: serde_json::Map<String, serde_json::Value>,
+
+    max_request_size: ByteSize,
+    max_record_size: ByteSize,
+    max_xml_depth: u64,
+    max_parameters: u64,
+    max_inflated_size: ByteSize,
+    max_archive_members: u64,
+    max_failed_records: u64,
+    max_slow_requests: u64,
+    pub max_pending_requests: u32,
+    pub max_pending_size: ByteSize,
+
+    pub retention: retention::Settings,
+    pub producer: producer::Settings,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let limits = Limits::default();
+        Self {
+            region: "local".into(),
+            database_url: None,
+            require_fsync: true,
+            log: "info".into(),
+            log_format: logging::Format::default(),
+            time_zone: chrono_tz::UTC,
+            listen: (Ipv4Addr::LOCALHOST, 20421).into(),
+            admin_listen: (Ipv4Addr::LOCALHOST, 20422).into(),
+            tls_certificate: None,
+            tls_key: None,
+            behind_tls_proxy: false,
+            public_url: None,
+            w_staging_in_folder: "cmw/in".into(),
+            ftp_files_location: "CMW/inbound".into(),
+            reuse_archive_names: false,
+            archive_grace: Duration::from_secs(30),
+            quiet_period: Duration::from_secs(300),
+            sync_wait: Duration::from_secs(60),
+            stop_grace: Duration::from_secs(20),
+            lease: Duration::from_secs(20),
+            master_key_file: None,
+            allowed_hosts: Vec::new(),
+            file_sink_root: None,
+            endpoints: serde_json::Map::new(),
+            max_request_size: ByteSize(limits.request_size),
+            max_record_size: ByteSize(limits.record_size),
+            max_xml_depth: limits.xml_depth,
+            max_parameters: limits.parameters,
+            max_inflated_size: ByteSize(limits.inflated_size),
+            max_archive_members: limits.archive_members,
+            max_failed_records: limits.failed_records,
+            max_slow_requests: limits.slow_requests,
+            max_pending_requests: 10_000,
+            max_pending_size: ByteSize::mib(64),
+            retention: retention::Settings::default(),
+            producer: producer::Settings::default(),
+        }
+    }
+}
+
+impl Settings {
+    /// `flags` are keys and values from the command line.
+    pub fn load(home: &Home, flags: &[(&str, Option<String>)], problems: &mut Problems) -> Self {
+        let file = inc::in_any_case(&home.settings_file());
+        let mut table =
+            from_inc_files(home).map_err(|problem| problems.0.push(format!("{problem:#}"))).unwrap_or_default();
+        table.extend(definitions::read_table(&file, problems));
+        let database_url = std::env::var("DATABASE_URL").ok().filter(|url| !url.is_empty());
+        table.extend(database_url.map(|url| ("database_url".to_owned(), Value::String(url))));
+        for (name, text) in
+            std::env::vars_os().filter_map(|(name, text)| name.into_string().ok().zip(text.into_string().ok()))
+        {
+            let Some(key) = name.strip_prefix(PREFIX).map(str::to_ascii_lowercase) else { continue };
+            let value = variable_value(&key, text.trim());
+            match definitions::check_key::<Self>(&key, &value) {
+                Ok(()) => _ = table.insert(key, value),
+                // The commands have variables of their own with this prefix, and so may the operator's tools.
+                Err(problem) if problem.contains(" is unknown") => {}
+                Err(problem) => problems.add(name, problem),
+            }
+        }
+        table.extend(flags.iter().filter_map(|(key, text)| Some((key.to_string(), Value::String(text.clone()?)))));
+        let place = file.display().to_string();
+        let settings: Self = definitions::interpret(table, &place, problems);
+        settings.problems().for_each(|problem| problems.add(&place, problem));
+        settings
+    }
+
+    pub fn limits(&self) -> Limits {
+        Limits {
+            request_size: self.max_request_size.0,
+            record_size: self.max_record_size.0,
+            xml_depth: self.max_xml_depth,
+            parameters: self.max_parameters,
+            inflated_size: self.max_inflated_size.0,
+            archive_members: self.max_archive_members,
+            failed_records: self.max_failed_records,
+            slow_requests: self.max_slow_requests,
+        }
+    }
+
+    /// The operator may name any folder. A relative one is under `data/msgcenter`.
+    pub fn staging_folder(&self, home: &Home) -> PathBuf {
+        home.message_center().join(self.w_staging_in_folder.trim().replace('\\', "/"))
+    }
+
+    fn problems(&self) -> impl Iterator<Item = String> {
+        let is_protected = self.tls_certificate.is_some() || self.behind_tls_proxy;
+        let exposed = [("listen", self.listen), ("admin_listen", self.admin_listen)].into_iter();
+        let exposed =
+            exposed.filter(move |(_, address)| !is_protected && !address.ip().is_loopback()).map(|(key, address)| {
+                format!(
+                    "{key} is {address}, where passwords would cross the network in the clear. \
+                 Set tls_certificate and tls_key, or behind_tls_proxy = true"
+                )
+            });
+        let is_url = |url: &String| url.starts_with("https://") || url.starts_with("http://");
+        let rules = [
+            (self.tls_certificate.is_some() == self.tls_key.is_some(), "tls_certificate and tls_key go together"),
+            (self.public_url.iter().all(is_url), "public_url must begin with https:// or http://"),
+            (self.lease >= Duration::from_secs(1), "lease must be at least 1s"),
+            // Nested elements are merged by recursion.
+            ((8..=1_024).contains(&self.max_xml_depth), "max_xml_depth must be from 8 to 1024"),
+            (self.max_slow_requests > 0, "max_slow_requests must be at least 1"),
+            (self.max_pending_requests > 0, "max_pending_requests must be at least 1"),
+            ((1..=1 << 40).contains(&self.max_pending_size.0), "max_pending_size must be from 1 B to 1 TiB"),
+        ];
+        let log = logging::Levels::default().apply(&self.log).err().map(|problem| format!("log: {problem}"));
+        exposed.chain(log).chain(rules.into_iter().filter(|(holds, _)| !holds).map(|(_, rule)| rule.to_owned()))
+    }
+}
+
+/// A variable holds a list or a table as TOML writes it, and anything else without quotes.
+fn variable_value(key: &str, text: &str) -> Value {
+    let written = text.starts_with(['[', '{']).then(|| definitions::parse_table(&format!("{key} = {text}")).ok());
+    written.flatten().and_then(|mut table| table.remove(key)).unwrap_or_else(|| text.into())
+}
+
+fn from_inc_files(home: &Home) -> anyhow::Result<Table> {
+    let is_ours =
+        |word: &str| ["w_staging_in_folder", "ftp_files_location"].iter().any(|name| name.eq_ignore_ascii_case(word));
+    let assignments = inc::Reader::new(&home.rules(), &is_ours).files(&links::GENERAL)?.assignments.into_iter();
+    let ours = assignments.filter(|each| is_ours(&each.name) && !each.value.trim().is_empty());
+    Ok(ours.map(|each| (each.name.to_lowercase(), each.value.trim().into())).collect())
+}

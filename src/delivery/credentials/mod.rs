@@ -1,0 +1,193 @@
+//! Stored credentials: `dynamic/dataservices/configs/<group>.json`, each value sealed to its region, group and name.
+
+mod files;
+mod keys;
+
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+
+use anyhow::{Context, bail, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::platform::definitions::suggestion;
+use crate::platform::home::Home;
+use files::{Files, Group};
+use keys::Keys;
+
+/// Holds the key that seals the secrets in tasks. So a rotation of the master key need not touch the database.
+const TASK_GROUP: &str = ".tasks";
+
+/// Files are read at each use, so that every node sees a change at once.
+#[derive(Clone)]
+pub struct Credentials {
+    files: Files,
+    key_file: PathBuf,
+    region: String,
+}
+
+/// `group/name`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Name {
+    group: String,
+    name: String,
+}
+
+impl Name {
+    pub fn parse(text: &str) -> anyhow::Result<Self> {
+        let (group, name) = text.trim().split_once('/').unwrap_or_default();
+        let fits = |part: &str| {
+            let is_plain = part.chars().all(|each| each.is_alphanumeric() || "_-.@".contains(each));
+            is_plain && (1..=200).contains(&part.len()) && !part.starts_with('.')
+        };
+        // The text is not quoted: it may be a password in the wrong place.
+        ensure!(
+            fits(group) && fits(name),
+            "a credential is named group/name, with letters, digits and _-.@ in each part"
+        );
+        Ok(Self { group: group.into(), name: name.into() })
+    }
+}
+
+impl std::fmt::Display for Name {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.group, self.name)
+    }
+}
+
+/// The JSON object in `text`. An error says where, and never what.
+pub fn parse_object(text: &str) -> anyhow::Result<Map<String, Value>> {
+    const FORM: &str = r#"a credential is a JSON object, such as {"user_id": "…", "password": "…"}"#;
+    match serde_json::from_str(text.trim_start_matches('\u{feff}')) {
+        Ok(Value::Object(object)) if !object.is_empty() => Ok(object),
+        Ok(_) => bail!("{FORM}"),
+        Err(error) => bail!("the credential is not JSON: {error}; {FORM}"),
+    }
+}
+
+impl Credentials {
+    pub fn new(home: &Home, key_file: Option<PathBuf>, region: &str) -> Self {
+        let key_file = home.root().join(key_file.unwrap_or_else(|| home.master_key()));
+        Self { files: Files(home.credentials()), key_file, region: region.into() }
+    }
+
+    /// Makes the home's own master key, unless there is one, or something that was sealed under a lost one.
+    pub fn create_key(&self, home: &Home) -> anyhow::Result<()> {
+        let _lock = self.files.lock(File::lock)?;
+        if self.key_file == home.master_key() && !self.key_file.exists() && !self.files.path(TASK_GROUP).exists() {
+            Keys::fresh().write(&self.key_file)?;
+        }
+        let keys = Keys::read(&self.key_file)?;
+        if !self.files.path(TASK_GROUP).exists() {
+            let sealed = keys.seal(TASK_GROUP, &Keys::fresh().to_text());
+            self.files.write(TASK_GROUP, &Group::new("", [("key".into(), sealed)]))?;
+        }
+        Ok(())
+    }
+
+    pub fn get(&self, name: &Name) -> anyhow::Result<Map<String, Value>> {
+        let _lock = self.files.lock(File::lock_shared)?;
+        let Some(sealed) = self.own_group(&name.group)?.and_then(|mut group| group.credentials.remove(&name.name))
+        else {
+            let known = self.list(None).unwrap_or_default();
+            let hint = suggestion(&name.to_string(), known.iter().map(String::as_str));
+            bail!("there is no credential {name}.{hint} `eaglegate credentials set {name}` saves it");
+        };
+        let secret = Keys::read(&self.key_file)?.open(&self.binding(&name.group, &name.name), &sealed);
+        parse_object(&secret.with_context(|| {
+            format!("the credential {name} was sealed under another master key, region or name; save it again")
+        })?)
+    }
+
+    pub fn set(&self, name: &Name, value: &Map<String, Value>) -> anyhow::Result<()> {
+        let _lock = self.files.lock(File::lock)?;
+        let stored = match self.own_group(&name.group) {
+            // It is Eagle's or another region's, and may still be of use to its owner.
+            Err(problem) if !problem.is::<io::Error>() => self.files.set_aside(&name.group).map(|()| None)?,
+            stored => stored?,
+        };
+        let mut group = stored.unwrap_or_else(|| Group::new(&self.region, []));
+        let sealed =
+            Keys::read(&self.key_file)?.seal(&self.binding(&name.group, &name.name), &serde_json::to_string(value)?);
+        group.credentials.insert(name.name.clone(), sealed);
+        self.files.write(&name.group, &group)
+    }
+
+    /// False if there was none.
+    pub fn remove(&self, name: &Name) -> anyhow::Result<bool> {
+        let _lock = self.files.lock(File::lock)?;
+        let Some(mut group) = self.own_group(&name.group)? else { return Ok(false) };
+        let existed = group.credentials.remove(&name.name).is_some();
+        self.files.write(&name.group, &group).map(|()| existed)
+    }
+
+    /// The names that begin with `prefix`, which is a group or a whole name.
+    pub fn list(&self, prefix: Option<&str>) -> anyhow::Result<Vec<String>> {
+        let groups = self.files.all()?.into_iter().filter(|(group, _)| group != TASK_GROUP);
+        let names =
+            groups.flat_map(|(group, file)| file.credentials.into_keys().map(move |name| format!("{group}/{name}")));
+        Ok(names
+            .filter(|name| prefix.is_none_or(|prefix| name == prefix || name.starts_with(&format!("{prefix}/"))))
+            .collect())
+    }
+
+    /// Seals everything under a new master key, and returns how many credentials that were. It can be killed and run again.
+    pub fn rotate_key(&self) -> anyhow::Result<usize> {
+        let _lock = self.files.lock(File::lock)?;
+        // A group that is left out now could never be opened again.
+        let (groups, new) = (self.files.all()?, Keys::fresh());
+        let both = new.followed_by(Keys::read(&self.key_file)?);
+        both.write(&self.key_file)?;
+        let mut count = 0;
+        for (name, mut group) in groups {
+            for (entry, sealed) in &mut group.credentials {
+                let binding = binding(&group.region, &name, entry);
+                if let Some(secret) = both.open(&binding, sealed) {
+                    *sealed = new.seal(&binding, &secret);
+                    count += usize::from(name != TASK_GROUP);
+                }
+            }
+            self.files.write(&name, &group)?;
+        }
+        new.write(&self.key_file).map(|()| count)
+    }
+
+    /// Seals a secret that a task must keep.
+    pub fn seal(&self, secret: &str) -> anyhow::Result<String> {
+        Ok(self.task_keys()?.seal(TASK_GROUP, secret))
+    }
+
+    pub fn unseal(&self, sealed: &str) -> anyhow::Result<String> {
+        self.task_keys()?
+            .open(TASK_GROUP, sealed)
+            .context("the task's secret was sealed in another home; send it again")
+    }
+
+    fn task_keys(&self) -> anyhow::Result<Keys> {
+        let _lock = self.files.lock(File::lock_shared)?;
+        let sealed =
+            self.files.read(TASK_GROUP)?.and_then(|mut group| group.credentials.remove("key")).unwrap_or_default();
+        let opened = Keys::read(&self.key_file)?.open(TASK_GROUP, &sealed);
+        Keys::parse(&opened.with_context(|| format!("{} is not this home's master key", self.key_file.display()))?)
+    }
+
+    fn own_group(&self, name: &str) -> anyhow::Result<Option<Group>> {
+        let group = self.files.read(name)?;
+        if let Some(Group { region, .. }) = group.as_ref().filter(|group| group.region != self.region) {
+            bail!(
+                "{name}.json belongs to the region {region}, and this is {}; save its credentials again here",
+                self.region
+            );
+        }
+        Ok(group)
+    }
+
+    fn binding(&self, group: &str, name: &str) -> String {
+        binding(&self.region, group, name)
+    }
+}
+
+fn binding(region: &str, group: &str, name: &str) -> String {
+    if group == TASK_GROUP { TASK_GROUP.into() } else { format!("{group}/{name}/{region}") }
+}

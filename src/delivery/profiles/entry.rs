@@ -1,0 +1,143 @@
+//! A profile's sinks as they are written, with includes and overrides merged.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use serde_json::{Map, Value};
+
+use super::json::{self, Keys};
+use crate::platform::definitions::suggestion;
+
+const MOST_SINKS: usize = 100;
+
+#[derive(Clone, Default)]
+pub struct Entry {
+    pub name: String,
+    pub(super) kind: Option<String>,
+    pub(super) credentials: Option<Value>,
+    pub(super) policy: Option<Value>,
+    pub(super) cfg: Map<String, Value>,
+    /// The file that it stands in, for errors.
+    pub(super) place: String,
+    /// For a sink that came in a message: what that said, and what it took from an include.
+    pub(super) inline: Option<Box<(Entry, Entry)>>,
+}
+
+impl Entry {
+    /// The policy may stand beside or inside `cfg`, and is brought to one place here.
+    pub(super) fn parse(name: Option<&str>, value: Value, place: &str) -> anyhow::Result<Self> {
+        let mut keys = Keys::of(value, "a sink")?;
+        let name = match name {
+            Some(name) => keys.trimmed("sink").map(|_| name.to_owned())?,
+            None => keys.required("sink")?,
+        };
+        let parse = || {
+            let mut cfg = match keys.take("cfg") {
+                Some(Value::Object(cfg)) => cfg,
+                None => Map::new(),
+                Some(_) => bail!("cfg must be an object"),
+            };
+            let (beside, inside) = (keys.take("encryption_policy"), cfg.shift_remove("encryption_policy"));
+            ensure!(
+                beside.is_none() || inside.is_none(),
+                "encryption_policy stands both beside and inside cfg; keep one"
+            );
+            let (kind, credentials) = (keys.trimmed("type")?, keys.take("credentials"));
+            keys.finish()?;
+            Ok(Self {
+                name: name.clone(),
+                kind,
+                credentials,
+                policy: beside.or(inside),
+                cfg,
+                place: place.into(),
+                inline: None,
+            })
+        };
+        parse().with_context(|| format!("sink {name:.200}"))
+    }
+
+    fn overridden_by(mut self, over: Self) -> Self {
+        self.cfg.extend(over.cfg);
+        let (kind, credentials, policy) =
+            (over.kind.or(self.kind), over.credentials.or(self.credentials), over.policy.or(self.policy));
+        Self { kind, credentials, policy, cfg: self.cfg, ..over }
+    }
+}
+
+/// One file or inline profile.
+#[derive(Default)]
+pub(super) struct Document {
+    /// Its own named sinks, and those that it includes.
+    pub named: BTreeMap<String, Entry>,
+    pub data_sinks: Vec<Entry>,
+}
+
+impl Document {
+    /// `including` is the chain of files that led here.
+    pub fn read(folder: &Path, file: &str, including: &[&str]) -> anyhow::Result<Self> {
+        ensure!(!including.contains(&file), "the includes form a cycle: {}, {file}", including.join(", "));
+        let path = folder.join(crate::platform::home::relative_parts(file).map_err(anyhow::Error::msg)?.join("/"));
+        let document =
+            json::read(&path).and_then(|value| Self::parse(folder, value, file, &[including, &[file]].concat()));
+        document.with_context(|| format!("{file:.200}"))
+    }
+
+    /// With no file in `including`, it came in a message.
+    pub fn parse(folder: &Path, value: Value, place: &str, including: &[&str]) -> anyhow::Result<Self> {
+        let (mut keys, mut document) = (Keys::of(value, "a profile")?, Self::default());
+        let (includes, named, entries) =
+            (items(keys.take("include")), keys.take("sinks"), items(keys.take("data_sinks")));
+        keys.finish()?;
+        ensure!(
+            includes.len().max(entries.len()) <= MOST_SINKS,
+            "a profile has at most {MOST_SINKS} sinks and includes"
+        );
+        for file in includes {
+            let file = file.as_str().context("include must list file names")?;
+            document.named.extend(Self::read(folder, file.trim(), including)?.named);
+        }
+        match named {
+            Some(_) if including.is_empty() => bail!("an inline profile cannot define sinks; put them in data_sinks"),
+            Some(Value::Object(named)) => {
+                for (name, value) in named {
+                    let base = document.named.remove(&name).unwrap_or_default();
+                    document.named.insert(name.clone(), base.overridden_by(Entry::parse(Some(&name), value, place)?));
+                }
+            }
+            Some(_) => bail!("sinks must be an object"),
+            None => {}
+        }
+        for value in entries {
+            let entry = document.complete(Entry::parse(None, value, place)?, including.is_empty())?;
+            ensure!(
+                document.data_sinks.iter().all(|other| other.name != entry.name),
+                "two sinks are called {}",
+                entry.name
+            );
+            document.data_sinks.push(entry);
+        }
+        Ok(document)
+    }
+
+    fn complete(&self, own: Entry, is_inline: bool) -> anyhow::Result<Entry> {
+        let base = self.named.get(&own.name).cloned().unwrap_or_default();
+        let hint = suggestion(&own.name, self.named.keys().map(String::as_str));
+        ensure!(
+            own.kind.is_some() || base.kind.is_some(),
+            "sink {} has no type, and no include defines it.{hint}",
+            own.name
+        );
+        let inline = is_inline.then(|| Box::new((own.clone(), base.clone())));
+        Ok(Entry { inline, ..base.overridden_by(own) })
+    }
+}
+
+/// One item may stand without its brackets.
+fn items(value: Option<Value>) -> Vec<Value> {
+    match value {
+        Some(Value::Array(items)) => items,
+        other => other.into_iter().collect(),
+    }
+}

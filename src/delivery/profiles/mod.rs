@@ -1,0 +1,149 @@
+//! Distribution profiles, and the named endpoints in the settings. Files are read at each use, so edits need no restart.
+
+mod endpoint;
+mod entry;
+mod inline;
+mod json;
+mod location;
+mod login;
+mod policy;
+mod sink;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub use entry::Entry;
+pub use sink::{OnClash, PLACEHOLDERS, Sink, UploadMode};
+
+use crate::delivery::credentials::Credentials;
+use crate::platform::definitions::{pick, suggestion};
+use crate::platform::home::Home;
+use entry::Document;
+
+const FILE_ENDING: &str = "_profile.json";
+const ENDPOINTS: &str = "the endpoints in eaglegate.toml and streams/";
+const INLINE: &str = "the inline profile";
+
+#[derive(Clone)]
+pub struct Profiles {
+    pub home: Home,
+    pub credentials: Credentials,
+    /// What an inline profile may reach, beyond the hosts of the profiles on disk.
+    pub allowed_hosts: Vec<String>,
+    pub file_root: PathBuf,
+    /// By name, each written like a sink.
+    pub endpoints: Map<String, Value>,
+}
+
+/// How a task remembers its profile.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Profile {
+    Named(String),
+    /// The JSON from the message, sealed.
+    Inline(String),
+}
+
+impl Profile {
+    /// A message may name it with or without the ending of its file.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Named(name) => name.trim_end_matches(".json").trim_end_matches("_profile"),
+            Self::Inline(_) => "(inline)",
+        }
+    }
+}
+
+impl Profiles {
+    pub fn entries(&self, profile: &Profile) -> anyhow::Result<Vec<Entry>> {
+        let folder = self.home.distributions();
+        let (place, document) = match profile {
+            Profile::Named(_) => {
+                let (files, name) = (self.file_names(), profile.name());
+                let wanted = format!("{name}{FILE_ENDING}");
+                let file = pick(&wanted, files.iter().map(String::as_str)).with_context(|| {
+                    let hint = match pick(&format!("{name}.json"), files.iter().map(String::as_str)) {
+                        Some(file) => format!(" Rename {file} to {wanted}."),
+                        None => suggestion(name, files.iter().filter_map(|file| file.strip_suffix(FILE_ENDING))),
+                    };
+                    format!("there is no {wanted:.200} in {}.{hint}", folder.display())
+                })?;
+                (file.to_owned(), Document::read(&folder, file, &[])?)
+            }
+            Profile::Inline(sealed) => {
+                let value = json::parse(&self.credentials.unseal(sealed)?);
+                (INLINE.into(), value.and_then(|value| Document::parse(&folder, value, INLINE, &[])).context(INLINE)?)
+            }
+        };
+        ensure!(!document.data_sinks.is_empty(), "{place} has no data_sinks");
+        Ok(document.data_sinks)
+    }
+
+    pub fn sink(&self, entry: &Entry) -> anyhow::Result<Sink> {
+        let build = || {
+            if let Some((own, included)) = entry.inline.as_deref() {
+                self.check_inline(entry, own, included)?;
+            }
+            self.build(entry)
+        };
+        build().with_context(|| format!("{}: sink {}", entry.place, entry.name))
+    }
+
+    /// An endpoint of the settings, with one key of its `cfg` set by the caller.
+    pub fn endpoint(&self, name: &str, setting: Option<(&str, &str)>) -> anyhow::Result<Sink> {
+        let written =
+            self.endpoints.get(name).with_context(|| format!("eaglegate.toml has no [endpoints.{name:.200}]"))?;
+        let mut entry = Entry::parse(Some(name), written.clone(), ENDPOINTS).context(ENDPOINTS)?;
+        entry.cfg.extend(setting.map(|(key, value)| (key.to_owned(), value.into())));
+        self.sink(&entry)
+    }
+
+    /// A sink that the gateway has put together from other settings.
+    pub fn written(&self, sink: Value) -> anyhow::Result<Sink> {
+        self.build(&Entry::parse(Some(""), sink, "")?)
+    }
+
+    pub fn is_callback(&self, name: &str) -> bool {
+        self.endpoints
+            .get(name)
+            .and_then(|endpoint| endpoint["type"].as_str())
+            .is_some_and(|kind| kind.trim().eq_ignore_ascii_case("HTTP"))
+    }
+
+    /// Every sink of every profile and every endpoint, by its place, or what is wrong with it.
+    pub fn all(&self) -> Vec<anyhow::Result<(String, Sink)>> {
+        let named = |place: String, sink: anyhow::Result<Sink>| sink.map(|sink| (place, sink));
+        let mut all: Vec<_> =
+            self.endpoints.keys().map(|name| named(format!("endpoint {name}"), self.endpoint(name, None))).collect();
+        for (file, document) in self.files() {
+            match document {
+                Ok(document) => all.extend(
+                    document
+                        .data_sinks
+                        .iter()
+                        .map(|entry| named(format!("{file}: sink {}", entry.name), self.sink(entry))),
+                ),
+                Err(problem) => all.push(Err(problem)),
+            }
+        }
+        all
+    }
+
+    fn files(&self) -> Vec<(String, anyhow::Result<Document>)> {
+        self.file_names()
+            .into_iter()
+            .map(|file| (file.clone(), Document::read(&self.home.distributions(), &file, &[])))
+            .collect()
+    }
+
+    fn file_names(&self) -> Vec<String> {
+        let files = std::fs::read_dir(self.home.distributions()).into_iter().flatten().flatten();
+        let mut names: Vec<String> = files.filter_map(|file| file.file_name().into_string().ok()).collect();
+        names.retain(|name| name.to_ascii_lowercase().ends_with(".json") && !name.starts_with('.'));
+        names.sort();
+        names
+    }
+}

@@ -1,0 +1,97 @@
+//! From an entry as it is written to a sink that can be delivered to.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use serde_json::Value;
+
+use super::json::Keys;
+use super::{Entry, Profiles, login};
+use crate::delivery::pgp::Encryption;
+use crate::delivery::transport::Endpoint;
+
+pub const PLACEHOLDERS: [&str; 4] = ["{name}", "{correlationId}", "{date}", "{time}"];
+
+/// Within a few per cent of gzip's own size, at a fraction of its time.
+const DEFAULT_LEVEL: u32 = 4;
+
+#[derive(Clone)]
+pub struct Sink {
+    pub endpoint: Endpoint,
+    pub gzip_level: Option<u32>,
+    pub encryption: Option<Encryption>,
+    pub file_name: Option<String>,
+    pub on_clash: OnClash,
+    pub upload_mode: UploadMode,
+}
+
+/// `if_exists`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnClash {
+    Fail,
+    Replace,
+    Skip,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UploadMode {
+    Rename,
+    Direct,
+    /// Direct, and then an empty `<name>.done`.
+    DoneFile,
+}
+
+impl Sink {
+    pub fn folder(folder: PathBuf) -> Self {
+        let endpoint = Endpoint::File { folder, make_dir: true };
+        Self {
+            endpoint,
+            gzip_level: None,
+            encryption: None,
+            file_name: None,
+            on_clash: OnClash::Fail,
+            upload_mode: UploadMode::Rename,
+        }
+    }
+
+    /// What compression and encryption add to a name.
+    pub fn endings(&self) -> String {
+        let endings = [self.gzip_level.map(|_| "gz"), self.encryption.as_ref().map(Encryption::extension)];
+        endings.into_iter().flatten().map(|ending| format!(".{ending}")).collect()
+    }
+}
+
+impl Profiles {
+    pub(super) fn build(&self, entry: &Entry) -> anyhow::Result<Sink> {
+        let mut cfg = Keys::of(Value::Object(entry.cfg.clone()), "cfg")?;
+        let endpoint = self.endpoint_of(entry, &mut cfg, self.login(entry.credentials.as_ref())?)?;
+        let is_gzip = cfg.choice("compression_codec", &[("GZIP", true), ("NONE", false)])? == Some(true);
+        let level = cfg.parsed("compression_level", "from 1 to 9", |text| {
+            text.parse().ok().filter(|level| (1..=9).contains(level))
+        })?;
+        let form = format!("a name without a slash, in which {} may stand", PLACEHOLDERS.join(", "));
+        let is_name = |text: &&str| {
+            let rest = PLACEHOLDERS.iter().fold((*text).to_owned(), |rest, placeholder| rest.replace(placeholder, "x"));
+            !rest.contains(['/', '\\', '{', '}']) && !rest.starts_with('.') && (1..=200).contains(&rest.len())
+        };
+        let file_name = cfg.parsed("file_name", &form, |text| Some(text).filter(is_name).map(str::to_owned))?;
+        let on_clash = cfg
+            .choice("if_exists", &[("fail", OnClash::Fail), ("replace", OnClash::Replace), ("skip", OnClash::Skip)])?;
+        let modes =
+            [("rename", UploadMode::Rename), ("direct", UploadMode::Direct), ("done_file", UploadMode::DoneFile)];
+        let upload_mode = cfg.choice("upload_mode", &modes)?.unwrap_or(UploadMode::Rename);
+        cfg.take("encryption_policy");
+        cfg.finish().context("cfg")?;
+        let encryption = entry.policy.clone().map(|policy| self.encryption(policy)).transpose();
+        let encryption = encryption.context("encryption_policy")?;
+        login::check(&endpoint)?;
+        Ok(Sink {
+            endpoint,
+            gzip_level: is_gzip.then(|| level.unwrap_or(DEFAULT_LEVEL)),
+            encryption,
+            file_name,
+            on_clash: on_clash.unwrap_or(OnClash::Fail),
+            upload_mode,
+        })
+    }
+}

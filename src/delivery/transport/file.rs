@@ -1,0 +1,94 @@
+use std::fs::{self, File};
+use std::io::{self, BufWriter, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempPath;
+
+use super::{IfExists, Presence, Published, RemoteFolder, Transport};
+use crate::platform::home::sync_folder;
+use crate::queue::Fault;
+
+/// A local folder.
+pub struct Folder(PathBuf);
+
+impl Folder {
+    pub(super) fn open(path: &Path, make_dir: bool) -> Result<Self, Fault> {
+        let folder = Self(path.into());
+        match make_dir {
+            true => fs::create_dir_all(path).map_err(|error| folder.fault(error)).map(|()| folder),
+            false if path.is_dir() => Ok(folder),
+            false => Err(Fault::Permanent(format!("{} does not exist, and make_dir is false", path.display()))),
+        }
+    }
+
+    /// Renames, but never onto a file that exists.
+    pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
+        let mut source = TempPath::try_from_path(from)?;
+        source.disable_cleanup(true);
+        source.persist_noclobber(to).map_err(|failure| failure.error)
+    }
+
+    fn fault(&self, error: io::Error) -> Fault {
+        Fault::Transient(format!("cannot write to {}: {error}", self.0.display()))
+    }
+}
+
+impl Transport for Folder {
+    fn upload(&mut self, name: &str, content: &mut dyn Read, if_exists: IfExists) -> Result<Published, Fault> {
+        let mut write = || {
+            if if_exists == IfExists::Replace {
+                // A link of that name must not be written through.
+                _ = fs::remove_file(self.0.join(name));
+            }
+            // Not larger, since `io::copy` zeroes all of it even for a tiny reply.
+            let mut file = BufWriter::with_capacity(64 << 10, File::create_new(self.0.join(name))?);
+            io::copy(content, &mut file)?;
+            file.into_inner()?.sync_all()
+        };
+        match write() {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists && if_exists == IfExists::Keep => {
+                Ok(Published::NameTaken)
+            }
+            written => written.map(|()| Published::Done).map_err(|error| self.fault(error)),
+        }
+    }
+
+    fn look_up(&mut self, name: &str) -> Result<Presence, Fault> {
+        Ok(if self.0.join(name).symlink_metadata().is_ok() { Presence::Present } else { Presence::Absent })
+    }
+
+    fn as_folder(&mut self) -> Option<&mut dyn RemoteFolder> {
+        Some(self)
+    }
+}
+
+impl RemoteFolder for Folder {
+    fn rename(&mut self, from: &str, to: &str, if_exists: IfExists) -> Result<Published, Fault> {
+        let (from, to) = (self.0.join(from), self.0.join(to));
+        let renamed = match if_exists {
+            IfExists::Keep => Self::rename_new(&from, &to),
+            IfExists::Replace => fs::rename(&from, &to),
+        };
+        match renamed.and_then(|()| sync_folder(&self.0)) {
+            Ok(()) => Ok(Published::Done),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(Published::NameTaken),
+            Err(error) if error.kind() == ErrorKind::NotFound && self.0.is_dir() => Ok(Published::UploadGone),
+            Err(error) => Err(self.fault(error)),
+        }
+    }
+
+    fn remove(&mut self, name: &str) -> Result<(), Fault> {
+        fs::remove_file(self.0.join(name)).map_err(|error| self.fault(error))
+    }
+
+    fn list(&mut self) -> Result<Vec<String>, Fault> {
+        Ok(fs::read_dir(&self.0)?.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect())
+    }
+
+    fn download(&mut self, name: &str, out: &mut dyn Write) -> Result<bool, Fault> {
+        match crate::platform::arrivals::open(&self.0.join(name)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            opened => Ok(io::copy(&mut opened?.0, out).map(|_| true)?),
+        }
+    }
+}

@@ -1,0 +1,277 @@
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpStream};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustls::client::{ClientSessionMemoryCache, ClientSessionStore, Resumption};
+use rustls::pki_types::ServerName;
+use suppaftp::types::FileType;
+use suppaftp::{DataStream, FtpError, FtpResult, Mode, RustlsConnector, RustlsFtpStream, Status, TlsStream};
+
+use super::endpoint::{dial, network_fault};
+use super::{IfExists, Login, NO_RENAME, Presence, Published, RemoteFolder, Server, Tls, Transport, ancestors};
+use crate::formats::eagleml::value::token;
+use crate::queue::Fault;
+
+pub(super) struct Ftp {
+    stream: RustlsFtpStream,
+    /// `None` unless the server resumes sessions by TLS 1.3 tickets.
+    tickets: Option<Tickets>,
+}
+
+/// Each lets one data channel resume the session. ProFTPD demands that, but gives out only the two of the sign-in.
+struct Tickets {
+    store: Arc<ClientSessionMemoryCache>,
+    server: ServerName<'static>,
+}
+
+impl Tickets {
+    fn are_left(&self) -> bool {
+        let ticket = self.store.take_tls13_ticket(&self.server);
+        ticket.map(|ticket| self.store.insert_tls13_ticket(self.server.clone(), ticket)).is_some()
+    }
+}
+
+pub(super) fn connect(
+    server: &Server,
+    login: &Login,
+    tls: Option<&Tls>,
+    is_implicit: bool,
+    folder: &str,
+    make_dir: bool,
+) -> Result<Ftp, Fault> {
+    let control = server.dial()?;
+    let peer = control.peer_addr()?;
+    // Data goes to the host that we chose, whichever address the server names.
+    let to_peer =
+        move |named: std::net::SocketAddr| dial((peer.ip(), named.port()).into()).map_err(FtpError::ConnectionError);
+    // One configuration for both channels lets the data channel resume the session, which servers demand.
+    let store = Arc::new(ClientSessionMemoryCache::new(32));
+    let connector = tls.map(Tls::config).transpose()?.map(|mut config| {
+        config.resumption = Resumption::store(store.clone());
+        RustlsConnector::from(Arc::new(config))
+    });
+    let ftp = match connector {
+        Some(connector) if is_implicit => begin_in_tls(control, connector, server).map_err(fault)?,
+        Some(connector) => greeted(control)?.into_secure(connector, &server.host).map_err(|error| {
+            match (code(&error), fault(error)) {
+                (Some(_), Fault::Permanent(said)) => {
+                    Fault::Permanent(format!("{server} offers no TLS ({said}); set tls to false to send in the clear"))
+                }
+                (_, other) => other,
+            }
+        })?,
+        None => greeted(control)?,
+    };
+    let mut ftp = ftp.passive_stream_builder(to_peer);
+    ftp.set_mode(if peer.is_ipv6() { Mode::ExtendedPassive } else { Mode::Passive });
+    ftp.login(login.user.as_deref().unwrap_or("anonymous"), login.password.as_deref().unwrap_or_default())
+        .map_err(fault)?;
+    ftp.transfer_type(FileType::Binary).map_err(fault)?;
+    if !folder.is_empty() && ftp.cwd(folder).is_err() {
+        ancestors(folder).filter(|_| make_dir).for_each(|each| _ = ftp.mkdir(each));
+        ftp.cwd(folder).map_err(|error| match fault(error) {
+            Fault::Permanent(said) => {
+                Fault::Permanent(format!("cannot enter the folder {folder} (make_dir is {make_dir}): {said}"))
+            }
+            other => other,
+        })?;
+    }
+    let tickets = server.host.clone().try_into().ok().map(|server| Tickets { store, server });
+    Ok(Ftp { stream: ftp, tickets: tickets.filter(Tickets::are_left) })
+}
+
+fn greeted(control: TcpStream) -> Result<RustlsFtpStream, Fault> {
+    RustlsFtpStream::connect_with_stream(control).map_err(|error| match error {
+        FtpError::ConnectionError(error) if error.kind() == io::ErrorKind::WouldBlock => Fault::Transient(
+            "the server sent no greeting in time. If it speaks implicit FTPS, set tls to implicit".into(),
+        ),
+        other => fault(other),
+    })
+}
+
+fn begin_in_tls(control: TcpStream, connector: RustlsConnector, server: &Server) -> FtpResult<RustlsFtpStream> {
+    let mut ftp = RustlsFtpStream::connect_secure_implicit_with_stream(control, connector, &server.host)?;
+    // Some servers encrypt data only when they are asked to. Others always do, and know neither command.
+    for command in ["PBSZ 0", "PROT P"] {
+        match ftp.custom_command(command, &[Status::CommandOk]) {
+            Err(error) if !matches!(code(&error), Some(500..)) => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(ftp)
+}
+
+/// The server's own words, if it said any.
+fn words(error: &FtpError) -> String {
+    match error {
+        FtpError::UnexpectedResponse(response) => String::from_utf8_lossy(&response.body).trim().to_owned(),
+        other => other.to_string(),
+    }
+}
+
+fn code(error: &FtpError) -> Option<u32> {
+    if let FtpError::UnexpectedResponse(response) = error { Some(response.status.code()) } else { None }
+}
+
+fn fault(error: FtpError) -> Fault {
+    match code(&error) {
+        Some(421 | 530) if says_too_many_connections(&error) => Fault::Transient(format!(
+            "the server said: {}. If it limits our connections, set max_connections",
+            words(&error).trim_end_matches('.')
+        )),
+        // 552 is a full quota, which someone may clear.
+        Some(code @ 500..) if code != 552 => Fault::Permanent(format!("the server said: {}", words(&error))),
+        Some(_) => Fault::Transient(format!("the server said: {}", words(&error))),
+        None => network_fault(error),
+    }
+}
+
+fn mentions(error: &FtpError, phrases: &[&str]) -> bool {
+    let words = words(error).to_lowercase();
+    phrases.iter().any(|phrase| words.contains(phrase))
+}
+
+/// 530 is also the answer to a wrong password, and to too many of them.
+fn says_too_many_connections(error: &FtpError) -> bool {
+    mentions(error, &["too many", "maximum", "limit", "already connected", "already logged"])
+        && !mentions(error, &["attempt", "failed", "failures", "incorrect", "password"])
+}
+
+/// Servers answer 550 both for a file that is missing and for one that we may not touch.
+fn says_missing(error: &FtpError) -> bool {
+    let refusals = ["permission", "denied", "privilege", "not allowed", "not permitted", "forbidden"];
+    code(error) == Some(550) && (mentions(error, &["no such file", "not found"]) || !mentions(error, &refusals))
+}
+
+/// What the answer to a command on a file says about that file.
+fn presence<T>(answer: FtpResult<T>) -> Result<Presence, Fault> {
+    match answer {
+        Ok(_) => Ok(Presence::Present),
+        Err(error) if says_missing(&error) => Ok(Presence::Absent),
+        Err(error) if matches!(code(&error), None | Some(421)) => Err(fault(error)),
+        Err(_) => Ok(Presence::Unknown),
+    }
+}
+
+impl Ftp {
+    /// Runs a command that opens a data channel, by EPSV from now on if the server turns out to refuse PASV.
+    fn with_data_channel<T>(&mut self, mut command: impl FnMut(&mut RustlsFtpStream) -> FtpResult<T>) -> FtpResult<T> {
+        let is_refusal = |error: &FtpError| matches!(code(error), Some(500..));
+        let result = command(&mut self.stream);
+        // The library does not say which of its commands was refused.
+        if result.as_ref().is_err_and(is_refusal)
+            && self.stream.custom_command("PASV", &[Status::PassiveMode]).as_ref().is_err_and(is_refusal)
+        {
+            self.stream.set_mode(Mode::ExtendedPassive);
+            return command(&mut self.stream);
+        }
+        result
+    }
+
+    /// The first half of a rename changes nothing.
+    fn look_up_by_rename(&mut self, name: &str) -> Result<Presence, Fault> {
+        let found = presence(self.begin_rename(name))?;
+        if found == Presence::Present {
+            // Until a second half comes, ProFTPD takes no other command. One without a name is refused.
+            presence(self.stream.custom_command("RNTO", &[Status::RequestedFileActionOk]))?;
+        }
+        Ok(found)
+    }
+
+    fn begin_rename(&mut self, name: &str) -> FtpResult<()> {
+        self.stream.custom_command(format!("RNFR {name}"), &[Status::RequestFilePending]).map(drop)
+    }
+}
+
+impl Drop for Ftp {
+    /// A server that limits logins must know that this one has ended before the next begins.
+    fn drop(&mut self) {
+        _ = self.stream.get_ref().set_read_timeout(Some(Duration::from_secs(1)));
+        _ = self.stream.quit();
+    }
+}
+
+impl Transport for Ftp {
+    fn upload(&mut self, name: &str, content: &mut dyn Read, _: IfExists) -> Result<Published, Fault> {
+        let mut data = self.with_data_channel(|ftp| ftp.put_with_stream(name)).map_err(fault)?;
+        let copied = io::copy(&mut io::BufReader::with_capacity(256 << 10, content), &mut data);
+        if let (Ok(_), DataStream::Ssl(secure)) = (&copied, data.get_mut()) {
+            // A TLS 1.3 ticket resumes one session. The ticket for the next upload waits unread on this channel.
+            let tls = secure.mut_ref();
+            _ = tls.flush();
+            tls.conn.send_close_notify();
+            _ = tls
+                .flush()
+                .and_then(|()| tls.sock.shutdown(Shutdown::Write))
+                .and_then(|()| io::copy(tls, &mut io::sink()));
+        }
+        // If the server cut the transfer off, its reply says why.
+        data.finish().map_err(fault)?;
+        copied.map(|_| Published::Done).map_err(network_fault)
+    }
+
+    fn look_up(&mut self, name: &str) -> Result<Presence, Fault> {
+        let by_size = presence(self.stream.size(name))?;
+        if by_size != Presence::Unknown {
+            return Ok(by_size);
+        }
+        Ok(match self.look_up_by_rename(name)? {
+            // Some servers agree to rename any name.
+            Presence::Present if self.look_up_by_rename(&token())? != Presence::Absent => Presence::Unknown,
+            by_rename => by_rename,
+        })
+    }
+
+    fn require_exclusive_write(&mut self, _by_rename: bool) -> Result<(), Fault> {
+        Err(Fault::Permanent(
+            "the server will not say whether the file exists, and FTP would overwrite it. Ask its owner to allow SIZE, \
+             or set if_exists to replace"
+                .into(),
+        ))
+    }
+
+    fn is_reusable(&self) -> bool {
+        self.tickets.as_ref().is_none_or(Tickets::are_left)
+    }
+
+    fn as_folder(&mut self) -> Option<&mut dyn RemoteFolder> {
+        Some(self)
+    }
+}
+
+impl RemoteFolder for Ftp {
+    fn rename(&mut self, from: &str, to: &str, _: IfExists) -> Result<Published, Fault> {
+        let renamed = match self.begin_rename(from) {
+            Err(error) if says_missing(&error) && !self.exists(from)? => return Ok(Published::UploadGone),
+            named => {
+                named.and_then(|()| self.stream.custom_command(format!("RNTO {to}"), &[Status::RequestedFileActionOk]))
+            }
+        };
+        renamed.map(|_| Published::Done).map_err(|error| match fault(error) {
+            Fault::Permanent(said) => Fault::Permanent(format!("cannot rename the file; {said}. {NO_RENAME}")),
+            other => other,
+        })
+    }
+
+    fn remove(&mut self, name: &str) -> Result<(), Fault> {
+        self.stream.rm(name).map_err(fault)
+    }
+
+    fn list(&mut self) -> Result<Vec<String>, Fault> {
+        match self.with_data_channel(|ftp| ftp.nlst(None)) {
+            // Some servers call an empty folder an error.
+            Err(error) if says_missing(&error) || code(&error) == Some(450) => Ok(Vec::new()),
+            listed => listed.map_err(fault),
+        }
+    }
+
+    fn download(&mut self, name: &str, out: &mut dyn Write) -> Result<bool, Fault> {
+        match self
+            .with_data_channel(|ftp| ftp.retr(name, |data| io::copy(data, out).map_err(FtpError::ConnectionError)))
+        {
+            Err(error) if says_missing(&error) => Ok(false),
+            fetched => fetched.map(|_| true).map_err(fault),
+        }
+    }
+}

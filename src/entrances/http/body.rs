@@ -1,0 +1,315 @@
+//! Receives a request's body, plain or MTOM: into memory if it is small, and else into a nameless file.
+
+use std::collections::HashMap;
+use std::io::{self, BufReader, Cursor, Read, Seek, Write};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use actix_web::{HttpRequest, web};
+use bytes::Bytes;
+use encoding_rs::Encoding;
+use futures_util::{Stream, StreamExt};
+use mime::Mime;
+use tempfile::SpooledTempFile;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use super::Problem;
+use super::content_encoding::{Decoded, Inflater};
+use super::room::Room;
+use crate::formats::eagleml::{Attachments, Base64Decoder};
+use crate::formats::limits::{Exceeded, Limits};
+use crate::formats::xml::encoding_named;
+use crate::platform::payloads::Input;
+
+/// Up to this size a body stays in memory, and is parsed without leaving the HTTP worker.
+const SMALL: usize = 128 << 10;
+/// The multipart parser holds all that stands before a part's content. This is more than one read can bring.
+const MOST_UNPARSED: usize = 1 << 20;
+/// A client that is silent for this long is taken to be waiting for its 401.
+const PAUSE_BEFORE_CHALLENGE: Duration = Duration::from_secs(5);
+
+/// What the Content-Type header says.
+#[derive(Default)]
+pub(super) struct MediaType {
+    pub charset: Option<&'static Encoding>,
+    pub boundary: Option<String>,
+    pub action: Option<String>,
+    pub is_soap_12: bool,
+}
+
+impl MediaType {
+    pub fn of(request: &HttpRequest) -> Self {
+        Self::parse(request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default())
+    }
+
+    fn parse(header: &str) -> Self {
+        // The action may also stand inside MTOM's start-info, in escaped quotes that the parser does not take.
+        let action = header.split_once("action=").and_then(|(_, rest)| rest.split(';').next()).map(str::to_owned);
+        let parsed: Option<Mime> = header.replace("\\\"", "").parse().ok();
+        let parameter = |name: mime::Name<'static>| Some(parsed.as_ref()?.get_param(name)?.as_str());
+        Self {
+            charset: parameter(mime::CHARSET).and_then(encoding_named),
+            boundary: parameter(mime::BOUNDARY).map(str::to_owned),
+            action,
+            is_soap_12: header.contains("application/soap+xml"),
+        }
+    }
+}
+
+/// A body that is still coming in.
+pub(super) struct Incoming<'a> {
+    source: Source,
+    pub charset: Option<&'static Encoding>,
+    head: Vec<u8>,
+    is_whole: bool,
+    limits: &'a Limits,
+    room: &'a Room,
+    received: u64,
+    /// The bytes that the multipart parser has taken since it last gave any content.
+    unparsed: Arc<AtomicUsize>,
+    /// For a part with that Content-Transfer-Encoding.
+    base64: Option<Base64Decoder<Vec<u8>>>,
+    /// Why the body cannot be read at all.
+    refusal: Option<Problem>,
+}
+
+enum Source {
+    Plain(Decoded),
+    /// The XML is the first part. The task feeds the parser, and gives back the rest of the body.
+    Multipart(multer::Multipart<'static>, Option<Box<multer::Field<'static>>>, JoinHandle<web::Payload>),
+}
+
+/// A body that has arrived.
+pub(super) struct Body {
+    pub xml: Box<dyn Input>,
+    pub parts: Parts,
+    pub is_small: bool,
+}
+
+impl<'a> Incoming<'a> {
+    pub fn new(
+        request: &HttpRequest,
+        payload: web::Payload,
+        media: &MediaType,
+        limits: &'a Limits,
+        room: &'a Room,
+    ) -> Self {
+        let unparsed = Arc::<AtomicUsize>::default();
+        let (inflater, refusal) =
+            Inflater::of(request).map_or_else(|problem| (None, Some(problem)), |each| (each, None));
+        let body = Decoded::new(payload, inflater);
+        let source = match &media.boundary {
+            Some(boundary) => multipart(body, boundary, limits.request_size, unparsed.clone()),
+            None => Source::Plain(body),
+        };
+        let (charset, head) = (media.charset, Vec::new());
+        Self { source, charset, head, is_whole: false, limits, room, received: 0, unparsed, base64: None, refusal }
+    }
+
+    /// The beginning of the XML: enough for a SOAP header, and all that is read before the caller is known.
+    pub async fn head(&mut self) -> Result<&[u8], Problem> {
+        self.refusal.take().map_or(Ok(()), Err)?;
+        while !self.is_whole && self.head.len() <= SMALL {
+            match self.next_chunk().await? {
+                Some(chunk) => self.head.extend_from_slice(&chunk),
+                None => self.is_whole = true,
+            }
+        }
+        Ok(&self.head)
+    }
+
+    pub async fn receive(&mut self, request: &HttpRequest) -> Result<Body, Problem> {
+        let declared = request.headers().get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
+        self.check_size(declared.unwrap_or(0))?;
+        if self.head().await?.is_empty() {
+            return Err(Problem::bad_request("the request has no body; POST an EagleML message"));
+        }
+        let is_small = self.is_whole && matches!(self.source, Source::Plain(_));
+        let xml: Box<dyn Input> = if self.is_whole {
+            Box::new(Cursor::new(std::mem::take(&mut self.head)))
+        } else {
+            let mut file = tempfile::tempfile()?;
+            file.write_all(&std::mem::take(&mut self.head))?;
+            self.copy_part(&mut file).await?;
+            file.rewind()?;
+            Box::new(BufReader::with_capacity(64 << 10, file))
+        };
+        let mut parts = Parts { file: tempfile::spooled_tempfile(SMALL), by_id: HashMap::new() };
+        while let Some(id) = self.next_part().await? {
+            if parts.by_id.len() as u64 == self.limits.parameters {
+                return Err(Exceeded::Parameters(self.limits.parameters).into());
+            }
+            let start = parts.file.stream_position()?;
+            self.copy_part(&mut parts.file).await?;
+            parts.by_id.insert(id, start..parts.file.stream_position()?);
+        }
+        Ok(Body { xml, parts, is_small })
+    }
+
+    /// Reads what is left of the body, so that the client gets to see its answer.
+    pub async fn drain(self, problem: Option<&Problem>) {
+        drop(self.head);
+        let payload = match self.source {
+            Source::Plain(body) => body.payload,
+            Source::Multipart(parts, part, feeder) => {
+                drop((part, parts));
+                let Ok(payload) = feeder.await else { return };
+                payload
+            }
+        };
+        match problem {
+            Some(problem) => drain_before(problem, payload, self.limits, self.room).await,
+            None => drain(payload).await,
+        }
+    }
+
+    async fn copy_part(&mut self, out: &mut impl Write) -> Result<(), Problem> {
+        while let Some(chunk) = self.next_chunk().await? {
+            out.write_all(&chunk)?;
+        }
+        Ok(())
+    }
+
+    /// Moves to the next part of a multipart body, and returns its Content-ID.
+    async fn next_part(&mut self) -> Result<Option<String>, Problem> {
+        let Source::Multipart(parts, current, _) = &mut self.source else { return Ok(None) };
+        *current = None;
+        *current =
+            self.room.await_client(parts.next_field()).await?.map_err(|error| multipart_problem(&error))?.map(Box::new);
+        self.base64 = current.as_deref().map(transfer_decoder).transpose()?.flatten();
+        let id = |part: &multer::Field<'_>| {
+            Some(part.headers().get("content-id")?.to_str().ok()?.trim_matches(['<', '>', ' ']).into())
+        };
+        Ok(current.as_deref().map(|part| id(part).unwrap_or_default()))
+    }
+
+    async fn next_chunk(&mut self) -> Result<Option<Bytes>, Problem> {
+        if matches!(self.source, Source::Multipart(_, None, _)) {
+            self.next_part().await?;
+            if let Source::Multipart(_, Some(root), _) = &self.source {
+                self.charset = root.content_type().and_then(|media| MediaType::parse(media.as_ref()).charset);
+            }
+        }
+        let chunk = match &mut self.source {
+            Source::Plain(body) => {
+                self.room.await_client(body.next()).await?.transpose().map_err(Problem::bad_request)?
+            }
+            Source::Multipart(_, Some(part), _) => {
+                let chunk = self.room.await_client(part.chunk()).await?.map_err(|error| multipart_problem(&error))?;
+                self.unparsed.store(0, Ordering::Relaxed);
+                chunk
+            }
+            Source::Multipart(_, None, _) => None,
+        };
+        self.received += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
+        self.check_size(self.received)?;
+        self.undo_transfer_encoding(chunk)
+    }
+
+    fn undo_transfer_encoding(&mut self, chunk: Option<Bytes>) -> Result<Option<Bytes>, Problem> {
+        let Some(decoder) = &mut self.base64 else { return Ok(chunk) };
+        match &chunk {
+            Some(chunk) => decoder.write_all(chunk)?,
+            None => {
+                let unreadable = |problem| Problem::bad_request(format!("a MIME part cannot be decoded: {problem}"));
+                decoder.finish()?.map_err(unreadable)?;
+            }
+        }
+        let decoded = std::mem::take(decoder.output());
+        Ok((chunk.is_some() || !decoded.is_empty()).then(|| decoded.into()))
+    }
+
+    fn check_size(&self, size: u64) -> Result<(), Problem> {
+        if size > self.limits.request_size {
+            Err(Exceeded::RequestSize(self.limits.request_size).into())
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn transfer_decoder(part: &multer::Field<'_>) -> Result<Option<Base64Decoder<Vec<u8>>>, Problem> {
+    let name = part.headers().get("content-transfer-encoding").map(|name| String::from_utf8_lossy(name.as_bytes()));
+    match name.unwrap_or_default().trim().to_ascii_lowercase().as_str() {
+        "" | "binary" | "8bit" | "7bit" => Ok(None),
+        "base64" => Ok(Some(Base64Decoder::new(Vec::new()))),
+        other => Err(Problem::bad_request(format!(
+            "a MIME part has the Content-Transfer-Encoding {other:.40}; send it as binary or base64"
+        ))),
+    }
+}
+
+/// The multipart parser wants a stream that can move between threads, which actix's cannot.
+fn multipart(mut body: Decoded, boundary: &str, limit: u64, unparsed: Arc<AtomicUsize>) -> Source {
+    let (sender, mut chunks) = mpsc::channel(1);
+    let feeder = actix_web::rt::spawn(async move {
+        // A silent client must not keep this task, and with it the connection, after the answer.
+        while let Some(chunk) = tokio::select! { chunk = body.next() => chunk, () = sender.closed() => None } {
+            let chunk = chunk.and_then(|chunk| {
+                let is_held = unparsed.fetch_add(chunk.len(), Ordering::Relaxed) > MOST_UNPARSED;
+                if is_held { Err("no part begins at the boundary that Content-Type names".into()) } else { Ok(chunk) }
+            });
+            if sender.send(chunk).await.is_err() {
+                break;
+            }
+        }
+        body.payload
+    });
+    let limit = multer::Constraints::new().size_limit(multer::SizeLimit::new().whole_stream(limit));
+    let chunks = futures_util::stream::poll_fn(move |context| chunks.poll_recv(context));
+    Source::Multipart(multer::Multipart::with_constraints(chunks, boundary, limit), None, feeder)
+}
+
+fn multipart_problem(error: &multer::Error) -> Problem {
+    match error {
+        multer::Error::StreamSizeExceeded { limit } => Exceeded::RequestSize(*limit).into(),
+        multer::Error::StreamReadFailed(cause) => {
+            Problem::bad_request(format!("the MTOM body cannot be read: {cause}"))
+        }
+        _ => Problem::bad_request(format!("the MTOM body cannot be read: {error}")),
+    }
+}
+
+/// Most clients look at a refusal only after they have sent everything, and see a reset if we hang up before.
+async fn drain<E>(mut payload: impl Stream<Item = Result<Bytes, E>> + Unpin) {
+    _ = timeout(Duration::from_secs(1), async { while let Some(Ok(_)) = payload.next().await {} }).await;
+}
+
+/// Many clients sign in only after a 401, which they read once they have sent the whole request. So that may take long.
+pub(super) async fn drain_before<E>(
+    problem: &Problem,
+    mut payload: impl Stream<Item = Result<Bytes, E>> + Unpin,
+    limits: &Limits,
+    room: &Room,
+) {
+    if problem.status != StatusCode::UNAUTHORIZED {
+        return drain(payload).await;
+    }
+    let mut drained = 0;
+    while drained <= limits.request_size
+        && let Ok(Ok(Some(Ok(chunk)))) = timeout(PAUSE_BEFORE_CHALLENGE, room.await_client(payload.next())).await
+    {
+        drained += chunk.len() as u64;
+    }
+}
+
+/// MTOM attachments, one after the other in one file.
+pub(super) struct Parts {
+    file: SpooledTempFile,
+    by_id: HashMap<String, Range<u64>>,
+}
+
+impl Attachments for Parts {
+    fn copy(&mut self, href: &str, out: &mut dyn Write) -> Option<io::Result<u64>> {
+        let id = percent_encoding::percent_decode_str(href.strip_prefix("cid:")?).decode_utf8_lossy();
+        let part = self.by_id.get(&*id)?;
+        let start = self.file.seek(io::SeekFrom::Start(part.start));
+        Some(start.and_then(|_| io::copy(&mut (&mut self.file).take(part.end - part.start), out)))
+    }
+}

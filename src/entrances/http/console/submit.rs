@@ -1,0 +1,31 @@
+//! Sends a message or a file. The script posts it to `/eagle/v2/tasks`.
+
+use actix_web::HttpResponse;
+use maud::html;
+
+use super::Visit;
+use crate::platform::users::Role;
+
+pub(super) async fn page(visit: Visit) -> HttpResponse {
+    let forms = html! {
+        h1 { "Submit" }
+        div.pair {
+            form #file.card.send {
+                h2 { "A file" }
+                p.quiet { "A control message or a data file in EagleML, or a zip or gzip to load." }
+                input type="file" name="file" required aria-label="File";
+                button.primary { "Send the file" }
+                progress hidden {}
+            }
+            form #message.card.send {
+                h2 { "A message" }
+                p.quiet { "EagleML, with or without a SOAP envelope. {GUID} in an id becomes a fresh token." }
+                textarea name="message" rows="16" required spellcheck="false"
+                    aria-label="Message" placeholder="<EagleML …>" {}
+                button.primary { "Send the message" }
+                progress hidden {}
+            }
+        }
+    };
+    visit.page("Submit", visit.require(Role::Load, "submitting").map(|()| forms))
+}

@@ -1,0 +1,136 @@
+//! The data service, the versions of records, and the files of tasks.
+
+use std::collections::HashMap;
+
+use actix_web::http::header::ContentDisposition;
+use actix_web::{HttpRequest, HttpResponse, body::SizedStream, web};
+use tokio_util::io::ReaderStream;
+
+use super::{Problem, Service, relay, sign_in, tasks};
+use crate::formats::eagleml::{Parameter, Status};
+use crate::formats::export::Format;
+use crate::gateway::BadQuery;
+use crate::operations::history::Entry;
+use crate::platform::payloads::Payload;
+use crate::platform::users::{Role, User};
+use crate::queue::{self, End, Kept};
+use crate::records::versions::history;
+use crate::workflows::extract::Query;
+use crate::workflows::status_response;
+
+pub(super) async fn records(
+    request: HttpRequest,
+    resource: web::Path<String>,
+    user: web::ReqData<User>,
+    service: web::Data<Service>,
+) -> Result<HttpResponse, Problem> {
+    let (query, gateway) = (query(&request, &resource, &user, &service, false).await?, &service.gateway);
+    let (media_type, context) = (query.format.media_type(), &gateway.context);
+    let body = relay::body(|out| query.run(context.clone(), gateway.pool.clone(), out));
+    Ok(HttpResponse::Ok().content_type(media_type).body(body.await?))
+}
+
+pub(super) async fn versions(
+    request: HttpRequest,
+    resource: web::Path<String>,
+    user: web::ReqData<User>,
+    service: web::Data<Service>,
+) -> Result<HttpResponse, Problem> {
+    let query = query(&request, &resource, &user, &service, true).await?;
+    match query.versions(&service.gateway.context).await {
+        Ok(versions) => Ok(HttpResponse::Ok().json(HashMap::from([("versions", versions)]))),
+        Err(history::Error::Database(error)) => Err(error.into()),
+        Err(too_many) => Err(Problem::bad_request(too_many)),
+    }
+}
+
+async fn query(
+    request: &HttpRequest,
+    resource: &str,
+    user: &User,
+    service: &Service,
+    for_versions: bool,
+) -> Result<Query, Problem> {
+    sign_in::require(user, Role::Submit, "reading records")?;
+    let pairs =
+        web::Query::<Vec<(String, String)>>::from_query(request.query_string()).map_err(Problem::bad_request)?;
+    if pairs.iter().any(|(_, value)| value.contains('\0')) {
+        return Err(Problem::bad_request("a parameter holds a NUL character"));
+    }
+    let given: Vec<_> =
+        pairs.0.into_iter().map(|(name, value)| Parameter { name, value: value.trim().into() }).collect();
+    service.gateway.query(resource, &given, for_versions).await.map_err(|bad| match bad {
+        BadQuery::Unavailable(error) => error.into(),
+        BadQuery::UnknownResource(known) => Problem::not_found(format!("the resources are {}", known.join(", "))),
+        BadQuery::Parameters(reasons) => {
+            Problem::bad_request(reasons.iter().map(|reason| reason.description.as_str()).collect::<Vec<_>>().join(" "))
+        }
+    })
+}
+
+/// The bytes that a load was given.
+pub(super) async fn input(
+    id: web::Path<String>,
+    user: web::ReqData<User>,
+    service: web::Data<Service>,
+) -> Result<HttpResponse, Problem> {
+    let standing = tasks::visible(&service, &user, &id).await?;
+    if standing.identity.owner != user.name {
+        sign_in::require(&user, Role::Admin, "reading what another user has sent")?;
+    }
+    let name = Entry::numbered(&service.history, standing.id).await?.and_then(|entry| entry.loaded_file());
+    let payload = if name.is_some() { queue::payload(&service.gateway.pool, standing.id).await? } else { None };
+    let why = match (name, payload) {
+        (Some(name), Some(payload)) => return download(&service, payload, name, "application/octet-stream").await,
+        (None, _) if standing.kept != Kept::Ids => "only a load has one",
+        _ if standing.kept == Kept::All && standing.end() != Some(End::Succeeded) => "it has not arrived",
+        _ => "it is no longer kept (settings retention.payloads and retention.failed_payloads)",
+    };
+    Err(Problem::not_found(format!("{id} has no input: {why}")))
+}
+
+pub(super) async fn result(
+    id: web::Path<String>,
+    user: web::ReqData<User>,
+    service: web::Data<Service>,
+) -> Result<HttpResponse, Problem> {
+    // A spoke sees only its own tasks, which are all of i2i.
+    if user.role != Role::Spoke {
+        sign_in::require(&user, Role::Submit, "reading records")?;
+    }
+    let standing = tasks::visible(&service, &user, &id).await?;
+    let (task_id, kept, response) = (standing.id, standing.kept, status_response(standing));
+    let details = response.report.extract_details;
+    let payload = if details.is_some() { queue::payload(&service.gateway.pool, task_id).await? } else { None };
+    let Some((details, payload)) = details.zip(payload) else {
+        let why = match response.status {
+            Status::Success if kept != Kept::All => "it is no longer kept (setting retention.payloads)".into(),
+            Status::Success => "only an extract has one".into(),
+            other => format!("its status is {}", other.as_str()),
+        };
+        return Err(Problem::not_found(format!("{id} has no result: {why}")));
+    };
+
+    let name = details.extract_file_name;
+    let format =
+        [Format::EagleML, Format::Csv, Format::Json].into_iter().find(|format| name.ends_with(format.extension()));
+    download(&service, payload, name, format.map_or("application/zip", Format::media_type)).await
+}
+
+async fn download(
+    service: &Service,
+    payload: Payload,
+    name: String,
+    media_type: &'static str,
+) -> Result<HttpResponse, Problem> {
+    let mut answer = HttpResponse::Ok();
+    answer.content_type(media_type).insert_header(ContentDisposition::attachment(name));
+    Ok(match payload {
+        Payload::Inline(bytes) => answer.body(bytes),
+        Payload::File(name) => {
+            let file = tokio::fs::File::open(service.gateway.context.arrivals.payloads.folder().join(name)).await;
+            let file = file.map_err(|error| Problem::unavailable(format!("the file cannot be read: {error}")))?;
+            answer.body(SizedStream::new(file.metadata().await?.len(), ReaderStream::with_capacity(file, 256 << 10)))
+        }
+    })
+}

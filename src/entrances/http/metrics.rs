@@ -1,0 +1,97 @@
+//! `/metrics`, on the admin listener. Counters are this node's; gauges are the same on all nodes.
+
+use actix_web::{HttpResponse, web};
+use chrono::{DateTime, Utc};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+use super::visit::Visit;
+use super::{Problem, Service};
+use crate::delivery::pgp::{KeyInfo, Keyring};
+use crate::entrances::schedules::Schedule;
+use crate::operations::history;
+use crate::platform::users::Role;
+use crate::queue::{self, End, Standing};
+
+impl Service {
+    pub(super) async fn keys(&self) -> Result<Vec<KeyInfo>, Problem> {
+        let folder = self.gateway.context.home.certificates();
+        web::block(move || Keyring::read(&folder).list()).await.map_err(Problem::unavailable)
+    }
+
+    /// Each schedule, with the task of its last tick.
+    pub(super) async fn last_ticks(&self) -> sqlx::Result<Vec<(&Schedule, Option<Standing>)>> {
+        let mut ticks = Vec::new();
+        for schedule in self.schedules.all() {
+            ticks.push((schedule, queue::find(&self.history, &schedule.last_task_id().unwrap_or_default()).await?));
+        }
+        Ok(ticks)
+    }
+}
+
+pub(super) async fn scrape(visit: Visit) -> Result<HttpResponse, Problem> {
+    visit.require(Role::Read, "reading the metrics")?;
+    let service = &visit.service;
+    let (gateway, pool) = (&service.gateway, &service.history);
+    let mut registry = Registry::with_prefix("eaglegate");
+    gateway.queue.counters.register(&mut registry);
+    let seconds = |at: Option<DateTime<Utc>>| at.map(|at| at.timestamp());
+
+    let streams = history::streams(pool, &gateway.streams).await?;
+    let mut each = Gauges::new(&mut registry, "stream", &streams, |stream| &stream.name);
+    each.add("stream_depth", "Unfinished tasks", |stream| Some(stream.depth));
+    each.add("stream_running", "Running tasks", |stream| Some(stream.running));
+    each.add("stream_retrying", "Unfinished tasks whose last attempt failed", |stream| Some(stream.retrying));
+    each.add("stream_paused", "1 if the stream is paused", |stream| Some(stream.paused_at.is_some().into()));
+    each.add("stream_stalled_seconds", "How long ready tasks have seen no progress, from three leases on", |stream| {
+        Some(gateway.queue.stalled_for(&stream.name).map_or(0, |stalled| stalled.as_secs().cast_signed()))
+    });
+    each.add("stream_oldest_task_age_seconds", "Since the oldest unfinished task was accepted", |stream| {
+        Some(stream.oldest_at.map_or(0, |at| (Utc::now() - at).num_seconds()))
+    });
+
+    let sinks = history::sinks(pool).await?;
+    let mut each = Gauges::new(&mut registry, "sink", &sinks, |sink| &sink.name);
+    each.add("sink_last_success_timestamp_seconds", "The last delivery that succeeded", |sink| {
+        seconds(sink.last_success)
+    });
+    each.add("sink_last_failure_timestamp_seconds", "The last delivery that failed", |sink| seconds(sink.last_failure));
+
+    let keys = service.keys().await?;
+    let mut each = Gauges::new(&mut registry, "fingerprint", &keys, |key| &key.fingerprint);
+    each.add("key_expiry_timestamp_seconds", "When an OpenPGP key expires", |key| seconds(key.expires));
+    each.add("key_usable", "1 if files can be encrypted to the key", |key| Some(key.problem.is_none().into()));
+
+    let ticks = service.last_ticks().await?;
+    let mut each = Gauges::new(&mut registry, "schedule", &ticks, |(schedule, _)| &schedule.name);
+    each.add("schedule_failed", "1 if the task of the last tick has failed", |(_, task)| {
+        Some(task.as_ref().is_some_and(|task| task.end() == Some(End::Failed)).into())
+    });
+
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry).map_err(Problem::unavailable)?;
+    Ok(HttpResponse::Ok().content_type("application/openmetrics-text; version=1.0.0; charset=utf-8").body(text))
+}
+
+/// Gauges with one value for each of some things.
+struct Gauges<'a, T> {
+    registry: &'a mut Registry,
+    label: &'static str,
+    things: &'a [T],
+    name: fn(&T) -> &String,
+}
+
+impl<'a, T> Gauges<'a, T> {
+    fn new(registry: &'a mut Registry, label: &'static str, things: &'a [T], name: fn(&T) -> &String) -> Self {
+        Self { registry, label, things, name }
+    }
+
+    fn add(&mut self, name: &str, help: &str, value: impl Fn(&T) -> Option<i64>) {
+        let family = Family::<[(&str, String); 1], Gauge>::default();
+        for (thing, value) in self.things.iter().filter_map(|thing| Some((thing, value(thing)?))) {
+            family.get_or_create(&[(self.label, (self.name)(thing).clone())]).set(value);
+        }
+        self.registry.register(name, help, family);
+    }
+}

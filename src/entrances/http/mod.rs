@@ -1,0 +1,113 @@
+//! The HTTP entrance: SOAP, the REST routes under `/eagle/v2`, the console and the metrics.
+
+mod actuator;
+mod body;
+mod configurations;
+mod console;
+mod content_encoding;
+mod data;
+mod failures;
+mod metrics;
+mod operations;
+mod problem;
+mod relay;
+mod room;
+mod server;
+mod sign_in;
+mod soap;
+mod tasks;
+mod visit;
+
+use std::sync::Arc;
+
+use actix_web::middleware::from_fn;
+use actix_web::{HttpRequest, HttpResponse, web};
+
+pub use problem::Problem;
+pub use server::{Certificate, Listener, read_certificate, serve};
+
+use crate::entrances::schedules::Schedules;
+use crate::gateway::Gateway;
+use crate::platform::users::SignIn;
+use room::Room;
+
+pub struct Service {
+    pub gateway: Arc<Gateway>,
+    pub sign_in: SignIn,
+    /// For searches and overviews, so that they cannot hold up sign-ins and polls.
+    pub history: sqlx::PgPool,
+    pub schedules: Arc<Schedules>,
+    /// What clients call us, if a proxy stands in front.
+    pub public_url: Option<String>,
+    pub admin_address: std::net::SocketAddr,
+}
+
+impl Service {
+    pub fn serve(self, listeners: [Listener; 2]) -> std::io::Result<actix_web::dev::Server> {
+        let room = web::Data::new(Room::new(self.gateway.context.arrivals.limits.slow_requests));
+        let service = web::Data::new(self);
+        serve(listeners, move |app| routes(app.app_data(service.clone()).app_data(room.clone())))
+    }
+}
+
+const SOAP_PATHS: [&str; 2] = ["/EagleMLWebService20", "/services/eagle/v2/EagleMLWebService20"];
+
+fn routes(app: &mut web::ServiceConfig) {
+    // These three are open. SOAP signs its callers in itself, because the password may be in the envelope.
+    for path in SOAP_PATHS {
+        app.service(web::resource(path).post(soap::call).get(soap::wsdl).head(probe));
+    }
+    app.route("/healthz", web::get().to(|| async { "ok\n" })).route("/readyz", web::get().to(ready));
+    app.service(
+        web::scope("")
+            .wrap(from_fn(sign_in::required))
+            .configure(actuator::routes)
+            .configure(console::routes)
+            .route("/metrics", web::get().to(metrics::scrape))
+            .service(web::resource("/eagle/v2/tasks").post(tasks::submit).get(operations::search))
+            .route("/eagle/v2/tasks/{id}", web::get().to(tasks::status))
+            .route("/eagle/v2/tasks/{id}/failures", web::get().to(failures::download))
+            .route("/eagle/v2/tasks/{id}/retry", web::post().to(operations::retry))
+            .route("/eagle/v2/tasks/{id}/cancel", web::post().to(operations::cancel))
+            .route("/eagle/v2/tasks/{id}/result", web::get().to(data::result))
+            .route("/eagle/v2/tasks/{id}/input", web::get().to(data::input))
+            .route("/eagle/v2/tasks/{id}/undo", web::post().to(operations::undo))
+            .route("/eagle/v2/streams", web::get().to(operations::streams))
+            .route("/eagle/v2/streams/{name}/pause", web::post().to(operations::pause))
+            .route("/eagle/v2/streams/{name}/resume", web::post().to(operations::resume))
+            .route("/eagle/v2/audit", web::get().to(operations::audit))
+            .route("/eagle/v2/configurations", web::get().to(configurations::list))
+            .route("/eagle/v2/configurations/{group}", web::get().to(configurations::list))
+            .service(
+                web::resource("/eagle/v2/configurations/{group}/{name}")
+                    .get(configurations::list)
+                    .post(configurations::save)
+                    .delete(configurations::remove),
+            )
+            .route("/eagle/v2/openapi.json", web::get().to(openapi))
+            .route("/eagle/v2/{resource}", web::get().to(data::records))
+            .route("/eagle/v2/{resource}/versions", web::get().to(data::versions))
+            .default_service(web::to(unknown_route)),
+    );
+}
+
+async fn ready(service: web::Data<Service>) -> HttpResponse {
+    if service.gateway.is_ready().await {
+        return HttpResponse::Ok().body("ready\n");
+    }
+    Problem::unavailable("no task can be committed now").response()
+}
+
+/// Lets another gateway's `check --connect` try its password.
+async fn probe(request: HttpRequest, service: web::Data<Service>) -> Result<HttpResponse, Problem> {
+    sign_in::check(&service, &request, sign_in::basic(&request)).await.map(|_| HttpResponse::Ok().finish())
+}
+
+async fn unknown_route() -> HttpResponse {
+    let hint = "the SOAP endpoint is /EagleMLWebService20, and /eagle/v2/openapi.json describes the others";
+    Problem::not_found(format!("there is no such route; {hint}")).response()
+}
+
+async fn openapi() -> HttpResponse {
+    HttpResponse::Ok().content_type("application/json").body(include_str!("../../../schemas/openapi.json"))
+}

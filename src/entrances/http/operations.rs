@@ -1,0 +1,172 @@
+//! The routes that find and steer tasks and streams. The console and the commands both use them.
+
+use actix_web::http::StatusCode;
+use actix_web::{HttpRequest, HttpResponse, web};
+use chrono::{DateTime, Utc};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::sign_in::require;
+use super::{Problem, Service, tasks};
+use crate::formats::eagleml::{Reply, value};
+use crate::operations::history::{self, Entry, Page, Query, Search};
+use crate::platform::audit;
+use crate::platform::users::{Role, User};
+use crate::queue::{self, End, Kept};
+use crate::workflows::status_response;
+
+pub(super) const AUDIT_PAGE: i64 = 100;
+/// The code of a statement that has run into its timeout.
+const QUERY_CANCELED: &str = "57014";
+
+type Answer = Result<HttpResponse, Problem>;
+
+#[derive(Deserialize)]
+struct Before {
+    before: Option<DateTime<Utc>>,
+}
+
+impl Service {
+    pub(super) async fn search(&self, user: &User, query: &Query) -> Result<Page, Problem> {
+        let search = Search::new(query, user, &self.gateway.streams, self.gateway.context.time_zone);
+        search.map_err(Problem::bad_request)?.run(&self.history).await.map_err(|error| {
+            match error.as_database_error().and_then(|error| error.code()).as_deref() {
+                Some(QUERY_CANCELED) => {
+                    Problem::unavailable("the search took too long; narrow it with since and until")
+                }
+                _ => error.into(),
+            }
+        })
+    }
+
+    /// The task with this [reference](crate::queue::Standing::reference).
+    pub(super) async fn entry(&self, user: &User, reference: &str) -> Result<Entry, Problem> {
+        let number = match reference.rsplit_once('/').and_then(|(_, number)| number.parse().ok()) {
+            Some(number) => number,
+            None => {
+                let standing = tasks::visible(self, user, reference).await?;
+                if standing.kept == Kept::Ids {
+                    let gone = format!("{reference} ended as {}, and its history is no longer kept", standing.state);
+                    return Err(Problem::new(StatusCode::GONE, gone));
+                }
+                standing.id
+            }
+        };
+        let entry = Entry::numbered(&self.history, number).await?.filter(|Entry { standing, .. }| {
+            standing.reference() == reference && user.sees_tasks_of(&standing.identity.owner)
+        });
+        entry.ok_or_else(|| Problem::not_found(format!("no task that you may see is called {reference:.200}")))
+    }
+
+    pub(super) async fn audit(&self, user: &User, request: &HttpRequest) -> Result<Vec<audit::Entry>, Problem> {
+        require(user, Role::Admin, "the audit trail")?;
+        let query = web::Query::<Before>::from_query(request.query_string());
+        let before = query.map_err(|_| Problem::bad_request("before is a time such as 2026-03-02T06:00:00Z"))?.before;
+        // So that a command's change is there as soon as the command has ended.
+        _ = audit::collect_notes(&self.history, &self.gateway.context.home).await;
+        Ok(audit::page(&self.history, before.map(|at| at.max(DateTime::UNIX_EPOCH)), AUDIT_PAGE).await?)
+    }
+
+    /// The name of a stream, given that or an alias.
+    fn stream(&self, user: &User, name: &str) -> Result<&str, Problem> {
+        require(user, Role::Admin, "steering a stream")?;
+        self.gateway.streams.resolve(name).map_err(Problem::not_found)
+    }
+}
+
+pub(super) fn query(request: &HttpRequest) -> Result<Query, Problem> {
+    Ok(web::Query::<Query>::from_query(request.query_string()).map_err(Problem::bad_request)?.0)
+}
+
+pub(super) async fn search(request: HttpRequest, user: web::ReqData<User>, service: web::Data<Service>) -> Answer {
+    let Page { entries, next } = service.search(&user, &query(&request)?).await?;
+    Ok(HttpResponse::Ok()
+        .json(json!({ "tasks": entries.iter().map(Entry::summary).collect::<Vec<_>>(), "next": next })))
+}
+
+pub(super) async fn retry(
+    request: HttpRequest,
+    id: web::Path<String>,
+    user: web::ReqData<User>,
+    service: web::Data<Service>,
+) -> Answer {
+    require(&user, Role::Admin, "a retry")?;
+    let entry = service.entry(&user, &id).await?;
+    let problem = match &entry.standing {
+        task if entry.is_a_step() && task.end().is_some() => {
+            format!("{id} is a step of {}; retry that", task.identity.correlation_id)
+        }
+        task if service.gateway.queue.retry(task, &user.name).await? => {
+            return status(&request, &service, &entry).await;
+        }
+        task if task.end() == Some(End::Failed) && task.kept != Kept::All => {
+            format!("the input of {id} is no longer kept (setting retention.failed_payloads); send it anew")
+        }
+        _ => format!("{id} has not failed, so there is nothing to retry"),
+    };
+    Err(Problem::new(StatusCode::CONFLICT, problem))
+}
+
+pub(super) async fn cancel(
+    request: HttpRequest,
+    id: web::Path<String>,
+    user: web::ReqData<User>,
+    service: web::Data<Service>,
+) -> Answer {
+    require(&user, Role::Admin, "cancelling")?;
+    let entry = service.entry(&user, &id).await?;
+    if !service.gateway.queue.cancel(&entry.standing, &user.name, entry.unused_name().as_deref()).await? {
+        return Err(Problem::new(StatusCode::CONFLICT, format!("{id} has ended, so there is nothing to cancel")));
+    }
+    status(&request, &service, &entry).await
+}
+
+pub(super) async fn undo(
+    request: HttpRequest,
+    id: web::Path<String>,
+    user: web::ReqData<User>,
+    service: web::Data<Service>,
+) -> Answer {
+    // A mistyped name or value must not turn a trial into the real thing.
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Options {
+        #[serde(rename = "dryRun", alias = "dryrun", alias = "dry_run", alias = "dry-run")]
+        dry_run: Option<String>,
+    }
+    require(&user, Role::Admin, "an undo")?;
+    let dry_run = web::Query::<Options>::from_query(request.query_string()).map_err(Problem::bad_request)?.0.dry_run;
+    let is_dry_run = dry_run
+        .map_or(Some(false), |text| value::flag(&text))
+        .ok_or_else(|| Problem::bad_request("dryRun is true or false"))?;
+    let undo = service.gateway.undo(&tasks::visible(&service, &user, &id).await?, &user, is_dry_run).await?;
+    let undo = undo.map_err(|problem| Problem::new(StatusCode::CONFLICT, problem))?;
+    Ok(tasks::respond(&request, StatusCode::OK, &Reply::Status(status_response(undo))))
+}
+
+async fn status(request: &HttpRequest, service: &Service, entry: &Entry) -> Answer {
+    let standing = queue::standing(&service.history, entry.standing.id).await?;
+    Ok(tasks::respond(request, StatusCode::OK, &Reply::Status(status_response(standing))))
+}
+
+pub(super) async fn streams(user: web::ReqData<User>, service: web::Data<Service>) -> Answer {
+    require(&user, Role::Read, "the list of streams")?;
+    Ok(HttpResponse::Ok()
+        .json(json!({ "streams": history::streams(&service.history, &service.gateway.streams).await? })))
+}
+
+pub(super) async fn pause(name: web::Path<String>, user: web::ReqData<User>, service: web::Data<Service>) -> Answer {
+    let name = service.stream(&user, &name)?;
+    service.gateway.queue.pause(name, &user.name).await?;
+    Ok(HttpResponse::Ok().json(json!({ "name": name, "paused": true })))
+}
+
+pub(super) async fn resume(name: web::Path<String>, user: web::ReqData<User>, service: web::Data<Service>) -> Answer {
+    let name = service.stream(&user, &name)?;
+    service.gateway.queue.resume(name, &user.name).await?;
+    Ok(HttpResponse::Ok().json(json!({ "name": name, "paused": false })))
+}
+
+pub(super) async fn audit(request: HttpRequest, user: web::ReqData<User>, service: web::Data<Service>) -> Answer {
+    Ok(HttpResponse::Ok().json(json!({ "entries": service.audit(&user, &request).await? })))
+}

@@ -1,0 +1,80 @@
+//! Bounds the memory of the requests that have not yet come as far as their commit.
+
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use actix_web::http::StatusCode;
+use actix_web::web;
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, oneshot};
+use tokio::time::{sleep, timeout};
+
+use super::Problem;
+use crate::formats::limits::Exceeded;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// Each may hold several times `max_record_size`.
+const LARGE_PARSES: usize = 4;
+
+pub(super) struct Room {
+    /// The requests that wait for their client, the longest silent first. Dropping an entry sends its request away.
+    waiting: Mutex<BTreeMap<u64, oneshot::Sender<()>>>,
+    next_place: AtomicU64,
+    most_waiting: u64,
+    parsers: Arc<Semaphore>,
+}
+
+struct Place<'a>(&'a Room, u64);
+
+impl Room {
+    pub fn new(most_waiting: u64) -> Self {
+        let parsers = Arc::new(Semaphore::new(LARGE_PARSES));
+        Self { waiting: Mutex::default(), next_place: AtomicU64::new(0), most_waiting, parsers }
+    }
+
+    /// Waits for more of a body. A full room sends away the longest silent, so slow clients cannot keep others out.
+    pub async fn await_client<T>(&self, read: impl Future<Output = T>) -> Result<T, Problem> {
+        let mut read = pin!(read);
+        if let Some(read) = read.as_mut().now_or_never() {
+            return Ok(read);
+        }
+        let (_place, sent_away) = self.enter();
+        tokio::select! {
+            biased;
+            read = read => Ok(read),
+            _ = sent_away => Err(Problem::unavailable(Exceeded::SlowRequests(self.most_waiting))),
+            () = sleep(LONGEST_WAIT) => Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "the body stopped coming")),
+        }
+    }
+
+    /// Runs `parse` on another thread, once it is its turn.
+    pub async fn parse_large<T: Send + 'static>(
+        &self,
+        parse: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Problem> {
+        let turn = timeout(LONGEST_WAIT, self.parsers.clone().acquire_owned()).await;
+        let turn = turn.map_err(|_| Problem::unavailable("too many large requests are waiting to be read"))?;
+        // The thread keeps the turn, since it goes on when the client hangs up.
+        web::block(move || (parse(), turn).0).await.map_err(Problem::unavailable)
+    }
+
+    fn enter(&self) -> (Place<'_>, oneshot::Receiver<()>) {
+        let (place, (stay, sent_away)) = (self.next_place.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+        let mut waiting = self.waiting.lock();
+        if waiting.len() as u64 >= self.most_waiting {
+            waiting.pop_first();
+        }
+        waiting.insert(place, stay);
+        (Place(self, place), sent_away)
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        self.0.waiting.lock().remove(&self.1);
+    }
+}

@@ -1,0 +1,50 @@
+//! `/eagle/v2/tasks`.
+
+use std::time::Duration;
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::ACCEPT;
+use actix_web::{HttpRequest, HttpResponse, web};
+
+use super::soap::{Exchange, wait};
+use super::{Problem, Service};
+use crate::formats::eagleml::Reply;
+use crate::gateway::unknown_task;
+use crate::platform::users::User;
+use crate::queue::Standing;
+use crate::workflows::status_response;
+
+pub(super) async fn submit(
+    request: HttpRequest,
+    payload: web::Payload,
+    user: web::ReqData<User>,
+    service: web::Data<Service>,
+) -> Result<HttpResponse, Problem> {
+    let reply = Exchange::new(&request, &service).answer(payload, Some(user.into_inner())).await?;
+    Ok(respond(&request, StatusCode::OK, &reply))
+}
+
+pub(super) async fn status(
+    request: HttpRequest,
+    id: web::Path<String>,
+    user: web::ReqData<User>,
+    service: web::Data<Service>,
+) -> Result<HttpResponse, Problem> {
+    Ok(match service.gateway.find(&user, &id, wait(&request)?).await? {
+        Some(standing) => respond(&request, StatusCode::OK, &Reply::Status(status_response(standing))),
+        None => respond(&request, StatusCode::NOT_FOUND, &Reply::Status(unknown_task(&id))),
+    })
+}
+
+pub(super) async fn visible(service: &Service, user: &User, id: &str) -> Result<Standing, Problem> {
+    let found = service.gateway.find(user, id, Duration::ZERO).await?;
+    found.ok_or_else(|| Problem::not_found(format!("no task that you may see has the correlationId {id:.200}")))
+}
+
+pub(super) fn respond(request: &HttpRequest, status: StatusCode, reply: &Reply) -> HttpResponse {
+    let accepted = request.headers().get(ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    if accepted.contains("application/json") {
+        return HttpResponse::build(status).json(reply);
+    }
+    HttpResponse::build(status).content_type("text/xml; charset=utf-8").body(reply.to_document())
+}

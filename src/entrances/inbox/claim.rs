@@ -1,0 +1,163 @@
+//! A dropped file between its folder and `processed/` or `failed/`: `.claimed/<order>-<token>/<its name>`.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufReader, BufWriter, ErrorKind};
+use std::ops::Range;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::delivery::transport::Folder;
+use crate::formats::eagleml::{Reason, value};
+use crate::formats::xml;
+
+const CLAIMED: &str = ".claimed";
+const PROCESSED: &str = "processed";
+const FAILED: &str = "failed";
+
+pub(super) struct Claim {
+    /// The watched folder.
+    folder: PathBuf,
+    holder: PathBuf,
+    pub token: String,
+    pub name: OsString,
+    /// Nobody can be writing to it any more.
+    pub is_final: bool,
+    /// Keeps other processes off while this one lives. Where locks do not work, the token still keeps it to one task.
+    _lock: File,
+}
+
+/// What the file may show once it is put away.
+pub(super) enum Secrets {
+    At(Vec<Range<u64>>),
+    /// It could not be parsed, so only its owner may read it.
+    Unknown,
+}
+
+pub(super) fn create_folders(folder: &Path) -> io::Result<()> {
+    [CLAIMED, PROCESSED, FAILED].iter().try_for_each(|name| fs::create_dir_all(folder.join(name)))
+}
+
+/// A file that is out of the senders' way, and that retention removes if the process is killed.
+pub(super) fn scratch_file(folder: &Path) -> io::Result<NamedTempFile> {
+    NamedTempFile::new_in(folder.join(CLAIMED))
+}
+
+impl Claim {
+    /// `None` if another node was faster.
+    pub fn take(folder: &Path, name: &OsStr) -> io::Result<Option<Self>> {
+        let token = value::token();
+        let holder = folder.join(CLAIMED).join(format!("{:020}-{token}", chrono::Utc::now().timestamp_micros()));
+        fs::create_dir_all(&holder)?;
+        let claim = lock(&holder).map(|_lock| Self {
+            folder: folder.into(),
+            holder,
+            token,
+            name: name.into(),
+            is_final: false,
+            _lock,
+        });
+        let Some(claim) = claim else { return Ok(None) };
+        match fs::rename(folder.join(name), claim.path()) {
+            Ok(()) => Ok(Some(claim)),
+            Err(error) => {
+                _ = fs::remove_dir(&claim.holder);
+                if error.kind() == ErrorKind::NotFound { Ok(None) } else { Err(error) }
+            }
+        }
+    }
+
+    /// For a message that an endpoint keeps until its task is committed. `None` if another node is working on it.
+    pub fn adopt(folder: &Path, token: &str, name: &str, copy: NamedTempFile) -> io::Result<Option<Self>> {
+        let holder = folder.join(CLAIMED).join(format!("{:020}-{token}", 0));
+        fs::create_dir_all(&holder)?;
+        let Some(_lock) = lock(&holder) else { return Ok(None) };
+        copy.persist(holder.join(name))?;
+        Ok(Some(Self { folder: folder.into(), holder, token: token.into(), name: name.into(), is_final: true, _lock }))
+    }
+
+    /// The claims that nobody is working on, in the order in which they were made.
+    pub fn abandoned(folder: &Path) -> io::Result<impl Iterator<Item = Self>> {
+        create_folders(folder)?;
+        let mut holders: Vec<PathBuf> =
+            fs::read_dir(folder.join(CLAIMED))?.flatten().map(|entry| entry.path()).collect();
+        holders.sort();
+        let claims = holders.into_iter().filter_map(|holder| {
+            let _lock = lock(&holder)?;
+            let Some(file) = fs::read_dir(&holder).ok()?.flatten().next() else {
+                return fs::remove_dir(&holder).ok().and(None);
+            };
+            let token = holder.file_name()?.to_str()?.rsplit('-').next()?.to_owned();
+            Some(Self { folder: folder.into(), holder, token, name: file.file_name(), is_final: false, _lock })
+        });
+        Ok(claims)
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.holder.join(&self.name)
+    }
+
+    pub fn shown_name(&self) -> String {
+        self.name.to_string_lossy().replace(char::is_control, "_")
+    }
+
+    /// Whether it can be held in memory beside many others, and read without holding them up.
+    pub fn is_small(&self) -> bool {
+        self.path().symlink_metadata().is_ok_and(|metadata| metadata.len() <= 64 << 10)
+    }
+
+    /// Moves the file to `processed/`, or with the reasons for its refusal to `failed/`. Nothing is overwritten.
+    pub fn put_away(self, refusal: Option<&[Reason]>, secrets: &Secrets) -> io::Result<()> {
+        let (source, shelf) = (self.path(), self.folder.join(if refusal.is_some() { FAILED } else { PROCESSED }));
+        let name = self.name.to_string_lossy();
+        let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, "file"));
+        let unique = format!("{}.{}.{extension:.10}", &stem[..stem.floor_char_boundary(180)], self.token);
+        let place = |file: &Path| -> io::Result<PathBuf> {
+            let mut targets =
+                [shelf.join(&self.name), shelf.join(&unique)].into_iter().skip(usize::from(name.len() > 240));
+            let moved = targets.find_map(|target| match Folder::rename_new(file, &target) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => None,
+                moved => Some(moved.map(|()| target)),
+            });
+            // The unique name is taken only by this file's own copy, from before a crash.
+            moved.unwrap_or_else(|| Ok(shelf.join(&unique)))
+        };
+        let mut kept = match secrets {
+            Secrets::At(holes) if holes.is_empty() => place(&source)?,
+            Secrets::At(holes) => {
+                let mut blanked = scratch_file(&self.folder)?;
+                let mut writer = BufWriter::new(blanked.as_file_mut());
+                xml::copy_without(BufReader::new(File::open(&source)?), holes, &mut writer)?;
+                writer.into_inner()?.sync_all()?;
+                place(blanked.path())?
+            }
+            Secrets::Unknown => {
+                make_private(&source, &self.folder)?;
+                place(&source)?
+            }
+        };
+        if let Some(reasons) = refusal {
+            kept.as_mut_os_string().push(".reason.txt");
+            fs::write(kept, reasons.iter().map(|reason| format!("{}\n", reason.description)).collect::<String>())?;
+        }
+        fs::remove_dir_all(&self.holder)
+    }
+}
+
+fn lock(holder: &Path) -> Option<File> {
+    File::open(holder).ok().filter(|file| !matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)))
+}
+
+/// A file that belongs to whoever dropped it is replaced by a copy of our own. One that we cannot read stays as it is.
+fn make_private(file: &Path, folder: &Path) -> io::Result<()> {
+    let Ok((mut content, _)) = crate::platform::arrivals::open(file) else { return Ok(()) };
+    if content.get_ref().set_permissions(Permissions::from_mode(0o600)).is_ok() {
+        return Ok(());
+    }
+    let mut copy = scratch_file(folder)?;
+    io::copy(&mut content, &mut copy)?;
+    copy.as_file().sync_all()?;
+    Ok(copy.persist(file).map(drop)?)
+}

@@ -1,0 +1,102 @@
+//! The folder entrance. A file goes through three steps, and a crash between any two of them is harmless:
+//!
+//! 1. When its content shows that it is whole, it is [claimed](claim) under a token.
+//! 2. It is [offered](offer) to the gateway, which commits that token with the task.
+//! 3. It is put away in `processed/` or `failed/`.
+//!
+//! A message on a stream's [endpoint](remote) is copied here for the last two.
+
+mod claim;
+mod offer;
+mod remote;
+mod scan;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use notify::RecursiveMode;
+use tokio::sync::Notify;
+use tokio::task::spawn_blocking;
+
+use crate::gateway::{Denied, Gateway};
+use crate::platform::arrivals::Writers;
+use crate::platform::supervisor::supervise;
+use crate::platform::users::User;
+use crate::workflows::streams::Stream;
+use scan::Scanner;
+
+/// Network shares send no events, so events only ever hurry a scan.
+const POLL: Duration = Duration::from_millis(500);
+/// A file that is being written sends events without end.
+const EVENT_PAUSE: Duration = Duration::from_millis(10);
+
+pub struct Inbox {
+    gateway: Arc<Gateway>,
+    stream: String,
+    sender: User,
+    folder: PathBuf,
+}
+
+impl Inbox {
+    /// One for each stream that has a folder, which is made if it is missing.
+    pub fn all(gateway: &Arc<Gateway>) -> std::io::Result<Vec<Self>> {
+        let watched =
+            gateway.streams.all().iter().filter_map(|stream| Some((stream, stream.folder(&gateway.context.home)?)));
+        let open = |(stream, folder): (&Stream, PathBuf)| {
+            claim::create_folders(&folder)?;
+            let sender = User { name: format!("folder:{}", stream.name), role: stream.role };
+            Ok(Self { gateway: gateway.clone(), stream: stream.name.clone(), sender, folder })
+        };
+        watched.map(open).collect()
+    }
+
+    /// Runs until the gateway stops its intake.
+    pub async fn run(self) {
+        let inbox = Arc::new(self);
+        tokio::join!(
+            supervise(format!("the folder of {}", inbox.stream), || inbox.clone().read_folder()),
+            supervise(format!("the endpoint of {}", inbox.stream), || inbox.clone().read_endpoint()),
+        );
+    }
+
+    async fn read_folder(self: Arc<Self>) {
+        let changed = Arc::new(Notify::new());
+        let waker = changed.clone();
+        let writers = Writers::watch(&self.folder, RecursiveMode::NonRecursive, move || waker.notify_one());
+        let scanner = Arc::new(parking_lot::Mutex::new(Scanner::new(writers)));
+        while !self.gateway.stopping.is_cancelled() {
+            match self.run_once(&scanner).await {
+                Ok(0) => {}
+                Ok(_) => continue,
+                Err(error) => {
+                    tracing::warn!(folder = ?self.folder, "files are waiting: {error:#}");
+                    self.gateway.stopping.run_until_cancelled(tokio::time::sleep(4 * POLL)).await;
+                }
+            }
+            tokio::time::sleep(EVENT_PAUSE).await;
+            self.gateway.stopping.run_until_cancelled(tokio::time::timeout(POLL, changed.notified())).await;
+        }
+    }
+
+    /// Takes in the files that are ready, oldest first, and returns how many.
+    async fn run_once(self: &Arc<Self>, scanner: &Arc<parking_lot::Mutex<Scanner>>) -> anyhow::Result<usize> {
+        let (inbox, shared) = (self.clone(), scanner.clone());
+        let claims =
+            spawn_blocking(move || shared.lock().claim_ready(&inbox.folder, &inbox.gateway.context.arrivals)).await??;
+        let (mut taken, mut claims) = (0, claims.into_iter().peekable());
+        while let Some(first) = claims.next().filter(|_| !self.gateway.stopping.is_cancelled()) {
+            let (is_small, mut group) = (first.is_small(), vec![first]);
+            group.extend(std::iter::from_fn(|| claims.next_if(|next| is_small && next.is_small())));
+            for outcome in self.offer_all(group).await? {
+                match outcome {
+                    Ok(is_taken) => taken += usize::from(is_taken),
+                    // The files behind it must keep their order until the gateway takes messages again.
+                    Err(error) if error.is::<Denied>() => return Err(error),
+                    Err(error) => tracing::warn!(folder = ?self.folder, "a file will be tried again: {error:#}"),
+                }
+            }
+        }
+        Ok(taken)
+    }
+}

@@ -1,0 +1,135 @@
+//! Reads a claimed file and offers it to the gateway.
+
+use std::io;
+use std::sync::Arc;
+
+use anyhow::Context;
+use tokio::task::spawn_blocking;
+
+use super::Inbox;
+use super::claim::{Claim, Secrets};
+use crate::formats::archive::Format;
+use crate::formats::eagleml::{Acknowledgement, Code, Content, Kind, Message, Parameter, Reason};
+use crate::formats::soap::{Envelope, Request};
+use crate::formats::xml::{Cause, Reader};
+use crate::gateway::{Denied, Dropped, Submission};
+use crate::platform::arrivals::{self, Found};
+use crate::platform::payloads::Spool;
+use crate::platform::supervisor::catch_blocking_panic;
+use crate::workflows::streams::Handler;
+
+/// Eagle's mark on the name of an archive that is to be loaded.
+const ARCHIVE_MARK: &str = "EAGLE_ML";
+
+enum Reading {
+    Message(Box<Message>, Spool),
+    Refused(Reason, Secrets),
+    /// Another file took its name just before it was claimed, and is still being written.
+    Unfinished,
+}
+
+impl Inbox {
+    /// False if the file has to wait.
+    pub(super) async fn offer(self: &Arc<Self>, claim: Claim) -> anyhow::Result<bool> {
+        self.offer_all(vec![claim]).await?.remove(0)
+    }
+
+    /// Offers the files in their order, with shared commits. Says for each whether it is taken or has to wait.
+    pub(super) async fn offer_all(self: &Arc<Self>, claims: Vec<Claim>) -> anyhow::Result<Vec<anyhow::Result<bool>>> {
+        let inbox = self.clone();
+        let read = move || claims.into_iter().map(|claim| (inbox.read_or_refuse(&claim), claim)).collect::<Vec<_>>();
+        let (mut outcomes, mut answered) = (Vec::new(), Vec::new());
+        let (mut submissions, mut submitted) = (Vec::new(), Vec::new());
+        for (reading, claim) in spawn_blocking(read).await? {
+            let dropped = Dropped { stream: self.stream.clone(), token: claim.token.clone(), name: claim.shown_name() };
+            match reading {
+                Ok(Reading::Message(mut message, bulk)) => {
+                    submitted.push((claim, Secrets::At(std::mem::take(&mut message.secrets))));
+                    let (sender, dropped) = (self.sender.clone(), Some(dropped));
+                    submissions.push(Submission { message: *message, bulk, sender, dropped, file_name: None });
+                }
+                Ok(Reading::Refused(reason, secrets)) => {
+                    answered.push(((claim, secrets), self.gateway.refuse_file(&dropped, &self.sender, reason).await))
+                }
+                Ok(Reading::Unfinished) => outcomes.push(Ok(false)),
+                Err(error) => outcomes.push(Err(anyhow::Error::from(error).context(dropped.name))),
+            }
+        }
+        answered.extend(submitted.into_iter().zip(self.gateway.accept_all(submissions).await));
+        let put_away = |((claim, secrets), answer): ((Claim, Secrets), Result<Acknowledgement, Denied>)| {
+            let (Acknowledgement { is_negative, reasons, .. }, name) = (answer?, claim.shown_name());
+            claim.put_away(is_negative.then_some(&reasons), &secrets).context(name).map(|()| true)
+        };
+        outcomes.extend(spawn_blocking(move || answered.into_iter().map(put_away).collect::<Vec<_>>()).await?);
+        Ok(outcomes)
+    }
+
+    fn read_or_refuse(&self, claim: &Claim) -> io::Result<Reading> {
+        catch_blocking_panic(|| self.read(claim)).unwrap_or_else(|panic| {
+            let text = format!("{} was not accepted: {panic}.", claim.shown_name());
+            Ok(Reading::Refused(Reason::error(Code::BadMessage, text), Secrets::Unknown))
+        })
+    }
+
+    fn read(&self, claim: &Claim) -> io::Result<Reading> {
+        let name = &claim.shown_name();
+        let refuse = |code: Code, problem: &dyn std::fmt::Display| {
+            Reading::Refused(Reason::error(code, format!("{name} was not accepted: {problem}.")), Secrets::Unknown)
+        };
+        let arrivals = &self.gateway.context.arrivals;
+        let (path, takes_data) = (
+            claim.path(),
+            self.gateway.streams.named(&self.stream).is_some_and(|each| each.handler() == Handler::Load),
+        );
+        let mut file = match arrivals::open(&path) {
+            Ok((file, _)) => file,
+            Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::PermissionDenied) => {
+                return Ok(refuse(Code::BadMessage, &error));
+            }
+            Err(error) => return Err(error),
+        };
+
+        if Format::of(&mut file)? != Format::Plain || arrivals::decoded_name(name).is_some() {
+            return Ok(match takes_data && name.to_ascii_uppercase().contains(ARCHIVE_MARK) {
+                true => match arrivals.take(&path, None)? {
+                    Found::Ready(copy, _) => Reading::Message(Box::new(load_request(name)), copy),
+                    Found::Unusable(problem) => refuse(Code::BadMessage, &problem),
+                    Found::Missing | Found::Unfinished => Reading::Unfinished,
+                },
+                false if takes_data => refuse(
+                    Code::BadMessage,
+                    &format!("the name of an archive must hold {ARCHIVE_MARK}; rename it and drop it again"),
+                ),
+                false => refuse(
+                    Code::BadMessage,
+                    &format!(
+                        "this folder takes EagleML messages; an archive belongs in staging ({}), with an RTR that names it",
+                        self.gateway.context.staging.folder.display()
+                    ),
+                ),
+            });
+        }
+
+        let (mut reader, mut bulk) = (Reader::new(file, None, &arrivals.limits), arrivals.payloads.spool());
+        Ok(match Request::read(&mut reader, &mut Envelope::default(), &mut (), &mut bulk) {
+            Ok(Request { message, .. }) if takes_data && message.kind() != Kind::Data => {
+                let text =
+                    format!("{name} was not accepted: this folder takes data, and control messages go to inbound.");
+                Reading::Refused(Reason::error(Code::BadMessage, text), Secrets::At(message.secrets))
+            }
+            Ok(Request { message, .. }) => Reading::Message(Box::new(message), bulk),
+            Err(error) => match error.cause {
+                Cause::Io(error) => return Err(error),
+                Cause::EndsEarly if !claim.is_final && arrivals.wait_for_file(&path)?.is_some() => Reading::Unfinished,
+                Cause::Exceeded(_) => refuse(Code::LimitExceeded, &error),
+                _ => refuse(Code::BadMessage, &error),
+            },
+        })
+    }
+}
+
+/// The message that a dropped archive stands for.
+fn load_request(name: &str) -> Message {
+    let parameters = vec![Parameter { name: "WorkflowData".into(), value: name.replace(['\\', ':'], "_") }];
+    Message { parameters, content: Content::Data, ..Message::default() }
+}

@@ -1,0 +1,120 @@
+//! Finds the files in a folder that are ready to be taken.
+
+use std::collections::{BinaryHeap, HashMap, VecDeque};
+use std::ffi::OsString;
+use std::fs;
+use std::io;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::claim::Claim;
+use crate::platform::arrivals::{Arrivals, Stamp, Writers};
+use crate::platform::home::sync_folder;
+use crate::platform::supervisor::catch_blocking_panic;
+
+/// So many files share one sync of the folder.
+const LARGEST_BATCH: usize = 64;
+/// Bounds the memory for a folder. One with more files is listed again when these have been taken.
+const MOST_REMEMBERED: usize = 20_000;
+/// What copying tools, browsers and integration frameworks add to a name until they rename the file.
+const TEMPORARY_ENDINGS: [&str; 15] = [
+    ".tmp",
+    ".temp",
+    ".part",
+    ".partial",
+    ".filepart",
+    ".writing",
+    ".inprogress",
+    ".uploading",
+    ".download",
+    ".crdownload",
+    "._copying_",
+    ".gstmp",
+    ".!sync",
+    ".camellock",
+    "~",
+];
+
+pub(super) struct Scanner {
+    writers: Writers,
+    /// What the last listing found and has not been looked at, oldest first.
+    listed: VecDeque<(OsString, Stamp)>,
+    unfinished: HashMap<OsString, Unfinished>,
+}
+
+struct Unfinished {
+    stamp: Stamp,
+    /// When to look again if it has changed, and if it has not.
+    if_changed: Instant,
+    if_not: Instant,
+}
+
+impl Scanner {
+    pub fn new(writers: Writers) -> Self {
+        Self { writers, listed: VecDeque::new(), unfinished: HashMap::new() }
+    }
+
+    /// The claims that were left behind, and then new ones.
+    pub fn claim_ready(&mut self, folder: &Path, arrivals: &Arrivals) -> io::Result<Vec<Claim>> {
+        let mut claims = Claim::abandoned(folder)?.take(LARGEST_BATCH).collect::<Vec<_>>();
+        if self.listed.is_empty() {
+            self.list(folder)?;
+        }
+        let left_behind = claims.len();
+        while claims.len() < LARGEST_BATCH
+            && let Some((name, stamp)) = self.listed.pop_front()
+        {
+            let started = Instant::now();
+            // A file that cannot be read is claimed too, to be set aside with the reason.
+            let wait = catch_blocking_panic(|| arrivals.wait_for_file(&folder.join(&name)).unwrap_or_default());
+            match wait.unwrap_or_default() {
+                None => claims.extend(Claim::take(folder, &name)?),
+                Some(_) if self.unfinished.len() >= MOST_REMEMBERED => {}
+                Some(wait) => {
+                    // Each look reads all of the file, so a large one is looked at less often.
+                    let if_changed = Instant::now() + started.elapsed() * 4;
+                    let if_not = Instant::now() + wait + Duration::from_millis(10);
+                    self.unfinished.insert(name, Unfinished { stamp, if_changed, if_not });
+                }
+            }
+        }
+        // If a power cut undid a rename after its task was committed, the file would get a second token.
+        if claims.len() > left_behind {
+            sync_folder(folder)?;
+        }
+        Ok(claims)
+    }
+
+    fn list(&mut self, folder: &Path) -> io::Result<()> {
+        let mut oldest = BinaryHeap::new();
+        let mut still_unfinished = HashMap::new();
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            let name = entry.file_name();
+            let Some(metadata) = entry.metadata().ok().filter(|each| !each.is_dir() && !is_temporary(&name)) else {
+                continue;
+            };
+            let stamp = Stamp::of(&metadata);
+            if self.writers.is_just_written(&entry.path(), stamp) {
+                continue;
+            }
+            let is_early =
+                |seen: &Unfinished| Instant::now() < if seen.stamp == stamp { seen.if_not } else { seen.if_changed };
+            match self.unfinished.remove(&name).filter(is_early) {
+                Some(seen) => _ = still_unfinished.insert(name, seen),
+                None => oldest.push((stamp.modified, name, stamp)),
+            }
+            if oldest.len() > MOST_REMEMBERED {
+                oldest.pop();
+            }
+        }
+        self.listed = oldest.into_sorted_vec().into_iter().map(|(_, name, stamp)| (name, stamp)).collect();
+        self.unfinished = still_unfinished;
+        Ok(())
+    }
+}
+
+fn is_temporary(name: &OsString) -> bool {
+    let name = name.to_string_lossy().to_ascii_lowercase();
+    name.starts_with('.') || name.starts_with("~$") || TEMPORARY_ENDINGS.iter().any(|ending| name.ends_with(ending))
+}

@@ -1,0 +1,144 @@
+//! Tells by its content whether a file has been written to its end. No pause of its writer can fool that.
+
+use std::io::{self, BufRead, Read, Seek, Write};
+
+use encoding_rs::Encoding;
+
+use super::gunzip::{Gunzip, Skipped};
+use super::{Error, Format, directory, for_each_member};
+use crate::formats::limits::Limits;
+use crate::formats::xml::{self, Cause, Reader};
+
+/// What a file holds where its writer has not been yet. XML never does, and an archive seldom.
+const GAP: [u8; 64] = [0; 64];
+/// Bounds the work of checking a zip that seems to have a gap.
+const MOST_CHECKED: u64 = 1 << 30;
+/// How a zip, a gzip and text with a byte-order mark begin.
+const BEGINNINGS: [&[u8]; 5] = [b"PK\x03", b"\x1f\x8b\x08", b"\xef\xbb\xbf", b"\xff\xfe<", b"\xfe\xff\0"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Completeness {
+    Complete,
+    /// It ends early, or has a gap that is still to be filled.
+    EndsEarly,
+    /// No further bytes could make it load. They may still be coming.
+    Damaged,
+    /// Its content cannot tell, or not at a fair cost: it is neither XML nor an archive, or seems to pass a limit.
+    Unknown,
+}
+
+/// Looks for a gap in what is written through it, so that a file that is copied anyway need not be read again.
+pub struct GapFinder<W> {
+    pub out: W,
+    pub has_gap: bool,
+}
+
+impl<W: Write> Write for GapFinder<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.has_gap = self.has_gap || memchr::memmem::find(bytes, &GAP).is_some();
+        self.out.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+pub fn completeness(mut input: impl BufRead + Seek, limits: &Limits) -> io::Result<Completeness> {
+    let mut finder = GapFinder { out: io::sink(), has_gap: false };
+    io::copy(&mut input, &mut finder)?;
+    input.rewind()?;
+    completeness_given(input, finder.has_gap, limits)
+}
+
+/// Some writers set the length first, or write several parts at once. So the end alone proves nothing.
+pub fn completeness_given(mut input: impl BufRead + Seek, has_gap: bool, limits: &Limits) -> io::Result<Completeness> {
+    use Completeness::{Complete, Damaged, EndsEarly, Unknown};
+    let format = Format::of(&mut input)?;
+    let head = input.fill_buf()?;
+    let is_xml = begins_like_xml(head);
+    Ok(match format {
+        _ if head.len() < 4 && (is_xml || BEGINNINGS.iter().any(|each| each.starts_with(head))) => EndsEarly,
+        Format::Zip => match of_directory(&mut input, limits) {
+            Complete if has_gap => of_members(input, limits)?,
+            completeness => completeness,
+        },
+        Format::Gzip => match Gunzip::new(input, limits.inflated_size)?.skip() {
+            Ok(Skipped::All) => Complete,
+            // Padding may also be the room for further members.
+            Ok(Skipped::AllButPadding | Skipped::UntilOnCourseForLimit) => Unknown,
+            Err(error) if has_gap || error.kind() == io::ErrorKind::UnexpectedEof => EndsEarly,
+            Err(_) => Damaged,
+        },
+        Format::Plain if head.starts_with(&[0; 4]) => EndsEarly,
+        Format::Plain if !is_xml => Unknown,
+        Format::Plain if has_gap => EndsEarly,
+        Format::Plain if ends_with_its_root(&mut input, limits)? => Complete,
+        Format::Plain => match read_through(&mut input, limits).map_err(|error| error.cause) {
+            Ok(()) => Complete,
+            Err(Cause::EndsEarly) => EndsEarly,
+            Err(Cause::Io(error)) => return Err(error),
+            Err(Cause::Malformed(_)) if ends_in_zeros(&mut input)? => EndsEarly,
+            Err(_) => Damaged,
+        },
+    })
+}
+
+fn of_directory(input: impl Read + Seek, limits: &Limits) -> Completeness {
+    let Ok(mut zip) = directory::open(input) else { return Completeness::EndsEarly };
+    if zip.len() as u64 > limits.archive_members {
+        return Completeness::Unknown;
+    }
+    let is_whole = zip.files().is_ok_and(|entries| entries.all(|entry| entry.is_ok()));
+    if is_whole { Completeness::Complete } else { Completeness::EndsEarly }
+}
+
+/// The checksums tell a gap from zeros that belong there.
+fn of_members(mut input: impl BufRead + Seek, limits: &Limits) -> io::Result<Completeness> {
+    input.rewind()?;
+    let limits = Limits { inflated_size: limits.inflated_size.min(MOST_CHECKED), ..*limits };
+    let checked = for_each_member(input, "", &limits, |_, content| {
+        Ok(io::copy(content.map_err(Error::Unusable)?, &mut io::sink()).map(drop)?)
+    });
+    Ok(match checked {
+        Ok(()) => Completeness::Complete,
+        // An error of our own, such as a limit, says nothing about the bytes.
+        Err(Error::Io(error)) if error.kind() != io::ErrorKind::Other => Completeness::EndsEarly,
+        Err(_) => Completeness::Unknown,
+    })
+}
+
+fn begins_like_xml(head: &[u8]) -> bool {
+    let text = &head[Encoding::for_bom(head).map_or(0, |(_, length)| length)..];
+    text.iter().find(|&&byte| byte != 0 && !byte.is_ascii_whitespace()).is_none_or(|&byte| byte == b'<')
+}
+
+/// Spares a large file the parsing. Only an EagleML root is trusted so, since no element inside has that name.
+fn ends_with_its_root(input: &mut (impl BufRead + Seek), limits: &Limits) -> io::Result<bool> {
+    let is_eagleml = Reader::new(&mut *input, None, limits).root().is_ok_and(|root| root.name() == "EagleML");
+    let mut tail = Vec::new();
+    if is_eagleml && input.seek(io::SeekFrom::End(0))? > 1 << 20 {
+        input.seek(io::SeekFrom::End(-64))?;
+        input.read_to_end(&mut tail)?;
+    }
+    input.rewind()?;
+    Ok(tail.trim_ascii_end().ends_with(b"</EagleML>"))
+}
+
+fn ends_in_zeros(input: &mut (impl Read + Seek)) -> io::Result<bool> {
+    let mut tail = [0; 4];
+    input.seek(io::SeekFrom::End(-4))?;
+    input.read_exact(&mut tail)?;
+    Ok(tail == [0; 4])
+}
+
+fn read_through(input: impl BufRead, limits: &Limits) -> Result<(), xml::Error> {
+    let mut reader = Reader::new(input, None, limits);
+    reader.root()?;
+    let mut depth = 1;
+    while depth > 0 {
+        reader.renew_budget();
+        depth += if reader.stream_text(&mut io::sink())?.is_some() { 1 } else { -1 };
+    }
+    reader.finish()
+}

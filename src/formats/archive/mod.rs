@@ -1,0 +1,198 @@
+//! Zip, gzip and plain files, told apart by content.
+
+mod completeness;
+mod directory;
+mod gunzip;
+mod gzip;
+
+use std::collections::HashSet;
+use std::io::{self, BufRead, BufReader, Read, Seek};
+
+use zip::result::ZipError;
+use zip::{CompressionMethod, ZipReadOptions};
+
+pub use completeness::{Completeness, GapFinder, completeness, completeness_given};
+pub use gzip::gzip;
+
+use crate::formats::limits::{Exceeded, Limits};
+use crate::formats::xml::Cause;
+use gunzip::Gunzip;
+
+const ENTRIES_AT_A_TIME: usize = 128;
+const METHODS: [CompressionMethod; 3] =
+    [CompressionMethod::STORE, CompressionMethod::DEFLATE, CompressionMethod::DEFLATE64];
+
+/// Why a whole archive is of no use.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Unusable(String),
+    #[error(transparent)]
+    Exceeded(#[from] Exceeded),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Zip,
+    Gzip,
+    Plain,
+}
+
+impl Format {
+    pub fn of(input: &mut impl BufRead) -> io::Result<Self> {
+        Ok(match input.fill_buf()? {
+            [b'P', b'K', 3 | 5 | 7, ..] => Self::Zip,
+            [0x1f, 0x8b, ..] => Self::Gzip,
+            _ => Self::Plain,
+        })
+    }
+}
+
+/// A member's content, or why it cannot be read.
+pub type Content<'a> = Result<&'a mut dyn BufRead, String>;
+
+/// Calls `visit` with the name and content of each file in the input.
+///
+/// Reading a member to its end checks its checksum. Past the limit on inflated bytes, reads fail with [`Exceeded`].
+pub fn for_each_member(
+    mut input: impl BufRead + Seek,
+    name: &str,
+    limits: &Limits,
+    mut visit: impl FnMut(&str, Content<'_>) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let mut inflated = 0;
+    let mut visit_inflated = |name: &str, content: Result<&mut dyn Read, String>| match content {
+        Ok(content) => {
+            let counted = Counted { content, inflated: &mut inflated, limit: limits.inflated_size, is_begun: false };
+            visit(name, Ok(&mut BufReader::with_capacity(32 << 10, counted)))
+        }
+        Err(problem) => visit(name, Err(problem)),
+    };
+    match Format::of(&mut input)? {
+        Format::Plain => visit_inflated(name, Ok(&mut input)),
+        Format::Gzip => {
+            visit_inflated(name.strip_suffix(".gz").unwrap_or(name), Ok(&mut Gunzip::new(input, limits.inflated_size)?))
+        }
+        Format::Zip => for_each_in_zip(input, limits, visit_inflated),
+    }
+}
+
+fn for_each_in_zip(
+    input: impl Read + Seek,
+    limits: &Limits,
+    mut visit: impl FnMut(&str, Result<&mut dyn Read, String>) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let mut zip = directory::open(input).map_err(unusable)?;
+    check_directory(&mut zip, limits)?;
+    let entries = zip.files().map_err(unusable)?;
+    while !entries.is_empty() {
+        // Going back to the directory for each member would read both places again and again.
+        let next: Vec<_> = entries.by_ref().take(ENTRIES_AT_A_TIME).collect::<Result<_, _>>().map_err(unusable)?;
+        for entry in next {
+            let name = entry.name().map_err(unusable)?.replace('\\', "/");
+            if name.ends_with('/') || is_desktop_litter(&name) {
+                continue;
+            }
+            let problem = if entry.encrypted() {
+                Some("it is password-protected; send the zip without a password")
+            } else if entry.is_symlink() {
+                Some("it is a link, not a file")
+            } else if !METHODS.contains(&entry.compression()) {
+                Some("it is compressed by a method other than Deflate, such as bzip2 or LZMA; zip it with Deflate")
+            } else if name.starts_with('/') || name.get(1..3) == Some(":/") || name.split('/').any(|part| part == "..")
+            {
+                Some("its path leads out of the archive")
+            } else {
+                None
+            };
+            let member = match problem {
+                Some(problem) => Err(problem.into()),
+                None => {
+                    entry.with_reader(entries.reader_mut(), ZipReadOptions::new()).map_err(|error| error.to_string())
+                }
+            };
+            match member {
+                Ok(mut member) => visit(&name, Ok(&mut member))?,
+                Err(problem) => visit(&name, Err(problem))?,
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Refuses a zip for what its directory shows, before anything of it is loaded.
+fn check_directory(zip: &mut directory::Directory<impl Read + Seek>, limits: &Limits) -> Result<(), Error> {
+    if zip.len() as u64 > limits.archive_members {
+        return Err(Exceeded::ArchiveMembers(limits.archive_members).into());
+    }
+    // Hashes, since a name may have 64 KiB.
+    let (mut names, mut size) = (HashSet::with_capacity(zip.len()), 0_u64);
+    for entry in zip.files().map_err(unusable)? {
+        let entry = entry.map_err(unusable)?;
+        size = size.saturating_add(entry.size());
+        if size > limits.inflated_size {
+            return Err(Exceeded::InflatedSize(limits.inflated_size).into());
+        }
+        if !names.insert(blake3::hash(entry.name_raw()).as_bytes().first_chunk::<16>().copied()) {
+            return Err(Error::Unusable("the zip has two members of one name, and one would hide the other".into()));
+        }
+    }
+    Ok(())
+}
+
+fn is_desktop_litter(path: &str) -> bool {
+    let file = path.rsplit('/').next().unwrap_or(path);
+    path.starts_with("__MACOSX/") || file.starts_with("._") || matches!(file, ".DS_Store" | "Thumbs.db" | "desktop.ini")
+}
+
+/// What the XML reader would take for text in a wrong encoding.
+fn packed_format(head: &[u8]) -> Option<&'static str> {
+    Some(match head {
+        [b'P', b'K', 3, 4, ..] => "a zip inside another archive",
+        [0x1f, 0x8b, ..] => "a gzip inside another archive",
+        [0x1f, 0x9d, ..] => "packed by `compress`",
+        [b'B', b'Z', b'h', ..] => "a bzip2 file",
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => "an xz file",
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => "a zstd file",
+        [b'7', b'z', 0xbc, 0xaf, ..] => "a 7z archive",
+        [b'M', b'Z', ..] => "a program, such as a self-extracting zip",
+        _ if head.get(257..263).is_some_and(|mark| mark == b"ustar\0" || mark == b"ustar ") && head.contains(&0) => {
+            "a tar archive"
+        }
+        _ => return None,
+    })
+}
+
+fn unusable(error: ZipError) -> Error {
+    match error {
+        ZipError::Io(error) if error.raw_os_error().is_some() => Error::Io(error),
+        other => Error::Unusable(format!("the zip is truncated or damaged ({other}); send a whole one as a new task")),
+    }
+}
+
+/// Honest XML compresses 200 to 1, so the limit is on the bytes that really come out and not on a ratio.
+struct Counted<'a> {
+    content: &'a mut dyn Read,
+    inflated: &'a mut u64,
+    limit: u64,
+    is_begun: bool,
+}
+
+impl Read for Counted<'_> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let length = self.content.read(into)?;
+        if !std::mem::replace(&mut self.is_begun, true)
+            && let Some(format) = packed_format(&into[..length])
+        {
+            let problem = format!("it is {format}; send the XML as it is, or in one zip or gzip");
+            return Err(io::Error::other(Cause::Unexpected(problem)));
+        }
+        *self.inflated += length as u64;
+        if *self.inflated > self.limit {
+            return Err(io::Error::other(Exceeded::InflatedSize(self.limit)));
+        }
+        Ok(length)
+    }
+}

@@ -1,0 +1,242 @@
+//! Data messages: transactions, and the objects in them.
+
+use std::borrow::Cow;
+use std::io::{self, BufRead, Write};
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::names::among;
+use super::value;
+use crate::formats::xml::{self, Element, Reader, Tag};
+
+/// Objects wait for the end of their transaction, where a `batchKey` may still follow, until they are this large.
+const HELD_BYTES: usize = 1 << 20;
+
+pub(super) const CONTROL_ELEMENTS: [&str; 4] = ["header", "taskIdentifier", "taskTypeEnum", "synchronousExecution"];
+/// Eagle's own extracts have this beside their transactions. It describes the extract, and holds no record.
+const COMMON_INFORMATION: &str = "commonTransactionsInformation";
+const INSTRUCTIONS: [&str; 7] =
+    ["header", "identifier", "objectType", "action", "processingOptions", "batchKey", "transactionId"];
+
+const HINTS: [&str; 3] = ["securityKey", "entityKey", "unchecked"];
+
+/// What a transaction says about its objects.
+#[derive(Debug, Default, BorshSerialize, BorshDeserialize)]
+pub struct Instructions {
+    pub action: Option<String>,
+    pub processing_options: Option<String>,
+    pub batch_key: Option<String>,
+    pub transaction_id: Option<String>,
+}
+
+/// What an extract says about the next object, so that it loads as it was stored.
+#[derive(Debug, Default, BorshSerialize, BorshDeserialize)]
+pub struct Hints {
+    /// The keys of its security and entity, whose other ids may have changed since it was loaded.
+    pub security_key: Option<String>,
+    pub entity_key: Option<String>,
+    /// It was stored before the rules that would refuse it.
+    pub is_unchecked: bool,
+}
+
+pub struct Object<'a> {
+    /// Such as `reference` or `warehouse`.
+    pub transaction_kind: &'a str,
+    pub instructions: &'a Instructions,
+    pub hints: Hints,
+    /// Whether it is the first object of its transaction.
+    pub is_first: bool,
+    /// Canonical text.
+    pub body: String,
+}
+
+pub trait Visitor {
+    /// An error stops the reading.
+    fn object(&mut self, object: Object<'_>) -> io::Result<()>;
+    /// An element that is neither an object nor known.
+    fn passed_over(&mut self, element: Element<'_>);
+}
+
+pub fn transaction_kind(element_name: &str) -> Option<&str> {
+    element_name.strip_suffix("Transaction")
+}
+
+/// A list of one item looks like a field. A feed names its `lists`; others are known by their plural (`groups/group`).
+pub fn is_list(parent: Element<'_>, lists: &[String]) -> bool {
+    let name = parent.name();
+    let holds_only = |singular: String| {
+        let mut items = parent.children().map(|child| child.name().to_ascii_lowercase());
+        !singular.is_empty() && items.all(|item| singular.ends_with(&item) || item.ends_with(&singular))
+    };
+    let endings = [("s", ""), ("es", ""), ("ies", "y"), ("List", "")].into_iter();
+    let mut singulars =
+        endings.filter_map(|(plural, singular)| Some(name.strip_suffix(plural)?.to_ascii_lowercase() + singular));
+    lists.iter().any(|list| list == name) || singulars.any(holds_only)
+}
+
+pub(super) fn is_control_element(name: &str) -> bool {
+    !among(&CONTROL_ELEMENTS, name).is_empty()
+}
+
+pub(super) fn expect_root(reader: &mut Reader<impl BufRead>, root: &Tag) -> Result<(), xml::Error> {
+    match root.name() {
+        "EagleML" => Ok(()),
+        other => Err(reader.unexpected(format!("expected an EagleML element of {}, found <{other:.200}>", xml::EML))),
+    }
+}
+
+/// Reads a data file to its end.
+pub fn read(reader: &mut Reader<impl BufRead>, visitor: &mut impl Visitor) -> Result<(), xml::Error> {
+    let root = reader.root()?;
+    expect_root(reader, &root)?;
+    let mut held = Vec::new();
+    while let Some(tag) = reader.next_child()? {
+        if let Some(kind) = transaction_kind(tag.name()) {
+            read_transaction(reader, kind, &mut held, visitor)?;
+        } else {
+            if !is_control_element(tag.name()) && tag.name() != COMMON_INFORMATION {
+                visitor.passed_over(tag.element());
+            }
+            reader.skip()?;
+        }
+        reader.renew_budget();
+    }
+    reader.finish()
+}
+
+/// Gives the name of every element that [`read`] may take for an object, at a fraction of its cost.
+pub fn for_each_object_name(
+    reader: &mut Reader<impl BufRead>,
+    mut visit: impl FnMut(&str) -> io::Result<()>,
+) -> Result<(), xml::Error> {
+    reader.root()?;
+    while let Some(tag) = reader.next_child()? {
+        let is_transaction = transaction_kind(tag.name()).is_some();
+        while let Some(child) = reader.next_child()? {
+            let name = child.name();
+            if is_transaction && among(&INSTRUCTIONS, name).is_empty() && !HINTS.contains(&name) {
+                visit(name).map_err(|error| reader.error(error.into()))?;
+            }
+            reader.skip_unchecked()?;
+            reader.renew_budget();
+        }
+    }
+    Ok(())
+}
+
+fn read_transaction(
+    reader: &mut Reader<impl BufRead>,
+    kind: &str,
+    held: &mut Vec<(Hints, String)>,
+    visitor: &mut impl Visitor,
+) -> Result<(), xml::Error> {
+    let (mut instructions, mut hints) = (Instructions::default(), Hints::default());
+    let (mut held_bytes, mut released) = (0, false);
+    loop {
+        reader.renew_budget();
+        let tag = reader.next_child()?;
+        if let Some(tag) = &tag {
+            let element = reader.take(tag)?;
+            if hints.note(element) {
+                continue;
+            } else if instructions.note(element, &mut hints) {
+                if released {
+                    let name = tag.name();
+                    return Err(reader.unexpected(format!("in a transaction this large, <{name}> must come first")));
+                }
+            } else if element.namespace().is_some() || (!element.has_children() && element.value().is_some()) {
+                visitor.passed_over(element);
+            } else {
+                held_bytes += element.as_str().len();
+                held.push((std::mem::take(&mut hints), element.as_str().to_owned()));
+            }
+        }
+        if tag.is_none() || held_bytes > HELD_BYTES {
+            for (hints, body) in held.drain(..) {
+                let object =
+                    Object { transaction_kind: kind, instructions: &instructions, hints, is_first: !released, body };
+                visitor.object(object).map_err(|error| reader.error(error.into()))?;
+                released = true;
+            }
+        }
+        if tag.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+impl Instructions {
+    /// Takes what `element` says, if it is an instruction.
+    fn note(&mut self, element: Element<'_>, hints: &mut Hints) -> bool {
+        let field = match among(&INSTRUCTIONS, element.name()) {
+            "header" | "identifier" => {
+                element.children().for_each(|child| _ = self.note(child, hints) || hints.note(child));
+                return true;
+            }
+            "objectType" => return true,
+            "action" => &mut self.action,
+            "processingOptions" => &mut self.processing_options,
+            "batchKey" => &mut self.batch_key,
+            "transactionId" => &mut self.transaction_id,
+            _ => return false,
+        };
+        *field = element.value().map(Cow::into_owned).or(field.take());
+        true
+    }
+}
+
+impl Hints {
+    /// Takes what `element` says, if it is a hint.
+    fn note(&mut self, element: Element<'_>) -> bool {
+        let text = || element.value().map(Cow::into_owned);
+        match element.name() {
+            "securityKey" => self.security_key = text(),
+            "entityKey" => self.entity_key = text(),
+            "unchecked" => self.is_unchecked = text().as_deref().and_then(value::flag) == Some(true),
+            _ => return false,
+        }
+        true
+    }
+}
+
+/// Lifts the transactions out of a request into a data file, leaving its envelope and credentials behind.
+#[derive(Default)]
+pub(super) struct Copier {
+    begun: bool,
+    passed_over: String,
+}
+
+impl Copier {
+    pub fn copy(
+        &mut self,
+        reader: &mut Reader<impl BufRead>,
+        transaction: &Tag,
+        out: &mut impl Write,
+    ) -> Result<(), xml::Error> {
+        let root = if std::mem::replace(&mut self.begun, true) { "" } else { "<EagleML>\n" };
+        let mut written = write!(out, "{root}{}", transaction.as_str());
+        reader.renew_budget();
+        while written.is_ok()
+            && let Some(tag) = reader.next_child()?
+        {
+            written = out.write_all(reader.take(&tag)?.as_str().as_bytes());
+            reader.renew_budget();
+        }
+        written.and_then(|()| writeln!(out, "</{}>", transaction.name())).map_err(|error| reader.error(error.into()))
+    }
+
+    /// Keeps an unknown element without its content, for the load to warn of.
+    pub fn pass_over(&mut self, tag: &Tag) {
+        if self.passed_over.len() < 10_000 {
+            self.passed_over.extend([tag.as_str(), "</", tag.element().written_name(), ">"]);
+        }
+    }
+
+    /// Whether there was any transaction.
+    pub fn finish(self, out: &mut impl Write) -> io::Result<bool> {
+        if self.begun {
+            writeln!(out, "{}</EagleML>", self.passed_over)?;
+        }
+        Ok(self.begun)
+    }
+}

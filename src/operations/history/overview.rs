@@ -1,0 +1,73 @@
+//! The state of the whole gateway, across its nodes.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use sqlx::PgPool;
+
+use crate::platform::database::with_short_deadline;
+use crate::workflows::streams::Streams;
+
+/// What a chart covers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Period {
+    pub name: &'static str,
+    pub bucket_seconds: i32,
+    buckets: i32,
+}
+
+impl Period {
+    pub const DAY: Self = Self { name: "24h", bucket_seconds: 1_800, buckets: 48 };
+    pub const ALL: [Self; 3] = [
+        Self { name: "1h", bucket_seconds: 60, buckets: 60 },
+        Self::DAY,
+        Self { name: "7d", bucket_seconds: 10_800, buckets: 56 },
+    ];
+}
+
+/// Clients' tasks that ended in it. One without data counts as succeeded.
+#[derive(sqlx::FromRow)]
+pub struct Bucket {
+    pub start: DateTime<Utc>,
+    pub succeeded: i64,
+    pub failed: i64,
+}
+
+#[derive(Serialize, Deserialize, sqlx::FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct StreamState {
+    pub name: String,
+    pub paused_by: Option<String>,
+    pub paused_at: Option<DateTime<Utc>>,
+    /// The unfinished tasks that run on it.
+    pub depth: i64,
+    pub running: i64,
+    /// Those whose last attempt failed.
+    pub retrying: i64,
+    pub oldest_id: Option<String>,
+    pub oldest_at: Option<DateTime<Utc>>,
+}
+
+#[derive(sqlx::FromRow)]
+pub struct SinkState {
+    /// `profile/sink`.
+    pub name: String,
+    pub last_success: Option<DateTime<Utc>>,
+    pub last_failure: Option<DateTime<Utc>>,
+    /// Of the last delivery.
+    pub correlation_id: String,
+}
+
+pub async fn buckets(pool: &PgPool, period: Period) -> sqlx::Result<Vec<Bucket>> {
+    let query = sqlx::query_as(include_str!("sql/buckets.sql")).bind(period.bucket_seconds).bind(period.buckets);
+    with_short_deadline("read the charts", query.fetch_all(pool)).await
+}
+
+pub async fn streams(pool: &PgPool, streams: &Streams) -> sqlx::Result<Vec<StreamState>> {
+    let names: Vec<&str> = streams.all().iter().map(|stream| stream.name.as_str()).collect();
+    with_short_deadline("read the streams", sqlx::query_as(include_str!("sql/streams.sql")).bind(names).fetch_all(pool))
+        .await
+}
+
+pub async fn sinks(pool: &PgPool) -> sqlx::Result<Vec<SinkState>> {
+    with_short_deadline("read the sinks", sqlx::query_as("SELECT * FROM sinks ORDER BY name").fetch_all(pool)).await
+}

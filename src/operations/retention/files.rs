@@ -1,0 +1,67 @@
+//! Files that have been put out or put away, and those that a kill has left behind.
+
+use std::fs::{self, DirEntry, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::{Duration, SystemTime};
+
+use regex::Regex;
+use sqlx::PgPool;
+
+use crate::platform::home::{EXTRACT_FOLDER, Home, REPLY_FOLDER};
+
+/// A payload gets its owner within moments of its last write, unless its process has died.
+const ABANDONED_AFTER: Duration = Duration::from_secs(86_400);
+
+/// Replies, results and unfinished uploads. Their folders may be links to places that hold other people's files too.
+static OURS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"_(ACK|TSR)\.xml$|_\d+_\d{8}\.\w+$|^\..*\.[A-Z0-9]{16}\.part$").expect("it is valid"));
+
+/// `failed/` is left alone, since nothing in it has been read into a task.
+pub(super) fn prune_folders(home: &Home, watched: &[PathBuf], period: Duration) {
+    let put_out =
+        [REPLY_FOLDER, EXTRACT_FOLDER].into_iter().flat_map(|folder| list(home.message_center().join(folder)));
+    let put_out = put_out.filter(|(file, _)| OURS.is_match(&file.file_name().to_string_lossy()));
+    let put_away = watched.iter().flat_map(|folder| list(folder.join("processed")));
+    // A claim is a folder. A file beside the claims is a copy that was being written.
+    let copies = watched.iter().flat_map(|folder| list(folder.join(".claimed")));
+    for (file, metadata) in put_out.chain(put_away).chain(copies.filter(|(_, metadata)| is_abandoned(metadata))) {
+        // A dropped file keeps the modification time that its sender gave it. Its status changed when it was moved.
+        let arrived = SystemTime::UNIX_EPOCH + Duration::from_secs(metadata.ctime().unsigned_abs() + 1);
+        if metadata.is_file() && arrived.elapsed().is_ok_and(|age| age > period) {
+            remove(&file.path());
+        }
+    }
+}
+
+pub(super) async fn sweep_payloads(pool: &PgPool, folder: &Path) -> anyhow::Result<()> {
+    let old = list(folder.into()).filter(|(_, metadata)| is_abandoned(metadata));
+    let names = old.filter_map(|(file, _)| file.file_name().into_string().ok());
+    let names: Vec<String> = tokio::task::spawn_blocking(move || names.collect()).await?;
+    for names in names.chunks(1_000) {
+        let query = "SELECT name FROM unnest($1::text[]) AS name
+                     WHERE NOT EXISTS (SELECT FROM task_inputs WHERE payload_file = name OFFSET 0)";
+        let unowned: Vec<String> = sqlx::query_scalar(query).bind(names).fetch_all(pool).await?;
+        let folder = folder.to_owned();
+        tokio::task::spawn_blocking(move || unowned.iter().for_each(|name| remove(&folder.join(name)))).await?;
+    }
+    Ok(())
+}
+
+fn is_abandoned(metadata: &Metadata) -> bool {
+    metadata.modified().is_ok_and(|at| at.elapsed().is_ok_and(|age| age > ABANDONED_AFTER))
+}
+
+fn list(folder: PathBuf) -> impl Iterator<Item = (DirEntry, Metadata)> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.metadata().ok().map(|metadata| (entry, metadata)))
+}
+
+/// A download has a folder of its own among the payloads.
+fn remove(path: &Path) {
+    match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => tracing::warn!(%error, ?path, "could not prune"),
+        _ => {}
+    }
+}

@@ -1,0 +1,84 @@
+//! Removes what is older than its period, in small batches. Any number of nodes may do so at once.
+
+mod files;
+mod settings;
+mod tasks;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use chrono::{DateTime, Utc};
+use sqlx::PgPool;
+
+pub use settings::Settings;
+use tasks::Stage;
+
+use crate::operations::history::tally;
+use crate::platform::audit;
+use crate::platform::home::Home;
+use crate::platform::payloads::Payloads;
+use crate::queue;
+use crate::records::{journal, prune, stored_feeds, versions};
+
+pub struct Retention {
+    pub settings: Settings,
+    pub pool: PgPool,
+    pub home: Home,
+    pub payloads: Payloads,
+    /// The streams' folders, each with its `processed/`.
+    pub watched: Vec<PathBuf>,
+}
+
+impl Retention {
+    pub async fn prune_tasks(&self) -> anyhow::Result<()> {
+        let (Self { settings, pool, payloads, .. }, now) = (self, self.now().await?);
+        let stages = [
+            (Stage::Payloads, settings.payloads),
+            (Stage::FailedPayloads, settings.failed_payloads),
+            (Stage::History, settings.history),
+            (Stage::Ids, settings.ids),
+        ];
+        for (stage, period) in stages {
+            in_batches(|| stage.prune(pool, payloads, now - period)).await?;
+        }
+        in_batches(|| tally::prune(pool, now - settings.history)).await?;
+        Ok(audit::prune(pool, now - settings.audit).await?)
+    }
+
+    pub async fn prune_records(&self) -> anyhow::Result<()> {
+        let now = self.now().await?;
+        // The history of a record is found by what is left of it.
+        let (versions_before, before) =
+            (now - self.settings.versions, now - self.settings.deleted_records.max(self.settings.versions));
+        let earliest_retry =
+            queue::retryable_turns(&self.pool).await?.into_iter().map(|(_, turn)| turn).min().unwrap_or(i64::MAX);
+        prune::idle_marks(&self.pool, now - self.settings.idle_deltas).await?;
+        for feed in stored_feeds(&self.pool).await? {
+            in_batches(|| versions::prune::blocks(&self.pool, &feed, versions_before)).await?;
+            in_batches(|| journal::prune(&self.pool, &feed, versions_before, earliest_retry)).await?;
+            in_batches(|| prune::deleted_records(&self.pool, &feed, before)).await?;
+        }
+        Ok(in_batches(|| prune::delta_keys(&self.pool)).await?)
+    }
+
+    pub async fn prune_files(&self) -> anyhow::Result<()> {
+        let (home, watched, period) = (self.home.clone(), self.watched.clone(), self.settings.files);
+        tokio::task::spawn_blocking(move || files::prune_folders(&home, &watched, period)).await?;
+        files::sweep_payloads(&self.pool, self.payloads.folder()).await
+    }
+
+    async fn now(&self) -> sqlx::Result<DateTime<Utc>> {
+        sqlx::query_scalar("SELECT now()").fetch_one(&self.pool).await
+    }
+}
+
+/// Repeats a batch while there is more, and rests for as long as each took, so that tasks keep most of the database.
+async fn in_batches<F: Future<Output = sqlx::Result<bool>>>(batch: impl Fn() -> F) -> sqlx::Result<()> {
+    loop {
+        let started = Instant::now();
+        if !batch().await? {
+            return Ok(());
+        }
+        tokio::time::sleep(started.elapsed()).await;
+    }
+}

@@ -1,0 +1,11 @@
+//! What every part stands on: the database, the home folder, users and the log.
+
+pub(crate) mod arrivals;
+pub(crate) mod audit;
+pub mod database;
+pub mod definitions;
+pub mod home;
+pub mod logging;
+pub(crate) mod payloads;
+pub mod supervisor;
+pub mod users;

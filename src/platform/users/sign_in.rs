@@ -1,0 +1,198 @@
+//! Checks passwords: at once for those who know theirs, and slowly for those who guess.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use argon2::Argon2;
+use argon2::password_hash::PasswordVerifier;
+use argon2::password_hash::phc::PasswordHash;
+use parking_lot::Mutex;
+use sqlx::PgPool;
+use tokio::sync::{Mutex as Turnstile, Semaphore};
+use tokio::time::{sleep, timeout};
+
+use super::{Role, User};
+use crate::platform::database::with_short_deadline;
+
+/// How long a removed user or an old password still works.
+const RECHECK_AFTER: Duration = Duration::from_secs(1);
+const FORGET_AFTER: Duration = Duration::from_secs(600);
+/// Keeps a client that repeats a wrong password from doing so in a tight loop.
+const REPEAT_DELAY: Duration = Duration::from_millis(250);
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+
+#[derive(Debug)]
+pub enum Rejection {
+    Wrong,
+    Throttled,
+    Unavailable(sqlx::Error),
+}
+
+/// Guesses at one name from one address take turns. All unknown names count as one.
+type Guesser = (Option<IpAddr>, Option<String>);
+
+pub struct SignIn {
+    pool: PgPool,
+    /// Of the password that this process gives to the commands of its home.
+    local: blake3::Hash,
+    salt: [u8; 32],
+    verified: Mutex<HashMap<blake3::Hash, Verified>>,
+    /// Lets one request look a user up again, where all of a burst would otherwise queue for the database.
+    rechecking: Turnstile<()>,
+    /// A client with an old password sends it again and again. That is no guess, and must not use up the turns.
+    refuted: Mutex<HashMap<blake3::Hash, Refuted>>,
+    /// Each holds its guesser's failures in a row.
+    turnstiles: Mutex<HashMap<Guesser, Arc<Turnstile<Failures>>>>,
+    /// A check takes 19 MiB and a core.
+    hashing: Arc<Semaphore>,
+}
+
+#[derive(Clone)]
+struct Verified {
+    role: Role,
+    password_hash: Arc<str>,
+    at: Instant,
+}
+
+struct Refuted {
+    password_hash: Option<String>,
+    at: Instant,
+}
+
+#[derive(Default)]
+struct Failures {
+    count: u32,
+    next_try: Option<Instant>,
+}
+
+impl SignIn {
+    /// The commands sign in under this, followed by the login of whoever runs them.
+    pub const LOCAL_USER: &str = "eaglegate-command/";
+
+    pub fn new(pool: PgPool, local_password: &str) -> Self {
+        let salt = rand::random();
+        let local = fingerprint(&salt, Self::LOCAL_USER, local_password);
+        Self {
+            pool,
+            local,
+            salt,
+            verified: Mutex::default(),
+            rechecking: Turnstile::default(),
+            refuted: Mutex::default(),
+            turnstiles: Mutex::default(),
+            hashing: Semaphore::new(1).into(),
+        }
+    }
+
+    pub async fn check(&self, name: &str, password: &str, peer: Option<IpAddr>) -> Result<User, Rejection> {
+        if let Some(login) = name.strip_prefix(Self::LOCAL_USER)
+            && fingerprint(&self.salt, Self::LOCAL_USER, password) == self.local
+        {
+            return Ok(User::at_the_command_line(login));
+        }
+        let fingerprint = fingerprint(&self.salt, name, password);
+        let user = |role: Role| User { name: name.to_owned(), role };
+        let cached =
+            || self.verified.lock().get(&fingerprint).map(|each| (each.role, each.at.elapsed() < RECHECK_AFTER));
+        let recheck = match cached() {
+            Some((role, true)) => return Ok(user(role)),
+            Some(_) => Some(timeout(LONGEST_WAIT, self.rechecking.lock()).await),
+            None => None,
+        };
+        let recheck = recheck.transpose().map_err(|_| Rejection::Unavailable(sqlx::Error::PoolTimedOut))?;
+        if let Some((role, true)) = cached() {
+            return Ok(user(role));
+        }
+
+        let query =
+            sqlx::query_as("SELECT role, password_hash FROM users WHERE name = $1").bind(name.replace('\0', ":"));
+        let account = with_short_deadline("read an account", query.fetch_optional(&self.pool));
+        let account: Option<(Role, String)> = account.await.map_err(Rejection::Unavailable)?;
+        let stored_hash = account.as_ref().map(|(_, hash)| hash.as_str());
+        let mut verdict = self.known_verdict(&fingerprint, stored_hash);
+        let _recheck = recheck.filter(|_| verdict == Some(true));
+        if verdict.is_none() {
+            let turnstile = self.turnstile((peer, account.as_ref().map(|_| name.to_owned())));
+            let mut failures = timeout(LONGEST_WAIT, turnstile.lock()).await.map_err(|_| Rejection::Throttled)?;
+            // Many connections of one client arrive together, and the first of them has checked for all.
+            verdict = self.known_verdict(&fingerprint, stored_hash);
+            if verdict.is_none() {
+                if self.verify(password, stored_hash, &mut failures).await {
+                    return self.admit(fingerprint, account).map(user);
+                }
+                // An unknown name may be a password in the wrong field.
+                tracing::warn!(
+                    user = stored_hash.map(|_| name),
+                    peer = peer.map(tracing::field::display),
+                    "wrong user name or password"
+                );
+                self.refute(fingerprint, stored_hash);
+                return Err(Rejection::Wrong);
+            }
+        }
+        if verdict == Some(true) {
+            return self.admit(fingerprint, account).map(user);
+        }
+        sleep(REPEAT_DELAY).await;
+        Err(Rejection::Wrong)
+    }
+
+    /// Whether the password is right, if it has been checked against this very hash.
+    fn known_verdict(&self, fingerprint: &blake3::Hash, stored_hash: Option<&str>) -> Option<bool> {
+        if self.verified.lock().get(fingerprint).is_some_and(|known| Some(&*known.password_hash) == stored_hash) {
+            return Some(true);
+        }
+        self.refuted
+            .lock()
+            .get(fingerprint)
+            .filter(|known| known.password_hash.as_deref() == stored_hash)
+            .map(|_| false)
+    }
+
+    fn admit(&self, fingerprint: blake3::Hash, account: Option<(Role, String)>) -> Result<Role, Rejection> {
+        let (role, password_hash) = account.ok_or(Rejection::Wrong)?;
+        let mut verified = self.verified.lock();
+        verified.retain(|_, each| each.at.elapsed() < FORGET_AFTER);
+        verified.insert(fingerprint, Verified { role, password_hash: password_hash.into(), at: Instant::now() });
+        Ok(role)
+    }
+
+    fn refute(&self, fingerprint: blake3::Hash, stored_hash: Option<&str>) {
+        let mut refuted = self.refuted.lock();
+        refuted.retain(|_, each| each.at.elapsed() < FORGET_AFTER);
+        refuted.insert(fingerprint, Refuted { password_hash: stored_hash.map(str::to_owned), at: Instant::now() });
+    }
+
+    async fn verify(&self, password: &str, stored_hash: Option<&str>, failures: &mut Failures) -> bool {
+        sleep(failures.next_try.map_or(Duration::ZERO, |at| at.saturating_duration_since(Instant::now()))).await;
+        // The attempt counts as failed until it is not, so that hanging up early gains nothing.
+        failures.count += 1;
+        failures.next_try = Some(Instant::now() + Duration::from_millis(10 << failures.count.min(7)));
+        let permit = self.hashing.clone().acquire_owned().await;
+        let (password, stored_hash) = (password.to_owned(), stored_hash.map(str::to_owned));
+        let verify = move || match stored_hash.and_then(|hash| PasswordHash::new(&hash).ok()) {
+            Some(hash) => Argon2::default().verify_password(password.as_bytes(), &hash).is_ok(),
+            // An unknown name takes as long as a known one.
+            None => super::hash(&password).is_ok_and(|_| false),
+        };
+        let is_right = tokio::task::spawn_blocking(move || (verify(), permit).0).await.unwrap_or(false);
+        if is_right {
+            *failures = Failures::default();
+        }
+        is_right
+    }
+
+    fn turnstile(&self, guesser: Guesser) -> Arc<Turnstile<Failures>> {
+        let is_stale = |failures: &Failures| failures.next_try.is_none_or(|at| at.elapsed() > FORGET_AFTER);
+        let mut turnstiles = self.turnstiles.lock();
+        turnstiles.retain(|_, each| Arc::strong_count(each) > 1 || !each.try_lock().is_ok_and(|each| is_stale(&each)));
+        turnstiles.entry(guesser).or_default().clone()
+    }
+}
+
+fn fingerprint(salt: &[u8; 32], name: &str, password: &str) -> blake3::Hash {
+    let mut hasher = blake3::Hasher::new_keyed(salt);
+    hasher.update(&name.len().to_le_bytes()).update(name.as_bytes()).update(password.as_bytes()).finalize()
+}

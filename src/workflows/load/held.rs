@@ -1,0 +1,173 @@
+//! Records that wait for the end of their input, because they may refer to records that come later in it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, BufReader, BufWriter, Seek};
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use tempfile::SpooledTempFile;
+
+use super::read::Source;
+use super::repeats::Repeats;
+use super::step::Sender;
+use crate::formats::eagleml::data::{Hints, Instructions, Object};
+use crate::formats::eagleml::{Code, FileSummary, Reason};
+use crate::formats::xml::Element;
+use crate::records::{Action, Entry, Feed, Feeds, KeyedBy, Place, Record, Step};
+
+const IN_MEMORY: usize = 1 << 20;
+/// The keys of so many records are simply remembered. More are first read once to find those that repeat.
+const FEW_KEYS: usize = 100_000;
+
+#[derive(Default)]
+pub(super) struct Held {
+    /// In feed order, after those that others may refer to.
+    piles: BTreeMap<(bool, u32), Pile>,
+}
+
+struct Pile {
+    file: BufWriter<SpooledTempFile>,
+    count: u64,
+    has_batches: bool,
+    /// How many of its records belong to feeds whose keys a load must remember.
+    keys_to_remember: usize,
+    repeats: Option<Repeats>,
+}
+
+impl Held {
+    pub fn add(&mut self, feed: &Feed, place: Place, transaction: Place, object: &Object<'_>) -> io::Result<()> {
+        let pile = self.piles.entry((!feed.is_referred_to(), feed.order)).or_insert_with(|| Pile {
+            file: BufWriter::new(tempfile::spooled_tempfile(IN_MEMORY)),
+            count: 0,
+            has_batches: false,
+            keys_to_remember: 0,
+            repeats: None,
+        });
+        pile.count += 1;
+        pile.keys_to_remember +=
+            usize::from(feed.or_content || matches!(feed.keyed_by, KeyedBy::Transaction | KeyedBy::Content));
+        pile.has_batches |= feed.keyed_by == KeyedBy::Batch && object.instructions.batch_key.is_some();
+        let Object { transaction_kind, instructions, hints, body, .. } = object;
+        (place, transaction, transaction_kind, instructions, hints, body).serialize(&mut pile.file)
+    }
+
+    /// Sends the records in feed order, leaving out those of damaged files.
+    pub fn release(self, feeds: &Feeds, source: &Source, files: &[FileSummary], sender: &mut Sender) -> io::Result<()> {
+        let damaged_file = |entry: &Entry| Some(&files[entry.place.file as usize]).filter(|file| file.damaged);
+        for mut pile in self.piles.into_values() {
+            if pile.keys_to_remember > FEW_KEYS {
+                let mut repeats = Repeats::for_keys(pile.count as usize);
+                pile.read(feeds, |_, _, record| {
+                    repeats.add(&record.key);
+                    Ok(())
+                })?;
+                pile.repeats = Some(repeats);
+            }
+            if source.run.is_retry {
+                pile.for_each(feeds, source, files, |entry| {
+                    if entry.is_applied { Ok(()) } else { sender.send(Step::Announce(Box::new(entry))) }
+                })?;
+                sender.send(Step::ReadJournal(source.run.clone()))?;
+            }
+            if pile.has_batches {
+                let vet = |mut entry: Entry| {
+                    // Without its records from the damaged file, the rest would pass for the whole batch.
+                    if let Some(file) = damaged_file(&entry) {
+                        entry.record.problem =
+                            Some(Reason::error(Code::DamagedFile, format!("{} is damaged.", file.file_name)));
+                    }
+                    if entry.record.has_batch_key && !entry.is_applied {
+                        sender.send(Step::Vet(Box::new(entry)))
+                    } else {
+                        Ok(())
+                    }
+                };
+                pile.for_each(feeds, source, files, vet)?;
+            }
+            let apply = |entry: Entry| {
+                let is_replacing_object =
+                    entry.record.keyed_by == KeyedBy::Transaction && entry.record.action == Action::Replace;
+                let is_needed = damaged_file(&entry).is_none() && (!entry.is_applied || is_replacing_object);
+                if is_needed { sender.send(Step::Apply(Box::new(entry))) } else { Ok(()) }
+            };
+            pile.for_each(feeds, source, files, apply)?;
+        }
+        Ok(())
+    }
+}
+
+impl Pile {
+    fn for_each(
+        &mut self,
+        feeds: &Feeds,
+        source: &Source,
+        files: &[FileSummary],
+        mut visit: impl FnMut(Entry) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (mut numbering, repeats) = (Numbering::default(), self.repeats.take());
+        self.read(feeds, |place, transaction, mut record| {
+            let may_repeat = repeats.as_ref().is_none_or(|repeats| repeats.may_have(&record.key));
+            if may_repeat && !files[place.file as usize].damaged {
+                record.seq = numbering.seq_of(&record, transaction);
+            }
+            let (run, is_applied) = (source.run.clone(), source.applied.contains(place));
+            visit(Entry { run, place, transaction, record, is_applied, may_repeat })
+        })?;
+        self.repeats = repeats;
+        Ok(())
+    }
+
+    /// Gives each record with its place and that of its transaction.
+    fn read(&mut self, feeds: &Feeds, mut visit: impl FnMut(Place, Place, Record) -> io::Result<()>) -> io::Result<()> {
+        self.file.rewind()?;
+        let mut file = BufReader::new(self.file.get_mut());
+        for _ in 0..self.count {
+            let (place, transaction, kind, instructions, hints, body) =
+                <(Place, Place, String, Instructions, Hints, String)>::deserialize_reader(&mut file)?;
+            let (feed, is_first) = (feeds.of(Element::new(&body).name()), place == transaction);
+            let object = Object { transaction_kind: &kind, instructions: &instructions, hints, is_first, body };
+            visit(place, transaction, Record::new(feed, object))?;
+        }
+        Ok(())
+    }
+}
+
+/// Numbers the records that share a key. The input alone decides that, so a retry and a reload number them alike.
+#[derive(Default)]
+struct Numbering {
+    transaction: Place,
+    /// How many objects of each feed and id this transaction has had.
+    objects: HashMap<(String, String), i32>,
+    /// For each record without an id, how many equal ones the load has added so far. It holds only as much of the hash as
+    /// tells them apart.
+    added: HashMap<[u8; 12], i32>,
+    /// How many of the stored ones it has deleted.
+    deleted: HashMap<[u8; 12], i32>,
+}
+
+impl Numbering {
+    fn seq_of(&mut self, record: &Record, transaction: Place) -> i32 {
+        let next = |count: &mut i32| std::mem::replace(count, *count + 1);
+        match record.keyed_by {
+            KeyedBy::Transaction => {
+                if std::mem::replace(&mut self.transaction, transaction) != transaction {
+                    self.objects = HashMap::new();
+                }
+                next(self.objects.entry((record.feed.name.clone(), record.key_as_named())).or_default())
+            }
+            KeyedBy::Content if !record.key.is_empty() && record.action != Action::Update => {
+                let hash = u128::from_str_radix(&record.key[1..], 16).unwrap_or_default().to_le_bytes();
+                let hash: [u8; 12] = std::array::from_fn(|index| hash[index]);
+                match (record.action, self.added.entry(hash).or_default()) {
+                    (Action::Delete, 0) => next(self.deleted.entry(hash).or_default()),
+                    // It takes back the last that the load has added.
+                    (Action::Delete, added) => {
+                        *added -= 1;
+                        *added
+                    }
+                    (_, added) => next(added),
+                }
+            }
+            _ => 0,
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! A task's row as a TSR, and a report as a task's outcome.
+
+use crate::formats::eagleml::{Code, Reason, Report, Status, StatusResponse, TaskIdentifier};
+use crate::queue::{End, Fault, Identity, Kept, Outcome, Standing};
+
+pub fn status_response(standing: Standing) -> StatusResponse {
+    let end = standing.end();
+    let stored = standing.report.filter(|_| end.is_some());
+    let mut report: Report = stored.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
+    let fault = standing.error.map(|error| match end {
+        Some(_) => Reason::error(Code::TaskFailed, format!("The task failed: {error}.")),
+        None => Reason::info(Code::TaskFailed, format!("The last attempt failed, and there will be another: {error}.")),
+    });
+    report.reasons.splice(0..0, fault);
+    if standing.kept == Kept::Ids {
+        report.reasons.push(Reason::info(Code::Pruned, "Its details are no longer kept (setting retention.history)."));
+    }
+    let status = match end {
+        Some(End::Succeeded) => Status::Success,
+        Some(End::NoData) => Status::NoData,
+        Some(End::Failed) => Status::Failed,
+        None => Status::InProgress,
+    };
+    StatusResponse { task: standing.identity.into(), status, report }
+}
+
+impl From<Identity> for TaskIdentifier {
+    fn from(Identity { correlation_id, business_task_id, reply_to, .. }: Identity) -> Self {
+        Self { correlation_id, business_task_id, send_to: reply_to }
+    }
+}
+
+pub(super) fn outcome(end: End, report: &Report) -> Result<Outcome, Fault> {
+    Ok(Outcome::new(end, Some(serde_json::to_string(report)?)))
+}

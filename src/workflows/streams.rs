@@ -1,0 +1,214 @@
+//! Stream definitions: one TOML file for each, built in or added in the home.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use include_dir::{Dir, include_dir};
+use serde::Deserialize;
+
+use crate::platform::definitions::{self, Problems};
+use crate::platform::home::{self, Home};
+use crate::platform::users::Role;
+use crate::queue::Policy;
+
+static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/streams");
+
+pub const CONTROL: &str = "eagle_ml-2-0_default_cm_control_message";
+pub const EXTRACT: &str = "eagle_ml-2-0_default_out_q";
+pub const REST: &str = "eagle_default_ruleservice";
+pub const WORKFLOW: &str = "eagle_ml-2-0_default_cm_execwkfl";
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Stream {
+    #[serde(skip)]
+    pub name: String,
+    handler: Option<Handler>,
+    /// More names. One that ends in `*` stands for all that begin like it.
+    aliases: Vec<String>,
+    /// Under `data/msgcenter`, watched for dropped files.
+    folder: Option<String>,
+    /// What a dropped file may do.
+    pub role: Role,
+    /// Written like a sink: the folder or queue that the stream receives from, or sends to.
+    endpoint: Option<serde_json::Value>,
+    /// How often a folder on an FTP or SFTP server is listed.
+    #[serde(deserialize_with = "definitions::period")]
+    pub poll_interval: Duration,
+    pub strict_ids: bool,
+    pub ignored_parameters: Vec<String>,
+    concurrency: usize,
+    #[serde(deserialize_with = "definitions::period")]
+    time_limit: Duration,
+    attempts: Option<u32>,
+    #[serde(deserialize_with = "definitions::period")]
+    first_retry_delay: Duration,
+    #[serde(deserialize_with = "definitions::period")]
+    longest_retry_delay: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Handler {
+    /// Forwards to another stream.
+    Control,
+    /// Runs `WorkflowName`.
+    Workflow,
+    /// Loads whatever it is given.
+    Load,
+    /// Runs `ActionType=EXTRACT`.
+    Extract,
+    /// Runs a REST call that came in an RTR.
+    Rest,
+    /// Takes messages from its endpoint, and forwards them like `Control`.
+    Receive,
+    /// Sends the RTRs and TSRs of i2i: to its endpoint, or else where the `.inc` files say.
+    Send,
+    /// Runs only the gateway's own tasks.
+    Internal,
+}
+
+impl Default for Stream {
+    fn default() -> Self {
+        let policy = Policy::default();
+        Self {
+            name: String::new(),
+            handler: None,
+            aliases: Vec::new(),
+            folder: None,
+            role: Role::Submit,
+            endpoint: None,
+            poll_interval: Duration::from_secs(2),
+            strict_ids: false,
+            ignored_parameters: Vec::new(),
+            concurrency: policy.concurrency,
+            time_limit: policy.time_limit,
+            attempts: None,
+            first_retry_delay: policy.first_delay,
+            longest_retry_delay: policy.longest_delay,
+        }
+    }
+}
+
+impl Stream {
+    pub fn handler(&self) -> Handler {
+        self.handler.unwrap_or(Handler::Internal)
+    }
+
+    pub fn folder(&self, home: &Home) -> Option<PathBuf> {
+        // What comes from an endpoint is put away like any other file.
+        let for_received = (self.handler() == Handler::Receive).then(|| format!("in/RAW/{}/incoming", self.name));
+        let parts = home::relative_parts(self.folder.as_ref().or(for_received.as_ref())?).ok()?;
+        Some(home.message_center().join(PathBuf::from_iter(parts)))
+    }
+
+    fn has_alias(&self, name: &str) -> bool {
+        self.aliases.iter().any(|alias| alias.strip_suffix('*').map_or(alias == name, |start| name.starts_with(start)))
+    }
+
+    fn problems(&self) -> impl Iterator<Item = String> {
+        let folder = match self.folder.as_deref().map(home::relative_parts) {
+            Some(Err(problem)) => Some(format!("folder must lie under data/msgcenter, but {problem}")),
+            Some(Ok(parts)) if parts.is_empty() => Some("folder must lie under data/msgcenter".into()),
+            _ => None,
+        };
+        let handler = self
+            .handler
+            .is_none()
+            .then(|| "handler must be control, workflow, load, extract, rest, receive or send".into());
+        let is_idle = self.concurrency == 0
+            || self.attempts == Some(0)
+            || self.time_limit.is_zero()
+            || self.poll_interval.is_zero();
+        let idle = is_idle.then(|| "concurrency, attempts, time_limit and poll_interval must be more than 0".into());
+        let kind = self
+            .endpoint
+            .as_ref()
+            .map(|endpoint| endpoint["type"].as_str().unwrap_or_default().trim().to_ascii_uppercase());
+        let endpoint = match (self.handler(), kind.as_deref()) {
+            (Handler::Receive | Handler::Send, Some("FTP" | "FTPS" | "SFTP" | "JMS" | "MQ")) => None,
+            (Handler::Receive, _) | (Handler::Send, Some(_)) => {
+                Some("it needs an [endpoint] of the type FTP, SFTP, JMS or MQ".into())
+            }
+            (_, kind) => kind.map(|_| "only the handlers receive and send have an endpoint".into()),
+        };
+        [folder, handler, idle, endpoint].into_iter().flatten()
+    }
+}
+
+pub struct Streams(Vec<Stream>);
+
+impl Streams {
+    pub fn load(home: &Home, problems: &mut Problems) -> Self {
+        let mut watched = HashMap::new();
+        let loaded =
+            definitions::load::<Stream>(&BUILT_IN, &home.streams(), problems).into_iter().map(|(name, stream)| {
+                let place = format!("{}/{name}.toml", home.streams().display());
+                let stream = Stream { name: name.clone(), ..stream };
+                stream.problems().for_each(|problem| problems.add(&place, problem));
+                if let Some(other) = stream.folder(home).and_then(|folder| watched.insert(folder, name)) {
+                    problems.add(&place, format!("its folder is already that of {other}"));
+                }
+                stream
+            });
+        Self(loaded.collect())
+    }
+
+    pub fn all(&self) -> &[Stream] {
+        &self.0
+    }
+
+    /// The streams that a message can name.
+    pub fn public(&self) -> impl Iterator<Item = &Stream> + Clone {
+        self.0.iter().filter(|stream| !matches!(stream.handler(), Handler::Internal | Handler::Send))
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Stream> {
+        self.public().find(|stream| stream.name == name).or_else(|| self.public().find(|stream| stream.has_alias(name)))
+    }
+
+    /// For operators, who also see the gateway's own streams. Takes a name or an alias, and gives the name or a hint.
+    pub fn resolve(&self, name: &str) -> Result<&str, String> {
+        let stream = self.0.iter().find(|stream| stream.name == name).or_else(|| self.named(name));
+        stream.map(|stream| stream.name.as_str()).ok_or_else(|| {
+            let hint = definitions::suggestion(name, self.0.iter().map(|stream| stream.name.as_str()));
+            let hint = if hint.is_empty() { " `eaglegate streams` lists them." } else { &hint };
+            format!("there is no stream {name:.200}.{hint}")
+        })
+    }
+
+    pub fn senders(&self) -> impl Iterator<Item = &str> + Clone {
+        self.0.iter().filter(|stream| stream.handler() == Handler::Send).map(|stream| stream.name.as_str())
+    }
+
+    /// By the name of the stream.
+    pub fn endpoints(&self) -> impl Iterator<Item = (String, serde_json::Value)> {
+        self.0.iter().filter_map(|stream| Some((stream.name.clone(), stream.endpoint.clone()?)))
+    }
+
+    pub fn built_in(&self, name: &'static str) -> &Stream {
+        self.0.iter().find(|stream| stream.name == name).expect("a built-in stream can be changed but not removed")
+    }
+
+    /// The stream whose folder is `path`, or holds it.
+    pub fn watching(&self, home: &Home, path: &Path) -> Option<&Stream> {
+        let folders = self.0.iter().filter_map(|stream| Some((stream.folder(home)?, stream)));
+        folders.filter(|(folder, _)| path.starts_with(folder)).max_by(|a, b| a.0.cmp(&b.0)).map(|(_, stream)| stream)
+    }
+
+    pub fn policies(&self) -> HashMap<String, Policy> {
+        let policy = |stream: &Stream| Policy {
+            concurrency: stream.concurrency,
+            time_limit: stream.time_limit,
+            // An i2i message is tried until its deadline.
+            attempts: stream.attempts.unwrap_or(match stream.handler() {
+                Handler::Send => u32::MAX,
+                _ => Policy::default().attempts,
+            }),
+            first_delay: stream.first_retry_delay,
+            longest_delay: stream.longest_retry_delay,
+        };
+        self.0.iter().map(|stream| (stream.name.clone(), policy(stream))).collect()
+    }
+}
