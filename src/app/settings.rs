@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::formats::limits::Limits;
 use crate::operations::retention;
 use crate::platform::definitions::{self, Problems, Table};
-use crate::platform::home::Home;
+use crate::platform::home::{Home, in_any_case};
 use crate::platform::logging;
 use crate::producer;
 use crate::workflows::i2i::inc;
@@ -119,7 +119,7 @@ impl Default for Settings {
 impl Settings {
     /// `flags` are keys and values from the command line.
     pub fn load(home: &Home, flags: &[(&str, Option<String>)], problems: &mut Problems) -> Self {
-        let file = inc::in_any_case(&home.settings_file());
+        let file = in_any_case(&home.settings_file());
         let mut table =
             from_inc_files(home).map_err(|problem| problems.0.push(format!("{problem:#}"))).unwrap_or_default();
         table.extend(definitions::read_table(&file, problems));

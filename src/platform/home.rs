@@ -155,3 +155,13 @@ pub fn write_private(path: &Path, content: &[u8]) -> io::Result<File> {
     sync_folder(folder)?;
     Ok(file)
 }
+
+/// The path as it is spelt on disk. Files that come from Windows are named in any letter case.
+pub fn in_any_case(path: &Path) -> PathBuf {
+    let Some((folder, name)) = path.parent().zip(path.file_name()).filter(|_| !path.exists()) else {
+        return path.into();
+    };
+    let folder = in_any_case(folder);
+    let names = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+    folder.join(names.filter(|each| each.eq_ignore_ascii_case(name)).min().unwrap_or_else(|| name.into()))
+}

@@ -8,7 +8,7 @@ use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
 use crate::platform::definitions::{fold_keys, read_text, suggestion};
-use crate::workflows::i2i::inc::in_any_case;
+use crate::platform::home::in_any_case;
 
 pub(super) fn read(path: &Path) -> anyhow::Result<Value> {
     parse(&read_text(&in_any_case(path))?)

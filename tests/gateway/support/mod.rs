@@ -1,6 +1,7 @@
 //! The real binary on its private Postgres, and the messages that tests send it.
 
 mod answer;
+mod cluster;
 mod messages;
 pub mod partners;
 mod profiles;

@@ -10,7 +10,7 @@ use reqwest::Method;
 use reqwest::blocking::{Client, RequestBuilder};
 use tempfile::TempDir;
 
-use super::{Answer, eventually};
+use super::{Answer, cluster, eventually};
 
 pub const ADMIN: (&str, &str) = ("admin", "correct horse");
 
@@ -153,6 +153,9 @@ impl Home {
     }
 
     pub fn start_with(&self, variables: &[(&str, &str)]) -> Gateway {
+        if !self.path("postgres").exists() && variables.iter().all(|(name, _)| *name != "DATABASE_URL") {
+            cluster::unpack(self.0.path());
+        }
         let log = tempfile::NamedTempFile::new().unwrap();
         let mut command = self.command(&["serve", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]);
         command.env("EAGLEGATE_ADMIN_PASSWORD", ADMIN.1).envs(variables.iter().copied());

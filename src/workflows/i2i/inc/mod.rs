@@ -11,6 +11,8 @@ use anyhow::{Context, bail, ensure};
 
 use markup::Item;
 
+use crate::platform::home::in_any_case;
+
 /// Keeps a few files that include each other many times from taking for ever.
 const MOST_INCLUDES: usize = 1_000;
 const LONGEST_PATH: usize = 1_000;
@@ -127,14 +129,4 @@ impl<'a> Reader<'a> {
     fn name_of(&self, path: &Path) -> String {
         path.strip_prefix(self.root).unwrap_or(path).display().to_string()
     }
-}
-
-/// The path as it is spelt on disk. Files that come from Windows are named in any letter case, also in includes.
-pub fn in_any_case(path: &Path) -> PathBuf {
-    let Some((folder, name)) = path.parent().zip(path.file_name()).filter(|_| !path.exists()) else {
-        return path.into();
-    };
-    let folder = in_any_case(folder);
-    let names = std::fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
-    folder.join(names.filter(|each| each.eq_ignore_ascii_case(name)).min().unwrap_or_else(|| name.into()))
 }

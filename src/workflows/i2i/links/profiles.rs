@@ -7,8 +7,8 @@ use include_dir::{Dir, include_dir};
 
 use crate::formats::eagleml::Parameter;
 use crate::platform::definitions::{pick, suggestion};
-use crate::platform::home::Home;
-use crate::workflows::i2i::inc::{Reader, in_any_case};
+use crate::platform::home::{Home, in_any_case};
+use crate::workflows::i2i::inc::Reader;
 
 static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/profiles");
 
