@@ -136,7 +136,7 @@ impl Rekeying<'_> {
             for ((from, address, identifiers), record) in stored.iter().zip(records) {
                 let (feed, old) = (record.feed.clone(), &*from.version.row);
                 // What is left of a deleted record may be too little for its new key.
-                let can_move = !record.key.is_empty() && !(old.deleted && record.keyed_by != KeyedBy::Fields);
+                let can_move = !record.key.is_empty() && (!old.deleted || record.keyed_by == KeyedBy::Fields);
                 let (key, row) = (record.key.clone(), checked_row(record, old));
                 let own_ids = row.identifiers.iter().filter(|id| **id != key);
                 if can_move && (feed.name != name || key != from.key) {

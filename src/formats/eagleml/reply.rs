@@ -6,6 +6,7 @@ use super::Reason;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged)]
+#[expect(clippy::large_enum_variant, reason = "a reply is written at once, so a box would only cost an allocation")]
 pub enum Reply {
     Acknowledgement(Acknowledgement),
     Status(StatusResponse),
