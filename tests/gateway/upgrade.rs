@@ -50,7 +50,14 @@ struct Upgraded {
 }
 
 impl Upgraded {
+    /// Cancels the paused load, as the changelog advises, because later loads would wait for it.
     fn start() -> Self {
+        let upgraded = Self::with_paused_load();
+        upgraded.home.must(&["cancel", "QUEUED"]);
+        upgraded
+    }
+
+    fn with_paused_load() -> Self {
         let server = Gateway::start();
         server.home.sql("CREATE DATABASE released");
         let restore = server.home.psql().args(["-dreleased", "-1f"]).arg(fixture("database.sql")).output().unwrap();
@@ -260,11 +267,16 @@ fn finished_tasks_keep_their_reports_results_and_ids() {
 
 #[test]
 fn the_queued_task_runs_when_its_stream_is_resumed() {
-    let gateway = Upgraded::start();
-    gateway.load(&entity("PASSES"));
-    gateway.get("/eagle/v2/tasks/QUEUED").expect("IN_PROGRESS");
+    let gateway = Upgraded::with_paused_load();
+    gateway.send(small_load("SAME_FEED", &[])).accepted();
+    gateway.load(&security("OTHER_FEED", ""));
+    for id in ["QUEUED", "SAME_FEED"] {
+        gateway.get(&format!("/eagle/v2/tasks/{id}")).expect("IN_PROGRESS");
+    }
     gateway.home.must(&["resume", PAUSED_STREAM]);
-    gateway.await_task("QUEUED").expect("SUCCESS");
+    for id in ["QUEUED", "SAME_FEED"] {
+        gateway.await_task(id).expect("SUCCESS");
+    }
     assert_has(&answer(&gateway, "entities"), "<entityName>Fund QUEUED</entityName>");
 }
 

@@ -129,7 +129,7 @@ fn a_password_that_was_wrong_works_once_it_is_set() {
 }
 
 #[test]
-fn a_load_that_goes_on_holds_up_only_later_loads() {
+fn a_long_load_holds_up_only_later_loads_of_its_feed() {
     let gateway = Gateway::with_settings("lease = '10min'");
     let home = &gateway.home;
     gateway.load(&(entity("E") + &security("LAST", "")));
@@ -139,12 +139,13 @@ fn a_load_that_goes_on_holds_up_only_later_loads() {
     gateway.send(inline_load("HUGE", "huge.gz", &gzip(&huge), &[])).accepted();
     home.await_sql("SELECT count(*) > 0 FROM pg_stat_activity WHERE wait_event = 'transactionid'", "t");
 
-    gateway.send(small_load("LATER", &[])).accepted();
+    gateway.send(inline_load("LATER", "later.xml", data(&security("LATER", "")).as_bytes(), &[])).accepted();
+    gateway.load(&entity("OTHER_FEED"));
     home.put("inbound/dropped.xml", extract("DROPPED", "genericEntity", &[]));
     eventually("the dropped file's task", || (gateway.get("/eagle/v2/tasks/DROPPED").code == 200).then_some(()));
     gateway.await_task("DROPPED").expect("SUCCESS");
     for more in [&[][..], &[("DeltaBased", "Y"), ("DeltaBasedUID", "desk")]] {
-        assert_eq!(texts(&gateway.extract("genericEntity", more), "entityId"), "E");
+        assert_eq!(texts(&gateway.extract("genericEntity", more), "entityId"), "E OTHER_FEED");
     }
     assert_has(&gateway.get("/eagle/v2/entities").body, "entityId");
     gateway.deliver(&json!({"sink": "s", "type": "FILE", "cfg": {"location": "out"}}), "a.txt", b"a").expect("SUCCESS");
