@@ -2,7 +2,7 @@
 # Sourced by the other scripts.
 
 if ! command -v cargo >/dev/null; then
-    echo "There is no cargo on the PATH. Install Rust 1.95 or later with rustup; Debian's own is too old." >&2
+    echo "There is no cargo on the PATH. Install Rust 1.100 or later with rustup; Debian's own is too old." >&2
     exit 1
 fi
 
