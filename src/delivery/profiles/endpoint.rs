@@ -3,11 +3,11 @@
 use anyhow::{Context, bail, ensure};
 use reqwest::Url;
 
-use super::json::Keys;
 use super::{Entry, Profiles, location};
 use crate::delivery::transport::host_keys::Trust;
 use crate::delivery::transport::{Endpoint, Login, MessageType, Server, SshAlgorithms, Tls, http};
 use crate::formats::eagleml::value::flag;
+use crate::platform::definitions::Keys;
 use crate::platform::home::confine;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

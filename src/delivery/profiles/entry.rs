@@ -6,8 +6,7 @@ use std::path::Path;
 use anyhow::{Context, bail, ensure};
 use serde_json::{Map, Value};
 
-use super::json::{self, Keys};
-use crate::platform::definitions::suggestion;
+use crate::platform::definitions::{Keys, json, suggestion};
 
 const MOST_SINKS: usize = 100;
 

@@ -3,10 +3,10 @@
 use anyhow::ensure;
 use serde_json::Value;
 
-use super::json::Keys;
 use super::{Entry, Profiles};
 use crate::delivery::credentials::Name;
 use crate::delivery::transport::{Endpoint, Login, Server, SshAlgorithms};
+use crate::platform::definitions::Keys;
 
 impl Profiles {
     /// `entry` is `own`, from the message, over `included`.

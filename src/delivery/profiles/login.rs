@@ -4,9 +4,9 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 
 use super::Profiles;
-use super::json::Keys;
 use crate::delivery::credentials::Name;
 use crate::delivery::transport::{Endpoint, Login};
+use crate::platform::definitions::Keys;
 
 impl Profiles {
     /// The keys of `credentials`, which is an object or the name of a stored one, and whether they are all ours to know.

@@ -3,7 +3,6 @@
 mod endpoint;
 mod entry;
 mod inline;
-mod json;
 mod location;
 mod login;
 mod policy;
@@ -19,7 +18,7 @@ pub use entry::Entry;
 pub use sink::{OnClash, PLACEHOLDERS, Sink, UploadMode};
 
 use crate::delivery::credentials::Credentials;
-use crate::platform::definitions::{pick, suggestion};
+use crate::platform::definitions::{json, pick, suggestion};
 use crate::platform::home::Home;
 use entry::Document;
 

@@ -4,9 +4,8 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 
 use super::Profiles;
-use super::json::{self, Keys};
 use crate::delivery::pgp::{Encryption, Keyring};
-use crate::platform::definitions::suggestion;
+use crate::platform::definitions::{Keys, json, suggestion};
 
 impl Profiles {
     pub(super) fn encryption(&self, policy: Value) -> anyhow::Result<Encryption> {

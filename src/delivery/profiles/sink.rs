@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::Context;
 use serde_json::Value;
 
-use super::json::Keys;
 use super::{Entry, Profiles, login};
 use crate::delivery::pgp::Encryption;
 use crate::delivery::transport::Endpoint;
+use crate::platform::definitions::Keys;
 
 pub const PLACEHOLDERS: [&str; 4] = ["{name}", "{correlationId}", "{date}", "{time}"];
 

@@ -1,5 +1,7 @@
 //! Reads TOML that users write: settings, streams and feeds. Every problem is collected, with its file.
 
+pub mod json;
+mod keys;
 mod lenient;
 mod spelling;
 mod time;
@@ -13,7 +15,8 @@ use include_dir::Dir;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use spelling::{fold_keys, pick, sorted_items, suggestion};
+pub use keys::Keys;
+pub use spelling::{pick, sorted_items, suggestion};
 pub use time::{parse_period, period, time_zone};
 
 use lenient::Lenient;

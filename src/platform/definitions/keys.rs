@@ -1,27 +1,12 @@
-//! JSON that people write, read strictly: a key that is repeated or unknown could hide an encryption policy.
-
-use std::fmt;
-use std::path::Path;
+//! Reads a table by taking its keys one by one.
 
 use anyhow::{Context, bail};
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use crate::platform::definitions::{fold_keys, read_text, suggestion};
-use crate::platform::home::in_any_case;
-
-pub(super) fn read(path: &Path) -> anyhow::Result<Value> {
-    parse(&read_text(&in_any_case(path))?)
-}
-
-pub(super) fn parse(text: &str) -> anyhow::Result<Value> {
-    let parsed = serde_json::from_str::<NoRepeatedKey>(text).and_then(|_| serde_json::from_str(text));
-    let mut value = parsed.context("it is not valid JSON")?;
-    fold_keys(&mut value).map_err(anyhow::Error::msg).map(|()| value)
-}
+use super::suggestion;
 
 /// An object whose keys are taken one by one. Errors never quote a value that could be a secret.
-pub(super) struct Keys {
+pub struct Keys {
     untaken: Map<String, Value>,
     known: Vec<&'static str>,
 }
@@ -90,43 +75,5 @@ impl Keys {
     fn misspelling(&self, key: &str) -> String {
         let close = self.untaken.keys().find(|given| !suggestion(given, [key]).is_empty());
         close.map(|given| format!(" Is \"{given:.100}\" misspelt?")).unwrap_or_default()
-    }
-}
-
-/// serde_json would keep the last of two equal keys.
-struct NoRepeatedKey;
-
-impl<'de> Deserialize<'de> for NoRepeatedKey {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self)
-    }
-}
-
-macro_rules! accept {
-    ($($method:ident($($kind:ty)?)),*) => { $(fn $method<E>(self $(, _: $kind)?) -> Result<Self, E> { Ok(self) })* };
-}
-
-impl<'de> Visitor<'de> for NoRepeatedKey {
-    type Value = Self;
-
-    accept!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str), visit_unit());
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("JSON")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
-        while items.next_element::<Self>()?.is_some() {}
-        Ok(self)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self, A::Error> {
-        let mut seen = std::collections::HashSet::new();
-        while let Some((key, Self)) = entries.next_entry::<String, Self>()? {
-            if let Some(key) = seen.replace(key) {
-                return Err(de::Error::custom(format!("the key \"{key:.100}\" is given twice")));
-            }
-        }
-        Ok(self)
     }
 }
