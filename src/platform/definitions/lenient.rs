@@ -4,6 +4,7 @@ use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{Deserializer, Error as _, IntoDeserializer, Visitor};
 use serde_json::{Error, Value};
 
+use super::spelling::scalar_text;
 use crate::formats::eagleml::value::flag;
 
 pub(super) struct Lenient(pub Value);
@@ -11,15 +12,12 @@ pub(super) struct Lenient(pub Value);
 impl Lenient {
     /// A text, a number or a flag as trimmed text.
     fn text(&self) -> Result<Option<String>, Error> {
-        match &self.0 {
-            // In double quotes, TOML reads "cmw\reply" as "cmw", a carriage return and "eply".
-            Value::String(text) if text.trim().contains(char::is_control) => {
-                Err(Error::custom("it holds a control character; write a path with backslashes in single quotes"))
-            }
-            Value::String(text) => Ok(Some(text.trim().to_owned())),
-            Value::Number(_) | Value::Bool(_) => Ok(Some(self.0.to_string())),
-            _ => Ok(None),
+        let text = scalar_text(&self.0).map(|text| text.trim().to_owned());
+        // In double quotes, TOML reads "cmw\reply" as "cmw", a carriage return and "eply".
+        if text.as_ref().is_some_and(|text| text.contains(char::is_control)) {
+            return Err(Error::custom("it holds a control character; write a path with backslashes in single quotes"));
         }
+        Ok(text)
     }
 
     fn read_as(self, read: impl FnOnce(&str) -> Option<Value>) -> Result<Value, Error> {

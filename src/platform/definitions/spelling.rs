@@ -27,8 +27,23 @@ pub fn sorted_items(list: &str) -> Vec<String> {
     items.into_iter().map(str::to_owned).collect()
 }
 
+/// Returns a string, a number or a flag as text, because people write all three with or without quotes.
+pub(super) fn scalar_text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+/// Compares two keys as Spring does, so that `ics-base-url` equals `icsBaseUrl`.
+pub(super) fn is_same_in_spring(a: &str, b: &str) -> bool {
+    let plain = |key: &str| key.replace(['-', '_'], "").to_lowercase();
+    plain(a) == plain(b)
+}
+
 /// Writes the keys at every depth as ours are written: `Time_Zone` becomes `time_zone`.
-pub fn fold_keys(value: &mut Value) -> Result<(), String> {
+pub(super) fn fold_keys(value: &mut Value) -> Result<(), String> {
     match value {
         Value::Array(items) => items.iter_mut().try_for_each(fold_keys),
         Value::Object(table) => fold_table(table),
