@@ -9,7 +9,7 @@ use bytesize::ByteSize;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::formats::limits::Limits;
+use crate::formats::limits::{LimitSettings, Limits};
 use crate::operations::retention;
 use crate::platform::definitions::{self, Problems, Table};
 use crate::platform::home::{Home, in_any_case};
@@ -57,14 +57,9 @@ pub struct Settings {
     pub file_sink_root: Option<PathBuf>,
     pub endpoints: serde_json::Map<String, serde_json::Value>,
 
-    max_request_size: ByteSize,
-    max_record_size: ByteSize,
-    max_xml_depth: u64,
-    max_parameters: u64,
-    max_inflated_size: ByteSize,
-    max_archive_members: u64,
-    max_failed_records: u64,
-    max_slow_requests: u64,
+    /// The keys of the limits stand beside the others in the file, but are read apart from them.
+    #[serde(skip)]
+    limits: Limits,
     pub max_pending_requests: u32,
     pub max_pending_size: ByteSize,
 
@@ -74,7 +69,6 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        let limits = Limits::default();
         Self {
             region: "local".into(),
             database_url: None,
@@ -100,14 +94,7 @@ impl Default for Settings {
             allowed_hosts: Vec::new(),
             file_sink_root: None,
             endpoints: serde_json::Map::new(),
-            max_request_size: ByteSize(limits.request_size),
-            max_record_size: ByteSize(limits.record_size),
-            max_xml_depth: limits.xml_depth,
-            max_parameters: limits.parameters,
-            max_inflated_size: ByteSize(limits.inflated_size),
-            max_archive_members: limits.archive_members,
-            max_failed_records: limits.failed_records,
-            max_slow_requests: limits.slow_requests,
+            limits: Limits::default(),
             max_pending_requests: 10_000,
             max_pending_size: ByteSize::mib(64),
             retention: retention::Settings::default(),
@@ -130,7 +117,7 @@ impl Settings {
         {
             let Some(key) = name.strip_prefix(PREFIX).map(str::to_ascii_lowercase) else { continue };
             let value = variable_value(&key, text.trim());
-            match definitions::check_key::<Self>(&key, &value) {
+            match check_key(&key, &value) {
                 Ok(()) => _ = table.insert(key, value),
                 // The commands have variables of their own with this prefix, and so may the operator's tools.
                 Err(problem) if problem.contains(" is unknown") => {}
@@ -139,22 +126,16 @@ impl Settings {
         }
         table.extend(flags.iter().filter_map(|(key, text)| Some((key.to_string(), Value::String(text.clone()?)))));
         let place = file.display().to_string();
-        let settings: Self = definitions::interpret(table, &place, problems);
+        table.retain(|key, value| check_key(key, value).map_err(|problem| problems.add(&place, problem)).is_ok());
+        let (limits, others) = table.into_iter().partition(|(key, _)| LimitSettings::KEYS.contains(&key.as_str()));
+        let limits = definitions::interpret::<LimitSettings>(limits, &place, problems).limits();
+        let settings = Self { limits, ..definitions::interpret(others, &place, problems) };
         settings.problems().for_each(|problem| problems.add(&place, problem));
         settings
     }
 
     pub fn limits(&self) -> Limits {
-        Limits {
-            request_size: self.max_request_size.0,
-            record_size: self.max_record_size.0,
-            xml_depth: self.max_xml_depth,
-            parameters: self.max_parameters,
-            inflated_size: self.max_inflated_size.0,
-            archive_members: self.max_archive_members,
-            failed_records: self.max_failed_records,
-            slow_requests: self.max_slow_requests,
-        }
+        self.limits
     }
 
     /// The operator may name any folder. A relative one is under `data/msgcenter`.
@@ -177,14 +158,19 @@ impl Settings {
             (self.tls_certificate.is_some() == self.tls_key.is_some(), "tls_certificate and tls_key go together"),
             (self.public_url.iter().all(is_url), "public_url must begin with https:// or http://"),
             (self.lease >= Duration::from_secs(1), "lease must be at least 1s"),
-            // Nested elements are merged by recursion.
-            ((8..=1_024).contains(&self.max_xml_depth), "max_xml_depth must be from 8 to 1024"),
-            (self.max_slow_requests > 0, "max_slow_requests must be at least 1"),
             (self.max_pending_requests > 0, "max_pending_requests must be at least 1"),
             ((1..=1 << 40).contains(&self.max_pending_size.0), "max_pending_size must be from 1 B to 1 TiB"),
         ];
         let log = logging::Levels::default().apply(&self.log).err().map(|problem| format!("log: {problem}"));
-        exposed.chain(log).chain(rules.into_iter().filter(|(holds, _)| !holds).map(|(_, rule)| rule.to_owned()))
+        let broken = rules.into_iter().filter(|(holds, _)| !holds).map(|(_, rule)| rule.to_owned());
+        exposed.chain(log).chain(broken).chain(self.limits.problems())
+    }
+}
+
+fn check_key(key: &str, value: &Value) -> Result<(), String> {
+    match LimitSettings::KEYS.contains(&key) {
+        true => definitions::check_key::<LimitSettings>(key, value, &[]),
+        false => definitions::check_key::<Settings>(key, value, LimitSettings::KEYS),
     }
 }
 

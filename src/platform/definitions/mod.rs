@@ -73,19 +73,20 @@ pub fn parse_table(text: &str) -> Result<Table, String> {
     spelling::fold_table(&mut table).map(|()| table)
 }
 
-/// Checks one key of a `T` whose every field has a default.
-pub fn check_key<T: DeserializeOwned>(key: &str, value: &Value) -> Result<(), String> {
+/// Checks one key of a `T` whose every field has a default. The hint for an unknown key also draws on `other_keys`.
+pub fn check_key<T: DeserializeOwned>(key: &str, value: &Value, other_keys: &[&str]) -> Result<(), String> {
     let Err(error) = T::deserialize(Lenient(serde_json::json!({key: value}))) else { return Ok(()) };
     let error = error.to_string();
     let Some((_, known)) = error.split_once(&format!("unknown field `{key}`")) else {
         return Err(format!("{key}: {error}"));
     };
-    Err(format!("{key} is unknown.{}", suggestion(key, known.split('`').skip(1).step_by(2))))
+    let known = known.split('`').skip(1).step_by(2).chain(other_keys.iter().copied());
+    Err(format!("{key} is unknown.{}", suggestion(key, known)))
 }
 
 /// Builds a `T` whose every field has a default from the good keys of `table`, and reports each bad one.
 pub fn interpret<T: DeserializeOwned + Default>(mut table: Table, place: &str, problems: &mut Problems) -> T {
-    table.retain(|key, value| check_key::<T>(key, value).map_err(|problem| problems.add(place, problem)).is_ok());
+    table.retain(|key, value| check_key::<T>(key, value, &[]).map_err(|problem| problems.add(place, problem)).is_ok());
     T::deserialize(Lenient(table.into())).map_err(|error| problems.add(place, error)).unwrap_or_default()
 }
 
