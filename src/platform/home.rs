@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, anyhow};
 use etcetera::BaseStrategy;
 
 pub const REPLY_FOLDER: &str = "cmw/reply";
@@ -74,6 +75,15 @@ impl Home {
 
     pub fn certificates(&self) -> PathBuf {
         self.root.join("dynamic/dataservices/certificates")
+    }
+
+    /// Reads a file that a sink names, such as its `ca_file`. The name cannot lead out of the certificates folder.
+    pub fn read_certificate_file(&self, name: &str) -> anyhow::Result<Vec<u8>> {
+        let folder = self.certificates();
+        let parts = relative_parts(name)
+            .map_err(|problem| anyhow!("it must name a file in {}, but {problem}", folder.display()))?;
+        fs::read(folder.join(parts.join("/")))
+            .with_context(|| format!("cannot read {name:.200} in {}", folder.display()))
     }
 
     pub fn known_hosts(&self) -> PathBuf {

@@ -9,7 +9,7 @@ use reqwest::blocking::{Body, RequestBuilder, Response};
 use reqwest::{Certificate, Method, StatusCode, Url};
 use serde::de::DeserializeOwned;
 
-use super::{access, hidden};
+use super::{access, secret_input};
 use crate::app::local::Address;
 use crate::formats::eagleml::Reply;
 use crate::platform::home::Home;
@@ -42,7 +42,7 @@ impl Connection {
         let Some(user) = &self.user else { return Ok(None) };
         Ok(Some(match std::env::var("EAGLEGATE_PASSWORD") {
             Ok(password) => password,
-            Err(_) if stdin().is_terminal() => hidden::line(&format!("Password of {user}: "))?,
+            Err(_) if stdin().is_terminal() => secret_input::line(&format!("Password of {user}: "))?,
             Err(_) => bail!("--user needs its password in EAGLEGATE_PASSWORD"),
         }))
     }

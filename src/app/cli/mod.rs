@@ -5,7 +5,7 @@ mod audit;
 mod check;
 mod client;
 mod download;
-mod hidden;
+mod secret_input;
 mod secrets;
 mod send;
 mod serve;

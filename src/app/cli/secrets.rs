@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 
 use super::audit::note;
-use super::{access, hidden, print};
+use super::{access, print, secret_input};
 use crate::app::Configuration;
 use crate::delivery::credentials::{self, Name};
 use crate::delivery::pgp::{KeyInfo, Keyring};
@@ -85,7 +85,7 @@ impl Credentials {
                 let name = Name::parse(&name)?;
                 let prompt = "Type a JSON object, such as {\"user_id\": \"…\", \"password\": \"…\"}, and then Enter and Ctrl-D. \
                               It is not shown:\n";
-                store.set(&name, &credentials::parse_object(&hidden::all_lines(prompt)?)?)?;
+                store.set(&name, &credentials::parse_object(&secret_input::all_lines(prompt)?)?)?;
                 note(&home, "saved the credential", &name.to_string())?;
                 print(format_args!("Saved {name}."));
             }

@@ -3,7 +3,7 @@
 use anyhow::ensure;
 
 use super::audit::note;
-use super::{access, hidden};
+use super::{access, secret_input};
 use crate::app::Configuration;
 use crate::platform::database::Database;
 use crate::platform::home::Home;
@@ -49,7 +49,7 @@ impl User {
         let pool = database.pool(1);
         match self {
             Self::Add { name, role, replace, .. } => {
-                let added = users::add(&pool, &name, role, &hidden::new_password()?, replace).await?;
+                let added = users::add(&pool, &name, role, &secret_input::new_password()?, replace).await?;
                 ensure!(added, "the user {name} exists. Give --replace to change its role and password");
                 note(&home, if replace { "set the user" } else { "added the user" }, &format!("{name} ({role})"))?;
                 super::print(format_args!("{name} has the role {role}."));

@@ -20,7 +20,16 @@ pub struct Entry {
     /// The file that it stands in, for errors.
     pub(super) place: String,
     /// For a sink that came in a message: what that said, and what it took from an include.
-    pub(super) inline: Option<Box<(Entry, Entry)>>,
+    pub(super) inline: Option<Box<InlineParts>>,
+}
+
+/// The two definitions that a sink of an inline profile is merged from.
+#[derive(Clone)]
+pub(super) struct InlineParts {
+    /// What the message says.
+    pub own: Entry,
+    /// What the included file says, which is empty if no include defines the sink.
+    pub included: Entry,
 }
 
 impl Entry {
@@ -128,7 +137,7 @@ impl Document {
             "sink {} has no type, and no include defines it.{hint}",
             own.name
         );
-        let inline = is_inline.then(|| Box::new((own.clone(), base.clone())));
+        let inline = is_inline.then(|| Box::new(InlineParts { own: own.clone(), included: base.clone() }));
         Ok(Entry { inline, ..base.overridden_by(own) })
     }
 }

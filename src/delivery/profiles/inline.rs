@@ -3,36 +3,29 @@
 use anyhow::ensure;
 use serde_json::Value;
 
+use super::definition::InlineParts;
 use super::{Entry, Profiles};
 use crate::delivery::credentials::Name;
-use crate::delivery::transport::{Endpoint, Login, Server, SshAlgorithms};
-use crate::platform::definitions::Keys;
+use crate::delivery::transport::{Endpoint, Login, Server};
 
 impl Profiles {
-    /// `entry` is `own`, from the message, over `included`.
-    pub(super) fn check_inline(&self, entry: &Entry, own: &Entry, included: &Entry) -> anyhow::Result<()> {
+    pub(super) fn check_inline(&self, entry: &Entry, parts: &InlineParts) -> anyhow::Result<()> {
+        let InlineParts { own, included } = parts;
         let keeps_policy = included.policy.is_none() || entry.policy == included.policy;
         ensure!(keeps_policy, "an inline profile cannot change the encryption_policy of an included sink");
-        ensure!(
-            !own.cfg.contains_key("host_key"),
-            "host_key counts only in a profile on disk; run `eaglegate trust HOST:PORT`"
-        );
-        for key in ["tls_fingerprint", "legacy_algorithms", "max_connections"] {
-            ensure!(!own.cfg.contains_key(key), "{key} counts only in a profile on disk");
-        }
 
         let endpoint = self.place_of(entry)?;
         let server = endpoint.server();
         let on_disk = self.files().into_iter().filter_map(|(_, document)| document.ok());
         let on_disk = on_disk.flat_map(|document| document.named.into_values().chain(document.data_sinks));
         let at_server: Vec<Entry> =
-            on_disk.filter(|other| self.place_of(other).is_ok_and(|place| is_same_server(&place, &endpoint))).collect();
+            on_disk.filter(|other| self.place_of(other).is_ok_and(|place| place.is_same_server(&endpoint))).collect();
         let shown = server.as_ref().map_or("a local folder".into(), Server::to_string);
         if let Some(server) = &server {
-            // An included sink's host_key and legacy_algorithms are for that sink's host only.
-            let is_trusted = matches!(&endpoint, Endpoint::Sftp { trust, algorithms: SshAlgorithms::Modern, .. } if !trust.is_empty() && !entry.cfg.contains_key("host_key"));
             ensure!(
-                is_trusted || !at_server.is_empty() || self.allowed_hosts.iter().any(|host| server.is_named_by(host)),
+                endpoint.is_trusted_host()
+                    || !at_server.is_empty()
+                    || self.allowed_hosts.iter().any(|host| server.is_named_by(host)),
                 "an inline profile cannot reach {server}. The operator can add it to allowed_hosts, or for SFTP run `eaglegate trust {server}`"
             );
         }
@@ -52,7 +45,7 @@ impl Profiles {
 
     /// Where an entry leads, without its sign-in.
     fn place_of(&self, entry: &Entry) -> anyhow::Result<Endpoint> {
-        self.endpoint_of(entry, &mut Keys::of(entry.cfg.clone().into(), "cfg")?, Login::default())
+        self.read_endpoint(entry, Login::default()).map(|(endpoint, _)| endpoint)
     }
 
     /// The credentials, the private key and the signing key that an entry names.
@@ -75,17 +68,4 @@ impl Profiles {
             .filter_map(Value::as_str)
             .any(|host| server.is_named_by(host))
     }
-}
-
-/// Also by the same protocol and with the same checks, or a password could be made to cross the network in the clear.
-fn is_same_server(a: &Endpoint, b: &Endpoint) -> bool {
-    a.server() == b.server()
-        && match (a, b) {
-            (Endpoint::Ftp { tls: a, .. }, Endpoint::Ftp { tls: b, .. })
-            | (Endpoint::Queue { tls: a, .. }, Endpoint::Queue { tls: b, .. }) => a == b,
-            (Endpoint::Sftp { algorithms: a, .. }, Endpoint::Sftp { algorithms: b, .. }) => a == b,
-            (Endpoint::Http { url: a, .. }, Endpoint::Http { url: b, .. })
-            | (Endpoint::S3 { url: a, .. }, Endpoint::S3 { url: b, .. }) => a.scheme() == b.scheme(),
-            _ => std::mem::discriminant(a) == std::mem::discriminant(b),
-        }
 }

@@ -1,9 +1,7 @@
 //! Distribution profiles, and the named endpoints in the settings. Files are read at each use, so edits need no restart.
 
-mod endpoint;
-mod entry;
+mod definition;
 mod inline;
-mod location;
 mod login;
 mod policy;
 mod sink;
@@ -14,13 +12,13 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use entry::Entry;
+pub use definition::Entry;
 pub use sink::{OnClash, PLACEHOLDERS, Sink, UploadMode};
 
 use crate::delivery::credentials::Credentials;
 use crate::platform::definitions::{json, pick, suggestion};
 use crate::platform::home::Home;
-use entry::Document;
+use definition::Document;
 
 const FILE_ENDING: &str = "_profile.json";
 const ENDPOINTS: &str = "the endpoints in eaglegate.toml and streams/";
@@ -83,8 +81,8 @@ impl Profiles {
 
     pub fn sink(&self, entry: &Entry) -> anyhow::Result<Sink> {
         let build = || {
-            if let Some((own, included)) = entry.inline.as_deref() {
-                self.check_inline(entry, own, included)?;
+            if let Some(parts) = &entry.inline {
+                self.check_inline(entry, parts)?;
             }
             self.build(entry)
         };

@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use serde_json::Value;
 
-use super::{Entry, Profiles, login};
+use super::{Entry, Profiles};
 use crate::delivery::pgp::Encryption;
-use crate::delivery::transport::Endpoint;
+use crate::delivery::transport::{Cfg, Endpoint, Login};
 use crate::platform::definitions::Keys;
 
 pub const PLACEHOLDERS: [&str; 4] = ["{name}", "{correlationId}", "{date}", "{time}"];
@@ -43,7 +42,7 @@ pub enum UploadMode {
 
 impl Sink {
     pub fn folder(folder: PathBuf) -> Self {
-        let endpoint = Endpoint::File { folder, make_dir: true };
+        let endpoint = Endpoint::local(folder);
         Self {
             endpoint,
             gzip_level: None,
@@ -62,9 +61,20 @@ impl Sink {
 }
 
 impl Profiles {
+    /// Lets the sink's transport read `cfg`, and also returns the keys that it has left.
+    pub(super) fn read_endpoint(&self, entry: &Entry, login: Login) -> anyhow::Result<(Endpoint, Keys)> {
+        let mut cfg = Cfg {
+            keys: Keys::of(entry.cfg.clone().into(), "cfg")?,
+            inline: entry.inline.as_ref().map(|inline| &inline.own.cfg),
+            home: &self.home,
+            file_root: &self.file_root,
+        };
+        let endpoint = Endpoint::read(entry.kind.as_deref().unwrap_or_default(), &mut cfg, login)?;
+        Ok((endpoint, cfg.keys))
+    }
+
     pub(super) fn build(&self, entry: &Entry) -> anyhow::Result<Sink> {
-        let mut cfg = Keys::of(Value::Object(entry.cfg.clone()), "cfg")?;
-        let endpoint = self.endpoint_of(entry, &mut cfg, self.login(entry.credentials.as_ref())?)?;
+        let (endpoint, mut cfg) = self.read_endpoint(entry, self.login(entry.credentials.as_ref())?)?;
         let is_gzip = cfg.choice("compression_codec", &[("GZIP", true), ("NONE", false)])? == Some(true);
         let level = cfg.parsed("compression_level", "from 1 to 9", |text| {
             text.parse().ok().filter(|level| (1..=9).contains(level))
@@ -84,7 +94,7 @@ impl Profiles {
         cfg.finish().context("cfg")?;
         let encryption = entry.policy.clone().map(|policy| self.encryption(policy)).transpose();
         let encryption = encryption.context("encryption_policy")?;
-        login::check(&endpoint)?;
+        endpoint.check_login()?;
         Ok(Sink {
             endpoint,
             gzip_level: is_gzip.then(|| level.unwrap_or(DEFAULT_LEVEL)),

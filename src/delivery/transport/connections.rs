@@ -23,7 +23,7 @@ pub struct Connections {
     /// A large file needs one of these too.
     large_turns: Turns,
     /// Until when each has asked to be left alone.
-    paused: Mutex<HashMap<Endpoint, Instant>>,
+    paused: Mutex<Vec<(Endpoint, Instant)>>,
 }
 
 /// Endpoints share their connections' limit if they have the same server and the same limit.
@@ -35,7 +35,7 @@ struct Pool {
 
 impl Pool {
     fn of(endpoint: &Endpoint) -> Option<Self> {
-        let max_connections = endpoint.max_connections().unwrap_or(DEFAULT_MAX_CONNECTIONS);
+        let max_connections = endpoint.max_connections.unwrap_or(DEFAULT_MAX_CONNECTIONS);
         Some(Self { server: endpoint.server()?, max_connections })
     }
 }
@@ -113,8 +113,8 @@ impl Connections {
 
     fn rest_of_pause(&self, endpoint: &Endpoint) -> Option<Duration> {
         let (mut paused, now) = (self.paused.lock(), Instant::now());
-        paused.retain(|_, until| *until > now);
-        paused.get(endpoint).map(|until| *until - now)
+        paused.retain(|(_, until)| *until > now);
+        paused.iter().find(|(each, _)| each == endpoint).map(|(_, until)| *until - now)
     }
 
     /// It leaves one connection to smaller files, so that they do not wait for large ones.
@@ -139,7 +139,9 @@ impl Connection {
             let mut transport = kept.map_or_else(|| endpoint.connect(), Ok)?;
             let result = work(&mut *transport);
             if let (Err(_), Some(pause)) = (&result, transport.retry_after()) {
-                connections.paused.lock().insert(endpoint, Instant::now() + pause);
+                let mut paused = connections.paused.lock();
+                paused.retain(|(each, _)| *each != endpoint);
+                paused.push((endpoint, Instant::now() + pause));
             }
             result.map(|result| (result, Some(transport).filter(|transport| transport.is_reusable())))
         };

@@ -1,37 +1,64 @@
-//! Where a transport leads, and how it signs in.
+//! An endpoint is a place that files are sent to, described by the settings of one transport.
 
-use std::net::{TcpStream, ToSocketAddrs};
-use std::path::PathBuf;
+use std::any::Any;
 use std::sync::Arc;
 
-use reqwest::Url;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
+use anyhow::bail;
 
-use super::certificates::KnownCertificate;
-use super::host_keys::Trust;
-use super::{Folder, MessageType, PATIENCE, SshAlgorithms, Transport, amqp, ftp, http, join, s3, sftp};
+use super::{Cfg, Server, TRANSPORTS, Transport};
 use crate::queue::Fault;
 
-/// It holds secrets, and so has no `Debug`.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Endpoint {
-    File { folder: PathBuf, make_dir: bool },
-    Sftp { server: Server, login: Login, trust: Trust, algorithms: SshAlgorithms, folder: String, make_dir: bool },
-    Ftp { server: Server, login: Login, tls: Option<Tls>, is_implicit: bool, folder: String, make_dir: bool },
-    Http { url: Url, login: Login, tls: Tls, post: bool },
-    S3 { url: Url, login: Login, tls: Tls, region: String, bucket: String, folder: String },
-    Queue { server: Server, login: Login, tls: Option<Tls>, queue: String, message_type: MessageType },
+/// What a transport reads from a sink, and what the rest of the gateway asks about it.
+///
+/// The methods that guard secrets have no default, so a new transport does not compile until it answers them. Settings
+/// hold passwords, so they must not derive `Debug`.
+pub(super) trait Settings: DynSettings + Send + Sync {
+    /// Takes the transport's keys from `cfg`. The caller refuses any key that is left.
+    fn read(cfg: &mut Cfg<'_>, login: Login) -> anyhow::Result<Self>
+    where
+        Self: Sized;
+
+    /// Fails if the login lacks something that the transport needs.
+    fn check_login(&self) -> anyhow::Result<()>;
+
+    /// The server that [`Self::connect`] reaches. An inline profile may name only the servers that the operator
+    /// allows, so return `None` only if the transport uses no network.
+    fn server(&self) -> Option<Server>;
+
+    /// Whether both protect the connection in the same way, such as by the same TLS settings.
+    ///
+    /// An inline profile may borrow the credentials of a sink on disk only if this holds. Otherwise its sender could
+    /// make a password cross the network in the clear.
+    fn has_same_security(&self, other: &Self) -> bool
+    where
+        Self: Sized;
+
+    /// Whether the operator has approved this server with `eaglegate trust`, so that an inline profile may reach it.
+    fn is_trusted_host(&self) -> bool {
+        false
+    }
+
+    fn upload_kind(&self) -> UploadKind;
+
+    /// Describes where a file of this name is sent. Reports show the text, so it must hold no secret.
+    fn location(&self, name: &str) -> String;
+
+    fn connect(&self) -> Result<Box<dyn Transport>, Fault>;
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Server {
-    pub host: String,
-    pub port: u16,
+/// How an upload appears on the other side. This decides how a delivery avoids partial and overwritten files.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum UploadKind {
+    /// A file can be seen while it is written. The transport must implement [`RemoteFolder`](super::RemoteFolder).
+    Folder,
+    /// A file appears whole, and the other side can refuse it because its name is taken.
+    ConditionalPut,
+    /// A file appears whole, and names cannot clash.
+    Message,
 }
 
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+/// A sink's `credentials`. Each transport uses the fields that it needs.
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Login {
     pub user: Option<String>,
     pub password: Option<String>,
@@ -39,163 +66,104 @@ pub struct Login {
     pub private_key: Option<String>,
     pub passphrase: Option<String>,
     pub token: Option<String>,
-    /// How many connections may be signed in at once.
-    pub max_connections: Option<usize>,
 }
 
-/// Certificates are always checked: against the system's authorities, against these, or by a fingerprint.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Tls {
-    authorities_pem: Option<Vec<u8>>,
-    sha256: Option<Vec<u8>>,
+/// The settings of any transport. Equal endpoints can use one another's connections.
+#[derive(Clone)]
+pub struct Endpoint {
+    settings: Arc<dyn Settings>,
+    pub(super) max_connections: Option<usize>,
+}
+
+/// Reads the settings of one transport, as [`read_as`] does.
+pub(super) type ReadSettings = fn(&mut Cfg<'_>, Login) -> anyhow::Result<Endpoint>;
+
+pub(super) fn read_as<S: Settings>(cfg: &mut Cfg<'_>, login: Login) -> anyhow::Result<Endpoint> {
+    let mut endpoint = Endpoint::new(S::read(cfg, login)?);
+    if endpoint.server().is_some() {
+        endpoint.max_connections = cfg.max_connections()?;
+    }
+    Ok(endpoint)
 }
 
 impl Endpoint {
+    /// Reads `cfg` with the transport that a sink's `type` names.
+    pub(crate) fn read(type_name: &str, cfg: &mut Cfg<'_>, login: Login) -> anyhow::Result<Self> {
+        let Some((_, read)) = TRANSPORTS.iter().find(|(name, _)| name.eq_ignore_ascii_case(type_name)) else {
+            let names: Vec<&str> = TRANSPORTS.iter().map(|(name, _)| *name).collect();
+            bail!("type must be one of {}", names.join(", "));
+        };
+        read(cfg, login)
+    }
+
+    pub(super) fn new(settings: impl Settings) -> Self {
+        Self { settings: Arc::new(settings), max_connections: None }
+    }
+
+    /// Returns the settings if they are those of the transport `S`.
+    pub(super) fn settings<S: Settings>(&self) -> Option<&S> {
+        self.as_any().downcast_ref()
+    }
+
     pub fn connect(&self) -> Result<Box<dyn Transport>, Fault> {
-        Ok(match self {
-            Self::File { folder, make_dir } => Box::new(Folder::open(folder, *make_dir)?),
-            Self::Sftp { server, login, trust, algorithms, folder, make_dir } => {
-                Box::new(sftp::connect(server, login, trust, *algorithms, folder, *make_dir)?)
-            }
-            Self::Ftp { server, login, tls, is_implicit, folder, make_dir } => {
-                Box::new(ftp::connect(server, login, tls.as_ref(), *is_implicit, folder, *make_dir)?)
-            }
-            Self::Http { url, login, tls, post } => Box::new(http::connect(url, login, tls, *post)?),
-            Self::S3 { url, login, tls, region, bucket, folder } => {
-                Box::new(s3::connect(url, login, tls, region, bucket, folder)?)
-            }
-            Self::Queue { server, login, tls, queue, message_type } => {
-                Box::new(amqp::connect(server, login, tls.as_ref(), queue, *message_type)?)
-            }
-        })
+        self.settings.connect()
+    }
+
+    pub fn server(&self) -> Option<Server> {
+        self.settings.server()
+    }
+
+    /// Describes where a file of this name is sent, for people to read.
+    pub fn location(&self, name: &str) -> String {
+        self.settings.location(name)
     }
 
     /// Whether a file can be seen while it is written.
     pub fn is_folder(&self) -> bool {
-        matches!(self, Self::File { .. } | Self::Sftp { .. } | Self::Ftp { .. })
+        self.settings.upload_kind() == UploadKind::Folder
     }
 
-    /// Whether an upload is one request that the other side can refuse because its name is taken.
+    /// Whether an upload is one request, which the other side can refuse because its name is taken.
     pub fn has_conditional_put(&self) -> bool {
-        matches!(self, Self::Http { post: false, .. } | Self::S3 { .. })
+        self.settings.upload_kind() == UploadKind::ConditionalPut
     }
 
-    pub(super) fn max_connections(&self) -> Option<usize> {
-        match self {
-            Self::File { .. } => None,
-            Self::Sftp { login, .. }
-            | Self::Ftp { login, .. }
-            | Self::Http { login, .. }
-            | Self::S3 { login, .. }
-            | Self::Queue { login, .. } => login.max_connections,
-        }
+    pub(crate) fn check_login(&self) -> anyhow::Result<()> {
+        self.settings.check_login()
     }
 
-    pub fn server(&self) -> Option<Server> {
-        match self {
-            Self::File { .. } => None,
-            Self::Sftp { server, .. } | Self::Ftp { server, .. } | Self::Queue { server, .. } => Some(server.clone()),
-            Self::Http { url, .. } | Self::S3 { url, .. } => Server::of(url),
-        }
+    pub(crate) fn is_trusted_host(&self) -> bool {
+        self.settings.is_trusted_host()
     }
 
-    /// Where a file of this name goes, for people to read.
-    pub fn location(&self, name: &str) -> String {
-        match self {
-            Self::File { folder, .. } => folder.join(name).display().to_string(),
-            Self::Sftp { server, folder, .. } => format!("sftp://{server}/{}", join(folder, name)),
-            Self::Ftp { server, folder, .. } => format!("ftp://{server}/{}", join(folder, name)),
-            // A query may hold a token.
-            Self::Http { url, post, .. } => {
-                http::target(url, *post, name).as_str().split('?').next().unwrap_or_default().into()
-            }
-            Self::S3 { bucket, folder, .. } => format!("s3://{bucket}/{}", join(folder, name)),
-            Self::Queue { server, queue, .. } => format!("amqp://{server}/{queue}"),
-        }
+    /// Whether both reach the same server, by the same transport and with the same security.
+    pub(crate) fn is_same_server(&self, other: &Self) -> bool {
+        self.server() == other.server() && self.settings.dyn_has_same_security(other.as_any())
+    }
+
+    fn as_any(&self) -> &dyn Any {
+        &*self.settings
     }
 }
 
-impl Server {
-    pub fn of(url: &Url) -> Option<Self> {
-        Some(Self { host: url.host_str()?.into(), port: url.port_or_known_default()? })
-    }
-
-    /// `listed` is a host, with or without a port.
-    pub fn is_named_by(&self, listed: &str) -> bool {
-        [self.host.clone(), self.to_string()].iter().any(|name| name.eq_ignore_ascii_case(listed.trim()))
-    }
-
-    pub(super) fn dial(&self) -> Result<TcpStream, Fault> {
-        let mut connected = Err(std::io::Error::other("it has no address"));
-        let addresses = (self.host.as_str(), self.port).to_socket_addrs();
-        for address in addresses.map_err(|error| Fault::Transient(format!("cannot find {}: {error}", self.host)))? {
-            connected = connected.or_else(|_| dial(address));
-        }
-        connected.map_err(|error| Fault::Transient(format!("cannot connect to {self}: {error}")))
+impl PartialEq for Endpoint {
+    fn eq(&self, other: &Self) -> bool {
+        self.max_connections == other.max_connections && self.settings.dyn_eq(other.as_any())
     }
 }
 
-pub(super) fn dial(address: std::net::SocketAddr) -> std::io::Result<TcpStream> {
-    let stream = TcpStream::connect_timeout(&address, PATIENCE / 3)?;
-    stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.set_write_timeout(Some(PATIENCE)).map(|()| stream)
+/// Compares settings whose transports are not known. The settings of two different transports never match.
+pub(super) trait DynSettings: Any {
+    fn dyn_eq(&self, other: &dyn Any) -> bool;
+    fn dyn_has_same_security(&self, other: &dyn Any) -> bool;
 }
 
-impl std::fmt::Display for Server {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}:{}", self.host, self.port)
-    }
-}
-
-impl Tls {
-    /// Trusts only the certificates in a PEM file, and those that they have signed.
-    pub fn trusting(pem: Vec<u8>) -> anyhow::Result<Self> {
-        anyhow::ensure!(
-            CertificateDer::pem_slice_iter(&pem).any(|certificate| certificate.is_ok()),
-            "it holds no PEM certificate; `openssl x509 -inform der -in FILE` converts a binary one"
-        );
-        Ok(Self { authorities_pem: Some(pem), ..Self::default() })
+impl<S: Settings + PartialEq> DynSettings for S {
+    fn dyn_eq(&self, other: &dyn Any) -> bool {
+        other.downcast_ref() == Some(self)
     }
 
-    /// Trusts only the certificate of a SHA-256 fingerprint, as `openssl x509 -fingerprint` or a browser shows it.
-    pub fn with_fingerprint(text: &str) -> Option<Self> {
-        let digits = text.rsplit('=').next()?.to_ascii_lowercase().replace([':', ' '], "");
-        let digits = digits.trim_start_matches("sha256");
-        let byte = |index: usize| u8::from_str_radix(digits.get(2 * index..2 * index + 2)?, 16).ok();
-        let sha256 = (0..32).map(byte).collect::<Option<_>>().filter(|_| digits.len() == 64)?;
-        Some(Self { sha256: Some(sha256), ..Self::default() })
-    }
-
-    pub fn config(&self) -> Result<ClientConfig, Fault> {
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let builder = ClientConfig::builder_with_provider(provider.clone());
-        let builder =
-            builder.with_safe_default_protocol_versions().map_err(|error| Fault::Permanent(error.to_string()))?;
-        let known = match (&self.sha256, &self.authorities_pem) {
-            (Some(sha256), _) => Some(KnownCertificate::by_fingerprint(sha256, provider)),
-            (None, Some(pem)) => Some(KnownCertificate::in_pem(pem, provider)),
-            (None, None) => None,
-        };
-        let builder = match known {
-            Some(known) => builder.dangerous().with_custom_certificate_verifier(Arc::new(known)),
-            None => {
-                let mut roots = RootCertStore::empty();
-                roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-                builder.with_root_certificates(roots)
-            }
-        };
-        Ok(builder.with_no_client_auth())
-    }
-}
-
-/// A certificate that is refused stays refused. Anything else on the network may pass.
-pub fn network_fault(error: impl Into<anyhow::Error>) -> Fault {
-    let text = format!("{:#}", error.into());
-    match text.contains("invalid peer certificate") {
-        true => Fault::Permanent(format!(
-            "{text}. If the certificate is self-signed or from a private authority, name its PEM file as ca_file"
-        )),
-        false => Fault::Transient(text),
+    fn dyn_has_same_security(&self, other: &dyn Any) -> bool {
+        other.downcast_ref().is_some_and(|other| self.has_same_security(other))
     }
 }

@@ -1,18 +1,79 @@
+//! A folder on this machine, under the setting `file_sink_root`.
+
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
+use anyhow::{anyhow, ensure};
 use tempfile::TempPath;
 
-use super::{IfExists, Presence, Published, RemoteFolder, Transport};
-use crate::platform::home::sync_folder;
+use super::{
+    Cfg, Endpoint, IfExists, Login, Presence, Published, RemoteFolder, Server, Settings, Transport, UploadKind,
+    location,
+};
+use crate::platform::home::{confine, sync_folder};
 use crate::queue::Fault;
 
-/// A local folder.
+#[derive(PartialEq)]
+pub(super) struct FileSettings {
+    folder: PathBuf,
+    make_dir: bool,
+}
+
+impl Settings for FileSettings {
+    fn read(cfg: &mut Cfg<'_>, _: Login) -> anyhow::Result<Self> {
+        let (written, make_dir) = cfg.location()?;
+        location::check_local(&written, make_dir)?;
+        let root = cfg.file_root;
+        ensure!(!written.is_empty(), "location is missing: it names a folder under {}", root.display());
+        let relative = Path::new(&written).strip_prefix(root).map_or(written.as_str().into(), Path::to_string_lossy);
+        let folder = confine(root, &relative).map_err(|problem| {
+            anyhow!("location must be under {} (setting file_sink_root), but {problem}", root.display())
+        })?;
+        Ok(Self { folder, make_dir })
+    }
+
+    fn check_login(&self) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    fn server(&self) -> Option<Server> {
+        None
+    }
+
+    fn has_same_security(&self, _: &Self) -> bool {
+        true
+    }
+
+    fn upload_kind(&self) -> UploadKind {
+        UploadKind::Folder
+    }
+
+    fn location(&self, name: &str) -> String {
+        self.folder.join(name).display().to_string()
+    }
+
+    fn connect(&self) -> Result<Box<dyn Transport>, Fault> {
+        Ok(Box::new(Folder::open(&self.folder, self.make_dir)?))
+    }
+}
+
+impl Endpoint {
+    /// A folder that the gateway has chosen itself, so it need not be under `file_sink_root`.
+    pub(crate) fn local(folder: PathBuf) -> Self {
+        Self::new(FileSettings { folder, make_dir: true })
+    }
+
+    /// Returns the folder of a `FILE` sink, and `None` for any other.
+    pub fn local_folder(&self) -> Option<&Path> {
+        self.settings::<FileSettings>().map(|settings| settings.folder.as_path())
+    }
+}
+
 pub struct Folder(PathBuf);
 
 impl Folder {
-    pub(super) fn open(path: &Path, make_dir: bool) -> Result<Self, Fault> {
+    fn open(path: &Path, make_dir: bool) -> Result<Self, Fault> {
         let folder = Self(path.into());
         match make_dir {
             true => fs::create_dir_all(path).map_err(|error| folder.fault(error)).map(|()| folder),

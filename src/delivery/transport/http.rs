@@ -1,7 +1,10 @@
+//! A web server that takes files by PUT or POST.
+
 use std::cell::Cell;
 use std::io::{self, Read, Seek, Write};
 use std::time::Duration;
 
+use anyhow::Context;
 use chrono::{DateTime, Utc};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::blocking::{Body, Client, ClientBuilder, RequestBuilder, Response};
@@ -9,8 +12,11 @@ use reqwest::header::{CONTENT_DISPOSITION, CONTENT_TYPE, IF_NONE_MATCH, RETRY_AF
 use reqwest::{Method, StatusCode, Url};
 use tempfile::SpooledTempFile;
 
-use super::endpoint::network_fault;
-use super::{IfExists, Login, PATIENCE, Published, Tls, Transport, WebService};
+use super::cfg::web_url;
+use super::{
+    Cfg, Endpoint, IfExists, Login, PATIENCE, Published, Server, Settings, Tls, Transport, UploadKind, WebService,
+    network_fault,
+};
 use crate::queue::Fault;
 
 /// Bytes a second below which an upload counts as stuck.
@@ -20,11 +26,70 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3_600);
 pub(super) const IN_MEMORY: usize = 1 << 20;
 const UNSAFE_IN_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-pub(super) struct Http {
-    pub client: Client,
+#[derive(Clone, PartialEq)]
+pub(super) struct HttpSettings {
     pub url: Url,
     login: Login,
-    post: bool,
+    tls: Tls,
+    is_post: bool,
+}
+
+impl Settings for HttpSettings {
+    fn read(cfg: &mut Cfg<'_>, login: Login) -> anyhow::Result<Self> {
+        let is_post = cfg.keys.choice("method", &[("PUT", false), ("POST", true)])? == Some(true);
+        let url = web_url(&cfg.keys.required("url")?).context("url")?;
+        Ok(Self { url, login, tls: cfg.tls()?, is_post })
+    }
+
+    fn check_login(&self) -> anyhow::Result<()> {
+        // A server may need no login.
+        Ok(())
+    }
+
+    fn server(&self) -> Option<Server> {
+        Server::of(&self.url)
+    }
+
+    fn has_same_security(&self, other: &Self) -> bool {
+        self.url.scheme() == other.url.scheme()
+    }
+
+    fn upload_kind(&self) -> UploadKind {
+        if self.is_post { UploadKind::Message } else { UploadKind::ConditionalPut }
+    }
+
+    fn location(&self, name: &str) -> String {
+        // The query is left out, because it may hold a token.
+        self.target(name).as_str().split('?').next().unwrap_or_default().into()
+    }
+
+    fn connect(&self) -> Result<Box<dyn Transport>, Fault> {
+        let client = ClientBuilder::from(client(self.tls.config()?)).build().map_err(network_fault)?;
+        Ok(Box::new(Http { client, settings: self.clone(), retry_after: Cell::default() }))
+    }
+}
+
+impl HttpSettings {
+    /// A POST is sent to the URL itself, and a PUT to the file's name under it.
+    fn target(&self, name: &str) -> Url {
+        let mut url = self.url.clone();
+        if let Some(mut path) = url.path_segments_mut().ok().filter(|_| !self.is_post) {
+            path.pop_if_empty().push(name);
+        }
+        url
+    }
+}
+
+impl Endpoint {
+    /// Whether a connection to it can be used as a [`WebService`].
+    pub(crate) fn is_web_service(&self) -> bool {
+        self.settings::<HttpSettings>().is_some()
+    }
+}
+
+pub(super) struct Http {
+    pub client: Client,
+    pub settings: HttpSettings,
     retry_after: Cell<Option<Duration>>,
 }
 
@@ -65,20 +130,6 @@ fn gist(body: &str) -> String {
     in_soap().or_else(in_json).unwrap_or_else(|| body.into())
 }
 
-pub(super) fn connect(url: &Url, login: &Login, tls: &Tls, post: bool) -> Result<Http, Fault> {
-    let client = ClientBuilder::from(client(tls.config()?)).build().map_err(network_fault)?;
-    Ok(Http { client, url: url.clone(), login: login.clone(), post, retry_after: Cell::default() })
-}
-
-/// A POST goes to the URL itself, and a PUT to the name under it.
-pub(super) fn target(url: &Url, post: bool, name: &str) -> Url {
-    let mut url = url.clone();
-    if let Some(mut path) = url.path_segments_mut().ok().filter(|_| !post) {
-        path.pop_if_empty().push(name);
-    }
-    url
-}
-
 impl Http {
     /// The response, unless its status is a fault.
     pub fn send(
@@ -86,7 +137,7 @@ impl Http {
         mut request: RequestBuilder,
         is_expected: impl Fn(StatusCode) -> bool,
     ) -> Result<Response, Fault> {
-        request = match &self.login {
+        request = match &self.settings.login {
             Login { token: Some(token), .. } => request.bearer_auth(token),
             Login { user: Some(user), password, .. } => request.basic_auth(user, password.as_ref()),
             _ => request,
@@ -129,25 +180,25 @@ impl Transport for Http {
     fn upload(&mut self, name: &str, content: &mut dyn Read, if_exists: IfExists) -> Result<Published, Fault> {
         let mut body = tempfile::spooled_tempfile(IN_MEMORY);
         io::copy(content, &mut body)?;
-        let request =
-            self.client.request(if self.post { Method::POST } else { Method::PUT }, target(&self.url, self.post, name));
+        let is_post = self.settings.is_post;
+        let request = self.client.request(if is_post { Method::POST } else { Method::PUT }, self.settings.target(name));
         let mut request = with_body(request, body)?
             .header(
                 CONTENT_DISPOSITION,
                 format!("attachment; filename=\"{}\"", utf8_percent_encode(name, UNSAFE_IN_NAME)),
             )
             .header(CONTENT_TYPE, if name.ends_with(".xml") { "text/xml" } else { "application/octet-stream" });
-        if self.post {
+        if is_post {
             request = request.header("SOAPAction", "\"\"");
         } else if if_exists == IfExists::Keep {
             request = request.header(IF_NONE_MATCH, "*");
         }
-        let status = self.send(request, |status| status == StatusCode::PRECONDITION_FAILED && !self.post)?.status();
+        let status = self.send(request, |status| status == StatusCode::PRECONDITION_FAILED && !is_post)?.status();
         Ok(if status.is_success() { Published::Done } else { Published::NameTaken })
     }
 
     fn read_back(&mut self, name: &str, out: &mut dyn Write) -> Result<bool, Fault> {
-        let request = self.client.get(target(&self.url, self.post, name));
+        let request = self.client.get(self.settings.target(name));
         match self.send(request, |status| status == StatusCode::NOT_IMPLEMENTED) {
             Ok(mut response) if response.status().is_success() => Ok(io::copy(&mut response, out).map(|_| true)?),
             Ok(_) | Err(Fault::Permanent(_)) => Ok(false),
@@ -165,6 +216,7 @@ impl Transport for Http {
 
     fn probe(&mut self) -> Result<(), Fault> {
         // A server that takes files may well refuse a HEAD. These say that the password is wrong, or that it is down.
-        self.send(self.client.head(self.url.clone()), |status| !matches!(status.as_u16(), 401 | 502..=504)).map(drop)
+        self.send(self.client.head(self.settings.url.clone()), |status| !matches!(status.as_u16(), 401 | 502..=504))
+            .map(drop)
     }
 }

@@ -13,9 +13,9 @@ pub(super) fn on_server(written: &str, make_dir: bool) -> anyhow::Result<String>
     refuse_misreading(written, &folder, make_dir).map(|()| folder)
 }
 
-/// A folder under `file_sink_root`.
-pub(super) fn local(written: &str, make_dir: bool) -> anyhow::Result<String> {
-    refuse_misreading(written, &written.replace('\\', "/"), make_dir).map(|()| written.into())
+/// Checks the name of a folder under `file_sink_root`.
+pub(super) fn check_local(written: &str, make_dir: bool) -> anyhow::Result<()> {
+    refuse_misreading(written, &written.replace('\\', "/"), make_dir)
 }
 
 /// The prefix of the keys in a bucket.

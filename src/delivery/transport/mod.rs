@@ -1,30 +1,53 @@
-//! The ways to other systems. Every delivery goes through [`Transport`], whatever it carries.
+//! The protocols that reach other systems. Every delivery goes through a [`Transport`], whatever it carries.
+//!
+//! Each transport has a module with two types. Its [`Settings`] are read from a sink and hold no connection, and its
+//! [`Transport`] is one open connection. [`TRANSPORTS`] lists them all.
 
 mod amqp;
 mod certificates;
+mod cfg;
 mod connections;
 mod endpoint;
 mod file;
 mod ftp;
-pub mod host_keys;
-pub mod http;
+pub(crate) mod http;
+mod location;
 mod s3;
+mod server;
 mod sftp;
-mod ssh_algorithms;
-mod ssh_sign_in;
+mod tls;
 mod web_service;
 
 use std::io::{Read, Write};
 use std::time::Duration;
 
-pub use amqp::{MessageIds, MessageType, Subscription};
+pub use amqp::MessageIds;
+pub(crate) use amqp::Subscription;
+pub(crate) use cfg::Cfg;
 pub use connections::{Connection, Connections};
-pub use endpoint::{Endpoint, Login, Server, Tls};
-pub use file::Folder;
-pub use ssh_algorithms::SshAlgorithms;
+pub use endpoint::Endpoint;
+pub(crate) use endpoint::Login;
+pub(crate) use file::Folder;
+pub use server::Server;
+pub(crate) use sftp::{SshAlgorithms, host_keys};
+pub(crate) use tls::Tls;
 pub use web_service::WebService;
 
 use crate::queue::Fault;
+use endpoint::{ReadSettings, Settings, UploadKind, read_as};
+use server::network_fault;
+
+/// Each `type` that a sink may have, with the settings of its transport.
+const TRANSPORTS: &[(&str, ReadSettings)] = &[
+    ("SFTP", read_as::<sftp::SftpSettings>),
+    ("FTP", read_as::<ftp::FtpSettings>),
+    ("FTPS", read_as::<ftp::FtpSettings>),
+    ("FILE", read_as::<file::FileSettings>),
+    ("HTTP", read_as::<http::HttpSettings>),
+    ("S3", read_as::<s3::S3Settings>),
+    ("JMS", read_as::<amqp::QueueSettings>),
+    ("MQ", read_as::<amqp::QueueSettings>),
+];
 
 /// How long a server may stay silent.
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -1,5 +1,8 @@
+//! A bucket in S3, or in a store with the same interface.
+
 use std::io::{Read, Write};
 
+use anyhow::{Context, ensure};
 use futures_util::TryStreamExt;
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::client::{HttpClient, HttpConnector};
@@ -10,14 +13,64 @@ use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderValue, IF_NONE_MATCH};
 use tokio::runtime::Handle;
 
-use super::endpoint::network_fault;
-use super::{IfExists, Login, PATIENCE, Presence, Published, Tls, Transport, http, join};
+use super::cfg::web_url;
+use super::{
+    Cfg, IfExists, Login, PATIENCE, Presence, Published, Server, Settings, Tls, Transport, UploadKind, http, join,
+    location, network_fault,
+};
 use crate::queue::Fault;
 
 /// With S3's 10,000 parts, this allows 80 GiB.
 const PART: u64 = 8 << 20;
 
-pub(super) struct S3 {
+#[derive(PartialEq)]
+pub(super) struct S3Settings {
+    url: Url,
+    login: Login,
+    tls: Tls,
+    region: String,
+    bucket: String,
+    folder: String,
+}
+
+impl Settings for S3Settings {
+    fn read(cfg: &mut Cfg<'_>, login: Login) -> anyhow::Result<Self> {
+        let region = cfg.keys.trimmed("region")?.unwrap_or_else(|| "us-east-1".into());
+        let url = cfg.keys.trimmed("endpoint")?.unwrap_or_else(|| format!("https://s3.{region}.amazonaws.com"));
+        let url = web_url(&url).context("endpoint")?;
+        let bucket = cfg.keys.required("bucket")?;
+        let folder = location::in_bucket(&cfg.keys.trimmed("location")?.unwrap_or_default(), &bucket)?;
+        Ok(Self { url, login, tls: cfg.tls()?, region, bucket, folder })
+    }
+
+    fn check_login(&self) -> anyhow::Result<()> {
+        let Login { user, password, .. } = &self.login;
+        ensure!(user.is_some() && password.is_some(), "credentials needs access_key_id and secret_access_key");
+        Ok(())
+    }
+
+    fn server(&self) -> Option<Server> {
+        Server::of(&self.url)
+    }
+
+    fn has_same_security(&self, other: &Self) -> bool {
+        self.url.scheme() == other.url.scheme()
+    }
+
+    fn upload_kind(&self) -> UploadKind {
+        UploadKind::ConditionalPut
+    }
+
+    fn location(&self, name: &str) -> String {
+        format!("s3://{}/{}", self.bucket, join(&self.folder, name))
+    }
+
+    fn connect(&self) -> Result<Box<dyn Transport>, Fault> {
+        Ok(Box::new(S3::connect(self)?))
+    }
+}
+
+struct S3 {
     store: AmazonS3,
     /// Sends `If-None-Match: *` with each request. The library has no such option for an upload in parts.
     exclusive_store: AmazonS3,
@@ -35,49 +88,33 @@ impl HttpConnector for Connector {
     }
 }
 
-pub(super) fn connect(
-    url: &Url,
-    login: &Login,
-    tls: &Tls,
-    region: &str,
-    bucket: &str,
-    folder: &str,
-) -> Result<S3, Fault> {
-    // The keys are always given, so the library never asks a cloud's metadata service for some.
-    let mut builder = AmazonS3Builder::new()
-        .with_access_key_id(login.user.as_deref().unwrap_or_default())
-        .with_secret_access_key(login.password.as_deref().unwrap_or_default())
-        .with_endpoint(url.as_str().trim_end_matches('/'))
-        .with_region(region)
-        .with_bucket_name(bucket)
-        .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
-        .with_allow_http(url.scheme() == "http");
-    if let Some(token) = &login.token {
-        builder = builder.with_token(token);
-    }
-    let store = |headers: HeaderMap| {
-        let client = http::client(tls.config()?).http1_only().timeout(4 * PATIENCE).default_headers(headers).build();
-        builder.clone().with_http_connector(Connector(client.map_err(network_fault)?)).build().map_err(fault)
-    };
-    Ok(S3 {
-        store: store(HeaderMap::new())?,
-        exclusive_store: store(HeaderMap::from_iter([(IF_NONE_MATCH, HeaderValue::from_static("*"))]))?,
-        bucket: bucket.into(),
-        folder: folder.into(),
-    })
-}
-
-fn fault(error: Error) -> Fault {
-    match error {
-        Error::PermissionDenied { .. }
-        | Error::Unauthenticated { .. }
-        | Error::NotFound { .. }
-        | Error::InvalidPath { .. } => Fault::Permanent(error.to_string()),
-        other => network_fault(other),
-    }
-}
-
 impl S3 {
+    fn connect(S3Settings { url, login, tls, region, bucket, folder }: &S3Settings) -> Result<Self, Fault> {
+        // The keys are always given, so the library never asks a cloud's metadata service for some.
+        let mut builder = AmazonS3Builder::new()
+            .with_access_key_id(login.user.as_deref().unwrap_or_default())
+            .with_secret_access_key(login.password.as_deref().unwrap_or_default())
+            .with_endpoint(url.as_str().trim_end_matches('/'))
+            .with_region(region)
+            .with_bucket_name(bucket)
+            .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
+            .with_allow_http(url.scheme() == "http");
+        if let Some(token) = &login.token {
+            builder = builder.with_token(token);
+        }
+        let store = |headers: HeaderMap| {
+            let client =
+                http::client(tls.config()?).http1_only().timeout(4 * PATIENCE).default_headers(headers).build();
+            builder.clone().with_http_connector(Connector(client.map_err(network_fault)?)).build().map_err(fault)
+        };
+        Ok(Self {
+            store: store(HeaderMap::new())?,
+            exclusive_store: store(HeaderMap::from_iter([(IF_NONE_MATCH, HeaderValue::from_static("*"))]))?,
+            bucket: bucket.into(),
+            folder: folder.into(),
+        })
+    }
+
     fn path(&self, name: &str) -> Result<Path, Fault> {
         Path::parse(join(&self.folder, name)).map_err(|error| fault(error.into()))
     }
@@ -105,6 +142,16 @@ impl S3 {
             }
             Err(error) => Err(fault(error)),
         }
+    }
+}
+
+fn fault(error: Error) -> Fault {
+    match error {
+        Error::PermissionDenied { .. }
+        | Error::Unauthenticated { .. }
+        | Error::NotFound { .. }
+        | Error::InvalidPath { .. } => Fault::Permanent(error.to_string()),
+        other => network_fault(other),
     }
 }
 

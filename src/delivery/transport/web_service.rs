@@ -5,8 +5,8 @@ use std::io::{self, BufWriter, Read, Write};
 use reqwest::header::CONTENT_TYPE;
 use tokio::runtime::Handle;
 
-use super::endpoint::network_fault;
 use super::http::{Http, IN_MEMORY, with_body};
+use super::network_fault;
 use crate::queue::Fault;
 
 const LONG_PATH: &str = "/services/eagle/v2/EagleMLWebService20";
@@ -22,7 +22,7 @@ impl WebService<'_> {
         write: impl FnOnce(&mut dyn Write) -> io::Result<String>,
     ) -> Result<Box<dyn Read>, Fault> {
         let mut body = BufWriter::with_capacity(64 << 10, tempfile::spooled_tempfile(IN_MEMORY));
-        let (content_type, mut url) = (write(&mut body)?, self.0.url.clone());
+        let (content_type, mut url) = (write(&mut body)?, self.0.settings.url.clone());
         wait.into_iter().for_each(|seconds| _ = url.query_pairs_mut().append_pair("wait", &seconds.to_string()));
         let request =
             self.0.client.post(url).header(CONTENT_TYPE, content_type).header("SOAPAction", format!("\"{action}\""));
@@ -43,7 +43,7 @@ impl WebService<'_> {
 
     /// The file of an extract, from the REST service beside the endpoint.
     pub fn result(&self, correlation_id: &str) -> Result<impl Read, Fault> {
-        let mut url = self.0.url.clone();
+        let mut url = self.0.settings.url.clone();
         let endpoint = url.path().trim_end_matches('/').to_owned();
         url.set_path(
             endpoint.strip_suffix(LONG_PATH).or(endpoint.rsplit_once('/').map(|(root, _)| root)).unwrap_or_default(),

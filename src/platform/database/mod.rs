@@ -1,10 +1,10 @@
 //! Connections to Postgres, and its schema.
 
 mod deadline;
-mod fitness;
-mod pairing;
+mod home_id;
 mod private;
 mod read_slots;
+mod requirements;
 mod url;
 
 use std::time::Duration;
@@ -15,9 +15,9 @@ use sqlx::{ConnectOptions, Connection, PgConnection, PgPool};
 use tokio::time::timeout;
 
 pub use deadline::{Marker, watch_transactions, with_deadline, with_short_deadline};
-pub use fitness::Abilities;
 pub use private::PrivatePostgres;
 pub use read_slots::{ReadSlot, ReadSlots};
+pub use requirements::Abilities;
 
 use crate::platform::home::Home;
 
@@ -52,11 +52,11 @@ impl Database {
             anyhow!("cannot connect to Postgres at {host}:{port} as {user} (setting database_url): {cause}{remedy}")
         })?;
         if private.is_none() {
-            fitness::check_own_session(&mut connection, &options).await?;
+            requirements::check_own_session(&mut connection, &options).await?;
         }
         let abilities = Abilities::check(&mut connection).await?;
         sqlx::migrate!().run(&mut connection).await.map_err(|error| anyhow!("cannot migrate the database: {error}"))?;
-        pairing::check(&mut connection, home).await?;
+        home_id::check(&mut connection, home).await?;
         connection.close().await?;
         Ok(Self { abilities, options, private })
     }

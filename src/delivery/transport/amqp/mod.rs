@@ -1,92 +1,83 @@
 //! A queue on an AMQP 1.0 broker, which is how programs outside Java reach JMS providers and IBM MQ.
 
-use std::io::Read;
-use std::sync::{Arc, LazyLock};
+mod sender;
+mod subscription;
+mod text;
+
+use std::sync::Arc;
 
 use fe2o3_amqp::connection::{ConnectionHandle, OpenError};
-use fe2o3_amqp::link::delivery::DeliveryInfo;
-use fe2o3_amqp::link::receiver::CreditMode;
 use fe2o3_amqp::sasl_profile::SaslProfile;
 use fe2o3_amqp::session::SessionHandle;
-use fe2o3_amqp::types::messaging::{
-    AmqpValue, ApplicationProperties, Body, Data, Header, Message, Outcome, Properties, Source, Target,
-    TerminusDurability,
-};
-use fe2o3_amqp::types::primitives::{Binary, Symbol, Value};
-use fe2o3_amqp::{Connection, Receiver, Sender, Session};
-use regex::Regex;
+use fe2o3_amqp::types::primitives::Symbol;
+use fe2o3_amqp::{Connection, Session};
 use tokio::runtime::Handle;
 use tokio_rustls::TlsConnector;
 
-use super::endpoint::network_fault;
-use super::{IfExists, Login, PATIENCE, Published, Server, Tls, Transport};
+pub use sender::MessageIds;
+pub use subscription::Subscription;
+
+use super::{Cfg, Endpoint, Login, PATIENCE, Server, Settings, Tls, Transport, UploadKind, network_fault};
 use crate::formats::eagleml::value::token;
 use crate::queue::Fault;
 
-/// A message is held in memory whole, here and in the broker.
-const LARGEST_MESSAGE: u64 = 16 << 20;
+#[derive(Clone, PartialEq)]
+pub struct QueueSettings {
+    server: Server,
+    login: Login,
+    tls: Option<Tls>,
+    queue: String,
+    message_type: MessageType,
+}
 
-/// The name of the encoding in an XML declaration.
-static DECLARED_ENCODING: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"^\u{feff}?\s*<\?xml\s[^>]*?encoding\s*=\s*["']([^"'>]*)"#).expect("the pattern is valid")
-});
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum MessageType {
+#[derive(Clone, Copy, PartialEq)]
+enum MessageType {
     /// A JMS TextMessage for an XML file in UTF-8, and a BytesMessage for any other.
     Auto,
     Bytes,
 }
 
-#[derive(Clone, Default)]
-pub struct MessageIds {
-    message_id: Option<String>,
-    correlation_id: Option<String>,
-}
+impl Settings for QueueSettings {
+    fn read(cfg: &mut Cfg<'_>, login: Login) -> anyhow::Result<Self> {
+        let tls = (cfg.keys.flag("tls")? != Some(false)).then_some(cfg.tls()?);
+        let server = cfg.server(if tls.is_some() { 5671 } else { 5672 })?;
+        let queue = cfg.keys.required("queue")?;
+        let types = [("auto", MessageType::Auto), ("bytes", MessageType::Bytes)];
+        let message_type = cfg.keys.choice("message_type", &types)?.unwrap_or(MessageType::Auto);
+        Ok(Self { server, login, tls, queue, message_type })
+    }
 
-impl MessageIds {
-    /// Brokers and consumers drop a message whose id they have seen. So `occasion` may repeat only for a resend.
-    pub fn new(correlation_id: &str, occasion: &str) -> Self {
-        let message_id = blake3::hash(occasion.as_bytes()).to_hex()[..32].to_owned();
-        Self { message_id: Some(message_id), correlation_id: Some(correlation_id.into()) }
+    fn check_login(&self) -> anyhow::Result<()> {
+        // Without a user, the login is anonymous.
+        Ok(())
+    }
+
+    fn server(&self) -> Option<Server> {
+        Some(self.server.clone())
+    }
+
+    fn has_same_security(&self, other: &Self) -> bool {
+        self.tls == other.tls
+    }
+
+    fn upload_kind(&self) -> UploadKind {
+        UploadKind::Message
+    }
+
+    fn location(&self, _: &str) -> String {
+        format!("amqp://{}/{}", self.server, self.queue)
+    }
+
+    fn connect(&self) -> Result<Box<dyn Transport>, Fault> {
+        Ok(Box::new(sender::connect(self)?))
     }
 }
 
-pub(super) struct Queue {
-    sender: Sender,
-    name: String,
-    message_type: MessageType,
-    next_ids: MessageIds,
-    _session: SessionHandle<()>,
-    _connection: ConnectionHandle<()>,
-}
-
-/// Takes messages from a queue, one at a time. One that is not [removed](Self::remove) is delivered again.
-pub struct Subscription {
-    receiver: Receiver,
-    _session: SessionHandle<()>,
-    _connection: ConnectionHandle<()>,
-}
-
-pub struct Received {
-    pub body: Vec<u8>,
-    pub message_id: Option<String>,
-    delivery: DeliveryInfo,
-}
-
-pub(super) fn connect(
-    server: &Server,
-    login: &Login,
-    tls: Option<&Tls>,
-    queue: &str,
-    message_type: MessageType,
-) -> Result<Queue, Fault> {
-    let (_connection, mut session) = open(server, login, tls)?;
-    let target = Target::builder().address(queue).durable(TerminusDurability::Configuration).capabilities(as_queue());
-    let sender = Sender::builder().name(token()).target(target.build()).attach(&mut session);
-    let sender = patiently(async { sender.await.map_err(|error| refused_link(queue, error)) })?;
-    let next_ids = MessageIds::default();
-    Ok(Queue { sender, name: queue.into(), message_type, next_ids, _session: session, _connection })
+impl Endpoint {
+    /// Returns what a [`Subscription`] needs, or `None` if the endpoint is not a queue.
+    pub(crate) fn queue(&self) -> Option<QueueSettings> {
+        self.settings().cloned()
+    }
 }
 
 /// Without this capability, Artemis and IBM MQ take an address for a topic, which drops what nobody has subscribed to.
@@ -102,59 +93,11 @@ fn refused_link(queue: &str, error: impl std::fmt::Display) -> Fault {
     }
 }
 
-impl Subscription {
-    pub fn open(server: &Server, login: &Login, tls: Option<&Tls>, queue: &str) -> Result<Self, Fault> {
-        let (_connection, mut session) = open(server, login, tls)?;
-        let source = Source::builder().address(queue).durable(TerminusDurability::Configuration);
-        let source = source.capabilities(as_queue()).build();
-        let receiver =
-            Receiver::builder().name(token()).source(source).credit_mode(CreditMode::Manual).attach(&mut session);
-        let mut receiver = patiently(async { receiver.await.map_err(|error| refused_link(queue, error)) })?;
-        patiently(async { receiver.set_credit(1).await.map_err(network_fault) })?;
-        Ok(Self { receiver, _session: session, _connection })
-    }
-
-    pub async fn next(&mut self) -> Result<Received, Fault> {
-        let (delivery, message) = self.receiver.recv::<Body<Value>>().await.map_err(network_fault)?.into_parts();
-        let body = match message.body {
-            Body::Data(parts) => parts.into_iter().flat_map(|part| part.0).collect(),
-            Body::Value(AmqpValue(Value::String(text))) => declared_as_utf8(text).into_bytes(),
-            Body::Value(AmqpValue(Value::Binary(bytes))) => bytes.into_vec(),
-            other => format!("{other:?}").into_bytes(),
-        };
-        let message_id = message.properties.and_then(|properties| properties.message_id).map(|id| format!("{id:?}"));
-        Ok(Received { body, message_id, delivery })
-    }
-
-    pub async fn remove(&mut self, message: Received) -> Result<(), Fault> {
-        self.receiver.accept(message.delivery).await.map_err(network_fault)?;
-        self.receiver.set_credit(1).await.map_err(network_fault)
-    }
-}
-
-/// A JMS TextMessage comes in UTF-8, whatever the file was in that its sender read.
-fn declared_as_utf8(mut text: String) -> String {
-    if let Some(encoding) = other_declared_encoding(&text) {
-        text.replace_range(encoding, "UTF-8");
-    }
-    text
-}
-
-fn other_declared_encoding(text: &str) -> Option<std::ops::Range<usize>> {
-    let encoding = DECLARED_ENCODING.captures(text)?.get(1)?;
-    (!encoding.as_str().eq_ignore_ascii_case("UTF-8")).then(|| encoding.range())
-}
-
-/// The file as text, if it is XML that a consumer can parse from a string and write out again unchanged.
-fn xml_text<'a>(name: &str, content: &'a [u8]) -> Option<&'a str> {
-    let text = name.to_ascii_lowercase().ends_with(".xml").then(|| str::from_utf8(content).ok())??;
-    (!text.starts_with('\u{feff}') && !text.contains('\0') && other_declared_encoding(text).is_none()).then_some(text)
-}
-
-fn open(server: &Server, login: &Login, tls: Option<&Tls>) -> Result<(ConnectionHandle<()>, SessionHandle<()>), Fault> {
+fn open(settings: &QueueSettings) -> Result<(ConnectionHandle<()>, SessionHandle<()>), Fault> {
+    let QueueSettings { server, login, tls, .. } = settings;
     let socket = server.dial()?;
     socket.set_nonblocking(true)?;
-    let tls = tls.map(Tls::config).transpose()?;
+    let tls = tls.as_ref().map(Tls::config).transpose()?;
     patiently(async {
         let socket = tokio::net::TcpStream::from_std(socket)?;
         let plain = |username| SaslProfile::Plain { username, password: login.password.clone().unwrap_or_default() };
@@ -185,42 +128,6 @@ fn open(server: &Server, login: &Login, tls: Option<&Tls>) -> Result<(Connection
         let session = Session::begin(&mut connection).await.map_err(network_fault)?;
         Ok((connection, session))
     })
-}
-
-impl Transport for Queue {
-    fn upload(&mut self, name: &str, content: &mut dyn Read, _: IfExists) -> Result<Published, Fault> {
-        let mut body = Vec::new();
-        if content.take(LARGEST_MESSAGE + 1).read_to_end(&mut body)? as u64 > LARGEST_MESSAGE {
-            return Err(Fault::Permanent(
-                "a queue takes messages of up to 16 MiB; compress the file, or send it another way".into(),
-            ));
-        }
-        let body = match xml_text(name, &body).filter(|_| self.message_type == MessageType::Auto) {
-            Some(text) => Body::Value(AmqpValue(Value::String(text.into()))),
-            None => Body::Data(vec![Data(Binary::from(body))].into()),
-        };
-        let MessageIds { message_id, correlation_id } = std::mem::take(&mut self.next_ids);
-        let properties = Properties {
-            message_id: Some(message_id.unwrap_or_else(token).into()),
-            correlation_id: correlation_id.map(Into::into),
-            to: Some(self.name.clone()),
-            ..Properties::default()
-        };
-        let message = Message::builder()
-            .header(Header::builder().durable(true).build())
-            .properties(properties)
-            .application_properties(ApplicationProperties::builder().insert("fileName", name).build())
-            .body(body)
-            .build();
-        match patiently(async { self.sender.send(message).await.map_err(network_fault) })? {
-            Outcome::Accepted(_) => Ok(Published::Done),
-            other => Err(Fault::Transient(format!("the broker did not take the message: {other:?}"))),
-        }
-    }
-
-    fn label_next_message(&mut self, ids: MessageIds) {
-        self.next_ids = ids;
-    }
 }
 
 fn patiently<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {

@@ -1,3 +1,5 @@
+//! Signs in to an FTP server, and works on its files.
+
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
@@ -8,8 +10,12 @@ use rustls::pki_types::ServerName;
 use suppaftp::types::FileType;
 use suppaftp::{DataStream, FtpError, FtpResult, Mode, RustlsConnector, RustlsFtpStream, Status, TlsStream};
 
-use super::endpoint::{dial, network_fault};
-use super::{IfExists, Login, NO_RENAME, Presence, Published, RemoteFolder, Server, Tls, Transport, ancestors};
+use super::FtpSettings;
+use super::replies::{code, fault, presence, says_missing};
+use crate::delivery::transport::server::dial;
+use crate::delivery::transport::{
+    IfExists, NO_RENAME, Presence, Published, RemoteFolder, Server, Tls, Transport, ancestors, network_fault,
+};
 use crate::formats::eagleml::value::token;
 use crate::queue::Fault;
 
@@ -32,14 +38,8 @@ impl Tickets {
     }
 }
 
-pub(super) fn connect(
-    server: &Server,
-    login: &Login,
-    tls: Option<&Tls>,
-    is_implicit: bool,
-    folder: &str,
-    make_dir: bool,
-) -> Result<Ftp, Fault> {
+pub(super) fn connect(settings: &FtpSettings) -> Result<Ftp, Fault> {
+    let FtpSettings { server, login, tls, is_implicit, folder, make_dir } = settings;
     let control = server.dial()?;
     let peer = control.peer_addr()?;
     // Data goes to the host that we chose, whichever address the server names.
@@ -47,12 +47,12 @@ pub(super) fn connect(
         move |named: std::net::SocketAddr| dial((peer.ip(), named.port()).into()).map_err(FtpError::ConnectionError);
     // One configuration for both channels lets the data channel resume the session, which servers demand.
     let store = Arc::new(ClientSessionMemoryCache::new(32));
-    let connector = tls.map(Tls::config).transpose()?.map(|mut config| {
+    let connector = tls.as_ref().map(Tls::config).transpose()?.map(|mut config| {
         config.resumption = Resumption::store(store.clone());
         RustlsConnector::from(Arc::new(config))
     });
     let ftp = match connector {
-        Some(connector) if is_implicit => begin_in_tls(control, connector, server).map_err(fault)?,
+        Some(connector) if *is_implicit => begin_in_tls(control, connector, server).map_err(fault)?,
         Some(connector) => greeted(control)?.into_secure(connector, &server.host).map_err(|error| {
             match (code(&error), fault(error)) {
                 (Some(_), Fault::Permanent(said)) => {
@@ -69,7 +69,7 @@ pub(super) fn connect(
         .map_err(fault)?;
     ftp.transfer_type(FileType::Binary).map_err(fault)?;
     if !folder.is_empty() && ftp.cwd(folder).is_err() {
-        ancestors(folder).filter(|_| make_dir).for_each(|each| _ = ftp.mkdir(each));
+        ancestors(folder).filter(|_| *make_dir).for_each(|each| _ = ftp.mkdir(each));
         ftp.cwd(folder).map_err(|error| match fault(error) {
             Fault::Permanent(said) => {
                 Fault::Permanent(format!("cannot enter the folder {folder} (make_dir is {make_dir}): {said}"))
@@ -100,58 +100,6 @@ fn begin_in_tls(control: TcpStream, connector: RustlsConnector, server: &Server)
         }
     }
     Ok(ftp)
-}
-
-/// The server's own words, if it said any.
-fn words(error: &FtpError) -> String {
-    match error {
-        FtpError::UnexpectedResponse(response) => String::from_utf8_lossy(&response.body).trim().to_owned(),
-        other => other.to_string(),
-    }
-}
-
-fn code(error: &FtpError) -> Option<u32> {
-    if let FtpError::UnexpectedResponse(response) = error { Some(response.status.code()) } else { None }
-}
-
-fn fault(error: FtpError) -> Fault {
-    match code(&error) {
-        Some(421 | 530) if says_too_many_connections(&error) => Fault::Transient(format!(
-            "the server said: {}. If it limits our connections, set max_connections",
-            words(&error).trim_end_matches('.')
-        )),
-        // 552 is a full quota, which someone may clear.
-        Some(code @ 500..) if code != 552 => Fault::Permanent(format!("the server said: {}", words(&error))),
-        Some(_) => Fault::Transient(format!("the server said: {}", words(&error))),
-        None => network_fault(error),
-    }
-}
-
-fn mentions(error: &FtpError, phrases: &[&str]) -> bool {
-    let words = words(error).to_lowercase();
-    phrases.iter().any(|phrase| words.contains(phrase))
-}
-
-/// 530 is also the answer to a wrong password, and to too many of them.
-fn says_too_many_connections(error: &FtpError) -> bool {
-    mentions(error, &["too many", "maximum", "limit", "already connected", "already logged"])
-        && !mentions(error, &["attempt", "failed", "failures", "incorrect", "password"])
-}
-
-/// Servers answer 550 both for a file that is missing and for one that we may not touch.
-fn says_missing(error: &FtpError) -> bool {
-    let refusals = ["permission", "denied", "privilege", "not allowed", "not permitted", "forbidden"];
-    code(error) == Some(550) && (mentions(error, &["no such file", "not found"]) || !mentions(error, &refusals))
-}
-
-/// What the answer to a command on a file says about that file.
-fn presence<T>(answer: FtpResult<T>) -> Result<Presence, Fault> {
-    match answer {
-        Ok(_) => Ok(Presence::Present),
-        Err(error) if says_missing(&error) => Ok(Presence::Absent),
-        Err(error) if matches!(code(&error), None | Some(421)) => Err(fault(error)),
-        Err(_) => Ok(Presence::Unknown),
-    }
 }
 
 impl Ftp {

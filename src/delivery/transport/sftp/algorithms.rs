@@ -9,7 +9,7 @@ const HOST_KEY_KINDS: [&str; 6] =
 /// libssh2 has SHA-1 and DSA only if it was compiled with the flags in `.cargo/config.toml`, which `cargo install` skips.
 pub(super) const REINSTALL: &str = "install eaglegate again with the CFLAGS that its manual gives";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SshAlgorithms {
     Modern,
     /// Also SHA-1 and DSA host keys, where the server has nothing better.

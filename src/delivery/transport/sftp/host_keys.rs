@@ -9,13 +9,14 @@ use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use ssh2::{CheckResult, ErrorCode, KnownHostFileKind, Session};
 
-use super::{PATIENCE, Server, SshAlgorithms};
+use super::SshAlgorithms;
+use crate::delivery::transport::{PATIENCE, Server};
 use crate::queue::Fault;
 
 const NO_COMMON_ALGORITHM: ErrorCode = ErrorCode::Session(-5);
 
 /// The fingerprints that a server may show, each with its kind of key if that is known.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[derive(PartialEq)]
 pub struct Trust(Vec<(Option<String>, String)>);
 
 impl Trust {

@@ -1,13 +1,13 @@
+//! The file operations of an open SFTP session.
+
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
 use ssh2::{ErrorCode, OpenFlags, OpenType, RenameFlags, Session};
 
-use super::host_keys::Trust;
-use super::ssh_sign_in::sign_in;
-use super::{
-    IfExists, Login, NO_RENAME, Presence, Published, RemoteFolder, Server, SshAlgorithms, Transport, ancestors, join,
-};
+use super::SftpSettings;
+use super::sign_in::sign_in;
+use crate::delivery::transport::{IfExists, NO_RENAME, Presence, Published, RemoteFolder, Transport, ancestors, join};
 use crate::formats::eagleml::value::token;
 use crate::queue::Fault;
 
@@ -32,18 +32,12 @@ pub(super) struct Sftp {
     is_rename_exclusive: bool,
 }
 
-pub(super) fn connect(
-    server: &Server,
-    login: &Login,
-    trust: &Trust,
-    algorithms: SshAlgorithms,
-    folder: &str,
-    make_dir: bool,
-) -> Result<Sftp, Fault> {
-    let session = trust.handshake(server, algorithms)?;
-    sign_in(&session, server, login, algorithms)?;
+pub(super) fn connect(settings: &SftpSettings) -> Result<Sftp, Fault> {
+    let SftpSettings { server, login, trusted_keys, algorithms, folder, make_dir, .. } = settings;
+    let session = trusted_keys.handshake(server, *algorithms)?;
+    sign_in(&session, server, login, *algorithms)?;
     let sftp = session.sftp().map_err(|error| fault("start SFTP", &error))?;
-    Ok(Sftp { sftp, session, folder: folder.into(), make_dir, is_rename_exclusive: false })
+    Ok(Sftp { sftp, session, folder: folder.into(), make_dir: *make_dir, is_rename_exclusive: false })
 }
 
 fn fault(action: &str, error: &ssh2::Error) -> Fault {

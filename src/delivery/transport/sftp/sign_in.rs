@@ -2,8 +2,8 @@
 
 use ssh2::{Error, ErrorCode, KeyboardInteractivePrompt, MethodType, Prompt, Session};
 
-use super::ssh_algorithms::REINSTALL;
-use super::{Login, Server, SshAlgorithms};
+use super::algorithms::{REINSTALL, SshAlgorithms};
+use crate::delivery::transport::{Login, Server};
 use crate::queue::Fault;
 
 const UNREADABLE_KEY: ErrorCode = ErrorCode::Session(-16);

@@ -1,0 +1,58 @@
+//! Interprets an FTP server's replies. One code can have several meanings, so the text counts too.
+
+use suppaftp::{FtpError, FtpResult};
+
+use crate::delivery::transport::{Presence, network_fault};
+use crate::queue::Fault;
+
+/// The server's own words, if it said any.
+fn words(error: &FtpError) -> String {
+    match error {
+        FtpError::UnexpectedResponse(response) => String::from_utf8_lossy(&response.body).trim().to_owned(),
+        other => other.to_string(),
+    }
+}
+
+pub(super) fn code(error: &FtpError) -> Option<u32> {
+    if let FtpError::UnexpectedResponse(response) = error { Some(response.status.code()) } else { None }
+}
+
+pub(super) fn fault(error: FtpError) -> Fault {
+    match code(&error) {
+        Some(421 | 530) if says_too_many_connections(&error) => Fault::Transient(format!(
+            "the server said: {}. If it limits our connections, set max_connections",
+            words(&error).trim_end_matches('.')
+        )),
+        // 552 is a full quota, which someone may clear.
+        Some(code @ 500..) if code != 552 => Fault::Permanent(format!("the server said: {}", words(&error))),
+        Some(_) => Fault::Transient(format!("the server said: {}", words(&error))),
+        None => network_fault(error),
+    }
+}
+
+fn mentions(error: &FtpError, phrases: &[&str]) -> bool {
+    let words = words(error).to_lowercase();
+    phrases.iter().any(|phrase| words.contains(phrase))
+}
+
+/// 530 is also the answer to a wrong password, and to too many of them.
+fn says_too_many_connections(error: &FtpError) -> bool {
+    mentions(error, &["too many", "maximum", "limit", "already connected", "already logged"])
+        && !mentions(error, &["attempt", "failed", "failures", "incorrect", "password"])
+}
+
+/// Servers answer 550 both for a file that is missing and for one that we may not touch.
+pub(super) fn says_missing(error: &FtpError) -> bool {
+    let refusals = ["permission", "denied", "privilege", "not allowed", "not permitted", "forbidden"];
+    code(error) == Some(550) && (mentions(error, &["no such file", "not found"]) || !mentions(error, &refusals))
+}
+
+/// What the answer to a command on a file says about that file.
+pub(super) fn presence<T>(answer: FtpResult<T>) -> Result<Presence, Fault> {
+    match answer {
+        Ok(_) => Ok(Presence::Present),
+        Err(error) if says_missing(&error) => Ok(Presence::Absent),
+        Err(error) if matches!(code(&error), None | Some(421)) => Err(fault(error)),
+        Err(_) => Ok(Presence::Unknown),
+    }
+}
