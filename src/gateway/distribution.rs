@@ -4,7 +4,6 @@ use super::Denied;
 use super::draft::Draft;
 use crate::delivery::credentials::{self, Name};
 use crate::delivery::profiles::Profile;
-use crate::delivery::transport::Endpoint;
 use crate::formats::eagleml::{Code, Reason};
 use crate::platform::users::Role;
 use crate::workflows::Job;
@@ -53,8 +52,8 @@ impl Draft<'_> {
         for sink in sinks.await.unwrap_or_else(|fault| vec![Err(fault.into())]) {
             match sink.map(|sink| sink.endpoint) {
                 Err(problem) => self.parameters.refuse(Code::BadProfile, format!("{problem:#}")),
-                Ok(Endpoint::File { folder, .. }) if inline.is_some() => {
-                    if let Some(problem) = self.why_not_into(&folder) {
+                Ok(endpoint) if inline.is_some() => {
+                    if let Some(problem) = endpoint.local_folder().and_then(|folder| self.why_not_into(folder)) {
                         self.parameters
                             .refuse(Code::NotAllowed, format!("The location of an inline FILE sink {problem}."));
                     }

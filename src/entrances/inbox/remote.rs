@@ -10,7 +10,7 @@ use tokio::task::spawn_blocking;
 
 use super::Inbox;
 use super::claim::{Claim, scratch_file};
-use crate::delivery::transport::{Connection, Endpoint, IfExists, Published, Subscription};
+use crate::delivery::transport::{Connection, IfExists, Published, Subscription};
 use crate::formats::eagleml::value;
 use crate::platform::arrivals::Found;
 use crate::workflows::streams::Handler;
@@ -46,14 +46,10 @@ impl Inbox {
 
     async fn read_once(self: &Arc<Self>, unfinished: &mut Unfinished) -> anyhow::Result<()> {
         let (context, name) = (&self.gateway.context, self.stream.clone());
-        match context.configured(move |profiles| profiles.endpoint(&name, None)).await?.endpoint {
-            Endpoint::Queue { server, login, tls, queue, .. } => {
-                self.read_queue(
-                    spawn_blocking(move || Subscription::open(&server, &login, tls.as_ref(), &queue)).await??,
-                )
-                .await
-            }
-            folder => self.read_files(&mut context.connections.to(&folder).await?, unfinished).await,
+        let endpoint = context.configured(move |profiles| profiles.endpoint(&name, None)).await?.endpoint;
+        match endpoint.queue() {
+            Some(queue) => self.read_queue(spawn_blocking(move || Subscription::open(&queue)).await??).await,
+            None => self.read_files(&mut context.connections.to(&endpoint).await?, unfinished).await,
         }
     }
 

@@ -7,7 +7,7 @@ use chrono::Utc;
 use tokio::task::spawn_blocking;
 
 use crate::delivery::profiles::Sink;
-use crate::delivery::transport::{Endpoint, MessageIds, WebService};
+use crate::delivery::transport::{MessageIds, WebService};
 use crate::formats::eagleml::{Code, Reply, StatusResponse, outgoing};
 use crate::formats::limits::Limits;
 use crate::formats::soap::{Envelope, Form, Request, Version};
@@ -44,7 +44,7 @@ pub(super) fn verdict(reply: Reply) -> Option<StatusResponse> {
 
 impl Post<'_> {
     pub fn is_web_service(&self) -> bool {
-        matches!(self.sink.endpoint, Endpoint::Http { .. })
+        self.sink.endpoint.is_web_service()
     }
 
     /// Sends an RTR, and gives its refusal if that comes at once.

@@ -12,7 +12,6 @@ use serde_json::{Map, Value, json};
 use super::{Link, Side, files, parsed};
 use crate::delivery::credentials::Name;
 use crate::delivery::profiles::{OnClash, Profiles, Sink};
-use crate::delivery::transport::Endpoint;
 use crate::formats::eagleml::value;
 use crate::platform::definitions::parse_period;
 
@@ -91,11 +90,11 @@ impl Link {
         let sink = own_endpoint(profiles, stream)
             .or(control_folder.or(service).map(Ok))
             .unwrap_or_else(|| self.service(profiles))?;
-        let handover = match sink.endpoint {
+        let handover = match sink.endpoint.is_web_service() {
             _ if is_mixed => Handover::Inline,
             _ if archive_folder.is_some() => Handover::Ftp,
-            Endpoint::Http { .. } => Handover::Http,
-            _ => bail!(
+            true => Handover::Http,
+            false => bail!(
                 "{stream} carries no archive. Set w_i2i_mixed_delivery or w_i2i_ftp_url in {}",
                 files::own(self.name.side)
             ),
