@@ -1,5 +1,5 @@
-//! Settings: flags, then `EAGLEGATE_<KEY>` variables, then `eaglegate.toml`, then Eagle's `.inc` files.
-//! `docs/settings.md` describes each.
+//! The gateway's settings, which `docs/settings.md` describes. A flag takes precedence over an `EAGLEGATE_<KEY>`
+//! variable, a variable over `eaglegate.toml`, and that file over Eagle's `.inc` files.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -119,7 +119,8 @@ impl Settings {
             let value = variable_value(&key, text.trim());
             match check_key(&key, &value) {
                 Ok(()) => _ = table.insert(key, value),
-                // The commands have variables of their own with this prefix, and so may the operator's tools.
+                // An unknown variable is ignored. The commands have variables of their own with this prefix, and so may
+                // the operator's tools.
                 Err(problem) if problem.contains(" is unknown") => {}
                 Err(problem) => problems.add(name, problem),
             }

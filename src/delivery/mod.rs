@@ -1,4 +1,4 @@
-//! The ways out: where a file is sent, with which secrets, and by which protocol.
+//! Sends files to other systems: where to, with which secrets, and by which protocol.
 
 pub mod credentials;
 pub(crate) mod pgp;

@@ -1,4 +1,4 @@
-//! Bytes into types and back, with no network and no database.
+//! Turns bytes into types and back. Nothing here uses the network or the database.
 
 pub mod archive;
 pub mod eagleml;

@@ -1,6 +1,7 @@
-//! Who changed or retried what.
+//! The audit trail, which records who changed or retried what.
 //!
-//! A command that works on the home's files needs no database. It leaves a note there, which a gateway collects.
+//! A command that works on the home's files has no database. It leaves a note in the home, which a gateway later adds
+//! to the trail.
 
 use std::fs;
 use std::io;
@@ -33,7 +34,7 @@ pub async fn record(db: impl PgExecutor<'_>, user: &str, action: &str, subject: 
         .map(drop)
 }
 
-/// The newest entries before a time.
+/// Returns the newest events before a time.
 pub async fn page(db: impl PgExecutor<'_>, before: Option<DateTime<Utc>>, limit: i64) -> sqlx::Result<Vec<Entry>> {
     let query = sqlx::query_as("SELECT * FROM audit WHERE at < coalesce($1, 'infinity') ORDER BY at DESC LIMIT $2");
     with_short_deadline("read the audit trail", query.bind(before).bind(limit).fetch_all(db)).await
@@ -49,13 +50,13 @@ pub fn leave_note(home: &Home, user: &str, action: &str, subject: &str) -> io::R
     home::write_private(&notes(home).join(token() + ".json"), &serde_json::to_vec(&entry)?).map(drop)
 }
 
-/// A note that cannot be collected stays, and holds up no other.
+/// Moves the notes into the trail. A note that cannot be read stays, and does not hold up the others.
 pub async fn collect_notes(pool: &PgPool, home: &Home) -> anyhow::Result<()> {
     let paths = fs::read_dir(notes(home)).into_iter().flatten().flatten().map(|file| file.path());
     let mut outcome = Ok(());
     for path in paths.filter(|path| path.extension().is_some_and(|extension| extension == "json")) {
         let note = match fs::read(&path).and_then(|note| Ok(serde_json::from_slice(&note)?)) {
-            // Another node was faster.
+            // Another node has collected it first.
             Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
             note => note.with_context(|| format!("cannot read {}", path.display())),
         };

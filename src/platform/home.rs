@@ -23,7 +23,7 @@ impl Home {
         Ok(Self { root: std::path::absolute(root)? })
     }
 
-    /// Makes what is missing.
+    /// Creates the folders that are missing.
     pub fn create(&self) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o750).create(&self.root)?;
         for private in [self.config(), self.payloads(), self.run(), self.certificates(), self.credentials()] {
@@ -113,7 +113,8 @@ impl Home {
     }
 }
 
-/// The machine's home for root and for its owner, who is the service's user. Others have one in their data folder.
+/// Returns `/var/lib/eaglegate` for root and for that folder's owner, who is the service's user. Other users have a
+/// home in their own data folder.
 fn default_root() -> Option<PathBuf> {
     let (user, system) = (nix::unistd::geteuid(), Path::new("/var/lib/eaglegate"));
     if user.is_root() || system.metadata().is_ok_and(|folder| folder.uid() == user.as_raw()) {
@@ -134,7 +135,7 @@ pub fn confine(base: &Path, supplied: &str) -> Result<PathBuf, &'static str> {
     Ok(path)
 }
 
-/// The folder and file names of a relative path. Eagle's users write both kinds of slash.
+/// Splits a relative path into its names, and refuses one that is unsafe. Eagle's users write both kinds of slash.
 pub fn relative_parts(supplied: &str) -> Result<Vec<&str>, &'static str> {
     if supplied.starts_with(['/', '\\']) || supplied.get(1..2) == Some(":") {
         return Err("it is an absolute path");
@@ -155,7 +156,7 @@ pub fn sync_folder(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
-/// Writes a file that only its owner can read, whole or not at all.
+/// Writes a file that only its owner can read. The file appears whole or not at all.
 pub fn write_private(path: &Path, content: &[u8]) -> io::Result<File> {
     let folder = path.parent().unwrap_or(path);
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
@@ -166,7 +167,7 @@ pub fn write_private(path: &Path, content: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
-/// The path as it is spelt on disk. Files that come from Windows are named in any letter case.
+/// Returns the path as it is spelt on disk. Files that come from Windows may be named in any letter case.
 pub fn in_any_case(path: &Path) -> PathBuf {
     let Some((folder, name)) = path.parent().zip(path.file_name()).filter(|_| !path.exists()) else {
         return path.into();

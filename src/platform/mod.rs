@@ -1,4 +1,4 @@
-//! What every part stands on: the database, the home folder, users and the log.
+//! The services that all other parts use, such as the database, the home folder, users and the log.
 
 pub(crate) mod arrivals;
 pub(crate) mod audit;

@@ -12,7 +12,8 @@ use tempfile::{NamedTempFile, TempPath};
 use crate::platform::home;
 
 pub const INLINE_LIMIT: usize = 64 << 10;
-/// The disk begins on a large payload while the rest is still written, so that the ACK has less to wait for.
+/// A background sync starts each time this many bytes of a large payload are written, so that the ACK has less to wait
+/// for.
 const SYNC_STRIDE: usize = 8 << 20;
 const FILE_BUFFER: usize = 256 << 10;
 
@@ -73,7 +74,7 @@ impl Payloads {
         }
     }
 
-    /// A payload for one use, which lasts as long as the path that comes with it.
+    /// Writes a temporary payload, which is deleted when the returned path is dropped.
     pub fn scratch(
         &self,
         write: impl FnOnce(&mut BufWriter<NamedTempFile>) -> io::Result<()>,
@@ -91,13 +92,13 @@ impl Payloads {
             .await?
     }
 
-    /// A payload belongs to one task, so another needs its own.
+    /// Copies a payload for another task, because each payload belongs to one task.
     pub async fn copy(&self, payload: &Payload) -> io::Result<Spool> {
         let (mut original, mut copy) = (self.open(payload)?, self.spool());
         tokio::task::spawn_blocking(move || io::copy(&mut original, &mut copy).map(|_| copy)).await?
     }
 
-    /// Removes a payload that no task came to own.
+    /// Removes a payload that was never stored with a task.
     pub fn discard(&self, payload: &Payload) {
         if let Payload::File(name) = payload
             && let Err(error) = fs::remove_file(self.folder.join(name))
@@ -126,7 +127,7 @@ impl Spool {
         })
     }
 
-    /// Makes the content durable, as far as a file is needed for that.
+    /// Finishes the payload. A large one is synced to its file, and a small one is left for the database to store.
     pub async fn keep(self) -> io::Result<Payload> {
         let Some(file) = self.file else { return Ok(Payload::Inline(self.memory.into_inner().into())) };
         tokio::task::spawn_blocking(move || {
@@ -153,7 +154,8 @@ impl Write for Spool {
         let Some(file) = &mut self.file else { return self.memory.write(bytes) };
         self.unsynced += bytes.len();
         if self.unsynced >= SYNC_STRIDE && self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
-            // Opened anew, so that the sync in `keep` is told of an error too.
+            // Sync through a new descriptor. Linux reports a write error once for each descriptor, and the sync in
+            // `keep` must see it too.
             let own = file.get_ref().reopen()?;
             (self.unsynced, self.syncing) = (0, Some(thread::Builder::new().spawn(move || own.sync_data())?));
         }

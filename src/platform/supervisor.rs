@@ -14,7 +14,8 @@ const RESTART_PAUSE: Duration = Duration::from_secs(1);
 #[error("the gateway hit a bug; its log has the details")]
 pub struct Panic;
 
-/// By default a panic goes only to standard error, without the task's id and outside the log's format.
+/// Sends panics to the log. By default they go only to standard error, without the task's id and not in the log's
+/// format.
 pub fn log_panics() {
     panic::set_hook(Box::new(|panic| {
         let location = panic.location().map(ToString::to_string);

@@ -8,12 +8,12 @@ use nix::unistd::{Uid, User, geteuid, getuid};
 
 use crate::platform::home::Home;
 
-/// Who runs this command, also through sudo.
+/// Returns the login of whoever runs this command, even through sudo.
 pub(super) fn login() -> String {
     std::env::var("SUDO_USER").unwrap_or_else(|_| name_of(getuid())).replace(':', "")
 }
 
-/// Fails if the gateway of this home is another user's, and says how to become that one.
+/// Fails if the home belongs to another user, and says how to run the command as that user.
 fn require_owner(home: &Home) -> anyhow::Result<()> {
     let Ok(folder) = home.config().metadata().or_else(|_| home.root().metadata()) else { return Ok(()) };
     if folder.uid() != geteuid().as_raw() {
@@ -30,7 +30,8 @@ pub(super) fn require_readable(home: &Home) -> anyhow::Result<()> {
     }
 }
 
-/// For a command that writes into the home. Root may always do that, but the gateway could not read its files.
+/// Creates the home for a command that writes into it. Root is refused in another user's home, because the gateway
+/// could not read the files that root writes.
 pub(super) fn prepare(home: &Home) -> anyhow::Result<()> {
     if geteuid().is_root() {
         require_owner(home)?;
@@ -38,7 +39,7 @@ pub(super) fn prepare(home: &Home) -> anyhow::Result<()> {
     home.create().with_context(|| format!("cannot make the home {}", home.root().display()))
 }
 
-/// A mistyped `--home` must not be answered from a new, empty one.
+/// Fails if the home does not exist, so that a mistyped `--home` does not create a new, empty one.
 pub(super) fn require_existing(home: &Home) -> anyhow::Result<()> {
     ensure!(home.root().exists(), "there is no home {}. Give --home, or run `eaglegate serve`", home.root().display());
     Ok(())

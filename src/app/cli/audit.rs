@@ -47,7 +47,7 @@ impl Audit {
     }
 }
 
-/// For a change that a command has made by itself, without a gateway.
+/// Records a change that a command has made by itself, without a gateway.
 pub(super) fn note(home: &Home, action: &str, subject: &str) -> anyhow::Result<()> {
     let user = User::at_the_command_line(&super::access::login());
     audit::leave_note(home, &user.name, action, subject).context("the change is made, but the audit trail lacks it")

@@ -1,3 +1,5 @@
+//! Reports the problems in the configuration, without starting the gateway.
+
 use super::table::printable;
 use crate::app::Configuration;
 use crate::delivery::pgp::Keyring;

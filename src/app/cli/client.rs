@@ -24,7 +24,7 @@ pub(super) struct Connection {
     /// Sign in as this user, with the password in EAGLEGATE_PASSWORD or typed at the terminal
     #[arg(long, env = "EAGLEGATE_USER")]
     user: Option<String>,
-    /// Only here to be refused with the remedy
+    /// This option exists only so that its refusal can say what to use instead
     #[arg(long, hide = true)]
     password: Option<String>,
     /// Also trust this PEM certificate
@@ -33,7 +33,7 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    /// `None` without a user.
+    /// Returns `None` if no user is given.
     fn password(&self) -> anyhow::Result<Option<String>> {
         ensure!(
             self.password.is_none(),
@@ -91,7 +91,7 @@ impl Client {
         self.answer(request.header("Content-Type", "text/xml").body(Body::new(message)))
     }
 
-    /// The TSR, once the task has ended or `seconds` have passed.
+    /// Returns the TSR, once the task has ended or `seconds` have passed.
     pub fn status(&self, id: &str, seconds: u32) -> anyhow::Result<Reply> {
         self.get(&["tasks", id], &[("wait", &seconds.to_string())])
     }
@@ -117,7 +117,7 @@ impl Client {
 
     fn request(&self, method: Method, path: &[&str], query: &[(&str, &str)]) -> RequestBuilder {
         let mut url = self.base.clone();
-        // The address of the SOAP endpoint serves as well as the gateway's root.
+        // `--url` may name the SOAP endpoint instead of the gateway's root.
         url.set_path(self.base.path().trim_end_matches("/EagleMLWebService20").trim_end_matches("/services/eagle/v2"));
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(["eagle", "v2"]).extend(path);
@@ -137,7 +137,7 @@ impl Client {
         })
     }
 
-    /// A problem that the gateway describes becomes an error.
+    /// Reads a JSON answer. If it describes a problem, that becomes the error.
     fn json(&self, response: Response) -> anyhow::Result<serde_json::Value> {
         let status = response.status();
         let answer: serde_json::Value = response.json().with_context(|| format!("{} answered {status}", self.base))?;

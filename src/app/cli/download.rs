@@ -57,7 +57,7 @@ fn filter(text: &str) -> Result<(String, String), &'static str> {
 
 fn print_all(mut body: impl io::Read) -> anyhow::Result<bool> {
     match io::copy(&mut body, &mut io::stdout()) {
-        // The reader of a pipe has had enough.
+        // The reader of a pipe has closed it, as `head` does.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(true),
         copied => copied.map(|_| true).context("the output is incomplete; fetch it again"),
     }

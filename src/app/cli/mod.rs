@@ -118,7 +118,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// Whether the news is good.
+/// Runs a command. It returns false if the command worked but has a failure to report, such as a failed task.
 fn run(Cli { home, command }: Cli) -> anyhow::Result<bool> {
     let home = Home::at(home)?;
     if let Command::Check(_) | Command::User(_) | Command::Credentials(_) | Command::Key(_) | Command::Trust(_) =
@@ -160,7 +160,7 @@ fn run(Cli { home, command }: Cli) -> anyhow::Result<bool> {
     }
 }
 
-/// Unlike `println!`, this does not panic when the reader of a pipe has had enough.
+/// Prints a line. Unlike `println!`, this does not panic when the reader of a pipe has closed it.
 fn print(text: impl std::fmt::Display) {
     _ = std::io::Write::write_fmt(&mut std::io::stdout(), format_args!("{text}\n"));
 }

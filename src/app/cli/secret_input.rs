@@ -14,7 +14,7 @@ pub(super) fn all_lines(prompt: &str) -> io::Result<String> {
     without_echo(prompt, || io::read_to_string(stdin()))
 }
 
-/// Whoever cannot see a typing error must type it twice.
+/// Reads a new password. A terminal is asked twice, because a typing error cannot be seen.
 pub(super) fn new_password() -> anyhow::Result<String> {
     let password = line("Password: ")?;
     ensure!(!stdin().is_terminal() || line("The same again: ")? == password, "the two passwords differ");

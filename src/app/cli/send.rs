@@ -1,3 +1,5 @@
+//! Submits a file to a gateway.
+
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read};
 use std::path::PathBuf;
@@ -32,7 +34,7 @@ impl Send {
         let opened = File::open(&self.file).map(BufReader::new).and_then(|mut file| Ok((Format::of(&mut file)?, file)));
         let (format, file) = opened.with_context(|| format!("cannot read {}", self.file.display()))?;
         let client = Client::connect(home, &self.connection)?;
-        // It draws nothing unless standard error is a terminal.
+        // The bar is drawn only if standard error is a terminal.
         let progress =
             ProgressBar::new(file.get_ref().metadata()?.len()).with_finish(indicatif::ProgressFinish::AndClear);
         progress.set_style(ProgressStyle::with_template("sending {bar:30} {bytes}/{total_bytes}")?);
@@ -52,7 +54,7 @@ impl Send {
     }
 }
 
-/// An RTR that loads `content`, streamed.
+/// Streams an RTR that loads `content`.
 pub(super) fn load_request<R: Read>(name: &str, content: R) -> impl Read + use<R> {
     request_around(name, Base64Encoder { content, encoded: Cursor::default() })
 }

@@ -1,3 +1,5 @@
+//! Runs the gateway, and the sample load of `--demo`.
+
 use std::io::{self, Cursor};
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -44,7 +46,7 @@ impl Serve {
                 std::thread::spawn(move || demo(&home).map_err(|error| tracing::error!("the demo failed: {error:#}")));
             }
         }));
-        // What a blocking thread still does has been handed back to the queue.
+        // Blocking threads need not finish, because their tasks have been handed back to the queue.
         runtime.shutdown_timeout(Duration::from_millis(100));
         served.map(|()| true).map_err(with_remedy)
     }
@@ -59,7 +61,7 @@ fn with_remedy(error: anyhow::Error) -> anyhow::Error {
     }
 }
 
-/// The producer's `logging.level` counts, but an operator who has set `log` has the last word.
+/// Starts from the producer's `logging.level`. The setting `log` overrides it, if the operator has set it.
 fn log_levels(Configuration { settings, producer, .. }: &Configuration) -> anyhow::Result<Levels> {
     let mut levels = producer.as_ref().map(|producer| producer.log_levels().clone()).unwrap_or_default();
     if settings.log != Settings::default().log {

@@ -33,7 +33,7 @@ impl Status {
     }
 }
 
-/// A terminal is shown why the last attempt failed, since a task may be tried again for hours.
+/// Waits for a task to end. A terminal shows why the last attempt failed, since a task may be retried for hours.
 pub(super) fn await_end(client: &Client, id: &str) -> anyhow::Result<Reply> {
     let style = ProgressStyle::with_template("{spinner} {prefix} is in progress ({elapsed}). {wide_msg}")?;
     let spinner = ProgressBar::new_spinner().with_style(style).with_prefix(printable(id));
@@ -50,7 +50,7 @@ pub(super) fn await_end(client: &Client, id: &str) -> anyhow::Result<Reply> {
     }
 }
 
-/// Prints a reply, and returns whether it is good news.
+/// Prints a reply, and returns false if it reports a failure.
 pub(super) fn show(reply: &Reply, json: bool) -> anyhow::Result<bool> {
     super::print(if json { serde_json::to_string_pretty(reply)? } else { indented(reply)? });
     // The XML has no place for the counts, and a comment leaves it well-formed.

@@ -1,4 +1,4 @@
-//! Shows and steers streams.
+//! Lists, pauses and resumes streams.
 
 use serde::Deserialize;
 

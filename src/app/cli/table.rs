@@ -23,7 +23,7 @@ pub(super) fn print<const N: usize>(headings: [&str; N], rows: impl Iterator<Ite
     super::print(lines.collect::<Vec<_>>().join("\n"));
 }
 
-/// Senders choose ids and names, so no control character of theirs reaches the terminal.
+/// Replaces control characters. Senders choose ids and names, and must not be able to control the terminal.
 pub(super) fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }

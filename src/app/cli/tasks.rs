@@ -1,4 +1,4 @@
-//! Finds and steers tasks.
+//! Lists, retries and cancels tasks.
 
 use clap::ValueEnum;
 use serde::Deserialize;
@@ -82,7 +82,7 @@ impl Tasks {
     }
 }
 
-/// Why a task, or a step of it, is between two attempts.
+/// Returns the last fault of a task, or of one of its steps, that is waiting for another attempt.
 pub(super) fn last_fault(client: &Client, id: &str) -> Option<String> {
     let Page { tasks, .. } = client.get(&["tasks"], &[("id", id), ("status", "retrying")]).ok()?;
     tasks.iter().find(|task| task.correlation_id == id).map(|task| table::printable(&task.detail))
@@ -145,7 +145,7 @@ impl Chosen {
         Ok(cancelled.len() == self.ids.len())
     }
 
-    /// One that is refused does not hold up the others.
+    /// Posts `action` for each task. A refusal is printed, and does not hold up the other tasks.
     fn each(&self, client: &Client, action: &str) -> Vec<(&String, Reply)> {
         let steer =
             |id| client.post(&["tasks", id, action], &[]).map_err(|error| eprintln!("eaglegate: {error:#}")).ok();

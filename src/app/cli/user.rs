@@ -1,4 +1,5 @@
-//! These go straight to the database, so they work while no gateway runs, and when every password is lost.
+//! Adds, lists and removes users. These commands use the database directly, so they work while no gateway runs, and
+//! when every password is lost.
 
 use anyhow::ensure;
 

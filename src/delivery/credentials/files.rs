@@ -19,7 +19,7 @@ pub(super) struct Files(pub PathBuf);
 pub(super) struct Group {
     format: String,
     pub region: String,
-    /// By name, and sealed.
+    /// The sealed credentials, by name.
     pub credentials: BTreeMap<String, String>,
 }
 
@@ -30,7 +30,7 @@ impl Group {
 }
 
 impl Files {
-    /// The error is an [`io::Error`], unless the file was read and is not ours.
+    /// Fails with an [`io::Error`] if the file cannot be read, and with another error if eaglegate did not write it.
     pub fn read(&self, name: &str) -> anyhow::Result<Option<Group>> {
         let bytes = match fs::read(self.path(name)) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -41,7 +41,7 @@ impl Files {
         group.with_context(|| format!("{name}.json {problem}")).map(Some)
     }
 
-    /// All groups that are ours, by name.
+    /// Returns all groups that eaglegate wrote, by name.
     pub fn all(&self) -> anyhow::Result<BTreeMap<String, Group>> {
         let mut groups = BTreeMap::new();
         for file in fs::read_dir(&self.0).with_context(|| format!("cannot read {}", self.0.display()))? {
@@ -61,12 +61,13 @@ impl Files {
         written.map(drop).with_context(|| format!("cannot write {}", self.path(name).display()))
     }
 
+    /// Renames a group's file so that it is no longer read.
     pub fn set_aside(&self, name: &str) -> io::Result<()> {
         let aside = format!("{name}.{}.unreadable", chrono::Utc::now().timestamp_micros());
         fs::rename(self.path(name), self.0.join(aside))
     }
 
-    /// Holds until the result is dropped, against all processes.
+    /// Locks the folder against all processes, until the returned file is dropped.
     pub fn lock(&self, how: fn(&File) -> io::Result<()>) -> anyhow::Result<File> {
         let lock = || {
             fs::create_dir_all(&self.0)?;

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::platform::home;
 
-/// The lines of a key file. The first seals; a second is there only during a rotation.
+/// The keys of a key file, one on each line. The first key seals. A second key exists only during a rotation.
 pub(super) struct Keys(Vec<String>);
 
 impl Keys {
@@ -45,7 +45,7 @@ impl Keys {
         Self([self.0.clone(), older.0].concat())
     }
 
-    /// `binding` is not stored, and must be given again to open it.
+    /// Encrypts `secret`. `binding` is authenticated but not stored, so [`Self::open`] must be given the same one.
     pub fn seal(&self, binding: &str, secret: &str) -> String {
         let (nonce, mut bytes) = (rand::random::<[u8; NONCE_LEN]>(), secret.as_bytes().to_vec());
         let sealed = cipher(&self.0[0]).seal_in_place_append_tag(Nonce::from(&nonce), Aad::from(binding), &mut bytes);

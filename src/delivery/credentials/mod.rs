@@ -1,4 +1,5 @@
-//! Stored credentials: `dynamic/dataservices/configs/<group>.json`, each value sealed to its region, group and name.
+//! Stores credentials in `dynamic/dataservices/configs/<group>.json`. Each is sealed (encrypted) under the master key,
+//! and can be opened only with the same region, group and name.
 
 mod files;
 mod keys;
@@ -16,10 +17,11 @@ use crate::platform::home::Home;
 use files::{Files, Group};
 use keys::Keys;
 
-/// Holds the key that seals the secrets in tasks. So a rotation of the master key need not touch the database.
+/// This group holds the key that seals the secrets in tasks, so a rotation of the master key need not touch the
+/// database.
 const TASK_GROUP: &str = ".tasks";
 
-/// Files are read at each use, so that every node sees a change at once.
+/// The credential store. It reads its files at each use, so that every node sees a change at once.
 #[derive(Clone)]
 pub struct Credentials {
     files: Files,
@@ -27,7 +29,7 @@ pub struct Credentials {
     region: String,
 }
 
-/// `group/name`.
+/// The name of a stored credential, written as `group/name`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Name {
     group: String,
@@ -41,7 +43,7 @@ impl Name {
             let is_plain = part.chars().all(|each| each.is_alphanumeric() || "_-.@".contains(each));
             is_plain && (1..=200).contains(&part.len()) && !part.starts_with('.')
         };
-        // The text is not quoted: it may be a password in the wrong place.
+        // The error does not quote the text, which may be a password in the wrong place.
         ensure!(
             fits(group) && fits(name),
             "a credential is named group/name, with letters, digits and _-.@ in each part"
@@ -56,7 +58,7 @@ impl std::fmt::Display for Name {
     }
 }
 
-/// The JSON object in `text`. An error says where, and never what.
+/// Parses a credential. An error gives the position of the mistake, but never quotes the text.
 pub fn parse_object(text: &str) -> anyhow::Result<Map<String, Value>> {
     const FORM: &str = r#"a credential is a JSON object, such as {"user_id": "…", "password": "…"}"#;
     match serde_json::from_str(text.trim_start_matches('\u{feff}')) {
@@ -72,7 +74,8 @@ impl Credentials {
         Self { files: Files(home.credentials()), key_file, region: region.into() }
     }
 
-    /// Makes the home's own master key, unless there is one, or something that was sealed under a lost one.
+    /// Creates the home's master key, and the key for tasks. A missing master key is not replaced once something has
+    /// been sealed under it.
     pub fn create_key(&self, home: &Home) -> anyhow::Result<()> {
         let _lock = self.files.lock(File::lock)?;
         if self.key_file == home.master_key() && !self.key_file.exists() && !self.files.path(TASK_GROUP).exists() {
@@ -103,7 +106,7 @@ impl Credentials {
     pub fn set(&self, name: &Name, value: &Map<String, Value>) -> anyhow::Result<()> {
         let _lock = self.files.lock(File::lock)?;
         let stored = match self.own_group(&name.group) {
-            // It is Eagle's or another region's, and may still be of use to its owner.
+            // The file is Eagle's or another region's. It is kept, because its owner may still need it.
             Err(problem) if !problem.is::<io::Error>() => self.files.set_aside(&name.group).map(|()| None)?,
             stored => stored?,
         };
@@ -114,7 +117,7 @@ impl Credentials {
         self.files.write(&name.group, &group)
     }
 
-    /// False if there was none.
+    /// Returns false if the credential did not exist.
     pub fn remove(&self, name: &Name) -> anyhow::Result<bool> {
         let _lock = self.files.lock(File::lock)?;
         let Some(mut group) = self.own_group(&name.group)? else { return Ok(false) };
@@ -122,7 +125,7 @@ impl Credentials {
         self.files.write(&name.group, &group).map(|()| existed)
     }
 
-    /// The names that begin with `prefix`, which is a group or a whole name.
+    /// Lists the names that match `prefix`, which is a group or a whole name.
     pub fn list(&self, prefix: Option<&str>) -> anyhow::Result<Vec<String>> {
         let groups = self.files.all()?.into_iter().filter(|(group, _)| group != TASK_GROUP);
         let names =
@@ -132,10 +135,11 @@ impl Credentials {
             .collect())
     }
 
-    /// Seals everything under a new master key, and returns how many credentials that were. It can be killed and run again.
+    /// Seals everything under a new master key, and returns the number of credentials. It is safe to kill this and run
+    /// it again.
     pub fn rotate_key(&self) -> anyhow::Result<usize> {
         let _lock = self.files.lock(File::lock)?;
-        // A group that is left out now could never be opened again.
+        // Every group must be read first, because one that missed the rotation could never be opened again.
         let (groups, new) = (self.files.all()?, Keys::fresh());
         let both = new.followed_by(Keys::read(&self.key_file)?);
         both.write(&self.key_file)?;
@@ -172,6 +176,7 @@ impl Credentials {
         Keys::parse(&opened.with_context(|| format!("{} is not this home's master key", self.key_file.display()))?)
     }
 
+    /// Reads a group, and fails if it belongs to another region.
     fn own_group(&self, name: &str) -> anyhow::Result<Option<Group>> {
         let group = self.files.read(name)?;
         if let Some(Group { region, .. }) = group.as_ref().filter(|group| group.region != self.region) {

@@ -4,7 +4,8 @@ use encoding_rs::Encoding;
 use sequoia_openpgp::cert::{Cert, CertParser};
 use sequoia_openpgp::parse::Parse;
 
-/// Each key, or why it cannot be read. SSH keys and `known_hosts` lie beside such files, and simply hold none.
+/// Returns each key, or the reason why it cannot be read. The same folder holds SSH keys and `known_hosts`, in which
+/// this finds no key.
 pub(super) fn read(bytes: &[u8]) -> Vec<anyhow::Result<Cert>> {
     // Windows editors and shells put a byte-order mark before the text, and some write it as UTF-16.
     let text = Encoding::for_bom(bytes).map(|(encoding, _)| encoding.decode(bytes).0);

@@ -30,7 +30,7 @@ pub struct KeyInfo {
     pub user_ids: Vec<String>,
     pub has_secret: bool,
     pub expires: Option<DateTime<Utc>>,
-    /// Why nothing can be encrypted to it.
+    /// The reason why nothing can be encrypted to this key, if there is one.
     pub problem: Option<String>,
 }
 
@@ -50,7 +50,7 @@ impl Keyring {
         keyring
     }
 
-    /// Stores each key in `bytes` that can be encrypted to or can sign, and says of each other why not.
+    /// Stores each key in `bytes` that can be encrypted to or can sign. For any other key, it returns the reason.
     pub fn import(&mut self, bytes: &[u8], allow_weak: bool) -> anyhow::Result<Vec<anyhow::Result<KeyInfo>>> {
         let certs = key_file::read(bytes);
         ensure!(
@@ -60,7 +60,7 @@ impl Keyring {
         let import = |cert: anyhow::Result<Cert>| {
             let key = Key { cert: cert.context("a key cannot be read")?, allows_weak: allow_weak };
             let fingerprint = key.cert.fingerprint();
-            // An update of a known key is always taken: it may be its revocation.
+            // An update of a known key is always accepted, because it may revoke the key.
             if !self.keys.contains_key(&fingerprint) {
                 if key.cert.is_tsk() { key.valid().map(drop)? } else { key.for_encryption().map(drop)? }
             }
@@ -101,7 +101,8 @@ impl Keyring {
         let valid = self.find(id, |key| key.cert.is_tsk() && key.valid().is_ok())?.valid()?;
         let keys = valid.keys().secret().supported().alive().revoked(false).filter(|key| match key.key_flags() {
             Some(flags) => flags.for_signing(),
-            // Others verify a subkey's signature only if its flags say so.
+            // Recipients accept a subkey's signature only if its flags allow signing. So without flags, only the
+            // primary key signs.
             None => key.key().fingerprint() == valid.fingerprint() && key.key().pk_algo().for_signing(),
         });
         let key = keys.max_by_key(|key| key.key().creation_time());
@@ -128,13 +129,14 @@ impl Keyring {
         Ok(key)
     }
 
+    /// The empty file that records that the operator has allowed this weak key.
     fn weak_mark(&self, fingerprint: &Fingerprint) -> PathBuf {
         self.folder.join(format!("{fingerprint}.allow-weak"))
     }
 
-    /// By a whole user id, its name or its address, or by a key id or fingerprint.
+    /// Finds a key by a whole user id, by the name or address in one, or by a key id or fingerprint.
     ///
-    /// A key that is no longer usable gives way to its replacement.
+    /// If both a usable and an unusable key match, the usable one is chosen, since it is probably the replacement.
     fn find(&self, id: &str, is_usable: impl Fn(&Key) -> bool) -> anyhow::Result<&Key> {
         let handle = id.parse::<KeyHandle>().ok();
         let fits = |key: &&Key| {

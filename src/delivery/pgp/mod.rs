@@ -33,13 +33,14 @@ impl Encryption {
         format!("{} {}", self.recipient.fingerprint().to_hex(), signer.unwrap_or_default())
     }
 
-    /// `name` is that of the encrypted file. Partners' software names the decrypted file by the name inside.
+    /// `name` is the name of the encrypted file. The message carries it without its ending, because partners' software
+    /// names the decrypted file after it.
     pub fn encrypt(&self, name: &str, plain: &mut dyn Read, out: impl Write + Send + Sync) -> anyhow::Result<()> {
         let mut message = Message::new(out);
         if self.armor {
             message = Armorer::new(message).build()?;
         }
-        // Whatever the key advertises: GnuPG cannot read the newer packet.
+        // Always write SEIPDv1, even if the key advertises SEIPDv2, because GnuPG cannot read the newer packet.
         let recipient = Recipient::new(Features::empty().set_seipdv1(), self.recipient.key_handle(), &self.recipient);
         message = Encryptor::for_recipients(message, [recipient]).build()?;
         if let Some(signer) = self.signer.clone() {

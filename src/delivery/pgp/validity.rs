@@ -1,4 +1,4 @@
-//! Whether a key may be used now, and if not, what its owner can do about it.
+//! Decides whether a key may be used now. If it may not, the error tells its owner what to do.
 
 use std::sync::LazyLock;
 
@@ -27,7 +27,7 @@ pub(super) struct Key {
 }
 
 impl Key {
-    /// Each user id, and its name and address.
+    /// Returns each user id, and the name and address in it.
     pub fn names(&self) -> impl Iterator<Item = String> {
         self.cert.userids().flat_map(|binding| {
             let id = binding.userid();
@@ -40,11 +40,11 @@ impl Key {
         self.under_its_policy(|policy| self.valid_under(policy))
     }
 
-    /// The newest subkey that is valid now, and when it expires.
+    /// Returns the newest encryption subkey that is valid now, and when it expires.
     pub fn for_encryption(&self) -> anyhow::Result<(PublicKey, Option<DateTime<Utc>>)> {
         self.under_its_policy(|policy| {
             let valid = self.valid_under(policy)?;
-            // Some libraries write no flags. GnuPG then goes by the algorithm.
+            // Some libraries write no key flags. GnuPG then decides by the algorithm, and so do we.
             let keys = valid.keys().supported().alive().revoked(false).filter(|key| match key.key_flags() {
                 Some(flags) => flags.for_transport_encryption() || flags.for_storage_encryption(),
                 None => key.key().pk_algo().for_encryption(),

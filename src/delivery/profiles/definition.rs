@@ -17,9 +17,9 @@ pub struct Entry {
     pub(super) credentials: Option<Value>,
     pub(super) policy: Option<Value>,
     pub(super) cfg: Map<String, Value>,
-    /// The file that it stands in, for errors.
+    /// The file that defines the sink, for error messages.
     pub(super) place: String,
-    /// For a sink that came in a message: what that said, and what it took from an include.
+    /// `None` unless the sink came in a message.
     pub(super) inline: Option<Box<InlineParts>>,
 }
 
@@ -33,7 +33,7 @@ pub(super) struct InlineParts {
 }
 
 impl Entry {
-    /// The policy may stand beside or inside `cfg`, and is brought to one place here.
+    /// `encryption_policy` may be written beside `cfg` or inside it. Either way, it ends up in `policy`.
     pub(super) fn parse(name: Option<&str>, value: Value, place: &str) -> anyhow::Result<Self> {
         let mut keys = Keys::of(value, "a sink")?;
         let name = match name {
@@ -74,10 +74,10 @@ impl Entry {
     }
 }
 
-/// One file or inline profile.
+/// One profile, from a file or from a message.
 #[derive(Default)]
 pub(super) struct Document {
-    /// Its own named sinks, and those that it includes.
+    /// The sinks that it defines under `sinks`, and those that it includes.
     pub named: BTreeMap<String, Entry>,
     pub data_sinks: Vec<Entry>,
 }
@@ -92,7 +92,7 @@ impl Document {
         document.with_context(|| format!("{file:.200}"))
     }
 
-    /// With no file in `including`, it came in a message.
+    /// An empty `including` means that the profile came in a message.
     pub fn parse(folder: &Path, value: Value, place: &str, including: &[&str]) -> anyhow::Result<Self> {
         let (mut keys, mut document) = (Keys::of(value, "a profile")?, Self::default());
         let (includes, named, entries) =
@@ -129,6 +129,7 @@ impl Document {
         Ok(document)
     }
 
+    /// Merges a sink over the named sink that it refers to, if there is one.
     fn complete(&self, own: Entry, is_inline: bool) -> anyhow::Result<Entry> {
         let base = self.named.get(&own.name).cloned().unwrap_or_default();
         let hint = suggestion(&own.name, self.named.keys().map(String::as_str));
@@ -142,7 +143,7 @@ impl Document {
     }
 }
 
-/// One item may stand without its brackets.
+/// Reads a list. A single item may be written without brackets.
 fn items(value: Option<Value>) -> Vec<Value> {
     match value {
         Some(Value::Array(items)) => items,

@@ -1,4 +1,5 @@
-//! What a profile in a message may do. Its sender must not get the operator's secrets sent to a host of their choosing.
+//! Checks an inline profile, which is one that came in a message. Its sender must not be able to have the operator's
+//! secrets sent to a host of their choosing.
 
 use anyhow::ensure;
 use serde_json::Value;
@@ -43,12 +44,12 @@ impl Profiles {
         Ok(())
     }
 
-    /// Where an entry leads, without its sign-in.
+    /// Reads a sink's endpoint without its credentials.
     fn place_of(&self, entry: &Entry) -> anyhow::Result<Endpoint> {
         self.read_endpoint(entry, Login::default()).map(|(endpoint, _)| endpoint)
     }
 
-    /// The credentials, the private key and the signing key that an entry names.
+    /// Returns the credentials, the private key and the signing key that a sink names.
     fn secrets(&self, entry: &Entry) -> Vec<(&'static str, Value)> {
         let private_key = entry.credentials.as_ref().and_then(|credentials| credentials.get("private_key")).cloned();
         let policy = entry.policy.clone().and_then(|policy| self.written_policy(policy).ok());
@@ -57,6 +58,7 @@ impl Profiles {
         all.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
     }
 
+    /// Whether `reference` names a stored credential whose `hosts` list has this server.
     fn lists_host(&self, reference: &Value, server: &Server) -> bool {
         let stored =
             reference.as_str().and_then(|name| self.credentials.get(&Name::parse(name).ok()?).ok()).unwrap_or_default();

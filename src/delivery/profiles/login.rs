@@ -1,4 +1,4 @@
-//! How an entry signs in: its `credentials`, written in place or stored, and the files that they name.
+//! Reads a sink's `credentials`, which are written in place or stored, and the key file that they name.
 
 use anyhow::Context;
 use serde_json::Value;
@@ -9,7 +9,8 @@ use crate::delivery::transport::Login;
 use crate::platform::definitions::Keys;
 
 impl Profiles {
-    /// The keys of `credentials`, which is an object or the name of a stored one, and whether they are all ours to know.
+    /// `given` is an object, or the name of a stored credential. The flag is true for an object, where an unknown key
+    /// is an error. A stored credential may have further keys.
     pub(super) fn credential_keys(&self, given: &Value) -> anyhow::Result<(Keys, bool)> {
         match given {
             Value::String(name) => {
@@ -27,7 +28,7 @@ impl Profiles {
             .map(|name| self.home.read_certificate_file(&name))
             .transpose()
             .context("private_key")?;
-        // The key file says what it is.
+        // This key is accepted but ignored, because the key file shows its own type.
         keys.take("private_key_type");
         let login = Login {
             user: keys.trimmed("user_id")?.or(keys.trimmed("access_key_id")?),

@@ -1,4 +1,5 @@
-//! Distribution profiles, and the named endpoints in the settings. Files are read at each use, so edits need no restart.
+//! Turns distribution profiles, and the named endpoints in the settings, into [`Sink`]s. Profiles are read at each use,
+//! so an edit needs no restart.
 
 mod definition;
 mod inline;
@@ -28,24 +29,24 @@ const INLINE: &str = "the inline profile";
 pub struct Profiles {
     pub home: Home,
     pub credentials: Credentials,
-    /// What an inline profile may reach, beyond the hosts of the profiles on disk.
+    /// The hosts that an inline profile may reach, besides those of the profiles on disk.
     pub allowed_hosts: Vec<String>,
     pub file_root: PathBuf,
-    /// By name, each written like a sink.
+    /// The named endpoints. Each is written like a sink.
     pub endpoints: Map<String, Value>,
 }
 
-/// How a task remembers its profile.
+/// A profile as a task stores it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Profile {
     Named(String),
-    /// The JSON from the message, sealed.
+    /// The JSON from the message. It is sealed, because it may hold passwords.
     Inline(String),
 }
 
 impl Profile {
-    /// A message may name it with or without the ending of its file.
+    /// Returns the name without the file's ending, which a message may or may not give.
     pub fn name(&self) -> &str {
         match self {
             Self::Named(name) => name.trim_end_matches(".json").trim_end_matches("_profile"),
@@ -55,6 +56,7 @@ impl Profile {
 }
 
 impl Profiles {
+    /// Reads the definitions of a profile's sinks.
     pub fn entries(&self, profile: &Profile) -> anyhow::Result<Vec<Entry>> {
         let folder = self.home.distributions();
         let (place, document) = match profile {
@@ -79,6 +81,7 @@ impl Profiles {
         Ok(document.data_sinks)
     }
 
+    /// Checks a definition, and builds its sink.
     pub fn sink(&self, entry: &Entry) -> anyhow::Result<Sink> {
         let build = || {
             if let Some(parts) = &entry.inline {
@@ -89,7 +92,7 @@ impl Profiles {
         build().with_context(|| format!("{}: sink {}", entry.place, entry.name))
     }
 
-    /// An endpoint of the settings, with one key of its `cfg` set by the caller.
+    /// Builds the sink of a named endpoint. `setting` overrides one key of its `cfg`.
     pub fn endpoint(&self, name: &str, setting: Option<(&str, &str)>) -> anyhow::Result<Sink> {
         let written =
             self.endpoints.get(name).with_context(|| format!("eaglegate.toml has no [endpoints.{name:.200}]"))?;
@@ -98,11 +101,12 @@ impl Profiles {
         self.sink(&entry)
     }
 
-    /// A sink that the gateway has put together from other settings.
+    /// Builds a sink from JSON that the gateway has put together from other settings.
     pub fn written(&self, sink: Value) -> anyhow::Result<Sink> {
         self.build(&Entry::parse(Some(""), sink, "")?)
     }
 
+    /// Whether the named endpoint has the type HTTP.
     pub fn is_callback(&self, name: &str) -> bool {
         self.endpoints
             .get(name)
@@ -110,7 +114,8 @@ impl Profiles {
             .is_some_and(|kind| kind.trim().eq_ignore_ascii_case("HTTP"))
     }
 
-    /// Every sink of every profile and every endpoint, by its place, or what is wrong with it.
+    /// Builds every named endpoint and every sink of every profile. Each comes with a text that says where it is
+    /// defined.
     pub fn all(&self) -> Vec<anyhow::Result<(String, Sink)>> {
         let named = |place: String, sink: anyhow::Result<Sink>| sink.map(|sink| (place, sink));
         let mut all: Vec<_> =

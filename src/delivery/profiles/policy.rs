@@ -1,4 +1,4 @@
-//! Encryption policies. Whatever is wrong with one is an error, and never a plaintext send.
+//! Reads encryption policies. Any mistake in one is an error, so that a file is never sent unencrypted by accident.
 
 use anyhow::{Context, bail};
 use serde_json::Value;
@@ -36,7 +36,7 @@ impl Profiles {
         })
     }
 
-    /// The policy itself, if this is a `file/name` reference.
+    /// Reads the policy from its file if it is a `file/name` reference. Any other value is returned as it is.
     pub(super) fn written_policy(&self, policy: Value) -> anyhow::Result<Value> {
         let Some(reference) = policy.as_str().map(str::trim).filter(|text| !text.is_empty()) else { return Ok(policy) };
         let Ok([file, name]) =
@@ -55,6 +55,7 @@ impl Profiles {
         read().with_context(|| file.clone())
     }
 
+    /// Returns the `client_id` that names an OpenPGP key, and its passphrase.
     fn key_name(&self, credentials: &Value) -> anyhow::Result<(String, Option<String>)> {
         let (mut keys, is_embedded) = self.credential_keys(credentials)?;
         let name = (keys.required("client_id")?, keys.text("passphrase")?);

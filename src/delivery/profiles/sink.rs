@@ -1,4 +1,4 @@
-//! From an entry as it is written to a sink that can be delivered to.
+//! Builds a sink that can be delivered to from its definition.
 
 use std::path::PathBuf;
 
@@ -11,7 +11,7 @@ use crate::platform::definitions::Keys;
 
 pub const PLACEHOLDERS: [&str; 4] = ["{name}", "{correlationId}", "{date}", "{time}"];
 
-/// Within a few per cent of gzip's own size, at a fraction of its time.
+/// This level gives a file within a few per cent of the size of gzip's default, in a fraction of the time.
 const DEFAULT_LEVEL: u32 = 4;
 
 #[derive(Clone)]
@@ -24,7 +24,7 @@ pub struct Sink {
     pub upload_mode: UploadMode,
 }
 
-/// `if_exists`.
+/// The key `if_exists`: what a delivery does if a file of its name exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnClash {
     Fail,
@@ -36,7 +36,7 @@ pub enum OnClash {
 pub enum UploadMode {
     Rename,
     Direct,
-    /// Direct, and then an empty `<name>.done`.
+    /// Uploads under the final name, and then writes an empty `<name>.done`.
     DoneFile,
 }
 
@@ -53,7 +53,7 @@ impl Sink {
         }
     }
 
-    /// What compression and encryption add to a name.
+    /// Returns the endings that compression and encryption add to a file's name, such as `.gz.gpg`.
     pub fn endings(&self) -> String {
         let endings = [self.gzip_level.map(|_| "gz"), self.encryption.as_ref().map(Encryption::extension)];
         endings.into_iter().flatten().map(|ending| format!(".{ending}")).collect()

@@ -1,6 +1,7 @@
 //! Checks a server's certificate against a sink's `ca_file` or `tls_fingerprint`.
 //!
-//! rustls alone refuses what `openssl req -x509` makes: that is marked as an authority, and has no alternative name.
+//! rustls alone refuses a certificate from `openssl req -x509`, which is marked as an authority and has no alternative
+//! name.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! Keeps connections for the next delivery, and keeps one slow server from taking every worker.
+//! Keeps connections open for the next delivery, and limits them for each server, so that a slow one cannot occupy
+//! every worker.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,13 +21,13 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1);
 pub struct Connections {
     idle: Mutex<Vec<Idle>>,
     turns: Turns,
-    /// A large file needs one of these too.
+    /// A large file needs a permit from here as well.
     large_turns: Turns,
-    /// Until when each has asked to be left alone.
+    /// The endpoints whose servers have asked for a pause, and when each pause ends.
     paused: Mutex<Vec<(Endpoint, Instant)>>,
 }
 
-/// Endpoints share their connections' limit if they have the same server and the same limit.
+/// Endpoints share one limit on connections if they have the same server and the same `max_connections`.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Pool {
     server: Server,
@@ -40,17 +41,18 @@ impl Pool {
     }
 }
 
-/// Each pool's free turns, and when one last began.
+/// Each pool's free permits, and when one was last taken.
 #[derive(Default)]
 struct Turns(Mutex<HashMap<Pool, (Arc<Semaphore>, Instant)>>);
 
 impl Turns {
-    /// `None` for an endpoint without a server. `spared` connections are left to others, unless there is only one.
+    /// Takes a permit, or returns `None` for an endpoint without a server. The pool has `spared` fewer permits than
+    /// connections, but at least one.
     async fn take(&self, endpoint: &Endpoint, spared: usize) -> Result<Option<OwnedSemaphorePermit>, Fault> {
         let Some(pool) = Pool::of(endpoint) else { return Ok(None) };
         let fresh = || (Arc::new(Semaphore::new(pool.max_connections.saturating_sub(spared).max(1))), Instant::now());
         let (free, last_begun) = self.0.lock().entry(pool.clone()).or_insert_with(fresh).clone();
-        // Waiting is worth a worker only while turns are coming free.
+        // Waiting occupies a worker, so wait only if a permit was handed out recently.
         let patience = if last_begun.elapsed() < LONGEST_WAIT { LONGEST_WAIT } else { Duration::ZERO };
         let waited = tokio::time::timeout(patience, free.clone().acquire_owned()).await;
         let turn = waited.ok().and_then(Result::ok).ok_or(Fault::Busy(2 * LONGEST_WAIT))?;
@@ -65,12 +67,12 @@ struct Idle {
     transport: Box<dyn Transport>,
 }
 
-/// A turn at an endpoint. It connects when it is first used.
+/// A permit to use one connection to an endpoint. It connects when it is first used.
 pub struct Connection {
     connections: Arc<Connections>,
     endpoint: Endpoint,
     transport: Option<Box<dyn Transport>>,
-    /// To be closed before this one connects, to stay within the limit.
+    /// An idle connection that must be closed before this one opens, to stay within the limit.
     displaced: Option<Idle>,
     turn: Option<OwnedSemaphorePermit>,
     large_turn: Option<OwnedSemaphorePermit>,
@@ -84,7 +86,7 @@ impl Connections {
             while let Some(connections) = weak.upgrade() {
                 let stale: Vec<_> =
                     connections.idle.lock().extract_if(.., |idle| idle.since.elapsed() > LONGEST_IDLE).collect();
-                // Closing waits for the server.
+                // Closing a connection blocks until the server answers.
                 spawn_blocking(|| drop(stale));
                 tokio::time::sleep(LONGEST_IDLE / 2).await;
             }
@@ -92,6 +94,7 @@ impl Connections {
         connections
     }
 
+    /// Fails with [`Fault::Busy`] if the server has asked for a pause, or if all its connections are in use.
     pub async fn to(self: &Arc<Self>, endpoint: &Endpoint) -> Result<Connection, Fault> {
         if let Some(rest) = self.rest_of_pause(endpoint) {
             return Err(Fault::Busy(rest));
@@ -100,7 +103,7 @@ impl Connections {
         let mut idle = self.idle.lock();
         let transport =
             idle.iter().rposition(|each| each.endpoint == *endpoint).map(|index| idle.remove(index).transport);
-        // Each idle connection stands for a turn that nobody has taken.
+        // Idle connections count against the limit, so there may be no more of them than there are free permits.
         let displaced = turn.as_ref().filter(|_| transport.is_none()).and_then(|turn| {
             let pool = Pool::of(endpoint);
             let in_pool = (0..idle.len()).filter(|&index| Pool::of(&idle[index].endpoint) == pool);
@@ -117,7 +120,7 @@ impl Connections {
         paused.iter().find(|(each, _)| each == endpoint).map(|(_, until)| *until - now)
     }
 
-    /// It leaves one connection to smaller files, so that they do not wait for large ones.
+    /// Large files never get the last connection, so that small files need not wait for them.
     pub async fn for_large_file(self: &Arc<Self>, endpoint: &Endpoint) -> Result<Connection, Fault> {
         let large_turn = self.large_turns.take(endpoint, 1).await?;
         let mut connection = self.to(endpoint).await?;

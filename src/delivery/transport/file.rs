@@ -82,7 +82,7 @@ impl Folder {
         }
     }
 
-    /// Renames, but never onto a file that exists.
+    /// Renames a file, but fails if `to` exists.
     pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
         let mut source = TempPath::try_from_path(from)?;
         source.disable_cleanup(true);
@@ -98,10 +98,10 @@ impl Transport for Folder {
     fn upload(&mut self, name: &str, content: &mut dyn Read, if_exists: IfExists) -> Result<Published, Fault> {
         let mut write = || {
             if if_exists == IfExists::Replace {
-                // A link of that name must not be written through.
+                // Remove the old file first. It could be a link, and the write must not follow it.
                 _ = fs::remove_file(self.0.join(name));
             }
-            // Not larger, since `io::copy` zeroes all of it even for a tiny reply.
+            // The buffer is no larger, because `io::copy` zeroes all of it even for a tiny reply.
             let mut file = BufWriter::with_capacity(64 << 10, File::create_new(self.0.join(name))?);
             io::copy(content, &mut file)?;
             file.into_inner()?.sync_all()

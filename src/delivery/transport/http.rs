@@ -19,9 +19,9 @@ use super::{
 };
 use crate::queue::Fault;
 
-/// Bytes a second below which an upload counts as stuck.
+/// An upload that is slower than this many bytes a second counts as stuck.
 const SLOWEST: u64 = 50_000;
-/// A server's mistake must not stop its deliveries for days.
+/// Caps `Retry-After`, so that a server's mistake cannot stop its deliveries for days.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3_600);
 pub(super) const IN_MEMORY: usize = 1 << 20;
 const UNSAFE_IN_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -93,7 +93,7 @@ pub(super) struct Http {
     retry_after: Cell<Option<Duration>>,
 }
 
-/// `None` unless it is an `http://` or `https://` URL.
+/// Returns `None` unless the text is an `http://` or `https://` URL.
 pub fn parse_url(text: &str) -> Option<Url> {
     Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
@@ -104,13 +104,14 @@ pub fn client(tls: rustls::ClientConfig) -> reqwest::ClientBuilder {
     client.tls_backend_preconfigured(tls)
 }
 
-/// Says only the root cause. The rest is the library's own layers, and a URL that may hold a password.
+/// Reports only the root cause of a failed request. The rest of the error is the library's own layers, and a URL that
+/// may hold a password.
 pub fn unanswered(error: reqwest::Error) -> Fault {
     let error = anyhow::Error::from(error.without_url());
     network_fault(anyhow::anyhow!("the request failed: {}", error.root_cause()))
 }
 
-/// What a status other than success means. `words` is the beginning of the body.
+/// Turns an error status into a fault. `body` is the beginning of the response's body.
 pub fn refusal(status: StatusCode, words: &[u8]) -> Fault {
     let text = format!("the server answered {status}: {:.300}", gist(&String::from_utf8_lossy(words)).trim());
     match status.as_u16() {
@@ -123,7 +124,7 @@ pub fn refusal(status: StatusCode, words: &[u8]) -> Fault {
     }
 }
 
-/// What a SOAP fault or a JSON problem says, or else the whole body.
+/// Returns the message of a SOAP fault or of a JSON problem, or else the whole body.
 fn gist(body: &str) -> String {
     let in_soap = || Some(body.split_once("<faultstring>")?.1.split('<').next()?.to_owned());
     let in_json = || Some(serde_json::from_str::<serde_json::Value>(body).ok()?["detail"].as_str()?.to_owned());
@@ -131,7 +132,7 @@ fn gist(body: &str) -> String {
 }
 
 impl Http {
-    /// The response, unless its status is a fault.
+    /// Sends a request with the login. A status other than success is a fault, unless `is_expected` accepts it.
     pub fn send(
         &self,
         mut request: RequestBuilder,
@@ -159,18 +160,20 @@ impl Http {
     }
 }
 
-/// The header holds seconds or a date.
+/// Reads the header `Retry-After`, which holds seconds or a date.
 fn retry_after(response: &Response) -> Option<Duration> {
     let text = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
     let until_date = || (DateTime::parse_from_rfc2822(text).ok()?.to_utc() - Utc::now()).to_std().ok();
     Some(text.parse().ok().map(Duration::from_secs).or_else(until_date)?.min(LONGEST_RETRY_AFTER))
 }
 
-/// Many servers take no body of unknown length. This also lets a cut connection show as one.
+/// Attaches the body with its length. Many servers refuse a body of unknown length, and with a length they can detect a
+/// cut connection.
 pub(super) fn with_body(request: RequestBuilder, mut body: SpooledTempFile) -> io::Result<RequestBuilder> {
     let length = body.stream_position()?;
     body.rewind()?;
-    // A request's own limit covers all of its response too. The client's is for each wait.
+    // A timeout on the request also covers its whole response, so only a large body gets one. The client's timeout
+    // applies to each wait.
     let request =
         if body.is_rolled() { request.timeout(PATIENCE + Duration::from_secs(length / SLOWEST)) } else { request };
     Ok(request.body(Body::sized(body, length)))
@@ -215,7 +218,8 @@ impl Transport for Http {
     }
 
     fn probe(&mut self) -> Result<(), Fault> {
-        // A server that takes files may well refuse a HEAD. These say that the password is wrong, or that it is down.
+        // A server that takes files may well refuse a HEAD. So only the statuses for a wrong password and for a server
+        // that is down count as failures.
         self.send(self.client.head(self.settings.url.clone()), |status| !matches!(status.as_u16(), 401 | 502..=504))
             .map(drop)
     }

@@ -1,8 +1,8 @@
-//! A sink's `location`, which people type as they would for their own client or shell.
+//! Reads a sink's `location`, which people type as they would for their own client or shell.
 
 use anyhow::{bail, ensure};
 
-/// A folder on an SFTP or FTP server. A relative one is under the folder in which a session begins.
+/// Reads the name of a folder on an SFTP or FTP server. A relative name starts at the login folder.
 pub(super) fn on_server(written: &str, make_dir: bool) -> anyhow::Result<String> {
     let folder = written.replace('\\', "/");
     // SFTP knows no `~`, and few FTP servers do.
@@ -18,7 +18,7 @@ pub(super) fn check_local(written: &str, make_dir: bool) -> anyhow::Result<()> {
     refuse_misreading(written, &written.replace('\\', "/"), make_dir)
 }
 
-/// The prefix of the keys in a bucket.
+/// Reads the prefix of the keys in a bucket.
 pub(super) fn in_bucket(written: &str, bucket: &str) -> anyhow::Result<String> {
     ensure!(!bucket.contains(['/', ':']), "bucket must be only the bucket's name; a folder in it belongs in location");
     let prefix = written.replace('\\', "/");
@@ -32,7 +32,8 @@ pub(super) fn in_bucket(written: &str, bucket: &str) -> anyhow::Result<String> {
     Ok(parts.join("/"))
 }
 
-/// Without `make_dir` no folder of a strange name can come about, and one that exists is meant.
+/// Without `make_dir`, any name is accepted: no misnamed folder can be created, and one that exists must be the
+/// intended one.
 fn refuse_misreading(written: &str, folder: &str, make_dir: bool) -> anyhow::Result<()> {
     match misreading(written, folder).filter(|_| make_dir) {
         Some(problem) => {
@@ -42,7 +43,8 @@ fn refuse_misreading(written: &str, folder: &str, make_dir: bool) -> anyhow::Res
     }
 }
 
-/// What a shell or a client would have made of it, and what to write instead. `folder` has only forward slashes.
+/// Detects syntax that only a shell or a client would interpret, and says what to write instead. `folder` is `written`
+/// with forward slashes.
 fn misreading(written: &str, folder: &str) -> Option<&'static str> {
     let first = folder.split('/').next().unwrap_or_default();
     let is_variable = |part: &str| part.starts_with('$') || (part.starts_with('%') && part.ends_with('%'));

@@ -49,10 +49,10 @@ const TRANSPORTS: &[(&str, ReadSettings)] = &[
     ("MQ", read_as::<amqp::QueueSettings>),
 ];
 
-/// How long a server may stay silent.
+/// How long a server may stay silent before a call fails.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// One folder, bucket, URL or queue, connected. Calls block.
+/// An open connection to one folder, bucket, URL or queue. Its calls block.
 pub trait Transport: Send {
     /// Stores all of `content`. Success means that the other side has confirmed it.
     ///
@@ -66,32 +66,33 @@ pub trait Transport: Send {
         Ok(Presence::Unknown)
     }
 
-    /// False also if the other side will not say.
+    /// Returns false also if the other side will not say.
     fn exists(&mut self, name: &str) -> Result<bool, Fault> {
         Ok(self.look_up(name)? == Presence::Present)
     }
 
-    /// Fails unless the other side itself keeps an existing file from an upload, or with `by_rename` from a rename.
+    /// Fails unless the other side itself refuses to overwrite an existing file. `by_rename` asks this of a rename
+    /// instead of an upload.
     fn require_exclusive_write(&mut self, _by_rename: bool) -> Result<(), Fault> {
         Ok(())
     }
 
-    /// Reads back an upload whose confirmation was lost. False if the other side does not give it out.
+    /// Reads back an upload whose confirmation was lost. Returns false if the other side does not give it out.
     fn read_back(&mut self, _name: &str, _out: &mut dyn Write) -> Result<bool, Fault> {
         Ok(false)
     }
 
-    /// For how long the server has asked to be left alone, with its last refusal.
+    /// The pause that the server asked for in its last refusal.
     fn retry_after(&self) -> Option<Duration> {
         None
     }
 
-    /// False if the next transfer needs a new connection.
+    /// Returns false if the next transfer needs a new connection.
     fn is_reusable(&self) -> bool {
         true
     }
 
-    /// `None` if an upload appears whole or not at all, and so needs no temporary name.
+    /// Returns `None` if an upload appears whole or not at all, and so needs no temporary name.
     fn as_folder(&mut self) -> Option<&mut dyn RemoteFolder> {
         None
     }
@@ -100,7 +101,7 @@ pub trait Transport: Send {
         None
     }
 
-    /// Shows that the sign-in and the place work, and leaves no file there.
+    /// Checks that the login and the location work, without leaving a file there.
     fn probe(&mut self) -> Result<(), Fault> {
         self.exists("eaglegate-probe").map(drop)
     }
@@ -108,15 +109,15 @@ pub trait Transport: Send {
 
 /// A transport whose files can be seen while they are written.
 pub trait RemoteFolder {
-    /// Onto a name that exists, some servers overwrite and others fail.
+    /// If `to` exists, some servers overwrite it and others fail.
     fn rename(&mut self, from: &str, to: &str, if_exists: IfExists) -> Result<Published, Fault>;
 
     fn remove(&mut self, name: &str) -> Result<(), Fault>;
 
-    /// The names in the folder, in no order.
+    /// Returns the names in the folder, in no particular order.
     fn list(&mut self) -> Result<Vec<String>, Fault>;
 
-    /// False if there is no such file.
+    /// Returns false if there is no such file.
     fn download(&mut self, name: &str, out: &mut dyn Write) -> Result<bool, Fault>;
 }
 
@@ -130,7 +131,8 @@ pub enum IfExists {
 pub enum Published {
     Done,
     NameTaken,
-    /// An earlier rename has published it, or something on the other side has taken or removed it.
+    /// The temporary file is gone. An earlier rename has published it, or the other side has picked it up or removed
+    /// it.
     UploadGone,
 }
 
@@ -143,7 +145,7 @@ pub enum Presence {
 }
 
 impl dyn Transport {
-    /// Fails where a write could replace a file that we cannot see.
+    /// Whether a file has this name. Fails if the other side will not say and a write could overwrite the file.
     pub fn is_taken(&mut self, name: &str, by_rename: bool) -> Result<bool, Fault> {
         match self.look_up(name)? {
             Presence::Unknown => self.require_exclusive_write(by_rename).map(|()| false),
@@ -151,7 +153,7 @@ impl dyn Transport {
         }
     }
 
-    /// Gives an upload its final name. `if_exists` decides, whatever the server would do.
+    /// Gives an upload its final name. `if_exists` decides about an existing file, whatever the server's own habit is.
     pub fn publish(&mut self, temporary: &str, name: &str, if_exists: IfExists) -> Result<Published, Fault> {
         if if_exists == IfExists::Keep && self.exists(name)? {
             return Ok(if self.exists(temporary)? { Published::NameTaken } else { Published::UploadGone });
@@ -185,7 +187,7 @@ fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() { name.to_owned() } else { format!("{}/{name}", folder.trim_end_matches('/')) }
 }
 
-/// `a`, `a/b` and `a/b/c` for `a/b/c`. A drive, as in `/C:/in`, is no folder to make.
+/// Returns `a`, `a/b` and `a/b/c` for `a/b/c`. It skips a drive, as in `/C:/in`, which cannot be created.
 fn ancestors(folder: &str) -> impl Iterator<Item = &str> {
     let all = folder.match_indices('/').map(|(end, _)| &folder[..end]).chain([folder]);
     all.filter(|each| !each.is_empty() && !each.ends_with(':'))

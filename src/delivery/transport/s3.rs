@@ -90,7 +90,7 @@ impl HttpConnector for Connector {
 
 impl S3 {
     fn connect(S3Settings { url, login, tls, region, bucket, folder }: &S3Settings) -> Result<Self, Fault> {
-        // The keys are always given, so the library never asks a cloud's metadata service for some.
+        // The keys are always given, so the library never asks a cloud's metadata service for them.
         let mut builder = AmazonS3Builder::new()
             .with_access_key_id(login.user.as_deref().unwrap_or_default())
             .with_secret_access_key(login.password.as_deref().unwrap_or_default())
@@ -179,15 +179,15 @@ impl Transport for S3 {
         };
         let published = send_all();
         if !matches!(published, Ok(Published::Done)) {
-            // The parts of an unfinished upload are invisible, and billed.
+            // The parts of an unfinished upload are invisible, but their storage is still billed.
             _ = runtime.block_on(self.store.abort_multipart(&path, &id));
         }
         published
     }
 
-    /// Unlike a delivery, this minds a refused look: a wrong key is by far its likeliest cause.
+    /// Unlike a delivery, the probe fails if it may not read, because a wrong key is by far the likeliest cause.
     fn probe(&mut self) -> Result<(), Fault> {
-        // Only the body of an answer tells a missing bucket from a missing object, and a HEAD gets none.
+        // This is a GET, because only the body of the answer tells a missing bucket from a missing object.
         match Handle::current().block_on(self.store.get(&self.path("eaglegate-probe")?)) {
             Err(error) if error.to_string().contains("NoSuchBucket") => {
                 Err(Fault::Permanent(format!("the bucket {} does not exist", self.bucket)))

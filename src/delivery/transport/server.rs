@@ -18,7 +18,7 @@ impl Server {
         Some(Self { host: url.host_str()?.into(), port: url.port_or_known_default()? })
     }
 
-    /// `listed` is a host, with or without a port.
+    /// Whether `listed`, which is a host with or without a port, names this server.
     pub fn is_named_by(&self, listed: &str) -> bool {
         [self.host.clone(), self.to_string()].iter().any(|name| name.eq_ignore_ascii_case(listed.trim()))
     }
@@ -46,7 +46,7 @@ impl std::fmt::Display for Server {
     }
 }
 
-/// A certificate that is refused stays refused. Anything else on the network may pass.
+/// A refused certificate is a permanent fault. Any other network error is transient.
 pub(super) fn network_fault(error: impl Into<anyhow::Error>) -> Fault {
     let text = format!("{:#}", error.into());
     match text.contains("invalid peer certificate") {

@@ -14,7 +14,8 @@ const LONG_PATH: &str = "/services/eagle/v2/EagleMLWebService20";
 pub struct WebService<'a>(pub(super) &'a Http);
 
 impl WebService<'_> {
-    /// Posts what `write` writes, under the content type that it returns. The server may hold a poll for `wait` seconds.
+    /// Posts the body that `write` produces, with the content type that it returns. The server may hold a poll open for
+    /// `wait` seconds.
     pub fn call(
         &self,
         action: &str,
@@ -28,7 +29,7 @@ impl WebService<'_> {
             self.0.client.post(url).header(CONTENT_TYPE, content_type).header("SOAPAction", format!("\"{action}\""));
         let response = self.0.send(with_body(request, body.into_inner().map_err(io::Error::from)?)?, |_| false)?;
         let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-        // The answer to MTOM is MTOM. It is an ACK, and so small.
+        // The answer to an MTOM request is MTOM too. It is an ACK, so it is small enough to read into memory.
         let Some(boundary) =
             content_type.and_then(|text| multer::parse_boundary(text.replace("/related", "/form-data")).ok())
         else {
@@ -41,7 +42,7 @@ impl WebService<'_> {
         Ok(Box::new(io::Cursor::new(Handle::current().block_on(first).map_err(network_fault)?)))
     }
 
-    /// The file of an extract, from the REST service beside the endpoint.
+    /// Downloads the file of an extract from the other gateway's REST service.
     pub fn result(&self, correlation_id: &str) -> Result<impl Read, Fault> {
         let mut url = self.0.settings.url.clone();
         let endpoint = url.path().trim_end_matches('/').to_owned();

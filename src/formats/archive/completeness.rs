@@ -1,4 +1,5 @@
-//! Tells by its content whether a file has been written to its end. No pause of its writer can fool that.
+//! Decides from a file's content whether it has been written to its end. Unlike a timer, this is not fooled when the
+//! writer pauses.
 
 use std::io::{self, BufRead, Read, Seek, Write};
 
@@ -9,21 +10,23 @@ use super::{Error, Format, directory, for_each_member};
 use crate::formats::limits::Limits;
 use crate::formats::xml::{self, Cause, Reader};
 
-/// What a file holds where its writer has not been yet. XML never does, and an archive seldom.
+/// A gap is a run of zeros where the writer has not written yet. XML never holds such a run, and an archive seldom
+/// does.
 const GAP: [u8; 64] = [0; 64];
-/// Bounds the work of checking a zip that seems to have a gap.
+/// At most this many bytes are inflated to check a zip that seems to have a gap.
 const MOST_CHECKED: u64 = 1 << 30;
-/// How a zip, a gzip and text with a byte-order mark begin.
+/// The first bytes of a zip, of a gzip, and of text with a byte-order mark.
 const BEGINNINGS: [&[u8]; 5] = [b"PK\x03", b"\x1f\x8b\x08", b"\xef\xbb\xbf", b"\xff\xfe<", b"\xfe\xff\0"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Completeness {
     Complete,
-    /// It ends early, or has a gap that is still to be filled.
+    /// The file ends early, or has a gap that is still to be filled.
     EndsEarly,
-    /// No further bytes could make it load. They may still be coming.
+    /// No further bytes could make the file valid, although its writer may still be writing.
     Damaged,
-    /// Its content cannot tell, or not at a fair cost: it is neither XML nor an archive, or seems to pass a limit.
+    /// The content cannot tell at a reasonable cost. The file is neither XML nor an archive, or it seems to pass a
+    /// limit.
     Unknown,
 }
 
@@ -51,7 +54,8 @@ pub fn completeness(mut input: impl BufRead + Seek, limits: &Limits) -> io::Resu
     completeness_given(input, finder.has_gap, limits)
 }
 
-/// Some writers set the length first, or write several parts at once. So the end alone proves nothing.
+/// Like [`completeness`], for a caller that has already looked for a gap. A proper ending alone proves nothing, because
+/// some writers set the length first, or write several parts at once.
 pub fn completeness_given(mut input: impl BufRead + Seek, has_gap: bool, limits: &Limits) -> io::Result<Completeness> {
     use Completeness::{Complete, Damaged, EndsEarly, Unknown};
     let format = Format::of(&mut input)?;
@@ -65,7 +69,7 @@ pub fn completeness_given(mut input: impl BufRead + Seek, has_gap: bool, limits:
         },
         Format::Gzip => match Gunzip::new(input, limits.inflated_size)?.skip() {
             Ok(Skipped::All) => Complete,
-            // Padding may also be the room for further members.
+            // Zeros after the last member may be space that the writer has reserved for more members.
             Ok(Skipped::AllButPadding | Skipped::UntilOnCourseForLimit) => Unknown,
             Err(error) if has_gap || error.kind() == io::ErrorKind::UnexpectedEof => EndsEarly,
             Err(_) => Damaged,
@@ -93,7 +97,7 @@ fn of_directory(input: impl Read + Seek, limits: &Limits) -> Completeness {
     if is_whole { Completeness::Complete } else { Completeness::EndsEarly }
 }
 
-/// The checksums tell a gap from zeros that belong there.
+/// Reads all members, because their checksums tell a gap from zeros that belong in the zip.
 fn of_members(mut input: impl BufRead + Seek, limits: &Limits) -> io::Result<Completeness> {
     input.rewind()?;
     let limits = Limits { inflated_size: limits.inflated_size.min(MOST_CHECKED), ..*limits };
@@ -113,7 +117,8 @@ fn begins_like_xml(head: &[u8]) -> bool {
     text.iter().find(|&&byte| byte != 0 && !byte.is_ascii_whitespace()).is_none_or(|&byte| byte == b'<')
 }
 
-/// Spares a large file the parsing. Only an EagleML root is trusted so, since no element inside has that name.
+/// Checks only the end tag of a large file, to avoid parsing it. This is safe only for an EagleML root, since no
+/// element inside has that name.
 fn ends_with_its_root(input: &mut (impl BufRead + Seek), limits: &Limits) -> io::Result<bool> {
     let is_eagleml = Reader::new(&mut *input, None, limits).root().is_ok_and(|root| root.name() == "EagleML");
     let mut tail = Vec::new();

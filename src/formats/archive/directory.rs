@@ -8,15 +8,16 @@ use zip::unstable::read::ZipIterable;
 
 pub(super) type Directory<R> = ZipIterable<RelativeSeeks<R>>;
 
-/// Fails if the zip has no whole directory of its own. That of a zip inside a truncated one does not count.
+/// Fails if the zip has no whole directory of its own. The directory of a zip that is stored inside a truncated one
+/// does not count.
 pub(super) fn open<R: Read + Seek>(mut input: R) -> ZipResult<Directory<R>> {
     let position = input.stream_position()?;
     let config = Config { archive_offset: ArchiveOffset::Known(0) };
     ZipIterable::try_new(RelativeSeeks { input, position }, config)
 }
 
-/// The library seeks to each entry, even when it is there already. A `BufReader` drops its buffer at every seek
-/// that is not relative.
+/// Turns absolute seeks into relative ones. The zip crate seeks to each entry, even when it is there already, and a
+/// `BufReader` drops its buffer at every absolute seek.
 pub(super) struct RelativeSeeks<R> {
     input: R,
     position: u64,
@@ -32,7 +33,8 @@ impl<R: Seek> Seek for RelativeSeeks<R> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         self.position = match to {
             SeekFrom::Start(target) => {
-                // A damaged zip may name any offset. That is its fault, and must not pass for an error of the system.
+                // A damaged zip may name any offset. Report that as damage, so that it is not mistaken for an error of
+                // the system.
                 let target = i64::try_from(target).map_err(|_| io::ErrorKind::UnexpectedEof)?;
                 self.input.seek_relative(target - self.position.cast_signed())?;
                 target.cast_unsigned()

@@ -1,7 +1,7 @@
 //! Reads a gzip, and finds out early whether it inflates past the limit.
 //!
-//! A gzip does not tell its size. Inflating alone is many times faster than parsing and storing what comes out, so one
-//! that is on course for the limit is measured first.
+//! A gzip does not state its size. Inflating is many times faster than parsing and storing the result. So if a gzip
+//! seems likely to pass the limit, it is first inflated only to measure it.
 
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
@@ -9,7 +9,7 @@ use flate2::bufread::GzDecoder;
 
 use crate::formats::limits::Exceeded;
 
-/// After so many inflated bytes, the size is estimated again.
+/// The size is estimated again each time this many bytes have been inflated.
 const ESTIMATE_INTERVAL: u64 = 4 << 20;
 const SKIP_BUFFER: usize = 256 << 10;
 
@@ -21,7 +21,7 @@ pub(super) struct Gunzip<R> {
     next_estimate: u64,
 }
 
-/// How far [`Gunzip::skip`] has come.
+/// How much [`Gunzip::skip`] has read.
 pub(super) enum Skipped {
     All,
     AllButPadding,
@@ -48,7 +48,7 @@ impl<R: BufRead + Seek> Gunzip<R> {
         }
     }
 
-    /// Whether it passes the limit if the rest is compressed like what has been read.
+    /// Whether the gzip will pass the limit, if the rest is compressed as well as the part that has been read.
     fn is_on_course_for_limit(&mut self) -> io::Result<bool> {
         let consumed = self.decoder.get_mut().stream_position()?;
         Ok(u128::from(self.inflated) * u128::from(self.length) > u128::from(self.limit) * u128::from(consumed))
@@ -78,9 +78,10 @@ impl<R: BufRead + Seek> Read for Gunzip<R> {
     }
 }
 
-/// The members of a gzip, one after the other. Like `gzip`, and unlike flate2, it takes zeros after the last.
+/// Reads the members of a gzip one after the other. Like `gzip`, and unlike flate2, it accepts zeros after the last
+/// member.
 struct Members<R> {
-    /// `None` only while one member gives way to the next.
+    /// This is `None` only for a moment, between two members.
     member: Option<GzDecoder<R>>,
     is_padded: bool,
 }

@@ -1,4 +1,4 @@
-//! gzip on several cores, as one member, since some readers stop after the first.
+//! Compresses on several cores. The result is a single gzip member, because some readers stop after the first.
 //!
 //! The gzp crate does this too, but with zlib-rs it copies every block twice and compresses each without history.
 
@@ -41,7 +41,7 @@ pub fn gzip(mut input: impl Read, level: Compression, mut out: impl Write) -> io
     }
 }
 
-/// A sync flush ends on a whole byte, so the blocks can simply be joined.
+/// Compresses one block. A sync flush ends it on a whole byte, so the blocks can simply be joined.
 fn deflate(history: &[u8], block: &[u8], level: Compression) -> io::Result<Vec<u8>> {
     let (mut compress, mut out) = (Compress::new(level, false), Vec::new());
     compress.set_dictionary(history)?;

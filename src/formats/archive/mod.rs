@@ -1,4 +1,4 @@
-//! Zip, gzip and plain files, told apart by content.
+//! Reads zip, gzip and plain files, which it tells apart by their content, and writes gzip.
 
 mod completeness;
 mod directory;
@@ -22,7 +22,7 @@ const ENTRIES_AT_A_TIME: usize = 128;
 const METHODS: [CompressionMethod; 3] =
     [CompressionMethod::STORE, CompressionMethod::DEFLATE, CompressionMethod::DEFLATE64];
 
-/// Why a whole archive is of no use.
+/// The reason why a whole archive cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
@@ -88,7 +88,8 @@ fn for_each_in_zip(
     check_directory(&mut zip, limits)?;
     let entries = zip.files().map_err(unusable)?;
     while !entries.is_empty() {
-        // Going back to the directory for each member would read both places again and again.
+        // Entries are read in groups. Going back to the directory for each member would refill the read buffer twice
+        // for each.
         let next: Vec<_> = entries.by_ref().take(ENTRIES_AT_A_TIME).collect::<Result<_, _>>().map_err(unusable)?;
         for entry in next {
             let name = entry.name().map_err(unusable)?.replace('\\', "/");
@@ -122,12 +123,12 @@ fn for_each_in_zip(
     Ok(())
 }
 
-/// Refuses a zip for what its directory shows, before anything of it is loaded.
+/// Checks the limits and the names in a zip's directory, before any member is loaded.
 fn check_directory(zip: &mut directory::Directory<impl Read + Seek>, limits: &Limits) -> Result<(), Error> {
     if zip.len() as u64 > limits.archive_members {
         return Err(Exceeded::ArchiveMembers(limits.archive_members).into());
     }
-    // Hashes, since a name may have 64 KiB.
+    // The set holds hashes, because a name may be 64 KiB long.
     let (mut names, mut size) = (HashSet::with_capacity(zip.len()), 0_u64);
     for entry in zip.files().map_err(unusable)? {
         let entry = entry.map_err(unusable)?;
@@ -147,7 +148,7 @@ fn is_desktop_litter(path: &str) -> bool {
     path.starts_with("__MACOSX/") || file.starts_with("._") || matches!(file, ".DS_Store" | "Thumbs.db" | "desktop.ini")
 }
 
-/// What the XML reader would take for text in a wrong encoding.
+/// Recognises packed formats, which the XML reader would report as text in a wrong encoding.
 fn packed_format(head: &[u8]) -> Option<&'static str> {
     Some(match head {
         [b'P', b'K', 3, 4, ..] => "a zip inside another archive",
@@ -172,7 +173,7 @@ fn unusable(error: ZipError) -> Error {
     }
 }
 
-/// Honest XML compresses 200 to 1, so the limit is on the bytes that really come out and not on a ratio.
+/// Counts the inflated bytes. Ordinary XML can compress 200 to 1, so the limit is on these bytes and not on a ratio.
 struct Counted<'a> {
     content: &'a mut dyn Read,
     inflated: &'a mut u64,

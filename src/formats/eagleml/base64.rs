@@ -1,3 +1,5 @@
+//! Decodes base64 as a stream.
+
 use std::io::{self, Write};
 
 use base64::Engine;
@@ -9,7 +11,7 @@ const ENGINE: GeneralPurpose = GeneralPurpose::new(
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
-/// Decodes the base64 that is written to it, whatever white space that holds.
+/// Decodes the base64 that is written to it, and ignores white space.
 ///
 /// Bad input is not a write error: the rest of the message must still be read, so that its sender gets an answer.
 pub struct Base64Decoder<W> {
@@ -33,7 +35,7 @@ impl<W: Write> Base64Decoder<W> {
         Self { output, pending: Vec::new(), decoded: Vec::new(), length: 0, problem: None }
     }
 
-    /// The number of bytes decoded, or what is wrong with the text.
+    /// Returns the number of bytes decoded, or what is wrong with the text.
     pub fn finish(&mut self) -> io::Result<Result<u64, NotBase64>> {
         self.decode(self.pending.len())?;
         Ok(self.problem.take().map_or(Ok(self.length), Err))

@@ -1,4 +1,4 @@
-//! Data messages: transactions, and the objects in them.
+//! Reads data messages, which hold transactions, which in turn hold objects.
 
 use std::borrow::Cow;
 use std::io::{self, BufRead, Write};
@@ -9,11 +9,12 @@ use super::names::among;
 use super::value;
 use crate::formats::xml::{self, Element, Reader, Tag};
 
-/// Objects wait for the end of their transaction, where a `batchKey` may still follow, until they are this large.
+/// Objects are buffered until their transaction ends, because a `batchKey` may still follow them. Beyond this many
+/// bytes, they are passed on at once.
 const HELD_BYTES: usize = 1 << 20;
 
 pub(super) const CONTROL_ELEMENTS: [&str; 4] = ["header", "taskIdentifier", "taskTypeEnum", "synchronousExecution"];
-/// Eagle's own extracts have this beside their transactions. It describes the extract, and holds no record.
+/// Eagle's own extracts have this element beside their transactions. It describes the extract, and holds no record.
 const COMMON_INFORMATION: &str = "commonTransactionsInformation";
 const INSTRUCTIONS: [&str; 7] =
     ["header", "identifier", "objectType", "action", "processingOptions", "batchKey", "transactionId"];
@@ -32,10 +33,10 @@ pub struct Instructions {
 /// What an extract says about the next object, so that it loads as it was stored.
 #[derive(Debug, Default, BorshSerialize, BorshDeserialize)]
 pub struct Hints {
-    /// The keys of its security and entity, whose other ids may have changed since it was loaded.
+    /// The keys of the object's security and entity, whose other ids may have changed since it was loaded.
     pub security_key: Option<String>,
     pub entity_key: Option<String>,
-    /// It was stored before the rules that would refuse it.
+    /// The object was stored before the rules that would now refuse it.
     pub is_unchecked: bool,
 }
 
@@ -46,14 +47,14 @@ pub struct Object<'a> {
     pub hints: Hints,
     /// Whether it is the first object of its transaction.
     pub is_first: bool,
-    /// Canonical text.
+    /// The object as canonical text.
     pub body: String,
 }
 
 pub trait Visitor {
     /// An error stops the reading.
     fn object(&mut self, object: Object<'_>) -> io::Result<()>;
-    /// An element that is neither an object nor known.
+    /// Called for an element that is skipped, because it is neither an object nor a known element.
     fn passed_over(&mut self, element: Element<'_>);
 }
 
@@ -61,7 +62,8 @@ pub fn transaction_kind(element_name: &str) -> Option<&str> {
     element_name.strip_suffix("Transaction")
 }
 
-/// A list of one item looks like a field. A feed names its `lists`; others are known by their plural (`groups/group`).
+/// Whether the children of `parent` are a list, which one item alone does not show. A feed names its `lists`, and other
+/// lists are recognised by a plural name, as in `groups/group`.
 pub fn is_list(parent: Element<'_>, lists: &[String]) -> bool {
     let name = parent.name();
     let holds_only = |singular: String| {
@@ -104,7 +106,7 @@ pub fn read(reader: &mut Reader<impl BufRead>, visitor: &mut impl Visitor) -> Re
     reader.finish()
 }
 
-/// Gives the name of every element that [`read`] may take for an object, at a fraction of its cost.
+/// Visits the name of every element that [`read`] may treat as an object, at a fraction of its cost.
 pub fn for_each_object_name(
     reader: &mut Reader<impl BufRead>,
     mut visit: impl FnMut(&str) -> io::Result<()>,
@@ -166,7 +168,7 @@ fn read_transaction(
 }
 
 impl Instructions {
-    /// Takes what `element` says, if it is an instruction.
+    /// Stores `element` and returns true, if it is an instruction.
     fn note(&mut self, element: Element<'_>, hints: &mut Hints) -> bool {
         let field = match among(&INSTRUCTIONS, element.name()) {
             "header" | "identifier" => {
@@ -186,7 +188,7 @@ impl Instructions {
 }
 
 impl Hints {
-    /// Takes what `element` says, if it is a hint.
+    /// Stores `element` and returns true, if it is a hint.
     fn note(&mut self, element: Element<'_>) -> bool {
         let text = || element.value().map(Cow::into_owned);
         match element.name() {
@@ -199,7 +201,7 @@ impl Hints {
     }
 }
 
-/// Lifts the transactions out of a request into a data file, leaving its envelope and credentials behind.
+/// Copies the transactions of a request into a data file, without the request's envelope and credentials.
 #[derive(Default)]
 pub(super) struct Copier {
     begun: bool,
@@ -225,14 +227,14 @@ impl Copier {
         written.and_then(|()| writeln!(out, "</{}>", transaction.name())).map_err(|error| reader.error(error.into()))
     }
 
-    /// Keeps an unknown element without its content, for the load to warn of.
+    /// Keeps an unknown element without its content, so that the load can warn about it.
     pub fn pass_over(&mut self, tag: &Tag) {
         if self.passed_over.len() < 10_000 {
             self.passed_over.extend([tag.as_str(), "</", tag.element().written_name(), ">"]);
         }
     }
 
-    /// Whether there was any transaction.
+    /// Ends the data file, and returns whether there was any transaction.
     pub fn finish(self, out: &mut impl Write) -> io::Result<bool> {
         if self.begun {
             writeln!(out, "{}</EagleML>", self.passed_over)?;

@@ -12,11 +12,11 @@ use super::{Base64Decoder, NotBase64, Reply, data};
 use crate::formats::limits::Exceeded;
 use crate::formats::xml::{self, Cause, Element, Reader, Tag};
 
-/// A request without its bulk, which [`Message::read`] streams away. Serialised, it holds no secret.
+/// A message without its payload, which [`Message::read`] streams elsewhere. Its serialised form holds no secret.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Message {
-    /// `xsi:type` without its prefix, else `eaglemlType`.
+    /// The root's `xsi:type` without its prefix, or else its `eaglemlType`.
     #[serde(rename = "type")]
     pub declared_type: Option<String>,
     #[serde(flatten)]
@@ -29,10 +29,10 @@ pub struct Message {
     pub parameters: Vec<Parameter>,
     #[serde(skip)]
     pub content: Content,
-    /// What an ACK or a TSR says.
+    /// The content of the message, if it is an ACK or a TSR.
     #[serde(skip)]
     pub reply: Option<Box<Reply>>,
-    /// Where secrets stood in the document, for [`xml::copy_without`].
+    /// The positions of the secrets in the document, for [`xml::copy_without`].
     #[serde(skip)]
     pub secrets: Vec<Range<u64>>,
 }
@@ -50,11 +50,11 @@ pub struct Header {
 #[derive(Clone, Debug, Default)]
 pub struct Parameter {
     pub name: String,
-    /// Trimmed. Empty for `Data`, whose value is the message's [`Content`].
+    /// The trimmed value. It is empty for `Data`, whose value is the message's [`Content`].
     pub value: String,
 }
 
-/// What was streamed away.
+/// What [`Message::read`] has written to the payload.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub enum Content {
     #[default]
@@ -63,7 +63,7 @@ pub enum Content {
     Data,
     /// The message's transactions, as a data file of their own.
     Transactions,
-    /// Why it cannot be used.
+    /// The payload cannot be used, for this reason.
     Broken(String),
 }
 
@@ -89,7 +89,8 @@ impl Attachments for () {
 }
 
 impl Parameter {
-    /// `rest_body` and `DistributionProfileJsonDefinition` hold passwords, also when their names are misspelt.
+    /// `rest_body` and `DistributionProfileJsonDefinition` hold passwords. Any value that looks like JSON counts as
+    /// secret too, in case its name is misspelt.
     pub fn is_secret(&self) -> bool {
         self.value.starts_with('{') && self.value.contains('"')
             || ["rest_body", "DistributionProfileJsonDefinition"]
@@ -99,7 +100,7 @@ impl Parameter {
 }
 
 impl Message {
-    /// Reads the `EagleML` element that `root` opened. `Data` or transactions go to `bulk`.
+    /// Reads the `EagleML` element that `root` opened. `Data` or the transactions are written to `payload`.
     pub fn read(
         reader: &mut Reader<impl BufRead>,
         root: &Tag,
@@ -146,7 +147,7 @@ impl Message {
         }
     }
 
-    /// The first value under this name in any letter case, unless it is empty.
+    /// Returns the first value under this name in any letter case, unless it is empty.
     pub fn parameter(&self, name: &str) -> Option<&str> {
         let named = self.parameters.iter().find(|each| each.name.eq_ignore_ascii_case(name));
         named.map(|parameter| parameter.value.as_str()).filter(|value| !value.is_empty())

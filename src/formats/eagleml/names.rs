@@ -1,11 +1,11 @@
-//! The elements that steer a message. They count in any letter case, since one that was passed over would turn a
+//! Matches the names of the elements that control a message, in any letter case. Missing one of them could turn a
 //! deletion into an addition, or a repeated message into a new one.
 
 use std::borrow::Cow;
 
 use crate::formats::xml::Element;
 
-/// The one of `known` that is `name`, or else nothing.
+/// Returns the name in `known` that matches `name`, or else an empty text.
 pub(super) fn among(known: &[&'static str], name: &str) -> &'static str {
     known.iter().find(|each| each.eq_ignore_ascii_case(name)).copied().unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! The requests that we send, and messages that carry a file.
+//! Writes the requests that the gateway sends, and messages that carry a file.
 
 use std::io::{self, Read, Write};
 
@@ -9,7 +9,7 @@ use chrono::Utc;
 use super::value;
 use crate::formats::xml::{self, Writer};
 
-/// The `EagleML` element of a RunTaskRequest.
+/// Writes the `EagleML` element of a RunTaskRequest.
 pub fn run_task(correlation_id: &str, parameters: &[(impl AsRef<str>, impl AsRef<str>)]) -> String {
     request("RunTaskRequest", correlation_id, |xml| {
         xml.parent("taskParameters", |xml| {
@@ -39,7 +39,8 @@ fn request(kind: &str, correlation_id: &str, rest: impl FnOnce(&mut Writer<'_>))
     out + "</EagleML>"
 }
 
-/// The text before and after the place of a file in an RTR or a TSR that we wrote: `Data` or `extractDetails/data`.
+/// Splits one of our own RTRs or TSRs where its file belongs, which is `Data` or `extractDetails/data`. Returns the
+/// text before and after the file.
 pub fn around_data(message: &str) -> [String; 2] {
     let places = [
         ("</taskParameters>", "<taskParameter><name>Data</name><value>", "</value></taskParameter>"),

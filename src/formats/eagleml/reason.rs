@@ -1,3 +1,5 @@
+//! The reasons that an ACK or a TSR gives, and their codes.
+
 use serde::{Deserialize, Serialize};
 
 use crate::formats::xml::Writer;
@@ -82,7 +84,7 @@ impl Reason {
         Self::new(Severity::Info, code as i32, description)
     }
 
-    /// Descriptions quote their senders, so they are cut short and kept to one printable line.
+    /// A description may quote the sender's text, so it is shortened and reduced to one printable line.
     pub fn new(severity: Severity, code: i32, description: impl ToString) -> Self {
         let printable = |character: char| if character.is_control() { '\u{fffd}' } else { character };
         let description = description.to_string().chars().take(2_000).map(printable).collect();

@@ -49,14 +49,14 @@ pub enum Status {
     InProgress,
 }
 
-/// What a task has to say beyond its status. A finished task stores this.
+/// What a task reports besides its status. A finished task stores this.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub reasons: Vec<Reason>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub load_details: Option<LoadDetails>,
-    /// Of a load or an undo. The XML has no place for it.
+    /// The counts of a load or an undo. Only the JSON shows them, because the XML has no place for them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changes: Option<Changes>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -105,7 +105,7 @@ impl std::ops::Add for Changes {
     }
 }
 
-/// Such as "2 added, 1 removed".
+/// Writes a text such as "2 added, 1 removed".
 impl std::fmt::Display for Changes {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let counted =
@@ -131,10 +131,10 @@ pub struct ExtractDetails {
     /// `NO_DATA` if there is no file.
     pub extract_file_name: String,
     pub total_records: u64,
-    /// For a spoke: how far the file takes it.
+    /// In a TSR for a spoke, the marks that it will have reached once it has loaded the file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub i2i_marks: Option<String>,
-    /// The file goes with the TSR that is sent to the spoke, as `data`.
+    /// Whether the file is sent inside the TSR, as `data`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_inline: bool,
 }
@@ -178,7 +178,7 @@ pub struct FailedRecord {
 }
 
 impl Acknowledgement {
-    /// Negative if any reason is an error.
+    /// The ACK is negative if any reason is an error.
     pub fn new(task: TaskIdentifier, reasons: Vec<Reason>) -> Self {
         Self { task, is_negative: reasons.iter().any(Reason::is_error), reasons }
     }
@@ -209,7 +209,7 @@ impl Reply {
         }
     }
 
-    /// Whether the file of an extract belongs in it.
+    /// Whether the file of an extract must be sent inside this reply.
     pub fn wants_data(&self) -> bool {
         matches!(self, Self::Status(response) if response.report.extract_details.as_ref().is_some_and(|details| details.is_inline))
     }
@@ -221,7 +221,7 @@ impl Reply {
         }
     }
 
-    /// Whether this is the last word on the message: a refusal, or the TSR of a task that has ended.
+    /// Whether no other reply will follow. That holds for a negative ACK, and for the TSR of a task that has ended.
     pub fn is_final(&self) -> bool {
         match self {
             Self::Acknowledgement(acknowledgement) => acknowledgement.is_negative,

@@ -18,7 +18,7 @@ pub(super) struct ReplyReader {
 }
 
 impl ReplyReader {
-    /// Reads the rest of `statusItem`, or of an element in it. `data` goes to `bulk`.
+    /// Reads the rest of `statusItem`, or of an element in it. `data` is written to `payload`.
     pub fn read(&mut self, reader: &mut Reader<impl BufRead>, bulk: &mut impl Write) -> Result<(), xml::Error> {
         while let Some(tag) = reader.next_child()? {
             match tag.name() {
@@ -57,7 +57,8 @@ impl ReplyReader {
         }
     }
 
-    /// `None` if the message is no reply. An ACK has its id where a request has.
+    /// Returns `None` if the message is not a reply. An ACK has its id in the same place as a request, so the caller
+    /// passes it in.
     pub fn finish(mut self, id_of_message: Option<&str>) -> Option<Reply> {
         self.status.map(drop).or(self.is_negative.map(drop))?;
         let correlation_id = self.correlation_id.or(id_of_message.map(Into::into))?;

@@ -6,7 +6,7 @@ use super::{Acknowledgement, FailedRecord, LoadDetails, Reply, Report, SinkOutco
 use crate::formats::xml::{self, Writer};
 
 impl Reply {
-    /// A document of its own, as in a reply file: every element is in the EagleML namespace.
+    /// Writes the reply as a whole document, such as a reply file. Every element is in the EagleML namespace.
     pub fn to_document(&self) -> String {
         let mut out = String::from(xml::DECLARATION);
         self.write("", &mut out);

@@ -1,4 +1,5 @@
-//! A row for each record, and a column for each of their fields. What is nested or repeated is JSON in its cell.
+//! Writes CSV, with a row for each record and a column for each field. A nested or repeated field is written as JSON in
+//! its cell.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -10,7 +11,7 @@ use tempfile::SpooledTempFile;
 use super::{Exported, Exporter, capitalised, json};
 use crate::formats::eagleml::Reason;
 
-/// What a spreadsheet can open.
+/// A spreadsheet cannot open more columns than this.
 const MOST_COLUMNS: usize = 16_384;
 
 /// The columns are known only after the last record, so the rows wait in a file.
@@ -86,13 +87,14 @@ impl Exporter for Csv {
     }
 }
 
-/// Puts an apostrophe before what a spreadsheet would run as a formula. A signed number is none.
+/// Puts an apostrophe before a cell that a spreadsheet would run as a formula. A signed number is left as it is.
 pub fn as_text(cell: &str) -> Cow<'_, str> {
     let is_formula = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
     if is_formula && !is_number(cell.trim()) { format!("'{cell}").into() } else { cell.into() }
 }
 
-/// Also an amount with the separators and signs of any country. Without letters or brackets it can call nothing.
+/// An amount with the separators and currency signs of any country counts too. It has no letters or brackets, so it
+/// cannot call a function.
 fn is_number(text: &str) -> bool {
     let fits_an_amount = |each: char| each.is_ascii_digit() || ".,'’ \u{a0}\u{202f}%$€£¥".contains(each);
     let is_amount = || text.strip_prefix(['+', '-']).is_some_and(|rest| rest.chars().all(fits_an_amount));

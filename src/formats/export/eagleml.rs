@@ -1,4 +1,4 @@
-//! A data message that a load takes as it is.
+//! Writes records as a data message, which can be loaded again as it is.
 
 use std::io::{self, Write};
 

@@ -40,7 +40,7 @@ impl Exporter for Json {
     }
 }
 
-/// The header has only what the object cannot say itself, and is left out if that is nothing.
+/// The header holds only what the object itself does not show. An empty header is left out.
 impl Serialize for Exported<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         #[derive(Default, PartialEq, serde::Serialize)]
@@ -70,7 +70,7 @@ impl Serialize for Exported<'_> {
     }
 }
 
-/// The children of one name: a value, or an array if there are several or they are the items of a list.
+/// All children with one name. They are written as an array if there are several, or if they are the items of a list.
 pub(super) struct Field<'a> {
     pub name: &'a str,
     pub first: Element<'a>,
@@ -79,7 +79,7 @@ pub(super) struct Field<'a> {
     lists: &'a [String],
 }
 
-/// In the order of their first occurrence.
+/// Groups the children by name, in the order of their first occurrence.
 pub(super) fn fields<'a>(parent: Element<'a>, lists: &'a [String]) -> Vec<Field<'a>> {
     /// Up to this many fields, searching beats hashing.
     const FEW: usize = 48;
@@ -101,7 +101,7 @@ pub(super) fn fields<'a>(parent: Element<'a>, lists: &'a [String]) -> Vec<Field<
     fields
 }
 
-/// Its attributes by `@name`, without namespace declarations.
+/// Returns the attributes, each named `@name`, without namespace declarations.
 pub(super) fn attributes(element: Element<'_>) -> impl Iterator<Item = (String, String)> {
     let attributes = element.attributes().filter(|(name, _)| *name != "xmlns" && !name.starts_with("xmlns:"));
     attributes.map(|(name, value)| (format!("@{name}"), unescape(&value).unwrap_or_default().into_owned()))

@@ -1,4 +1,4 @@
-//! Records as the files that extracts and the data service give out.
+//! Writes records in the formats that extracts and the data service offer.
 
 mod csv;
 mod eagleml;
@@ -21,6 +21,7 @@ pub enum Format {
     Json,
 }
 
+/// One record, with all that an export says about it.
 #[derive(Default)]
 pub struct Exported<'a> {
     /// Such as `reference` or `warehouse`.
@@ -31,11 +32,11 @@ pub struct Exported<'a> {
     pub batch_key: Option<&'a str>,
     pub transaction_id: Option<String>,
     pub security_alias: Option<i64>,
-    /// These three become its [hints](crate::formats::eagleml::data::Hints).
+    /// This field and the next two are written as the object's [hints](crate::formats::eagleml::data::Hints).
     pub security_key: Option<&'a str>,
     pub entity_key: Option<&'a str>,
     pub is_unchecked: bool,
-    /// Canonical XML. For a deletion, only the key.
+    /// The object as canonical text. For a deletion, it holds only the key.
     pub body: Cow<'a, str>,
     /// The elements that the feed says are lists.
     pub lists: &'a [String],
@@ -86,7 +87,7 @@ impl Exported<'_> {
     }
 }
 
-/// `genericSMF` as `GenericSMF`.
+/// Turns `genericSMF` into `GenericSMF`.
 fn capitalised(name: &str) -> String {
     let mut name = name.to_owned();
     name.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);

@@ -6,7 +6,7 @@ use super::Version;
 use crate::formats::eagleml::{Reply, outgoing, value};
 use crate::formats::xml::{self, Writer};
 
-/// The form of a request, which its reply takes too.
+/// How a message is packaged. A reply is packaged like its request.
 #[derive(Clone, Copy, Debug)]
 pub struct Form {
     /// `None` for a bare EagleML document.
@@ -22,7 +22,7 @@ pub enum Blame {
 }
 
 impl Form {
-    /// The content type and the body.
+    /// Returns the content type and the body.
     pub fn reply(self, reply: &Reply) -> (String, String) {
         self.reply_with("", reply)
     }
@@ -41,7 +41,7 @@ impl Form {
         })
     }
 
-    /// Writes a call to another gateway, and returns its content type. With MTOM, `file` goes as an attachment.
+    /// Writes a call to another gateway, and returns its content type. With MTOM, `file` is sent as an attachment.
     pub fn call(
         self,
         operation: &str,
@@ -67,7 +67,7 @@ impl Form {
         Ok(content_type)
     }
 
-    /// EagleML has no fault of its own, so a bare request gets that of SOAP 1.1.
+    /// Writes a SOAP fault. EagleML has no fault of its own, so a request without an envelope gets a SOAP 1.1 fault.
     pub fn fault(self, headers: &str, blame: Blame, description: &str) -> (String, String) {
         let version = self.version.unwrap_or(Version::Soap11);
         let code = match (blame, version) {

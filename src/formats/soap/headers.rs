@@ -6,11 +6,11 @@ use crate::formats::eagleml::{Reply, value};
 use crate::formats::xml::{self, Element, Writer};
 
 const ADDRESSING: &str = "http://www.w3.org/2005/08/addressing";
-/// The draft, which older clients speak.
+/// The namespace of the 2004 draft, which older clients use.
 const ADDRESSING_2004: &str = "http://schemas.xmlsoap.org/ws/2004/08/addressing";
 const SECURITY: &str = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-secext-1.0.xsd";
 const UTILITY: &str = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-utility-1.0.xsd";
-/// How far clocks may differ, and how long our own Timestamp holds.
+/// How far the sender's clock may differ from ours, and how long our own Timestamp is valid.
 const LEEWAY: TimeDelta = TimeDelta::minutes(5);
 
 #[derive(Default)]
@@ -24,7 +24,8 @@ pub struct Headers {
 }
 
 impl Headers {
-    /// False if the header is not of WS-Addressing, or asks for what we do not do.
+    /// Returns false if the header is not part of WS-Addressing, or asks for something that the gateway does not
+    /// support.
     pub(super) fn read_addressing(&mut self, header: Element<'_>) -> bool {
         let namespace = [ADDRESSING, ADDRESSING_2004].into_iter().find(|&each| header.namespace() == Some(each));
         self.addressing = self.addressing.or(namespace);
@@ -32,7 +33,8 @@ impl Headers {
             _ if namespace.is_none() => return false,
             "Action" => self.action = header.value().map(Into::into),
             "MessageID" => self.message_id = header.value().map(Into::into),
-            // A message never chooses a host for us to call.
+            // Replies are sent only on the request's own connection, so that a message cannot choose a host for us to
+            // call.
             "ReplyTo" | "FaultTo" => {
                 let address = child(header, "Address").and_then(|address| address.value());
                 return address.is_none_or(|address| address.ends_with("/anonymous") || address.ends_with("/none"));
@@ -49,7 +51,8 @@ impl Headers {
         }
     }
 
-    /// `began` is when the request began to arrive, since a large one may take longer than its Timestamp holds.
+    /// `began` is when the request began to arrive, because a large request may still be arriving when its Timestamp
+    /// expires.
     pub fn check_expiry(&self, began: DateTime<Utc>) -> Result<(), String> {
         let Some(text) = &self.expires else { return Ok(()) };
         match value::moment(text, &Utc) {
@@ -62,7 +65,8 @@ impl Headers {
         }
     }
 
-    /// The Action is the one that WS-Addressing derives from the WSDL for the output of `operation`.
+    /// Writes the headers of a reply. Its Action is the one that WS-Addressing derives from the WSDL for the output of
+    /// `operation`.
     pub fn for_reply(&self, reply: &Reply, operation: &str) -> String {
         self.with_action(|_| {
             let operation = match (operation, reply) {

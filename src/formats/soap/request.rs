@@ -1,3 +1,5 @@
+//! Reads a request, with or without a SOAP envelope.
+
 use std::io::{BufRead, Write};
 use std::ops::Range;
 
@@ -12,11 +14,12 @@ const WRAPPERS: [&str; 5] =
 /// A message, with or without an envelope.
 pub struct Request {
     pub message: Message,
-    /// The body element was that of the synchronous operation.
+    /// Whether the request called the operation `runTaskRequestSync`.
     pub synchronous_operation: bool,
 }
 
-/// What is known of the envelope. It is filled as the reading goes, so that a fault can answer in kind.
+/// What has been read of the envelope so far. If the reading fails, the fault can still use the request's SOAP version
+/// and headers.
 #[derive(Default)]
 pub struct Envelope {
     /// Whether the root element was reached.
@@ -36,7 +39,7 @@ pub struct Password {
 }
 
 impl Request {
-    /// Reads a whole document. `Data` or transactions go to `bulk`.
+    /// Reads a whole document. `Data` or the transactions are written to `payload`.
     pub fn read(
         reader: &mut Reader<impl BufRead>,
         envelope: &mut Envelope,
@@ -52,7 +55,7 @@ impl Request {
         if operation == "taskStatusRequest" {
             message.declared_type = Some("TaskStatusRequest".into());
         }
-        // A second message would be neither run nor refused.
+        // Refuse a second message, which would otherwise be silently ignored.
         for _ in 0..usize::from(operation != "EagleML") + usize::from(envelope.version.is_some()) {
             if reader.next_child()?.is_some() {
                 return Err(reader.unexpected("a request holds one EagleML message and nothing after it"));

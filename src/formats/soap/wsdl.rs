@@ -1,9 +1,11 @@
+//! The WSDL that the gateway serves.
+
 use crate::formats::xml;
 
 const WSDL: &str = include_str!("../../../schemas/EagleMLWebService20.wsdl");
 const SCHEMAS: [&str; 2] = [include_str!("../../../schemas/eagleml.xsd"), include_str!("../../../schemas/service.xsd")];
 
-/// The WSDL as one document, with its schemas inside, so that a saved copy works on its own.
+/// Returns the WSDL as one document with its schemas inside, so that a saved copy works on its own.
 pub fn wsdl(address: &str) -> String {
     let mut location = String::new();
     xml::escape_attribute(address, &mut location);

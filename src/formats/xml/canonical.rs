@@ -11,9 +11,10 @@ use quick_xml::name::{NamespaceResolver, Prefix, QName, ResolveResult};
 use super::syntax::check_attributes;
 use super::{Cause, EML, WSDL, XSI, escape_attribute, escape_text, is_blank, is_legal};
 
-/// Canonical text repeats namespaces, and CSV the names of elements. A long one would multiply the size of its input.
+/// Canonical text repeats namespaces, and CSV repeats the names of elements. So a very long name could make the output
+/// many times larger than the input.
 const LONGEST_NAME: usize = 1_000;
-/// Each belongs to its prefix, which is bound without a declaration.
+/// The namespaces of the prefixes `xml` and `xmlns`, which need no declaration. No other prefix may use them.
 const RESERVED: [&str; 2] = ["http://www.w3.org/XML/1998/namespace", "http://www.w3.org/2000/xmlns/"];
 
 #[derive(Default)]
@@ -22,8 +23,8 @@ pub(super) struct Builder {
     open: Vec<Open>,
     /// Where the text since the last tag begins.
     run_start: usize,
-    /// The indentation dropped from open elements: where it stood, and its place in `blanks`.
-    /// It comes back if the element turns out to mix text with elements.
+    /// The indentation that was dropped from open elements, as its offset in `text` and its range in `blanks`. It is
+    /// put back if the element turns out to mix text with elements.
     dropped: Vec<(usize, Range<usize>)>,
     blanks: String,
 }
@@ -145,7 +146,7 @@ pub(super) fn write_start_tag(
     Ok(name.len())
 }
 
-/// `own_prefix` is that of the element, which is already declared.
+/// `own_prefix` is the element's prefix, which is already declared.
 fn write_attributes(
     start: &BytesStart<'_>,
     names: &NamespaceResolver,
@@ -195,7 +196,7 @@ fn write_attributes(
     Ok(())
 }
 
-/// The namespace, without the spaces that some clients pad it with.
+/// Returns the namespace, without the spaces that some clients pad it with.
 fn bound(resolved: ResolveResult<'_>) -> Result<Option<Cow<'_, str>>, Cause> {
     let written = match resolved {
         ResolveResult::Bound(namespace) => namespace.into_inner(),
@@ -239,7 +240,7 @@ fn split_name(name: QName<'_>) -> Result<(&str, Option<Prefix<'_>>), Cause> {
     check_name(local.into_inner()).map(|()| (local.into_inner(), prefix))
 }
 
-/// The parser takes anything for a name, but we write names out again.
+/// The parser accepts anything as a name. Names are written out again, so they must be checked here.
 pub(super) fn check_name(name: &str) -> Result<(), Cause> {
     if name.starts_with(begins_name) && name.chars().all(continues_name) {
         return Ok(());

@@ -1,3 +1,5 @@
+//! Navigates canonical text without parsing it again.
+
 use std::borrow::Cow;
 
 use memchr::memchr;
@@ -33,7 +35,8 @@ impl<'a> Element<'a> {
         self.text.get(1..self.name_end).unwrap_or_default()
     }
 
-    /// The name of an EagleML element. For any other it includes the namespace, and so equals no EagleML name.
+    /// The name of an EagleML element. The name of any other element includes its namespace, so it never equals an
+    /// EagleML name.
     pub fn name(self) -> &'a str {
         let (tag, name) = (self.start_tag(), self.written_name());
         if tag.len() <= name.len() + 2 || !(name.contains(':') || tag[1 + name.len()..].starts_with(" xmlns=\"")) {
@@ -51,7 +54,7 @@ impl<'a> Element<'a> {
         self.name().split('"').nth(1).filter(|&namespace| namespace != super::EML)
     }
 
-    /// Names and still escaped values, namespace declarations included.
+    /// Returns the names and the still escaped values, including namespace declarations.
     pub fn attributes(self) -> impl Iterator<Item = (&'a str, Cow<'a, str>)> {
         let tag = self.start_tag().trim_end_matches('>');
         let mut attributes = Attributes::new(tag, tag.len().min(1 + self.written_name().len()));

@@ -1,3 +1,5 @@
+//! Why XML could not be read, and where.
+
 use std::io;
 
 use crate::formats::limits::Exceeded;
@@ -17,7 +19,7 @@ pub enum Cause {
     /// What was read is the beginning of a document. A file that is still being written looks like this.
     #[error("the XML ends before its root element is closed")]
     EndsEarly,
-    /// Well-formed, but not what the reader's caller takes.
+    /// The XML is well-formed, but is not what the caller expects.
     #[error("{0}")]
     Unexpected(String),
     #[error(transparent)]
@@ -28,7 +30,7 @@ pub enum Cause {
 
 impl From<io::Error> for Cause {
     fn from(error: io::Error) -> Self {
-        // Readers below this one can only report through `io::Error`, so they wrap what they know.
+        // The underlying readers can only return an `io::Error`, so they wrap a more exact cause in it.
         error.downcast::<Self>().unwrap_or_else(|error| error.downcast().map_or_else(Self::Io, Self::Exceeded))
     }
 }

@@ -1,3 +1,5 @@
+//! Reads XML as a stream, and checks that it is well-formed and within the limits.
+
 use std::io::{self, BufRead, Write};
 
 use encoding_rs::Encoding;
@@ -51,7 +53,7 @@ impl Tag {
     }
 }
 
-/// The parser's events, with entities resolved and all that carries no content left out.
+/// An event of the parser, with entities resolved. Comments and other events without content are left out.
 enum Item<'a> {
     Start(&'a BytesStart<'a>, &'a NamespaceResolver),
     Text(&'a str),
@@ -68,7 +70,7 @@ impl<R: BufRead> Reader<R> {
     }
 
     pub fn root(&mut self) -> Result<Tag, Error> {
-        // Other formats fail at some odd character, which would tell their sender nothing.
+        // Another format would fail at some arbitrary character, and that error would not help its sender.
         let first = self.parser.get_mut().peek(1).map(|head| head.trim_ascii_start().first().copied());
         if first.map_err(|cause| self.error(cause))?.is_some_and(|first| first != b'<') {
             return Err(self.unexpected("this is not XML; send EagleML, as it is or in a zip or gzip"));
@@ -149,7 +151,7 @@ impl<R: BufRead> Reader<R> {
         }
     }
 
-    /// The parser would hold a whole run of text or CDATA in memory, so these go past it.
+    /// Streams text and CDATA straight from the source, because the parser would hold a whole run of them in memory.
     fn stream_plain_text(&mut self, out: &mut impl Write) -> Result<(), Cause> {
         let source = self.parser.get_mut();
         let mut in_cdata = false;
@@ -189,7 +191,8 @@ impl<R: BufRead> Reader<R> {
         }
     }
 
-    /// Lets the next `record_size` bytes be read.
+    /// Allows another `max_record_size` bytes to be read. Callers renew this budget before each record, which bounds
+    /// the record's size.
     pub fn renew_budget(&mut self) {
         self.parser.get_mut().renew_budget();
     }
@@ -207,7 +210,7 @@ impl<R: BufRead> Reader<R> {
         &self.limits
     }
 
-    /// An error at the current position.
+    /// Makes an error at the current position.
     pub fn error(&mut self, cause: Cause) -> Error {
         let position = self.parser.get_mut().position();
         Error { cause, line: position.line, column: position.column }

@@ -1,4 +1,5 @@
-//! The decoded text that the parser reads: legal characters only, within a size budget, with its position known.
+//! The decoded text that the parser reads. This layer refuses illegal characters, enforces the size budget, and tracks
+//! the line and column.
 
 use std::io::{self, BufRead, Read, Write};
 use std::ops::Range;
@@ -19,12 +20,13 @@ pub(super) struct Source<R> {
     illegal: Option<char>,
     record_size: u64,
     budget_end: u64,
-    /// A byte-order mark or the transport's charset outranks the XML declaration.
+    /// Whether the XML declaration can no longer change the encoding. A byte-order mark or the transport's charset
+    /// takes precedence over it.
     encoding_is_settled: bool,
     /// Why the last read failed. The parser's own error would hide it.
     pub failure: Option<Cause>,
     pub at_end: bool,
-    /// Until a `]` has come by, no text needs to be searched for `]]>`.
+    /// Whether a `]` has been read. Until then, no text needs to be searched for `]]>`.
     pub has_bracket: bool,
 }
 
@@ -55,7 +57,7 @@ impl<R: BufRead> Source<R> {
             Ok(head) => (Encoding::for_bom(head).is_some(), None),
             Err(error) => (false, Some(error.into())),
         };
-        // Many clients say UTF-8 whatever they send, so that charset leaves the last word to the declaration.
+        // Many clients say UTF-8 whatever they send, so that charset does not override the XML declaration.
         let charset = charset.filter(|&charset| charset != UTF_8 && !marked);
         let mut decoded = DecodingReader::new(input);
         if let Some(charset) = charset {
@@ -76,7 +78,7 @@ impl<R: BufRead> Source<R> {
         }
     }
 
-    /// Follows the XML declaration, which has just been read.
+    /// Switches to the encoding of the XML declaration that has just been read.
     pub fn declare(&mut self, encoding: &'static Encoding) {
         // A declaration that could be read as ASCII is wrong if it says UTF-16, as .NET's string writers do.
         if !self.encoding_is_settled && encoding.is_ascii_compatible() {
@@ -97,7 +99,7 @@ impl<R: BufRead> Source<R> {
         self.budget_end = self.offset().saturating_add(self.record_size);
     }
 
-    /// Consumes text that is streamed away, and so does not count against the budget.
+    /// Consumes text without counting it against the budget, because it is streamed and not held in memory.
     pub fn consume_freely(&mut self, amount: usize) {
         self.consume(amount);
         self.budget_end = self.budget_end.saturating_add(amount as u64);
@@ -110,7 +112,7 @@ impl<R: BufRead> Source<R> {
         Ok(())
     }
 
-    /// The unread text: at least `length` bytes of it, unless the input ends before.
+    /// Returns the unread text. It has at least `length` bytes, unless the input ends first.
     pub fn peek(&mut self, length: usize) -> Result<&[u8], Cause> {
         while self.buffer.len() - self.consumed < length && !self.at_end {
             self.refill()?;
@@ -163,7 +165,8 @@ impl<R: BufRead> Source<R> {
     }
 }
 
-/// encoding_rs follows browsers, to which ASCII means Windows-1252. That would garble UTF-8 under such a label.
+/// Looks up an encoding, and reads ASCII as UTF-8. encoding_rs follows browsers and reads it as Windows-1252, which
+/// would garble UTF-8 that is labelled as ASCII.
 pub fn encoding_named(label: &str) -> Option<&'static Encoding> {
     let is_ascii = ["us-ascii", "ascii", "ansi_x3.4-1968"].iter().any(|name| name.eq_ignore_ascii_case(label.trim()));
     if is_ascii { Some(UTF_8) } else { Encoding::for_label(label.as_bytes()) }
@@ -205,7 +208,8 @@ impl<R: BufRead> Read for Source<R> {
     }
 }
 
-/// Copies a document as UTF-8, with a comment in place of each of `holes`: ascending ranges of [`Reader::offset`].
+/// Copies a document as UTF-8, with a comment in place of each of the `holes`. They are ascending ranges of
+/// [`Reader::offset`].
 pub fn copy_without(input: impl BufRead, holes: &[Range<u64>], output: &mut impl Write) -> io::Result<()> {
     let mut reader = Reader::new(input, None, &Limits { record_size: u64::MAX, ..Limits::default() });
     let source = reader.skip_declaration().map_err(io::Error::other)?;

@@ -1,4 +1,4 @@
-//! The rules of well-formedness that the parser leaves out.
+//! Checks the rules of well-formedness that the parser does not.
 
 use std::sync::LazyLock;
 

@@ -1,3 +1,5 @@
+//! Writes XML elements, and escapes their text.
+
 use std::fmt::Display;
 
 use super::is_legal;

@@ -1,4 +1,4 @@
-//! Files that other programs write into our folders: when one is ready, and how it becomes a payload.
+//! Decides when a file that another program writes into our folders is ready, and copies it into a payload.
 
 mod writers;
 
@@ -20,20 +20,21 @@ use crate::platform::home::sync_folder;
 use crate::platform::payloads::{Payloads, Spool};
 use writers::Seen;
 
-/// How long a file must be unchanged whose content cannot show that it is complete.
+/// How long a file must stay unchanged, if its content cannot show that it is complete.
 const SETTLE_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Arrivals {
     pub payloads: Payloads,
     pub limits: Limits,
-    /// A file that ends early and has not changed for this long is taken as it is, to be refused for what it lacks.
+    /// A file that ends early is taken as it is once it has not changed for this long. Its load then reports what is
+    /// missing.
     pub quiet_period: Duration,
-    /// Of the staging folder.
+    /// Watches the staging folder.
     pub writers: Arc<Writers>,
 }
 
-/// Tells one state of a file from another.
+/// The metadata that shows whether a file has changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stamp {
     inode: u64,
@@ -55,6 +56,7 @@ impl Stamp {
     }
 }
 
+/// The outcome of [`Arrivals::take`].
 pub enum Found {
     Missing,
     Unfinished,
@@ -66,12 +68,12 @@ pub enum Found {
 pub struct Original {
     path: PathBuf,
     stamp: Box<Stamp>,
-    /// Names this very file, and no later one of its name or content.
+    /// Identifies this file. A later file gets another key, even with the same name and content.
     pub key: String,
 }
 
 impl Original {
-    /// For when the copy is committed. A newer file of the same name stays.
+    /// Removes the file, once its copy is committed. A newer file of the same name is kept.
     pub fn remove(&self) {
         let is_same = fs::symlink_metadata(&self.path).is_ok_and(|metadata| Stamp::of(&metadata) == *self.stamp);
         let remove = || fs::remove_file(&self.path).and_then(|()| self.path.parent().map_or(Ok(()), sync_folder));
@@ -81,7 +83,7 @@ impl Original {
     }
 }
 
-/// Opens a regular file. A link or a pipe, which could lead anywhere or block for ever, is `InvalidInput`.
+/// Opens a regular file. A link could lead anywhere and a pipe could block for ever, so both fail with `InvalidInput`.
 pub fn open(path: &Path) -> io::Result<(BufReader<File>, Metadata)> {
     let not_a_file = || io::Error::new(io::ErrorKind::InvalidInput, "it is a link or a folder, not a regular file");
     let opened = File::options().read(true).custom_flags(nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK).open(path);
@@ -90,16 +92,17 @@ pub fn open(path: &Path) -> io::Result<(BufReader<File>, Metadata)> {
     if metadata.is_file() { Ok((BufReader::with_capacity(256 << 10, file), metadata)) } else { Err(not_a_file()) }
 }
 
-/// The name without `.base64` or `.b64`, if it has one of them.
+/// Returns the name without `.base64` or `.b64`, if it has one of these endings.
 pub fn decoded_name(name: &str) -> Option<&str> {
     let (stem, extension) = name.rsplit_once('.')?;
     ["base64", "b64"].iter().any(|each| each.eq_ignore_ascii_case(extension)).then_some(stem)
 }
 
 impl Arrivals {
-    /// Copies the file, decoding it if its name says so. The copy is what is judged, so the writer cannot race us.
+    /// Copies the file, and decodes it if its name says so. Completeness is judged on the copy, which the writer cannot
+    /// change.
     ///
-    /// `unchanged_for` is for a download, whose own times say nothing.
+    /// A caller gives `unchanged_for` for a downloaded file, whose own times do not show when it was written.
     pub fn take(&self, path: &Path, unchanged_for: Option<Duration>) -> io::Result<Found> {
         let (mut file, metadata) = match open(path) {
             Ok(opened) => opened,
@@ -130,7 +133,7 @@ impl Arrivals {
         Ok(problem.map_or(Found::Ready(copy, original), |problem| Found::Unusable(problem.to_string())))
     }
 
-    /// How long to wait for this file if it does not change, or `None` if it is ready to be parsed.
+    /// Returns how long to wait for this file if it does not change, or `None` if it is ready to be parsed.
     pub fn wait_for_file(&self, path: &Path) -> io::Result<Option<Duration>> {
         let (file, metadata) = open(path)?;
         if is_encoded(path) {
@@ -151,7 +154,7 @@ impl Arrivals {
     ) -> Option<Duration> {
         let seen = self.writers.seen(path);
         let is_renamed = seen == Some(Seen::RenamedIntoPlace(stamp));
-        // An empty file has no format that it could fall short of.
+        // A file that was closed while empty has no format that could show that it ends early.
         let is_left_empty = seen == Some(Seen::Closed) && stamp.size < 4;
         let needed = match completeness {
             Completeness::Complete => return None,

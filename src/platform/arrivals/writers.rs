@@ -1,4 +1,4 @@
-//! What file-system events tell about the programs that write into a folder.
+//! Follows file-system events, to learn what the programs that write into a folder are doing.
 //!
 //! A file's own dates cannot tell a rename from a copy that sets old dates, nor a pause from the end.
 
@@ -13,7 +13,8 @@ use parking_lot::Mutex;
 
 use super::Stamp;
 
-/// A tool that writes in place then sets the file's dates and reads it back. If it is gone, the tool sends it again.
+/// A tool that writes in place goes on to set the file's dates and to read it back. If the file is gone by then, the
+/// tool sends it again.
 const TIME_TO_VERIFY: Duration = Duration::from_secs(1);
 /// How far an event may lag behind what it reports.
 const EVENT_DELAY: Duration = Duration::from_millis(100);
@@ -21,7 +22,7 @@ const EVENT_DELAY: Duration = Duration::from_millis(100);
 /// The last thing that was done to a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Seen {
-    /// A hard link stays at this, and is never closed.
+    /// A hard link stays in this state, because it is never written or closed.
     Created,
     Writing,
     Closed,
@@ -36,7 +37,7 @@ pub struct Writers {
 }
 
 impl Writers {
-    /// Knows nothing of what another machine writes to a network share.
+    /// Starts watching. No events arrive for what another machine writes to a network share.
     pub fn watch(folder: &Path, depth: RecursiveMode, on_change: impl Fn() + Send + 'static) -> Self {
         let files = Arc::<Files>::default();
         let noted = files.clone();
@@ -55,7 +56,7 @@ impl Writers {
         Self { files, _watcher }
     }
 
-    /// Whether its writer may still come back to this file, however whole it is.
+    /// Whether the writer may still come back to this file, even if it is complete.
     pub fn is_just_written(&self, path: &Path, stamp: Stamp) -> bool {
         let needed = match self.seen(path) {
             Some(Seen::RenamedIntoPlace(_)) => return false,

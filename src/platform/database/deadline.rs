@@ -24,13 +24,13 @@ tokio::task_local! {
     static MARKERS: Markers;
 }
 
-/// Fails with an [outage](super::is_outage) when the time is up. `what` completes "cannot …" in the log.
+/// Fails with an [outage](super::is_outage) when the time is up. The log then says "cannot `what`".
 pub fn with_deadline<T, E: From<sqlx::Error>>(
     what: &str,
     deadline: Duration,
     work: impl Future<Output = Result<T, E>>,
 ) -> impl Future<Output = Result<T, E>> {
-    // As an async function, this would hold `work` twice.
+    // This is not an async function, whose future would store `work` twice.
     timeout(deadline, work).map(move |result| result.unwrap_or_else(|_| Err(silence(what, deadline).into())))
 }
 
@@ -53,7 +53,7 @@ fn silence(what: &str, waited: Duration) -> sqlx::Error {
 pub struct Marker(Option<Arc<i64>>);
 
 impl Marker {
-    /// Outside [`watch_transactions`] it does nothing.
+    /// Outside [`watch_transactions`], the marker does nothing.
     pub fn for_new_transaction() -> Self {
         let register = |markers: &Markers| {
             let (key, mut markers) = (Arc::new(rand::random_range(0..i64::MAX)), markers.lock());
@@ -89,7 +89,7 @@ pub async fn watch_transactions<T, E: From<sqlx::Error>>(
 }
 
 async fn until_one_is_lost(markers: &Markers, pool: &PgPool, lease: Duration) {
-    // By key: how many checks in a row have not found its lock.
+    // For each key, how many checks in a row have not found its lock.
     let mut misses = HashMap::<i64, u32>::new();
     while misses.values().all(|&count| count < CHECKS_PER_LEASE) {
         sleep(lease / CHECKS_PER_LEASE).await;

@@ -1,4 +1,5 @@
-//! A database refers to payload files in one home. With another home, tasks would lose their input.
+//! Ties a database to one home by a shared id. The database refers to payload files in that home, so with another home,
+//! tasks would lose their input.
 
 use std::fs;
 
@@ -13,7 +14,7 @@ pub(super) async fn check(connection: &mut PgConnection, home: &Home) -> anyhow:
     sqlx::query("LOCK TABLE installation IN EXCLUSIVE MODE").execute(&mut *transaction).await?;
     let stored: Option<String> =
         sqlx::query_scalar("SELECT home_id FROM installation").fetch_optional(&mut *transaction).await?;
-    // The id has its final name only once the database knows it, so a first start can be killed at any point.
+    // The id's file gets its final name only once the database has the id, so a first start can be killed at any point.
     let ours = fs::read_to_string(&proposed).ok().filter(|_| !settled.exists());
     match (stored, ours.or_else(|| fs::read_to_string(&settled).ok())) {
         (Some(stored), Some(ours)) if stored == ours.trim() => {}

@@ -23,14 +23,14 @@ use crate::platform::home::Home;
 
 const SESSION: &str = include_str!("session.sql");
 const PATIENCE: Duration = Duration::from_secs(5);
-/// For a connection that enters or leaves its pool. One that takes longer is replaced.
+/// The deadline for checking a connection as it enters or leaves its pool. A connection that takes longer is replaced.
 const CHECK_DEADLINE: Duration = Duration::from_secs(1);
 
 /// A database that is migrated and belongs to the home.
 pub struct Database {
     pub abilities: Abilities,
     options: PgConnectOptions,
-    /// Stops when this is dropped.
+    /// The private Postgres, which stops when this is dropped.
     private: Option<PrivatePostgres>,
 }
 
@@ -61,24 +61,26 @@ impl Database {
         Ok(Self { abilities, options, private })
     }
 
-    /// For a process that stays: others may now open the private Postgres too.
+    /// Lets other processes open the private Postgres too. Only a long-running process calls this, because the server
+    /// stops with it.
     pub fn share(&self) {
         self.private.iter().for_each(PrivatePostgres::share);
     }
 
-    /// For short statements: a wait of more than a few seconds for a connection is an outage.
+    /// Makes a pool for short statements. A wait of more than a few seconds for a connection counts as an outage.
     pub fn pool(&self, size: u32) -> PgPool {
         self.connect(size, PATIENCE, SESSION.into())
     }
 
-    /// For long reads. Postgres ends one whose node has not taken its rows for three leases.
+    /// Makes a pool for long reads. Postgres ends a read whose node has not taken its rows for three leases.
     pub fn reader_pool(&self, size: u32, lease: Duration) -> PgPool {
         let silence = (lease * 3).as_millis();
         let timeouts = format!("SET idle_in_transaction_session_timeout = {silence}; SET tcp_user_timeout = {silence}");
         self.connect(size, PATIENCE, format!("{SESSION} {timeouts}"))
     }
 
-    /// For those who take locks that other nodes need. A transaction that is idle for a lease is ended.
+    /// Makes a pool for transactions that take locks which other nodes need. Postgres ends such a transaction once it
+    /// has been idle for a lease.
     pub fn leased_pool(&self, size: u32, lease: Duration) -> PgPool {
         self.connect(
             size,
@@ -96,8 +98,8 @@ impl Database {
             .before_acquire(|connection, used| {
                 Box::pin(async move { Ok(used.idle_for < Duration::from_millis(100) || is_usable(connection).await) })
             })
-            // The pool would wait without end for the answer to an abandoned statement, and so lose the place.
-            // If no answer is due, this costs no round trip.
+            // The pool would wait for ever for the answer to an abandoned statement, and so lose one of its
+            // connections. If no answer is due, this check costs no round trip.
             .after_release(|connection, _| {
                 Box::pin(async { Ok(matches!(timeout(CHECK_DEADLINE, connection.flush()).await, Ok(Ok(())))) })
             })
@@ -109,21 +111,23 @@ impl Database {
     }
 }
 
-/// After a failover, a connection that is read-only leads to the wrong server, and a new one may not.
+/// Whether the connection answers and can write. After a failover, a read-only connection leads to the wrong server,
+/// and a new one may reach the right one.
 async fn is_usable(connection: &mut PgConnection) -> bool {
     let is_writable = sqlx::query_scalar("SELECT current_setting('transaction_read_only') = 'off'");
     with_deadline("use an idle connection", CHECK_DEADLINE, is_writable.fetch_one(connection)).await.unwrap_or(false)
 }
 
-/// sqlx repeats the cause in its own message, so a chain of both would say it twice.
+/// Returns only the cause. sqlx repeats it in its own message, so the whole chain would say it twice.
 fn cause(error: &sqlx::Error) -> String {
     std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string)
 }
 
-/// Connection failures, shutdowns by the operator, a read-only database, and a transaction that was ended as silent.
+/// The SQLSTATE prefixes of connection failures, shutdowns by the operator, a read-only database, and a transaction
+/// that was ended for being idle.
 const OUTAGE_CODES: [&str; 4] = ["08", "57P", "25006", "25P03"];
 
-/// Whether the database itself is away or read-only, rather than unhappy with one statement.
+/// Whether the database is unreachable or read-only, as opposed to refusing one statement.
 pub fn is_outage(error: &sqlx::Error) -> bool {
     match error {
         sqlx::Error::Database(error) => {

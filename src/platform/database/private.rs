@@ -26,14 +26,16 @@ const FOLDER: &str = "/proc/self/fd/9";
 const FAST_SHUTDOWN: Signal = Signal::SIGINT;
 const PATIENCE: Duration = Duration::from_secs(300);
 
-/// Of the processes that share a home, the one that holds a lock runs the server, and restarts it if it dies.
+/// A handle on the private Postgres. Among the processes that share a home, the one that holds a lock runs the server,
+/// and restarts it if it dies.
 pub struct PrivatePostgres {
     folder: File,
     supervisor: Option<(Sender<()>, JoinHandle<anyhow::Result<()>>)>,
 }
 
 impl PrivatePostgres {
-    /// Other processes wait here until the result is dropped or [shared](Self::share), since the server ends with it.
+    /// Starts the server, or joins one that runs. Other processes wait here until the result is dropped or
+    /// [shared](Self::share), because the server stops when it is dropped.
     pub async fn start(path: PathBuf) -> anyhow::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
         let folder = File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
@@ -85,9 +87,9 @@ impl Drop for PrivatePostgres {
 struct Server {
     folder: PathBuf,
     programs: PathBuf,
-    /// Postgres refuses to run as root.
+    /// The user to run as if we are root, because Postgres refuses to run as root.
     user: Option<User>,
-    /// Until it has, a server that ends is an error and is not started again.
+    /// Whether the server has ever accepted a connection. Until then, its exit is an error, and it is not restarted.
     has_run: Arc<AtomicBool>,
 }
 
@@ -107,7 +109,8 @@ impl Server {
         Ok(Self { folder, programs, user, has_run: Arc::default() })
     }
 
-    /// Runs on a thread of its own, because the signal that stops an orphaned Postgres follows the spawning thread.
+    /// Runs the server until it is told to stop. This needs a thread of its own, because Linux sends Postgres the
+    /// parent-death signal when the thread that spawned it ends.
     fn supervise(&self, stopped: &Receiver<()>) -> anyhow::Result<()> {
         let goes_on = || stopped.recv_timeout(Duration::from_millis(200)) == Err(RecvTimeoutError::Timeout);
         let lock = File::create(self.folder.join("supervisor.lock"))?;
@@ -178,7 +181,8 @@ impl Server {
     }
 }
 
-/// The folder of Postgres's programs: the version that made the data, else the newest, else what is on the PATH.
+/// Finds the folder of Postgres's programs. It takes the version that made the data, or the newest if there is no data
+/// yet, or else what is on the PATH.
 fn programs(version: Option<&str>) -> anyhow::Result<PathBuf> {
     let debian = Path::new("/usr/lib/postgresql");
     let installed = fs::read_dir(debian).into_iter().flatten().flatten();

@@ -18,7 +18,7 @@ impl ReadSlots {
         Self { large: Semaphore::new(large as usize), small: Semaphore::new(small as usize) }
     }
 
-    /// For a read of unknown size. It prefers a large slot, in which the read never has to begin again.
+    /// Takes a slot for a read of unknown size. It prefers a large slot, in which the read never has to begin again.
     pub async fn any(&self) -> ReadSlot<'_> {
         tokio::select! {
             biased;

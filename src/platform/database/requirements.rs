@@ -6,7 +6,7 @@ use sqlx::{ConnectOptions, Connection, PgConnection, Row};
 
 const OLDEST_VERSION: i32 = 13;
 
-/// What only a gateway that serves has to ask about.
+/// Facts about the server that are checked only when the gateway serves, and not for other commands.
 pub struct Abilities {
     version: i32,
     has_fsync: bool,
@@ -51,7 +51,7 @@ impl Abilities {
 
 /// Locks, settings, prepared statements and LISTEN all belong to a session, so each connection must have its own.
 ///
-/// A pooler that lends sessions out for a transaction gives ours to the next client, or gives us another.
+/// A pooler in transaction mode shows itself by giving our session to the next client, or by giving us another.
 pub(super) async fn check_own_session(connection: &mut PgConnection, options: &PgConnectOptions) -> anyhow::Result<()> {
     let mut other = options.connect().await?;
     let (first, second) = (session(connection).await?, session(connection).await?);
@@ -65,7 +65,7 @@ pub(super) async fn check_own_session(connection: &mut PgConnection, options: &P
     Ok(())
 }
 
-/// Without a prepared statement, which such a pooler would lose.
+/// Returns the session's process id. It uses no prepared statement, which such a pooler would lose.
 async fn session(connection: &mut PgConnection) -> sqlx::Result<i32> {
     sqlx::raw_sql("SELECT pg_backend_pid()").fetch_one(connection).await?.try_get(0)
 }

@@ -8,7 +8,8 @@ use sqlx::postgres::{PgConnectOptions, PgSslMode};
 
 use super::cause;
 
-/// A server on another machine must prove its name, unless the URL or `PGSSLMODE` says otherwise.
+/// Parses the URL. A server on another machine must show a valid certificate for its name, unless the URL or
+/// `PGSSLMODE` says otherwise.
 pub(super) fn parse(url: &str) -> anyhow::Result<PgConnectOptions> {
     let form = "postgres://user:password@host/database";
     let options: PgConnectOptions =
@@ -30,7 +31,7 @@ fn is_local(host: &str) -> bool {
     host.starts_with('/') || host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|each| each.is_loopback())
 }
 
-/// What to do about a failure to connect, if TLS is its cause.
+/// Tells the operator what to do about a failure to connect, if TLS is its cause.
 pub(super) fn remedy(error: &sqlx::Error) -> &'static str {
     match error {
         sqlx::Error::Tls(_) => ". Give Postgres a certificate, or add sslmode=disable to the URL to use plain text",

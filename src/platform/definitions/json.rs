@@ -1,4 +1,4 @@
-//! JSON that people write, read strictly: a key that is repeated or unknown could hide an encryption policy.
+//! Reads JSON that people write. A repeated key is an error, because it could hide an encryption policy.
 
 use std::fmt;
 use std::path::Path;
@@ -21,7 +21,7 @@ pub fn parse(text: &str) -> anyhow::Result<Value> {
     fold_keys(&mut value).map_err(anyhow::Error::msg).map(|()| value)
 }
 
-/// serde_json would keep the last of two equal keys.
+/// Checks that no object repeats a key. serde_json alone would silently keep the last.
 struct NoRepeatedKey;
 
 impl<'de> Deserialize<'de> for NoRepeatedKey {

@@ -1,4 +1,4 @@
-//! Values as people type them. The type that is wanted decides what `"8"`, `"Yes"` or `"LOAD "` means.
+//! Deserialises values as people type them. The field's type decides what `"8"`, `"Yes"` or `"LOAD "` means.
 
 use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{Deserializer, Error as _, IntoDeserializer, Visitor};
@@ -10,7 +10,7 @@ use crate::formats::eagleml::value::flag;
 pub(super) struct Lenient(pub Value);
 
 impl Lenient {
-    /// A text, a number or a flag as trimmed text.
+    /// Returns a string, a number or a flag as trimmed text.
     fn text(&self) -> Result<Option<String>, Error> {
         let text = scalar_text(&self.0).map(|text| text.trim().to_owned());
         // In double quotes, TOML reads "cmw\reply" as "cmw", a carriage return and "eply".
@@ -36,7 +36,7 @@ macro_rules! whole_numbers {
 impl<'de> Deserializer<'de> for Lenient {
     type Error = Error;
 
-    /// What is inside a table of no fixed type, such as an endpoint's password, stays as it is.
+    /// Values inside a table of no fixed type, such as an endpoint's password, are left as they are.
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         if self.0.is_string() { self.deserialize_str(visitor) } else { self.0.deserialize_any(visitor) }
     }

@@ -1,4 +1,7 @@
-//! Reads TOML that users write: settings, streams and feeds. Every problem is collected, with its file.
+//! Reads the files that people write, such as settings, streams, feeds and profiles, and accepts loose spelling.
+//!
+//! A table with fixed keys is read into a struct by [`interpret`], which collects every problem with its file. Any
+//! other table is read key by key, with [`Keys`].
 
 pub mod json;
 mod keys;
@@ -23,7 +26,7 @@ use lenient::Lenient;
 
 pub type Table = serde_json::Map<String, Value>;
 
-/// All that is wrong with a configuration, so that one pass of the editor can fix it.
+/// All problems of a configuration, so that the operator can fix them in one go.
 #[derive(Debug, Default)]
 pub struct Problems(pub Vec<String>);
 
@@ -41,7 +44,7 @@ impl fmt::Display for Problems {
 
 impl std::error::Error for Problems {}
 
-/// UTF-8, or UTF-16 with its mark, as Windows editors save it.
+/// Reads a file in UTF-8, or in UTF-16 with a byte-order mark, as Windows editors save it.
 pub fn read_text(path: &Path) -> anyhow::Result<String> {
     let bytes = fs::read(path).context("it cannot be read")?;
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
@@ -49,7 +52,7 @@ pub fn read_text(path: &Path) -> anyhow::Result<String> {
     Ok(text.into_owned())
 }
 
-/// A missing file is an empty table.
+/// Reads a TOML file. A missing file counts as an empty table.
 pub fn read_table(path: &Path, problems: &mut Problems) -> Table {
     let bytes = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Table::new(),
@@ -65,7 +68,7 @@ pub fn parse_table(text: &str) -> Result<Table, String> {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         format!("line {}: {}", before.split('\n').count(), error.message())
     })?;
-    // In a comment, bytes that are not UTF-8 do no harm.
+    // Only keys and values are checked, because bytes that are not UTF-8 do no harm in a comment.
     let is_garbled = |(key, value): &(&String, &Value)| format!("{key}{value}").contains(char::REPLACEMENT_CHARACTER);
     if let Some((key, _)) = table.iter().find(is_garbled) {
         return Err(format!("{key:.100} is not UTF-8; save the file as UTF-8"));
@@ -90,7 +93,8 @@ pub fn interpret<T: DeserializeOwned + Default>(mut table: Table, place: &str, p
     T::deserialize(Lenient(table.into())).map_err(|error| problems.add(place, error)).unwrap_or_default()
 }
 
-/// The definitions that are built in and those in `folder`, by name. A file overrides its namesake key by key.
+/// Reads the built-in definitions and those in `folder`, by name. A file overrides the built-in definition of the same
+/// name, key by key.
 pub fn load<T: DeserializeOwned + Default>(
     built_in: &Dir<'_>,
     folder: &Path,
@@ -109,7 +113,7 @@ pub fn load<T: DeserializeOwned + Default>(
     for path in toml_files(folder).map_err(|error| problems.add(folder.display(), error)).unwrap_or_default() {
         let known_problems = problems.0.len();
         let table = read_table(&path, problems);
-        // Of a file that cannot be read, every key would be reported as missing too.
+        // Skip a file that cannot be read, or each of its keys would also be reported as missing.
         if problems.0.len() == known_problems {
             let namesake = pick(&name(&path), built_in_names.iter().map(String::as_str)).map(str::to_owned);
             tables.entry(namesake.unwrap_or_else(|| name(&path))).or_default().extend(table);
@@ -122,7 +126,8 @@ pub fn load<T: DeserializeOwned + Default>(
     interpreted.collect()
 }
 
-/// A missing folder is an empty one. One that cannot be read is not: its schedules would silently never run.
+/// A missing folder counts as empty. A folder that cannot be read is an error, or its schedules would silently never
+/// run.
 fn toml_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths: Vec<PathBuf> = match fs::read_dir(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),

@@ -1,4 +1,4 @@
-//! Names, keys and lists, however people write them.
+//! Matches names, keys and lists, however people spell them.
 
 use std::collections::BTreeSet;
 
@@ -7,13 +7,13 @@ use serde_json::{Map, Value};
 /// The keys of these tables are names that the user has chosen, and stay as they are.
 const TABLES_OF_NAMES: [&str; 3] = ["endpoints", "sinks", "encryption_policies"];
 
-/// The known name that is `given`, or else the only one that differs from it in letter case alone.
+/// Returns the known name that equals `given`, or else the only one that differs from it in letter case alone.
 pub fn pick<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let alike: Vec<&str> = known.into_iter().filter(|name| name.eq_ignore_ascii_case(given)).collect();
     alike.iter().find(|name| alike.len() == 1 || **name == given).copied()
 }
 
-/// " Did you mean …?" if one of `known` is close to `given`, else nothing.
+/// Returns " Did you mean …?" if one of `known` is close to `given`, or else an empty text.
 pub fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let given = format!("{given:.200}").to_lowercase();
     let scored = known.into_iter().map(|name| (strsim::jaro_winkler(&given, &name.to_lowercase()), name));
@@ -21,7 +21,8 @@ pub fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> 
     best.map(|(_, name)| format!(" Did you mean {name}?")).unwrap_or_default()
 }
 
-/// The items between commas. Sorted, so that the same filter written another way has the same delta mark.
+/// Splits a list at its commas. The items are sorted, so that a filter has the same delta mark in whichever order it is
+/// written.
 pub fn sorted_items(list: &str) -> Vec<String> {
     let items: BTreeSet<&str> = list.split(',').map(str::trim).filter(|item| !item.is_empty()).collect();
     items.into_iter().map(str::to_owned).collect()
@@ -42,7 +43,7 @@ pub(super) fn is_same_in_spring(a: &str, b: &str) -> bool {
     plain(a) == plain(b)
 }
 
-/// Writes the keys at every depth as ours are written: `Time_Zone` becomes `time_zone`.
+/// Trims the keys at every depth and puts them in lower case, so that `Time_Zone` becomes `time_zone`.
 pub(super) fn fold_keys(value: &mut Value) -> Result<(), String> {
     match value {
         Value::Array(items) => items.iter_mut().try_for_each(fold_keys),

@@ -1,4 +1,5 @@
-//! Periods and time zones in any letter case, for `deserialize_with`. Each fills a plain field or an `Option`.
+//! Reads periods and time zones in any letter case, for `deserialize_with`. Each reader fills a plain field or an
+//! `Option`.
 
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ pub fn period<'de, D: Deserializer<'de>, T: From<Duration>>(text: D) -> Result<T
 }
 
 pub fn parse_period(text: &str) -> Result<Duration, String> {
-    // To the library, M is a month.
+    // humantime reads M as months, but in lower case it would mean minutes.
     if text.split(|each: char| !each.is_alphabetic()).any(|unit| unit == "M") {
         return Err("M could be minutes or months; write min or months".into());
     }

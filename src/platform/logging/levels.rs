@@ -10,7 +10,7 @@ use tracing_subscriber::filter::Targets;
 const ROOT: &str = "ROOT";
 /// The DMaaP adapter's loggers stand for the producer.
 const ADAPTER: &str = "org.oran.dmaapadapter";
-/// It would log the passwords that it sends, so nothing turns it on.
+/// The FTP library would log the passwords that it sends, so its level cannot be raised.
 const FTP_LIBRARY: &str = "suppaftp";
 const QUIET_LIBRARIES: [(&str, LevelFilter); 4] = [
     ("actix_server", LevelFilter::WARN),
@@ -32,7 +32,7 @@ impl Default for Levels {
 }
 
 impl Levels {
-    /// Takes on directives such as `warn,eaglegate=debug`.
+    /// Applies directives such as `warn,eaglegate=debug`.
     pub fn apply(&mut self, directives: &str) -> anyhow::Result<()> {
         let targets: Targets = directives.parse().context("it must be a level, such as info or debug")?;
         self.root = targets.default_level().unwrap_or(self.root);
@@ -77,7 +77,7 @@ pub fn parse_level(name: &str) -> anyhow::Result<LevelFilter> {
     level.context("a level is one of OFF, ERROR, WARN, INFO, DEBUG and TRACE")
 }
 
-/// `None` for the root.
+/// Returns the module path of a logger, or `None` for the root logger.
 fn module(logger: &str) -> Option<String> {
     let logger = if logger.starts_with(ADAPTER) { "eaglegate.producer" } else { logger };
     (!logger.eq_ignore_ascii_case(ROOT)).then(|| logger.replace('.', "::"))

@@ -63,7 +63,7 @@ pub fn start(home: &Home, levels: Levels, format: Format) -> anyhow::Result<()> 
     Ok(())
 }
 
-/// `None` before [`start`].
+/// Returns `None` before [`start`] has been called.
 pub fn current() -> Option<&'static Log> {
     LOG.get()
 }

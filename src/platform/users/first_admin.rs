@@ -1,10 +1,12 @@
+//! The user that a new installation starts with.
+
 use sqlx::PgPool;
 
 use super::Role;
 use crate::formats::eagleml::value::token;
 use crate::platform::home::{self, Home};
 
-/// Makes `admin` at the first start, and never again once it has been removed.
+/// Creates the user `admin` at the first start only, so that it does not come back once it has been removed.
 pub async fn add_first_admin(home: &Home, pool: &PgPool) -> anyhow::Result<()> {
     let mut transaction = pool.begin().await?;
     let first = sqlx::query("UPDATE installation SET has_started = true WHERE NOT has_started");

@@ -52,7 +52,7 @@ pub struct User {
 }
 
 impl User {
-    /// Whoever can read the home may do everything.
+    /// The user of a local command. It is an admin, because whoever can read the home can do everything anyway.
     pub fn at_the_command_line(login: &str) -> Self {
         Self { name: format!("command:{:.100}", login.replace(char::is_control, "")), role: Role::Admin }
     }
@@ -70,7 +70,7 @@ pub struct Account {
     pub created_at: DateTime<Utc>,
 }
 
-/// False if the name is taken, unless `replace` is set.
+/// Adds a user. Returns false if the name is taken, unless `replace` is set.
 pub async fn add(
     db: impl PgExecutor<'_>,
     name: &str,
@@ -78,7 +78,8 @@ pub async fn add(
     password: &str,
     replace: bool,
 ) -> anyhow::Result<bool> {
-    // Basic sign-in ends the name at a colon. Ours that stand for folders and commands have one.
+    // Basic authentication ends the name at a colon. Also, the internal names for folders and commands contain one, so
+    // no account can pose as them.
     let fits = (1..=200).contains(&name.len()) && !name.contains(|each: char| each == ':' || each.is_control());
     ensure!(fits && name.trim() == name, "a user name has 1 to 200 bytes, no colon and no control character");
     ensure!(!password.is_empty(), "the password is empty");

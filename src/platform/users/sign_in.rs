@@ -1,4 +1,4 @@
-//! Checks passwords: at once for those who know theirs, and slowly for those who guess.
+//! Checks passwords. A correct password is cached, so that it is fast to check again, and guesses are slowed down.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -30,22 +30,24 @@ pub enum Rejection {
     Unavailable(sqlx::Error),
 }
 
-/// Guesses at one name from one address take turns. All unknown names count as one.
+/// Guesses are throttled for each pair of a client address and a user name. All unknown names count as one.
 type Guesser = (Option<IpAddr>, Option<String>);
 
 pub struct SignIn {
     pool: PgPool,
-    /// Of the password that this process gives to the commands of its home.
+    /// The fingerprint of the password that this process gives to the local commands of its home.
     local: blake3::Hash,
     salt: [u8; 32],
     verified: Mutex<HashMap<blake3::Hash, Verified>>,
-    /// Lets one request look a user up again, where all of a burst would otherwise queue for the database.
+    /// Lets only one request look a cached user up again. Otherwise, all requests of a burst would queue for the
+    /// database.
     rechecking: Turnstile<()>,
-    /// A client with an old password sends it again and again. That is no guess, and must not use up the turns.
+    /// Passwords that are known to be wrong. A client with an old password sends it again and again, which is not
+    /// guessing and must not be throttled as such.
     refuted: Mutex<HashMap<blake3::Hash, Refuted>>,
-    /// Each holds its guesser's failures in a row.
+    /// The consecutive failures for each key. Its lock lets only one guess be checked at a time.
     turnstiles: Mutex<HashMap<Guesser, Arc<Turnstile<Failures>>>>,
-    /// A check takes 19 MiB and a core.
+    /// Limits the concurrent hash checks, because each takes 19 MiB and a core.
     hashing: Arc<Semaphore>,
 }
 
@@ -68,7 +70,7 @@ struct Failures {
 }
 
 impl SignIn {
-    /// The commands sign in under this, followed by the login of whoever runs them.
+    /// Local commands sign in with this prefix, followed by the login of whoever runs them.
     pub const LOCAL_USER: &str = "eaglegate-command/";
 
     pub fn new(pool: PgPool, local_password: &str) -> Self {
@@ -116,13 +118,14 @@ impl SignIn {
         if verdict.is_none() {
             let turnstile = self.turnstile((peer, account.as_ref().map(|_| name.to_owned())));
             let mut failures = timeout(LONGEST_WAIT, turnstile.lock()).await.map_err(|_| Rejection::Throttled)?;
-            // Many connections of one client arrive together, and the first of them has checked for all.
+            // Many connections of one client arrive together, so another may have checked this password while we
+            // waited.
             verdict = self.known_verdict(&fingerprint, stored_hash);
             if verdict.is_none() {
                 if self.verify(password, stored_hash, &mut failures).await {
                     return self.admit(fingerprint, account).map(user);
                 }
-                // An unknown name may be a password in the wrong field.
+                // An unknown name is not logged, because it may be a password in the wrong field.
                 tracing::warn!(
                     user = stored_hash.map(|_| name),
                     peer = peer.map(tracing::field::display),
@@ -167,14 +170,14 @@ impl SignIn {
 
     async fn verify(&self, password: &str, stored_hash: Option<&str>, failures: &mut Failures) -> bool {
         sleep(failures.next_try.map_or(Duration::ZERO, |at| at.saturating_duration_since(Instant::now()))).await;
-        // The attempt counts as failed until it is not, so that hanging up early gains nothing.
+        // The attempt counts as failed until it has succeeded, so that hanging up early gains nothing.
         failures.count += 1;
         failures.next_try = Some(Instant::now() + Duration::from_millis(10 << failures.count.min(7)));
         let permit = self.hashing.clone().acquire_owned().await;
         let (password, stored_hash) = (password.to_owned(), stored_hash.map(str::to_owned));
         let verify = move || match stored_hash.and_then(|hash| PasswordHash::new(&hash).ok()) {
             Some(hash) => Argon2::default().verify_password(password.as_bytes(), &hash).is_ok(),
-            // An unknown name takes as long as a known one.
+            // Hash anyway, so that the timing does not reveal which names exist.
             None => super::hash(&password).is_ok_and(|_| false),
         };
         let is_right = tokio::task::spawn_blocking(move || (verify(), permit).0).await.unwrap_or(false);

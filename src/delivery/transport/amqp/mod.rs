@@ -80,7 +80,8 @@ impl Endpoint {
     }
 }
 
-/// Without this capability, Artemis and IBM MQ take an address for a topic, which drops what nobody has subscribed to.
+/// Without this capability, Artemis and IBM MQ treat an address as a topic, which drops messages while it has no
+/// subscriber.
 fn as_queue() -> Vec<Symbol> {
     vec!["queue".into()]
 }
@@ -102,9 +103,9 @@ fn open(settings: &QueueSettings) -> Result<(ConnectionHandle<()>, SessionHandle
         let socket = tokio::net::TcpStream::from_std(socket)?;
         let plain = |username| SaslProfile::Plain { username, password: login.password.clone().unwrap_or_default() };
         let builder = Connection::builder().container_id(format!("eaglegate-{}", token()));
-        // A broker that serves several names chooses by this one.
+        // A broker with several virtual hosts chooses one by this name.
         let builder = builder.hostname(server.host.as_str());
-        // Heartbeats show a broker that is gone while we only wait.
+        // Heartbeats reveal a broker that has vanished while we wait for messages.
         let builder = builder
             .idle_time_out(2 * PATIENCE.as_millis() as u32)
             .sasl_profile(login.user.clone().map_or(SaslProfile::Anonymous, plain));

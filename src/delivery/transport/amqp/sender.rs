@@ -26,7 +26,8 @@ pub struct MessageIds {
 }
 
 impl MessageIds {
-    /// Brokers and consumers drop a message whose id they have seen. So `occasion` may repeat only for a resend.
+    /// Brokers and consumers drop a message whose id they have seen. The id is a hash of `seed`, so a seed may repeat
+    /// only when the same message is sent again.
     pub fn new(correlation_id: &str, occasion: &str) -> Self {
         let message_id = blake3::hash(occasion.as_bytes()).to_hex()[..32].to_owned();
         Self { message_id: Some(message_id), correlation_id: Some(correlation_id.into()) }

@@ -5,7 +5,7 @@ use suppaftp::{FtpError, FtpResult};
 use crate::delivery::transport::{Presence, network_fault};
 use crate::queue::Fault;
 
-/// The server's own words, if it said any.
+/// Returns the text of the server's reply, or else that of the error.
 fn words(error: &FtpError) -> String {
     match error {
         FtpError::UnexpectedResponse(response) => String::from_utf8_lossy(&response.body).trim().to_owned(),
@@ -23,7 +23,7 @@ pub(super) fn fault(error: FtpError) -> Fault {
             "the server said: {}. If it limits our connections, set max_connections",
             words(&error).trim_end_matches('.')
         )),
-        // 552 is a full quota, which someone may clear.
+        // 552 means that a quota is full. That is transient, because someone may clear it.
         Some(code @ 500..) if code != 552 => Fault::Permanent(format!("the server said: {}", words(&error))),
         Some(_) => Fault::Transient(format!("the server said: {}", words(&error))),
         None => network_fault(error),
@@ -35,7 +35,7 @@ fn mentions(error: &FtpError, phrases: &[&str]) -> bool {
     phrases.iter().any(|phrase| words.contains(phrase))
 }
 
-/// 530 is also the answer to a wrong password, and to too many of them.
+/// The text decides, because 530 is also the reply to a wrong password, and to too many wrong passwords.
 fn says_too_many_connections(error: &FtpError) -> bool {
     mentions(error, &["too many", "maximum", "limit", "already connected", "already logged"])
         && !mentions(error, &["attempt", "failed", "failures", "incorrect", "password"])
@@ -47,7 +47,7 @@ pub(super) fn says_missing(error: &FtpError) -> bool {
     code(error) == Some(550) && (mentions(error, &["no such file", "not found"]) || !mentions(error, &refusals))
 }
 
-/// What the answer to a command on a file says about that file.
+/// Works out whether a file exists from the reply to a command that named it.
 pub(super) fn presence<T>(answer: FtpResult<T>) -> Result<Presence, Fault> {
     match answer {
         Ok(_) => Ok(Presence::Present),

@@ -25,7 +25,8 @@ pub(super) struct Ftp {
     tickets: Option<Tickets>,
 }
 
-/// Each lets one data channel resume the session. ProFTPD demands that, but gives out only the two of the sign-in.
+/// TLS 1.3 session tickets. Each lets one data channel resume the session. ProFTPD demands that, but issues only two
+/// tickets, at the login.
 struct Tickets {
     store: Arc<ClientSessionMemoryCache>,
     server: ServerName<'static>,
@@ -42,7 +43,7 @@ pub(super) fn connect(settings: &FtpSettings) -> Result<Ftp, Fault> {
     let FtpSettings { server, login, tls, is_implicit, folder, make_dir } = settings;
     let control = server.dial()?;
     let peer = control.peer_addr()?;
-    // Data goes to the host that we chose, whichever address the server names.
+    // Data connections go to the host of the control connection, whichever address the server names.
     let to_peer =
         move |named: std::net::SocketAddr| dial((peer.ip(), named.port()).into()).map_err(FtpError::ConnectionError);
     // One configuration for both channels lets the data channel resume the session, which servers demand.
@@ -92,7 +93,7 @@ fn greeted(control: TcpStream) -> Result<RustlsFtpStream, Fault> {
 
 fn begin_in_tls(control: TcpStream, connector: RustlsConnector, server: &Server) -> FtpResult<RustlsFtpStream> {
     let mut ftp = RustlsFtpStream::connect_secure_implicit_with_stream(control, connector, &server.host)?;
-    // Some servers encrypt data only when they are asked to. Others always do, and know neither command.
+    // Some servers encrypt data only after these commands. Others always encrypt it, and refuse both commands.
     for command in ["PBSZ 0", "PROT P"] {
         match ftp.custom_command(command, &[Status::CommandOk]) {
             Err(error) if !matches!(code(&error), Some(500..)) => return Err(error),
@@ -103,7 +104,7 @@ fn begin_in_tls(control: TcpStream, connector: RustlsConnector, server: &Server)
 }
 
 impl Ftp {
-    /// Runs a command that opens a data channel, by EPSV from now on if the server turns out to refuse PASV.
+    /// Runs a command that opens a data channel. If the server refuses PASV, the session switches to EPSV.
     fn with_data_channel<T>(&mut self, mut command: impl FnMut(&mut RustlsFtpStream) -> FtpResult<T>) -> FtpResult<T> {
         let is_refusal = |error: &FtpError| matches!(code(error), Some(500..));
         let result = command(&mut self.stream);
@@ -117,11 +118,12 @@ impl Ftp {
         result
     }
 
-    /// The first half of a rename changes nothing.
+    /// Looks for a file with RNFR, which is the first half of a rename and changes nothing.
     fn look_up_by_rename(&mut self, name: &str) -> Result<Presence, Fault> {
         let found = presence(self.begin_rename(name))?;
         if found == Presence::Present {
-            // Until a second half comes, ProFTPD takes no other command. One without a name is refused.
+            // ProFTPD accepts no other command until RNTO follows. An RNTO without a name is refused, so nothing is
+            // renamed.
             presence(self.stream.custom_command("RNTO", &[Status::RequestedFileActionOk]))?;
         }
         Ok(found)
@@ -133,7 +135,7 @@ impl Ftp {
 }
 
 impl Drop for Ftp {
-    /// A server that limits logins must know that this one has ended before the next begins.
+    /// Sends QUIT, so that a server that limits logins knows that this one has ended before the next begins.
     fn drop(&mut self) {
         _ = self.stream.get_ref().set_read_timeout(Some(Duration::from_secs(1)));
         _ = self.stream.quit();
@@ -145,7 +147,8 @@ impl Transport for Ftp {
         let mut data = self.with_data_channel(|ftp| ftp.put_with_stream(name)).map_err(fault)?;
         let copied = io::copy(&mut io::BufReader::with_capacity(256 << 10, content), &mut data);
         if let (Ok(_), DataStream::Ssl(secure)) = (&copied, data.get_mut()) {
-            // A TLS 1.3 ticket resumes one session. The ticket for the next upload waits unread on this channel.
+            // Read the channel to its end. A TLS 1.3 ticket works only once, and the ticket for the next upload arrives
+            // here.
             let tls = secure.mut_ref();
             _ = tls.flush();
             tls.conn.send_close_notify();
@@ -165,7 +168,7 @@ impl Transport for Ftp {
             return Ok(by_size);
         }
         Ok(match self.look_up_by_rename(name)? {
-            // Some servers agree to rename any name.
+            // Some servers accept RNFR for any name, so try a random name too.
             Presence::Present if self.look_up_by_rename(&token())? != Presence::Absent => Presence::Unknown,
             by_rename => by_rename,
         })
@@ -208,7 +211,7 @@ impl RemoteFolder for Ftp {
 
     fn list(&mut self) -> Result<Vec<String>, Fault> {
         match self.with_data_channel(|ftp| ftp.nlst(None)) {
-            // Some servers call an empty folder an error.
+            // Some servers report an empty folder as an error.
             Err(error) if says_missing(&error) || code(&error) == Some(450) => Ok(Vec::new()),
             listed => listed.map_err(fault),
         }

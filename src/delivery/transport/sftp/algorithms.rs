@@ -2,7 +2,7 @@
 
 use ssh2::{Error, MethodType, Session};
 
-/// The library prefers its own ChaCha20, which is several times slower than the processor's AES.
+/// AES comes first. libssh2 would prefer its own ChaCha20, which is several times slower than the processor's AES.
 const CIPHERS: &str = "aes128-gcm@openssh.com,aes256-gcm@openssh.com,aes128-ctr,aes256-ctr,chacha20-poly1305@openssh.com,aes256-cbc,aes128-cbc";
 const HOST_KEY_KINDS: [&str; 6] =
     ["ssh-ed25519", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521", "ssh-rsa", "ssh-dss"];
@@ -12,7 +12,7 @@ pub(super) const REINSTALL: &str = "install eaglegate again with the CFLAGS that
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SshAlgorithms {
     Modern,
-    /// Also SHA-1 and DSA host keys, where the server has nothing better.
+    /// Also allows SHA-1 and DSA host keys, if the server has nothing better.
     Legacy,
 }
 
@@ -21,12 +21,12 @@ impl SshAlgorithms {
         if allows_legacy { Self::Legacy } else { Self::Modern }
     }
 
-    /// The best comes first.
+    /// Returns the allowed kinds of host key, the best first.
     pub(super) fn host_key_kinds(self) -> Vec<&'static str> {
         HOST_KEY_KINDS.into_iter().filter(|kind| self == Self::Legacy || *kind != "ssh-dss").collect()
     }
 
-    /// A server has several host keys, and shows the kind that we ask for first.
+    /// Sets the session's algorithms. A server has several host keys, and shows the one of `first_kind` if it can.
     pub(super) fn apply(self, session: &Session, first_kind: &str) -> Result<(), Error> {
         let rsa = if self == Self::Legacy { "rsa-sha2-512,rsa-sha2-256,ssh-rsa" } else { "rsa-sha2-512,rsa-sha2-256" };
         let mut kinds = self.host_key_kinds();
@@ -45,7 +45,7 @@ impl SshAlgorithms {
         Ok(())
     }
 
-    /// What to do about a server that takes none of these.
+    /// Tells the operator what to do about a server that accepts none of these algorithms.
     pub(super) fn remedy(self, session: &Session) -> String {
         let has_sha1 = session.supported_algs(MethodType::HostKey).is_ok_and(|kinds| kinds.contains(&"ssh-rsa"));
         match self {

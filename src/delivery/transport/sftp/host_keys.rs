@@ -37,7 +37,7 @@ impl Trust {
         Self(keys.map(|key| (kind(&key), fingerprint(&key))).collect())
     }
 
-    /// A `SHA256:` fingerprint, or a public key as OpenSSH writes it.
+    /// Reads a `SHA256:` fingerprint, or a public key as OpenSSH writes it.
     pub fn from_text(text: &str) -> Option<Self> {
         if text.starts_with("SHA256:") {
             return Some(Self(vec![(None, text.trim_end_matches('=').to_owned())]));
@@ -56,7 +56,8 @@ impl Trust {
         self.0.iter().any(|(_, trusted)| *trusted == fingerprint(key))
     }
 
-    /// A session in which the server shows a trusted key, if it has one, and that key. Otherwise its best key.
+    /// Tries each kind of host key until the server shows a trusted one, and returns that session and key. If it shows
+    /// none, this returns the first attempt.
     fn search(&self, server: &Server, algorithms: SshAlgorithms) -> Result<(Session, Vec<u8>), Fault> {
         let mut kinds = algorithms.host_key_kinds();
         kinds.retain(|kind| self.0.iter().any(|(known, _)| known.as_deref().is_none_or(|known| known == *kind)));
@@ -72,7 +73,7 @@ impl Trust {
         Ok(first)
     }
 
-    /// A session with a server that has shown a trusted key. Nothing has been sent to it yet.
+    /// Opens a session, and fails unless the server shows a trusted key. No login has been sent yet.
     pub(super) fn handshake(&self, server: &Server, algorithms: SshAlgorithms) -> Result<Session, Fault> {
         let (session, key) = self.search(server, algorithms)?;
         if self.accepts(&key) {
@@ -93,7 +94,8 @@ impl Trust {
     }
 }
 
-/// Adds a key of the server to `known_hosts`, and returns its fingerprint. It is the `expected` one, or else `ask` decides.
+/// Adds the server's host key to `known_hosts`, and returns its fingerprint. The key must be the `expected` one. If
+/// none is expected, `ask` decides.
 pub fn trust(
     file: &Path,
     server: &Server,
@@ -139,7 +141,7 @@ fn fingerprint(key: &[u8]) -> String {
     format!("SHA256:{}", BASE64_STANDARD_NO_PAD.encode(digest(&SHA256, key)))
 }
 
-/// A key begins with the length and the name of its kind.
+/// Reads the kind of a key, such as `ssh-ed25519`. A key begins with the length of that name, and then the name.
 fn kind(key: &[u8]) -> Option<String> {
     let (length, rest) = key.split_first_chunk()?;
     String::from_utf8(rest.get(..u32::from_be_bytes(*length) as usize)?.to_vec()).ok()

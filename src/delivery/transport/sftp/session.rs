@@ -11,7 +11,8 @@ use crate::delivery::transport::{IfExists, NO_RENAME, Presence, Published, Remot
 use crate::formats::eagleml::value::token;
 use crate::queue::Fault;
 
-/// Twice OpenSSH's channel window, so that a link with delay never waits for us.
+/// How many bytes may be sent but unconfirmed. This is twice OpenSSH's channel window, so that a link with high latency
+/// stays full.
 const IN_FLIGHT: usize = 4 << 20;
 
 const NO_SUCH_FILE: ErrorCode = ErrorCode::SFTP(2);
@@ -22,7 +23,7 @@ const UNSUPPORTED: ErrorCode = ErrorCode::SFTP(8);
 const NO_SUCH_PATH: ErrorCode = ErrorCode::SFTP(10);
 const ALREADY_EXISTS: ErrorCode = ErrorCode::SFTP(11);
 
-/// A delivery never lists, and never sets attributes: many servers that take files allow neither.
+/// A delivery never lists the folder and never sets attributes, because many servers that take files allow neither.
 pub(super) struct Sftp {
     sftp: ssh2::Sftp,
     session: Session,
@@ -58,7 +59,7 @@ impl Sftp {
         Fault::Permanent(format!("the folder {} does not exist, and make_dir is false", self.folder))
     }
 
-    /// `None` if the name is taken.
+    /// Opens a file for writing, or returns `None` if its name is taken.
     fn create(&mut self, name: &str, if_exists: IfExists) -> Result<Option<ssh2::File>, Fault> {
         let flags = if if_exists == IfExists::Keep { OpenFlags::EXCLUSIVE } else { OpenFlags::TRUNCATE };
         let open = || self.sftp.open_mode(self.path(name), OpenFlags::WRITE | flags, 0o644, OpenType::File);
@@ -86,7 +87,8 @@ impl Sftp {
         }
     }
 
-    /// The protocol says that a rename onto an existing name fails, but many servers overwrite.
+    /// Renames one empty file onto another, and returns whether the server refused. The protocol says that it must, but
+    /// many servers overwrite.
     fn try_rename_onto_own_file(&mut self) -> Result<bool, Fault> {
         let names = [token(), token()].map(|mark| format!(".eaglegate.{mark}.part"));
         for name in &names {
@@ -112,7 +114,8 @@ fn may_exist(action: &str, name: &str, error: &ssh2::Error) -> Fault {
 impl Transport for Sftp {
     fn upload(&mut self, name: &str, content: &mut dyn Read, if_exists: IfExists) -> Result<Published, Fault> {
         let Some(mut file) = self.create(name, if_exists)? else { return Ok(Published::NameTaken) };
-        // The library sends all that it is given, returns at the first confirmation, and wants the rest again.
+        // libssh2 sends all the bytes that it is given, but returns at the first confirmation. The next call must pass
+        // the unconfirmed bytes again.
         let (mut window, mut confirmed, mut has_more) = (Vec::new(), 0, true);
         while has_more || confirmed < window.len() {
             if has_more && window.len() - confirmed < IN_FLIGHT * 3 / 4 {
@@ -121,7 +124,8 @@ impl Transport for Sftp {
             }
             if confirmed < window.len() {
                 confirmed += file.write(&window[confirmed..]).map_err(|error| {
-                    // Or closing the file and the session would each wait as long again.
+                    // Without this, closing the file and closing the session would each wait for the full timeout
+                    // again.
                     self.session.set_timeout(1_000);
                     Fault::Transient(format!("the server did not take the file: {error}"))
                 })?;
@@ -169,7 +173,7 @@ impl RemoteFolder for Sftp {
         let Err(error) = self.sftp.rename(&self.path(from), &self.path(to), flags) else { return Ok(Published::Done) };
         match error.code() {
             ErrorCode::Session(_) => return Err(fault("rename the file", &error)),
-            // The status may also be about the new name.
+            // This status can also refer to the new name, so check that the upload is really gone.
             NO_SUCH_FILE | NO_SUCH_PATH if !self.exists(from)? => return Ok(Published::UploadGone),
             ALREADY_EXISTS if if_exists == IfExists::Keep => return Ok(Published::NameTaken),
             FAILURE if if_exists == IfExists::Keep => match self.look_up(to)? {

@@ -11,7 +11,7 @@ const NO_COMMON_SIGNATURE: ErrorCode = ErrorCode::Session(-17);
 const KEY_REFUSED: ErrorCode = ErrorCode::Session(-18);
 const WRONG_PASSPHRASE: ErrorCode = ErrorCode::Session(-48);
 
-/// The key comes twice, because a server may want it before or after the password.
+/// The key is listed twice, because a server may want it before or after the password.
 const METHODS: [&str; 4] = ["publickey", "password", "keyboard-interactive", "publickey"];
 
 pub(super) fn sign_in(
@@ -22,7 +22,7 @@ pub(super) fn sign_in(
 ) -> Result<(), Fault> {
     let user = login.user.as_deref().unwrap_or_default();
     let (mut errors, mut is_password_sent) = (Vec::new(), false);
-    // With only a key there is no choice, and asking would cost a round trip.
+    // With only a key there is no choice of method, so skip the round trip that asks the server for its methods.
     let (methods, mut wanted) =
         if login.password.is_some() { (&METHODS[..], None) } else { (&METHODS[..1], Some(METHODS[0].to_owned())) };
     for &method in methods {
@@ -41,7 +41,8 @@ pub(super) fn sign_in(
         };
         match outcome {
             _ if session.authenticated() => return Ok(()),
-            // Servers hang up after a few refusals, and trying a wrong password for an hour would lock the account.
+            // Servers hang up after a few refusals. That counts as permanent, because retrying a wrong password for an
+            // hour would lock the account.
             Err(error) if is_connection_lost(&error) && is_password_sent => break,
             Err(error) if is_connection_lost(&error) => {
                 return Err(Fault::Transient(format!("cannot sign in: {}", error.message())));
@@ -84,7 +85,8 @@ fn offer_key(session: &Session, user: &str, key: &str, login: &Login, algorithms
     }
 }
 
-/// Also by a timeout. While it waits for the verdict on a key, libssh2 gives such a loss the code of a refusal.
+/// A timeout counts too. If the connection is lost while libssh2 waits for the answer to a key, it reports the code of
+/// a refusal, so the message is checked as well.
 fn is_connection_lost(error: &Error) -> bool {
     matches!(error.code(), ErrorCode::Session(-7 | -9 | -13 | -30 | -43)) || error.message().starts_with("Waiting for")
 }
@@ -97,6 +99,7 @@ fn unusable_key(session: &Session) -> String {
     }
 }
 
+/// Answers every keyboard-interactive prompt with the password.
 struct Answer<'a>(&'a str);
 
 impl KeyboardInteractivePrompt for Answer<'_> {
