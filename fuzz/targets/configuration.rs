@@ -67,7 +67,8 @@ pub fn profiles_target() -> Target {
 }
 
 fn check_profile(profiles: &Profiles, profile: &Profile, text: &str) {
-    let sinks = profiles.entries(profile).map(|entries| entries.iter().map(|entry| profiles.sink(entry)).collect());
+    let sinks =
+        profiles.sink_definitions(profile).map(|entries| entries.iter().map(|entry| profiles.sink(entry)).collect());
     for sink in sinks.unwrap_or_else(|problem| vec![Err(problem)]) {
         match sink.map(|sink| sink.endpoint) {
             Err(problem) => assert!(text.contains(SECRET) || !format!("{problem:#}").contains(SECRET), "{problem:#}"),

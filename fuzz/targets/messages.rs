@@ -4,7 +4,7 @@ use std::io::BufReader;
 
 use eaglegate::formats::eagleml::{Content, Message, Parameter};
 use eaglegate::formats::limits::Limits;
-use eaglegate::formats::soap::{Blame, Envelope, Form, Request, Version};
+use eaglegate::formats::soap::{Envelope, FaultCode, Form, Request, Version};
 use eaglegate::formats::xml::{self, Reader};
 
 use super::assert_well_formed;
@@ -14,7 +14,7 @@ const FORM: Form = Form { version: Some(Version::Soap12), mtom: false };
 pub fn check(input: &[u8]) {
     let (message, bulk) = match read(input, 8_192) {
         Ok(read) => read,
-        Err(error) => return assert_well_formed(&FORM.fault("", Blame::Sender, &error.to_string()).1),
+        Err(error) => return assert_well_formed(&FORM.fault("", FaultCode::Sender, &error.to_string()).1),
     };
 
     let (in_pieces, bulk_in_pieces) = read(input, 7).expect("it is read in pieces as it is at once");

@@ -16,8 +16,10 @@ use crate::formats::eagleml::value::token;
 use crate::platform::database::with_short_deadline;
 use crate::platform::home::{self, Home};
 
+pub use AuditEvent as Entry; // SHIM: audit::Entry -> AuditEvent
+
 #[derive(Serialize, Deserialize, sqlx::FromRow)]
-pub struct Entry {
+pub struct AuditEvent {
     pub at: DateTime<Utc>,
     #[sqlx(rename = "user_name")]
     pub user: String,
@@ -35,7 +37,7 @@ pub async fn record(db: impl PgExecutor<'_>, user: &str, action: &str, subject: 
 }
 
 /// Returns the newest events before a time.
-pub async fn page(db: impl PgExecutor<'_>, before: Option<DateTime<Utc>>, limit: i64) -> sqlx::Result<Vec<Entry>> {
+pub async fn page(db: impl PgExecutor<'_>, before: Option<DateTime<Utc>>, limit: i64) -> sqlx::Result<Vec<AuditEvent>> {
     let query = sqlx::query_as("SELECT * FROM audit WHERE at < coalesce($1, 'infinity') ORDER BY at DESC LIMIT $2");
     with_short_deadline("read the audit trail", query.bind(before).bind(limit).fetch_all(db)).await
 }
@@ -45,9 +47,9 @@ pub async fn prune(db: impl PgExecutor<'_>, before: DateTime<Utc>) -> sqlx::Resu
 }
 
 pub fn leave_note(home: &Home, user: &str, action: &str, subject: &str) -> io::Result<()> {
-    let entry = Entry { at: Utc::now(), user: user.into(), action: action.into(), subject: subject.into() };
+    let event = AuditEvent { at: Utc::now(), user: user.into(), action: action.into(), subject: subject.into() };
     fs::create_dir_all(notes(home))?;
-    home::write_private(&notes(home).join(token() + ".json"), &serde_json::to_vec(&entry)?).map(drop)
+    home::write_private(&notes(home).join(token() + ".json"), &serde_json::to_vec(&event)?).map(drop)
 }
 
 /// Moves the notes into the trail. A note that cannot be read stays, and does not hold up the others.
@@ -61,7 +63,7 @@ pub async fn collect_notes(pool: &PgPool, home: &Home) -> anyhow::Result<()> {
             note => note.with_context(|| format!("cannot read {}", path.display())),
         };
         match note {
-            Ok(Entry { at, user, action, subject }) => {
+            Ok(AuditEvent { at, user, action, subject }) => {
                 let query = sqlx::query("INSERT INTO audit VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING");
                 query.bind(at).bind(user).bind(action).bind(subject).execute(pool).await?;
                 _ = fs::remove_file(path);

@@ -14,7 +14,7 @@ use crate::platform::home;
 pub const INLINE_LIMIT: usize = 64 << 10;
 /// A background sync starts each time this many bytes of a large payload are written, so that the ACK has less to wait
 /// for.
-const SYNC_STRIDE: usize = 8 << 20;
+const SYNC_INTERVAL: usize = 8 << 20;
 const FILE_BUFFER: usize = 256 << 10;
 
 #[derive(Clone, Debug)]
@@ -85,8 +85,13 @@ impl Payloads {
         Ok((Payload::File(path.file_name().unwrap_or_default().to_string_lossy().into()), path))
     }
 
-    /// Fails if the folder cannot take a payload that is too large for the database.
+    // SHIM: check_room -> check_free_space
     pub async fn check_room(&self) -> io::Result<()> {
+        self.check_free_space().await
+    }
+
+    /// Fails if the folder cannot take a payload that is too large for the database.
+    pub async fn check_free_space(&self) -> io::Result<()> {
         let folder = self.folder.clone();
         tokio::task::spawn_blocking(move || tempfile::tempfile_in(folder)?.write_all(&vec![0; INLINE_LIMIT + 1]))
             .await?
@@ -153,7 +158,7 @@ impl Write for Spool {
         }
         let Some(file) = &mut self.file else { return self.memory.write(bytes) };
         self.unsynced += bytes.len();
-        if self.unsynced >= SYNC_STRIDE && self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
+        if self.unsynced >= SYNC_INTERVAL && self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
             // Sync through a new descriptor. Linux reports a write error once for each descriptor, and the sync in
             // `keep` must see it too.
             let own = file.get_ref().reopen()?;

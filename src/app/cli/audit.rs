@@ -3,31 +3,31 @@
 use anyhow::Context;
 use serde::Deserialize;
 
-use super::client::{Client, Connection};
+use super::client::{Client, ConnectionArgs};
 use super::{print, table};
-use crate::platform::audit::{self, Entry};
+use crate::platform::audit::{self, AuditEvent};
 use crate::platform::home::Home;
 use crate::platform::users::User;
 
 #[derive(clap::Args)]
 pub(super) struct Audit {
     #[command(flatten)]
-    limit: table::Limit,
+    limit: table::RowLimit,
     /// Print JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    connection: Connection,
+    connection: ConnectionArgs,
 }
 
 #[derive(Deserialize)]
 struct Page {
-    entries: Vec<Entry>,
+    entries: Vec<AuditEvent>,
 }
 
 impl Audit {
     pub fn run(self, home: &Home) -> anyhow::Result<bool> {
-        let (client, mut all) = (Client::connect(home, &self.connection)?, Vec::<Entry>::new());
+        let (client, mut all) = (Client::connect(home, &self.connection)?, Vec::<AuditEvent>::new());
         while all.len() < self.limit.rows.get() {
             let before = all.last().map(|last| last.at.to_rfc3339());
             let Page { entries } = client.get(&["audit"], before.as_deref().map(|at| ("before", at)).as_slice())?;
@@ -40,7 +40,7 @@ impl Audit {
         if self.json {
             print(serde_json::to_string_pretty(&all)?);
         } else {
-            let rows = all.into_iter().map(|entry| [table::time(entry.at), entry.user, entry.action, entry.subject]);
+            let rows = all.into_iter().map(|event| [table::time(event.at), event.user, event.action, event.subject]);
             table::print(["TIME", "WHO", "DID", "WHAT"], rows);
         }
         Ok(true)

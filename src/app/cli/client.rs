@@ -17,7 +17,7 @@ use crate::platform::users::SignIn;
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Connection")]
-pub(super) struct Connection {
+pub(super) struct ConnectionArgs {
     /// The gateway's address [default: the one that runs from the home]
     #[arg(long, env = "EAGLEGATE_URL", value_parser = http_url)]
     url: Option<Url>,
@@ -32,7 +32,7 @@ pub(super) struct Connection {
     ca_file: Option<PathBuf>,
 }
 
-impl Connection {
+impl ConnectionArgs {
     /// Returns `None` if no user is given.
     fn password(&self) -> anyhow::Result<Option<String>> {
         ensure!(
@@ -56,7 +56,7 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub fn connect(home: &Home, connection: &Connection) -> anyhow::Result<Self> {
+    pub fn connect(home: &Home, connection: &ConnectionArgs) -> anyhow::Result<Self> {
         let given = connection.user.clone().zip(connection.password()?);
         let mut http = reqwest::blocking::Client::builder().timeout(None).connect_timeout(Duration::from_secs(10));
         let (base, (user, password)) = match &connection.url {

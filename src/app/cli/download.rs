@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 
 use anyhow::Context;
 
-use super::client::{Client, Connection};
+use super::client::{Client, ConnectionArgs};
 use crate::platform::home::Home;
 
 #[derive(clap::Args)]
@@ -12,7 +12,7 @@ pub(super) struct TaskFile {
     /// The task's correlationId
     id: String,
     #[command(flatten)]
-    connection: Connection,
+    connection: ConnectionArgs,
 }
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub(super) struct Records {
     #[arg(value_name = "FILTER=VALUE", value_parser = filter)]
     filters: Vec<(String, String)>,
     #[command(flatten)]
-    connection: Connection,
+    connection: ConnectionArgs,
 }
 
 impl TaskFile {

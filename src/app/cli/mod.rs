@@ -68,16 +68,16 @@ enum Command {
     Undo(undo::Undo),
     /// Stop unfinished tasks. They fail, and can be retried
     #[command(after_help = "Example:\n  eaglegate cancel DAILY_LOAD_0001")]
-    Cancel(tasks::Chosen),
+    Cancel(tasks::TaskIds),
     /// Show each stream's depth and oldest task
     #[command(after_help = "Example:\n  eaglegate streams --json")]
     Streams(streams::Streams),
     /// Hold a stream's tasks, on all nodes. It goes on accepting
     #[command(after_help = "Example:\n  eaglegate pause eaglegate_deliver")]
-    Pause(streams::Named),
+    Pause(streams::StreamName),
     /// Let a paused stream's tasks run
     #[command(after_help = "Example:\n  eaglegate resume eaglegate_deliver")]
-    Resume(streams::Named),
+    Resume(streams::StreamName),
     /// Show who changed or retried what, the latest first
     #[command(after_help = "Example:\n  eaglegate audit --json")]
     Audit(audit::Audit),
@@ -137,10 +137,10 @@ fn run(Cli { home, command }: Cli) -> anyhow::Result<bool> {
         Command::Undo(undo) => undo.run(&home),
         Command::Tasks(tasks) => tasks.run(&home),
         Command::Retry(retry) => retry.run(&home),
-        Command::Cancel(chosen) => chosen.cancel(&home),
+        Command::Cancel(tasks) => tasks.cancel(&home),
         Command::Streams(streams) => streams.run(&home),
-        Command::Pause(stream) => stream.steer(&home, "pause"),
-        Command::Resume(stream) => stream.steer(&home, "resume"),
+        Command::Pause(stream) => stream.pause_or_resume(&home, "pause"),
+        Command::Resume(stream) => stream.pause_or_resume(&home, "resume"),
         Command::Audit(audit) => audit.run(&home),
         Command::Home => {
             print(home.root().display());

@@ -154,7 +154,7 @@ impl Trust {
             port: port.parse().context("the port is not a number")?,
         };
         let expected = self.fingerprint.as_deref().map(|text| {
-            host_keys::Trust::from_text(text.trim())
+            host_keys::TrustedKeys::from_text(text.trim())
                 .context("--fingerprint must begin with SHA256:, as `ssh-keygen -l` shows it")
         });
         let ask = |shown: &str| {

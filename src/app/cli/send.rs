@@ -8,7 +8,7 @@ use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::client::{Client, Connection};
+use super::client::{Client, ConnectionArgs};
 use super::status::{await_end, show};
 use crate::formats::archive::Format;
 use crate::formats::eagleml::outgoing;
@@ -26,7 +26,7 @@ pub(super) struct Send {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    connection: Connection,
+    connection: ConnectionArgs,
 }
 
 impl Send {

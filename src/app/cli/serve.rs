@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use super::client::{Client, Connection};
+use super::client::{Client, ConnectionArgs};
 use crate::app::local::Address;
 use crate::app::settings::Settings;
 use crate::app::{self, Configuration};
@@ -37,8 +37,8 @@ impl Serve {
         logging::start(&home, log_levels(&configuration)?, configuration.settings.log_format)?;
 
         // With the usual 1,024 open files, a crowd of slow clients would leave none for Postgres and for payloads.
-        let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
+        let (_, max_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        setrlimit(Resource::RLIMIT_NOFILE, max_files, max_files)?;
 
         let runtime = tokio::runtime::Runtime::new()?;
         let served = runtime.block_on(app::serve(configuration, || {
@@ -71,7 +71,7 @@ fn log_levels(Configuration { settings, producer, .. }: &Configuration) -> anyho
 }
 
 fn demo(home: &Home) -> anyhow::Result<()> {
-    let client = Client::connect(home, &Connection::default())?;
+    let client = Client::connect(home, &ConnectionArgs::default())?;
     let acknowledgement =
         client.submit("records.xml", super::send::load_request("records.xml", Cursor::new(DEMO_RECORDS)))?;
     let status = super::status::await_end(&client, &acknowledgement.task().correlation_id)?;

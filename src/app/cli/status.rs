@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::client::{Client, Connection};
+use super::client::{Client, ConnectionArgs};
 use super::table::printable;
 use super::tasks;
 use crate::formats::eagleml::{Changes, Reply};
@@ -22,7 +22,7 @@ pub(super) struct Status {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    connection: Connection,
+    connection: ConnectionArgs,
 }
 
 impl Status {

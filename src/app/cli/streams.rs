@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::client::{Client, Connection};
+use super::client::{Client, ConnectionArgs};
 use super::{print, table};
 use crate::operations::history::{StreamState, ago};
 use crate::platform::home::Home;
@@ -13,15 +13,15 @@ pub(super) struct Streams {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    connection: Connection,
+    connection: ConnectionArgs,
 }
 
 #[derive(clap::Args)]
-pub(super) struct Named {
+pub(super) struct StreamName {
     /// As `eaglegate streams` lists it
     name: String,
     #[command(flatten)]
-    connection: Connection,
+    connection: ConnectionArgs,
 }
 
 impl Streams {
@@ -47,9 +47,9 @@ impl Streams {
     }
 }
 
-impl Named {
+impl StreamName {
     /// `action` is `pause` or `resume`.
-    pub fn steer(self, home: &Home, action: &str) -> anyhow::Result<bool> {
+    pub fn pause_or_resume(self, home: &Home, action: &str) -> anyhow::Result<bool> {
         #[derive(Deserialize)]
         struct Answer {
             name: String,

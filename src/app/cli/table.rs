@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use chrono::{DateTime, Utc};
 
 #[derive(clap::Args)]
-pub(super) struct Limit {
+pub(super) struct RowLimit {
     /// At most so many
     #[arg(long = "limit", value_name = "COUNT", default_value = "50")]
     pub rows: NonZeroUsize,

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 use serde::Deserialize;
 
-use super::client::{Client, Connection};
+use super::client::{Client, ConnectionArgs};
 use super::{print, status, table};
 use crate::formats::eagleml::Reply;
 use crate::operations::history::{Summary, Wanted};
@@ -27,7 +27,7 @@ pub(super) struct Tasks {
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
     #[command(flatten)]
-    limit: table::Limit,
+    limit: table::RowLimit,
     /// Print only the ids, the oldest first, to hand to retry or cancel
     #[arg(long, conflicts_with = "json")]
     ids: bool,
@@ -35,7 +35,7 @@ pub(super) struct Tasks {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    connection: Connection,
+    connection: ConnectionArgs,
 }
 
 #[derive(Deserialize)]
@@ -94,11 +94,11 @@ pub(super) struct Retry {
     #[arg(long)]
     wait: bool,
     #[command(flatten)]
-    chosen: Chosen,
+    tasks: TaskIds,
 }
 
 #[derive(clap::Args)]
-pub(super) struct Chosen {
+pub(super) struct TaskIds {
     /// As `eaglegate tasks` lists them
     #[arg(value_name = "ID", required = true)]
     ids: Vec<String>,
@@ -106,30 +106,30 @@ pub(super) struct Chosen {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    connection: Connection,
+    connection: ConnectionArgs,
 }
 
 impl Retry {
     pub fn run(self, home: &Home) -> anyhow::Result<bool> {
-        let (Self { wait, chosen }, mut all_well) = (&self, true);
-        let client = Client::connect(home, &chosen.connection)?;
-        let retried = chosen.each(&client, "retry");
+        let (Self { wait, tasks }, mut all_succeeded) = (&self, true);
+        let client = Client::connect(home, &tasks.connection)?;
+        let retried = tasks.post_for_each(&client, "retry");
         for (id, reply) in &retried {
             // A notification has no TSR of its own to wait for.
             if *wait && **id == reply.task().correlation_id {
                 let ended = status::await_end(&client, id)?;
-                all_well &= !ended.is_failure();
-                let news = match ended.is_failure() {
+                all_succeeded &= !ended.is_failure();
+                let outcome = match ended.is_failure() {
                     true => format!("failed again. {}", first_error(&ended).unwrap_or_default()),
                     false => status::changes(&ended)
                         .map_or_else(|| "is done.".into(), |changes| format!("is done. Records: {changes}.")),
                 };
-                chosen.show(id, &ended, &news)?;
+                tasks.show(id, &ended, &outcome)?;
             } else {
-                chosen.show(id, reply, "is being retried.")?;
+                tasks.show(id, reply, "is being retried.")?;
             }
         }
-        Ok(all_well && retried.len() == chosen.ids.len())
+        Ok(all_succeeded && retried.len() == tasks.ids.len())
     }
 }
 
@@ -138,22 +138,22 @@ fn first_error(reply: &Reply) -> Option<String> {
     response.report.reasons.iter().find(|reason| reason.is_error()).map(|reason| table::printable(&reason.description))
 }
 
-impl Chosen {
+impl TaskIds {
     pub fn cancel(self, home: &Home) -> anyhow::Result<bool> {
-        let cancelled = self.each(&Client::connect(home, &self.connection)?, "cancel");
+        let cancelled = self.post_for_each(&Client::connect(home, &self.connection)?, "cancel");
         cancelled.iter().try_for_each(|(id, reply)| self.show(id, reply, "is cancelled."))?;
         Ok(cancelled.len() == self.ids.len())
     }
 
     /// Posts `action` for each task. A refusal is printed, and does not hold up the other tasks.
-    fn each(&self, client: &Client, action: &str) -> Vec<(&String, Reply)> {
-        let steer =
+    fn post_for_each(&self, client: &Client, action: &str) -> Vec<(&String, Reply)> {
+        let post =
             |id| client.post(&["tasks", id, action], &[]).map_err(|error| eprintln!("eaglegate: {error:#}")).ok();
-        self.ids.iter().filter_map(|id| Some((id, steer(id)?))).collect()
+        self.ids.iter().filter_map(|id| Some((id, post(id)?))).collect()
     }
 
-    fn show(&self, id: &str, reply: &Reply, news: &str) -> anyhow::Result<()> {
-        print(if self.json { serde_json::to_string(reply)? } else { format!("{id} {news}") });
+    fn show(&self, id: &str, reply: &Reply, outcome: &str) -> anyhow::Result<()> {
+        print(if self.json { serde_json::to_string(reply)? } else { format!("{id} {outcome}") });
         Ok(())
     }
 }

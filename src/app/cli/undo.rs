@@ -1,6 +1,6 @@
 //! Undoes a load.
 
-use super::client::{Client, Connection};
+use super::client::{Client, ConnectionArgs};
 use super::status::{await_end, show};
 use crate::formats::eagleml::Reply;
 use crate::platform::home::Home;
@@ -19,7 +19,7 @@ pub(super) struct Undo {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    connection: Connection,
+    connection: ConnectionArgs,
 }
 
 impl Undo {

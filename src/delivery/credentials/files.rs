@@ -13,7 +13,7 @@ use crate::platform::home;
 const FORMAT: &str = "eaglegate-1";
 
 #[derive(Clone)]
-pub(super) struct Files(pub PathBuf);
+pub(super) struct GroupFiles(pub PathBuf);
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Group {
@@ -29,7 +29,7 @@ impl Group {
     }
 }
 
-impl Files {
+impl GroupFiles {
     /// Fails with an [`io::Error`] if the file cannot be read, and with another error if eaglegate did not write it.
     pub fn read(&self, name: &str) -> anyhow::Result<Option<Group>> {
         let bytes = match fs::read(self.path(name)) {

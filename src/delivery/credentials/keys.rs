@@ -10,10 +10,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use crate::platform::home;
 
 /// The keys of a key file, one on each line. The first key seals. A second key exists only during a rotation.
-pub(super) struct Keys(Vec<String>);
+pub(super) struct SealingKeys(Vec<String>);
 
-impl Keys {
-    pub fn fresh() -> Self {
+impl SealingKeys {
+    pub fn generate() -> Self {
         Self(vec![BASE64_STANDARD.encode(rand::random::<[u8; 32]>())])
     }
 

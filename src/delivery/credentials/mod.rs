@@ -14,8 +14,8 @@ use serde_json::{Map, Value};
 
 use crate::platform::definitions::suggestion;
 use crate::platform::home::Home;
-use files::{Files, Group};
-use keys::Keys;
+use files::{Group, GroupFiles};
+use keys::SealingKeys;
 
 /// This group holds the key that seals the secrets in tasks, so a rotation of the master key need not touch the
 /// database.
@@ -24,7 +24,7 @@ const TASK_GROUP: &str = ".tasks";
 /// The credential store. It reads its files at each use, so that every node sees a change at once.
 #[derive(Clone)]
 pub struct Credentials {
-    files: Files,
+    files: GroupFiles,
     key_file: PathBuf,
     region: String,
 }
@@ -71,7 +71,7 @@ pub fn parse_object(text: &str) -> anyhow::Result<Map<String, Value>> {
 impl Credentials {
     pub fn new(home: &Home, key_file: Option<PathBuf>, region: &str) -> Self {
         let key_file = home.root().join(key_file.unwrap_or_else(|| home.master_key()));
-        Self { files: Files(home.credentials()), key_file, region: region.into() }
+        Self { files: GroupFiles(home.credentials()), key_file, region: region.into() }
     }
 
     /// Creates the home's master key, and the key for tasks. A missing master key is not replaced once something has
@@ -79,11 +79,11 @@ impl Credentials {
     pub fn create_key(&self, home: &Home) -> anyhow::Result<()> {
         let _lock = self.files.lock(File::lock)?;
         if self.key_file == home.master_key() && !self.key_file.exists() && !self.files.path(TASK_GROUP).exists() {
-            Keys::fresh().write(&self.key_file)?;
+            SealingKeys::generate().write(&self.key_file)?;
         }
-        let keys = Keys::read(&self.key_file)?;
+        let keys = SealingKeys::read(&self.key_file)?;
         if !self.files.path(TASK_GROUP).exists() {
-            let sealed = keys.seal(TASK_GROUP, &Keys::fresh().to_text());
+            let sealed = keys.seal(TASK_GROUP, &SealingKeys::generate().to_text());
             self.files.write(TASK_GROUP, &Group::new("", [("key".into(), sealed)]))?;
         }
         Ok(())
@@ -97,7 +97,7 @@ impl Credentials {
             let hint = suggestion(&name.to_string(), known.iter().map(String::as_str));
             bail!("there is no credential {name}.{hint} `eaglegate credentials set {name}` saves it");
         };
-        let secret = Keys::read(&self.key_file)?.open(&self.binding(&name.group, &name.name), &sealed);
+        let secret = SealingKeys::read(&self.key_file)?.open(&self.binding(&name.group, &name.name), &sealed);
         parse_object(&secret.with_context(|| {
             format!("the credential {name} was sealed under another master key, region or name; save it again")
         })?)
@@ -111,8 +111,8 @@ impl Credentials {
             stored => stored?,
         };
         let mut group = stored.unwrap_or_else(|| Group::new(&self.region, []));
-        let sealed =
-            Keys::read(&self.key_file)?.seal(&self.binding(&name.group, &name.name), &serde_json::to_string(value)?);
+        let sealed = SealingKeys::read(&self.key_file)?
+            .seal(&self.binding(&name.group, &name.name), &serde_json::to_string(value)?);
         group.credentials.insert(name.name.clone(), sealed);
         self.files.write(&name.group, &group)
     }
@@ -140,8 +140,8 @@ impl Credentials {
     pub fn rotate_key(&self) -> anyhow::Result<usize> {
         let _lock = self.files.lock(File::lock)?;
         // Every group must be read first, because one that missed the rotation could never be opened again.
-        let (groups, new) = (self.files.all()?, Keys::fresh());
-        let both = new.followed_by(Keys::read(&self.key_file)?);
+        let (groups, new) = (self.files.all()?, SealingKeys::generate());
+        let both = new.followed_by(SealingKeys::read(&self.key_file)?);
         both.write(&self.key_file)?;
         let mut count = 0;
         for (name, mut group) in groups {
@@ -168,12 +168,14 @@ impl Credentials {
             .context("the task's secret was sealed in another home; send it again")
     }
 
-    fn task_keys(&self) -> anyhow::Result<Keys> {
+    fn task_keys(&self) -> anyhow::Result<SealingKeys> {
         let _lock = self.files.lock(File::lock_shared)?;
         let sealed =
             self.files.read(TASK_GROUP)?.and_then(|mut group| group.credentials.remove("key")).unwrap_or_default();
-        let opened = Keys::read(&self.key_file)?.open(TASK_GROUP, &sealed);
-        Keys::parse(&opened.with_context(|| format!("{} is not this home's master key", self.key_file.display()))?)
+        let opened = SealingKeys::read(&self.key_file)?.open(TASK_GROUP, &sealed);
+        SealingKeys::parse(
+            &opened.with_context(|| format!("{} is not this home's master key", self.key_file.display()))?,
+        )
     }
 
     /// Reads a group, and fails if it belongs to another region.

@@ -66,7 +66,7 @@ impl Keyring {
             }
             let key = self.add(key.cert, allow_weak)?;
             if allow_weak {
-                write_private(&self.weak_mark(&fingerprint), b"")?;
+                write_private(&self.allow_weak_file(&fingerprint), b"")?;
             }
             write_private(&self.folder.join(format!("{fingerprint}.asc")), &key.cert.as_tsk().armored().to_vec()?)?;
             Ok(info(&key))
@@ -82,7 +82,7 @@ impl Keyring {
         if let Some((path, _)) = files.iter().find(|(_, held)| held.iter().any(|each| *each != fingerprint)) {
             bail!("{} holds other keys too. Import that file, delete it, and try again", path.display());
         }
-        let mark = key.allows_weak.then(|| self.weak_mark(&fingerprint));
+        let mark = key.allows_weak.then(|| self.allow_weak_file(&fingerprint));
         for path in files.into_iter().map(|(path, _)| path).chain(&mark) {
             fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))?;
         }
@@ -124,13 +124,13 @@ impl Keyring {
         let fingerprint = cert.fingerprint();
         let known = self.keys.get(&fingerprint).map(|known| known.cert.clone());
         let cert = known.map_or(Ok(cert.clone()), |known| known.merge_public_and_secret(cert))?;
-        let key = Key { cert, allows_weak: allow_weak || self.weak_mark(&fingerprint).exists() };
+        let key = Key { cert, allows_weak: allow_weak || self.allow_weak_file(&fingerprint).exists() };
         self.keys.insert(fingerprint, key.clone());
         Ok(key)
     }
 
     /// The empty file that records that the operator has allowed this weak key.
-    fn weak_mark(&self, fingerprint: &Fingerprint) -> PathBuf {
+    fn allow_weak_file(&self, fingerprint: &Fingerprint) -> PathBuf {
         self.folder.join(format!("{fingerprint}.allow-weak"))
     }
 

@@ -37,12 +37,12 @@ impl Key {
     }
 
     pub fn valid(&self) -> anyhow::Result<ValidCert<'_>> {
-        self.under_its_policy(|policy| self.valid_under(policy))
+        self.with_policy_of_key(|policy| self.valid_under(policy))
     }
 
     /// Returns the newest encryption subkey that is valid now, and when it expires.
     pub fn for_encryption(&self) -> anyhow::Result<(PublicKey, Option<DateTime<Utc>>)> {
-        self.under_its_policy(|policy| {
+        self.with_policy_of_key(|policy| {
             let valid = self.valid_under(policy)?;
             // Some libraries write no key flags. GnuPG then decides by the algorithm, and so do we.
             let keys = valid.keys().supported().alive().revoked(false).filter(|key| match key.key_flags() {
@@ -61,7 +61,10 @@ impl Key {
         })
     }
 
-    fn under_its_policy<T>(&self, choose: impl Fn(&'static StandardPolicy) -> anyhow::Result<T>) -> anyhow::Result<T> {
+    fn with_policy_of_key<T>(
+        &self,
+        choose: impl Fn(&'static StandardPolicy) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
         if self.allows_weak {
             return choose(&WEAK);
         }

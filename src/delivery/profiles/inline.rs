@@ -5,22 +5,23 @@ use anyhow::ensure;
 use serde_json::Value;
 
 use super::definition::InlineParts;
-use super::{Entry, Profiles};
+use super::{Profiles, SinkDefinition};
 use crate::delivery::credentials::Name;
 use crate::delivery::transport::{Endpoint, Login, Server};
 
 impl Profiles {
-    pub(super) fn check_inline(&self, entry: &Entry, parts: &InlineParts) -> anyhow::Result<()> {
+    pub(super) fn check_inline(&self, definition: &SinkDefinition, parts: &InlineParts) -> anyhow::Result<()> {
         let InlineParts { own, included } = parts;
-        let keeps_policy = included.policy.is_none() || entry.policy == included.policy;
+        let keeps_policy = included.policy.is_none() || definition.policy == included.policy;
         ensure!(keeps_policy, "an inline profile cannot change the encryption_policy of an included sink");
 
-        let endpoint = self.place_of(entry)?;
+        let endpoint = self.endpoint_without_login(definition)?;
         let server = endpoint.server();
-        let on_disk = self.files().into_iter().filter_map(|(_, document)| document.ok());
-        let on_disk = on_disk.flat_map(|document| document.named.into_values().chain(document.data_sinks));
-        let at_server: Vec<Entry> =
-            on_disk.filter(|other| self.place_of(other).is_ok_and(|place| place.is_same_server(&endpoint))).collect();
+        let on_disk = self.files().into_iter().filter_map(|(_, parsed)| parsed.ok());
+        let on_disk = on_disk.flat_map(|parsed| parsed.named.into_values().chain(parsed.data_sinks));
+        let at_server: Vec<SinkDefinition> = on_disk
+            .filter(|other| self.endpoint_without_login(other).is_ok_and(|place| place.is_same_server(&endpoint)))
+            .collect();
         let shown = server.as_ref().map_or("a local folder".into(), Server::to_string);
         if let Some(server) = &server {
             ensure!(
@@ -31,9 +32,9 @@ impl Profiles {
             );
         }
 
-        let senders_own =
+        let from_sender =
             own.credentials.clone().filter(Value::is_object).map(|credentials| ("credentials", credentials));
-        for secret in self.secrets(entry).iter().filter(|secret| Some(*secret) != senders_own.as_ref()) {
+        for secret in self.secrets(definition).iter().filter(|secret| Some(*secret) != from_sender.as_ref()) {
             let is_paired = at_server.iter().any(|other| self.secrets(other).contains(secret));
             ensure!(
                 is_paired || server.as_ref().is_some_and(|server| self.lists_host(&secret.1, server)),
@@ -45,16 +46,18 @@ impl Profiles {
     }
 
     /// Reads a sink's endpoint without its credentials.
-    fn place_of(&self, entry: &Entry) -> anyhow::Result<Endpoint> {
-        self.read_endpoint(entry, Login::default()).map(|(endpoint, _)| endpoint)
+    fn endpoint_without_login(&self, definition: &SinkDefinition) -> anyhow::Result<Endpoint> {
+        self.read_endpoint(definition, Login::default()).map(|(endpoint, _)| endpoint)
     }
 
     /// Returns the credentials, the private key and the signing key that a sink names.
-    fn secrets(&self, entry: &Entry) -> Vec<(&'static str, Value)> {
-        let private_key = entry.credentials.as_ref().and_then(|credentials| credentials.get("private_key")).cloned();
-        let policy = entry.policy.clone().and_then(|policy| self.written_policy(policy).ok());
+    fn secrets(&self, definition: &SinkDefinition) -> Vec<(&'static str, Value)> {
+        let private_key =
+            definition.credentials.as_ref().and_then(|credentials| credentials.get("private_key")).cloned();
+        let policy = definition.policy.clone().and_then(|policy| self.resolve_policy(policy).ok());
         let signer = policy.and_then(|policy| policy.get("sign_with").cloned());
-        let all = [("credentials", entry.credentials.clone()), ("private_key", private_key), ("sign_with", signer)];
+        let all =
+            [("credentials", definition.credentials.clone()), ("private_key", private_key), ("sign_with", signer)];
         all.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
     }
 

@@ -13,13 +13,13 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use definition::Entry;
+pub use definition::SinkDefinition;
 pub use sink::{OnClash, PLACEHOLDERS, Sink, UploadMode};
 
 use crate::delivery::credentials::Credentials;
 use crate::platform::definitions::{json, pick, suggestion};
 use crate::platform::home::Home;
-use definition::Document;
+use definition::ParsedProfile;
 
 const FILE_ENDING: &str = "_profile.json";
 const ENDPOINTS: &str = "the endpoints in eaglegate.toml and streams/";
@@ -57,9 +57,9 @@ impl Profile {
 
 impl Profiles {
     /// Reads the definitions of a profile's sinks.
-    pub fn entries(&self, profile: &Profile) -> anyhow::Result<Vec<Entry>> {
+    pub fn sink_definitions(&self, profile: &Profile) -> anyhow::Result<Vec<SinkDefinition>> {
         let folder = self.home.distributions();
-        let (place, document) = match profile {
+        let (place, parsed) = match profile {
             Profile::Named(_) => {
                 let (files, name) = (self.file_names(), profile.name());
                 let wanted = format!("{name}{FILE_ENDING}");
@@ -70,40 +70,53 @@ impl Profiles {
                     };
                     format!("there is no {wanted:.200} in {}.{hint}", folder.display())
                 })?;
-                (file.to_owned(), Document::read(&folder, file, &[])?)
+                (file.to_owned(), ParsedProfile::read(&folder, file, &[])?)
             }
             Profile::Inline(sealed) => {
                 let value = json::parse(&self.credentials.unseal(sealed)?);
-                (INLINE.into(), value.and_then(|value| Document::parse(&folder, value, INLINE, &[])).context(INLINE)?)
+                (
+                    INLINE.into(),
+                    value.and_then(|value| ParsedProfile::parse(&folder, value, INLINE, &[])).context(INLINE)?,
+                )
             }
         };
-        ensure!(!document.data_sinks.is_empty(), "{place} has no data_sinks");
-        Ok(document.data_sinks)
+        ensure!(!parsed.data_sinks.is_empty(), "{place} has no data_sinks");
+        Ok(parsed.data_sinks)
+    }
+
+    // SHIM: Profiles::entries -> Profiles::sink_definitions
+    pub fn entries(&self, profile: &Profile) -> anyhow::Result<Vec<SinkDefinition>> {
+        self.sink_definitions(profile)
+    }
+
+    // SHIM: Profiles::written -> Profiles::sink_from_json
+    pub fn written(&self, sink: Value) -> anyhow::Result<Sink> {
+        self.sink_from_json(sink)
     }
 
     /// Checks a definition, and builds its sink.
-    pub fn sink(&self, entry: &Entry) -> anyhow::Result<Sink> {
+    pub fn sink(&self, definition: &SinkDefinition) -> anyhow::Result<Sink> {
         let build = || {
-            if let Some(parts) = &entry.inline {
-                self.check_inline(entry, parts)?;
+            if let Some(parts) = &definition.inline {
+                self.check_inline(definition, parts)?;
             }
-            self.build(entry)
+            self.build(definition)
         };
-        build().with_context(|| format!("{}: sink {}", entry.place, entry.name))
+        build().with_context(|| format!("{}: sink {}", definition.place, definition.name))
     }
 
     /// Builds the sink of a named endpoint. `setting` overrides one key of its `cfg`.
     pub fn endpoint(&self, name: &str, setting: Option<(&str, &str)>) -> anyhow::Result<Sink> {
         let written =
             self.endpoints.get(name).with_context(|| format!("eaglegate.toml has no [endpoints.{name:.200}]"))?;
-        let mut entry = Entry::parse(Some(name), written.clone(), ENDPOINTS).context(ENDPOINTS)?;
-        entry.cfg.extend(setting.map(|(key, value)| (key.to_owned(), value.into())));
-        self.sink(&entry)
+        let mut definition = SinkDefinition::parse(Some(name), written.clone(), ENDPOINTS).context(ENDPOINTS)?;
+        definition.cfg.extend(setting.map(|(key, value)| (key.to_owned(), value.into())));
+        self.sink(&definition)
     }
 
     /// Builds a sink from JSON that the gateway has put together from other settings.
-    pub fn written(&self, sink: Value) -> anyhow::Result<Sink> {
-        self.build(&Entry::parse(Some(""), sink, "")?)
+    pub fn sink_from_json(&self, sink: Value) -> anyhow::Result<Sink> {
+        self.build(&SinkDefinition::parse(Some(""), sink, "")?)
     }
 
     /// Whether the named endpoint has the type HTTP.
@@ -111,7 +124,7 @@ impl Profiles {
         self.endpoints
             .get(name)
             .and_then(|endpoint| endpoint["type"].as_str())
-            .is_some_and(|kind| kind.trim().eq_ignore_ascii_case("HTTP"))
+            .is_some_and(|type_name| type_name.trim().eq_ignore_ascii_case("HTTP"))
     }
 
     /// Builds every named endpoint and every sink of every profile. Each comes with a text that says where it is
@@ -120,13 +133,13 @@ impl Profiles {
         let named = |place: String, sink: anyhow::Result<Sink>| sink.map(|sink| (place, sink));
         let mut all: Vec<_> =
             self.endpoints.keys().map(|name| named(format!("endpoint {name}"), self.endpoint(name, None))).collect();
-        for (file, document) in self.files() {
-            match document {
-                Ok(document) => all.extend(
-                    document
+        for (file, parsed) in self.files() {
+            match parsed {
+                Ok(parsed) => all.extend(
+                    parsed
                         .data_sinks
                         .iter()
-                        .map(|entry| named(format!("{file}: sink {}", entry.name), self.sink(entry))),
+                        .map(|definition| named(format!("{file}: sink {}", definition.name), self.sink(definition))),
                 ),
                 Err(problem) => all.push(Err(problem)),
             }
@@ -134,10 +147,10 @@ impl Profiles {
         all
     }
 
-    fn files(&self) -> Vec<(String, anyhow::Result<Document>)> {
+    fn files(&self) -> Vec<(String, anyhow::Result<ParsedProfile>)> {
         self.file_names()
             .into_iter()
-            .map(|file| (file.clone(), Document::read(&self.home.distributions(), &file, &[])))
+            .map(|file| (file.clone(), ParsedProfile::read(&self.home.distributions(), &file, &[])))
             .collect()
     }
 

@@ -9,7 +9,7 @@ use crate::platform::definitions::{Keys, json, suggestion};
 
 impl Profiles {
     pub(super) fn encryption(&self, policy: Value) -> anyhow::Result<Encryption> {
-        let mut keys = Keys::of(self.written_policy(policy)?, "it is empty; unless it is a file/name, it")?;
+        let mut keys = Keys::of(self.resolve_policy(policy)?, "it is empty; unless it is a file/name, it")?;
         let armor = match keys.take("armor") {
             None | Some(Value::Null | Value::Bool(false)) => false,
             Some(Value::String(text)) => !matches!(text.trim().to_ascii_lowercase().as_str(), "" | "false" | "no"),
@@ -37,7 +37,7 @@ impl Profiles {
     }
 
     /// Reads the policy from its file if it is a `file/name` reference. Any other value is returned as it is.
-    pub(super) fn written_policy(&self, policy: Value) -> anyhow::Result<Value> {
+    pub(super) fn resolve_policy(&self, policy: Value) -> anyhow::Result<Value> {
         let Some(reference) = policy.as_str().map(str::trim).filter(|text| !text.is_empty()) else { return Ok(policy) };
         let Ok([file, name]) =
             <[&str; 2]>::try_from(crate::platform::home::relative_parts(reference).unwrap_or_default())

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use super::{Entry, Profiles};
+use super::{Profiles, SinkDefinition};
 use crate::delivery::pgp::Encryption;
 use crate::delivery::transport::{Cfg, Endpoint, Login};
 use crate::platform::definitions::Keys;
@@ -62,19 +62,19 @@ impl Sink {
 
 impl Profiles {
     /// Lets the sink's transport read `cfg`, and also returns the keys that it has left.
-    pub(super) fn read_endpoint(&self, entry: &Entry, login: Login) -> anyhow::Result<(Endpoint, Keys)> {
+    pub(super) fn read_endpoint(&self, definition: &SinkDefinition, login: Login) -> anyhow::Result<(Endpoint, Keys)> {
         let mut cfg = Cfg {
-            keys: Keys::of(entry.cfg.clone().into(), "cfg")?,
-            inline: entry.inline.as_ref().map(|inline| &inline.own.cfg),
+            keys: Keys::of(definition.cfg.clone().into(), "cfg")?,
+            inline: definition.inline.as_ref().map(|inline| &inline.own.cfg),
             home: &self.home,
             file_root: &self.file_root,
         };
-        let endpoint = Endpoint::read(entry.kind.as_deref().unwrap_or_default(), &mut cfg, login)?;
+        let endpoint = Endpoint::read(definition.type_name.as_deref().unwrap_or_default(), &mut cfg, login)?;
         Ok((endpoint, cfg.keys))
     }
 
-    pub(super) fn build(&self, entry: &Entry) -> anyhow::Result<Sink> {
-        let (endpoint, mut cfg) = self.read_endpoint(entry, self.login(entry.credentials.as_ref())?)?;
+    pub(super) fn build(&self, definition: &SinkDefinition) -> anyhow::Result<Sink> {
+        let (endpoint, mut cfg) = self.read_endpoint(definition, self.login(definition.credentials.as_ref())?)?;
         let is_gzip = cfg.choice("compression_codec", &[("GZIP", true), ("NONE", false)])? == Some(true);
         let level = cfg.parsed("compression_level", "from 1 to 9", |text| {
             text.parse().ok().filter(|level| (1..=9).contains(level))
@@ -92,7 +92,7 @@ impl Profiles {
         let upload_mode = cfg.choice("upload_mode", &modes)?.unwrap_or(UploadMode::Rename);
         cfg.take("encryption_policy");
         cfg.finish().context("cfg")?;
-        let encryption = entry.policy.clone().map(|policy| self.encryption(policy)).transpose();
+        let encryption = definition.policy.clone().map(|policy| self.encryption(policy)).transpose();
         let encryption = encryption.context("encryption_policy")?;
         endpoint.check_login()?;
         Ok(Sink {

@@ -14,16 +14,16 @@ use tempfile::SpooledTempFile;
 
 use super::cfg::web_url;
 use super::{
-    Cfg, Endpoint, IfExists, Login, PATIENCE, Published, Server, Settings, Tls, Transport, UploadKind, WebService,
+    Cfg, Endpoint, IfExists, Login, Published, Server, Settings, TIMEOUT, Tls, Transport, UploadKind, WebService,
     network_fault,
 };
 use crate::queue::Fault;
 
 /// An upload that is slower than this many bytes a second counts as stuck.
-const SLOWEST: u64 = 50_000;
+const MIN_BYTES_PER_SECOND: u64 = 50_000;
 /// Caps `Retry-After`, so that a server's mistake cannot stop its deliveries for days.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3_600);
-pub(super) const IN_MEMORY: usize = 1 << 20;
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(3_600);
+pub(super) const MAX_IN_MEMORY: usize = 1 << 20;
 const UNSAFE_IN_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 #[derive(Clone, PartialEq)]
@@ -100,7 +100,7 @@ pub fn parse_url(text: &str) -> Option<Url> {
 
 pub fn client(tls: rustls::ClientConfig) -> reqwest::ClientBuilder {
     // A redirect would lead to a host that the operator has not chosen.
-    let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(PATIENCE / 3);
+    let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(TIMEOUT / 3);
     client.tls_backend_preconfigured(tls)
 }
 
@@ -112,8 +112,8 @@ pub fn unanswered(error: reqwest::Error) -> Fault {
 }
 
 /// Turns an error status into a fault. `body` is the beginning of the response's body.
-pub fn refusal(status: StatusCode, words: &[u8]) -> Fault {
-    let text = format!("the server answered {status}: {:.300}", gist(&String::from_utf8_lossy(words)).trim());
+pub fn refusal(status: StatusCode, body: &[u8]) -> Fault {
+    let text = format!("the server answered {status}: {:.300}", error_message(&String::from_utf8_lossy(body)).trim());
     match status.as_u16() {
         300..=399 => Fault::Permanent(format!(
             "the server answered {status}. No redirect is followed; give the URL that it leads to"
@@ -125,7 +125,7 @@ pub fn refusal(status: StatusCode, words: &[u8]) -> Fault {
 }
 
 /// Returns the message of a SOAP fault or of a JSON problem, or else the whole body.
-fn gist(body: &str) -> String {
+fn error_message(body: &str) -> String {
     let in_soap = || Some(body.split_once("<faultstring>")?.1.split('<').next()?.to_owned());
     let in_json = || Some(serde_json::from_str::<serde_json::Value>(body).ok()?["detail"].as_str()?.to_owned());
     in_soap().or_else(in_json).unwrap_or_else(|| body.into())
@@ -144,13 +144,13 @@ impl Http {
             _ => request,
         };
         let response = request.send().map_err(unanswered)?;
-        let (status, mut words) = (response.status(), Vec::new());
+        let (status, mut body) = (response.status(), Vec::new());
         if status.is_success() || is_expected(status) {
             return Ok(response);
         }
         let pause = retry_after(&response);
-        _ = response.take(2_000).read_to_end(&mut words);
-        Err(match (refusal(status, &words), pause) {
+        _ = response.take(2_000).read_to_end(&mut body);
+        Err(match (refusal(status, &body), pause) {
             (Fault::Transient(text), Some(pause)) => {
                 self.retry_after.set(Some(pause));
                 Fault::Transient(format!("{text} (it asks for a pause of {} s)", pause.as_secs()))
@@ -164,7 +164,7 @@ impl Http {
 fn retry_after(response: &Response) -> Option<Duration> {
     let text = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
     let until_date = || (DateTime::parse_from_rfc2822(text).ok()?.to_utc() - Utc::now()).to_std().ok();
-    Some(text.parse().ok().map(Duration::from_secs).or_else(until_date)?.min(LONGEST_RETRY_AFTER))
+    Some(text.parse().ok().map(Duration::from_secs).or_else(until_date)?.min(MAX_RETRY_AFTER))
 }
 
 /// Attaches the body with its length. Many servers refuse a body of unknown length, and with a length they can detect a
@@ -174,14 +174,17 @@ pub(super) fn with_body(request: RequestBuilder, mut body: SpooledTempFile) -> i
     body.rewind()?;
     // A timeout on the request also covers its whole response, so only a large body gets one. The client's timeout
     // applies to each wait.
-    let request =
-        if body.is_rolled() { request.timeout(PATIENCE + Duration::from_secs(length / SLOWEST)) } else { request };
+    let request = if body.is_rolled() {
+        request.timeout(TIMEOUT + Duration::from_secs(length / MIN_BYTES_PER_SECOND))
+    } else {
+        request
+    };
     Ok(request.body(Body::sized(body, length)))
 }
 
 impl Transport for Http {
     fn upload(&mut self, name: &str, content: &mut dyn Read, if_exists: IfExists) -> Result<Published, Fault> {
-        let mut body = tempfile::spooled_tempfile(IN_MEMORY);
+        let mut body = tempfile::spooled_tempfile(MAX_IN_MEMORY);
         io::copy(content, &mut body)?;
         let is_post = self.settings.is_post;
         let request = self.client.request(if is_post { Method::POST } else { Method::PUT }, self.settings.target(name));

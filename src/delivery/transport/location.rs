@@ -10,12 +10,12 @@ pub(super) fn on_server(written: &str, make_dir: bool) -> anyhow::Result<String>
         Some(rest) if rest.is_empty() || rest.starts_with('/') => rest.trim_start_matches('/').to_owned(),
         _ => folder,
     };
-    refuse_misreading(written, &folder, make_dir).map(|()| folder)
+    refuse_shell_syntax(written, &folder, make_dir).map(|()| folder)
 }
 
 /// Checks the name of a folder under `file_sink_root`.
 pub(super) fn check_local(written: &str, make_dir: bool) -> anyhow::Result<()> {
-    refuse_misreading(written, &written.replace('\\', "/"), make_dir)
+    refuse_shell_syntax(written, &written.replace('\\', "/"), make_dir)
 }
 
 /// Reads the prefix of the keys in a bucket.
@@ -24,7 +24,7 @@ pub(super) fn in_bucket(written: &str, bucket: &str) -> anyhow::Result<String> {
     let prefix = written.replace('\\', "/");
     let in_url = prefix.strip_prefix("s3://").and_then(|rest| rest.strip_prefix(bucket));
     let prefix = in_url.filter(|rest| rest.is_empty() || rest.starts_with('/')).unwrap_or(&prefix);
-    if let Some(problem) = misreading(written, prefix) {
+    if let Some(problem) = shell_syntax(written, prefix) {
         bail!("location {written:.200} {problem}");
     }
     let parts: Vec<_> = prefix.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
@@ -34,8 +34,8 @@ pub(super) fn in_bucket(written: &str, bucket: &str) -> anyhow::Result<String> {
 
 /// Without `make_dir`, any name is accepted: no misnamed folder can be created, and one that exists must be the
 /// intended one.
-fn refuse_misreading(written: &str, folder: &str, make_dir: bool) -> anyhow::Result<()> {
-    match misreading(written, folder).filter(|_| make_dir) {
+fn refuse_shell_syntax(written: &str, folder: &str, make_dir: bool) -> anyhow::Result<()> {
+    match shell_syntax(written, folder).filter(|_| make_dir) {
         Some(problem) => {
             bail!("location {written:.200} {problem}. If the folder has this very name, set make_dir to false")
         }
@@ -45,7 +45,7 @@ fn refuse_misreading(written: &str, folder: &str, make_dir: bool) -> anyhow::Res
 
 /// Detects syntax that only a shell or a client would interpret, and says what to write instead. `folder` is `written`
 /// with forward slashes.
-fn misreading(written: &str, folder: &str) -> Option<&'static str> {
+fn shell_syntax(written: &str, folder: &str) -> Option<&'static str> {
     let first = folder.split('/').next().unwrap_or_default();
     let is_variable = |part: &str| part.starts_with('$') || (part.starts_with('%') && part.ends_with('%'));
     Some(if first.len() == 2 && first.ends_with(':') {

@@ -50,7 +50,7 @@ const TRANSPORTS: &[(&str, ReadSettings)] = &[
 ];
 
 /// How long a server may stay silent before a call fails.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// An open connection to one folder, bucket, URL or queue. Its calls block.
 pub trait Transport: Send {
@@ -181,7 +181,7 @@ impl dyn Transport {
     }
 }
 
-const NO_RENAME: &str = "If the server allows no rename, set upload_mode to direct or done_file";
+const NO_RENAME_HINT: &str = "If the server allows no rename, set upload_mode to direct or done_file";
 
 fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() { name.to_owned() } else { format!("{}/{name}", folder.trim_end_matches('/')) }

@@ -15,13 +15,13 @@ use tokio::runtime::Handle;
 
 use super::cfg::web_url;
 use super::{
-    Cfg, IfExists, Login, PATIENCE, Presence, Published, Server, Settings, Tls, Transport, UploadKind, http, join,
+    Cfg, IfExists, Login, Presence, Published, Server, Settings, TIMEOUT, Tls, Transport, UploadKind, http, join,
     location, network_fault,
 };
 use crate::queue::Fault;
 
 /// With S3's 10,000 parts, this allows 80 GiB.
-const PART: u64 = 8 << 20;
+const PART_SIZE: u64 = 8 << 20;
 
 #[derive(PartialEq)]
 pub(super) struct S3Settings {
@@ -103,8 +103,7 @@ impl S3 {
             builder = builder.with_token(token);
         }
         let store = |headers: HeaderMap| {
-            let client =
-                http::client(tls.config()?).http1_only().timeout(4 * PATIENCE).default_headers(headers).build();
+            let client = http::client(tls.config()?).http1_only().timeout(4 * TIMEOUT).default_headers(headers).build();
             builder.clone().with_http_connector(Connector(client.map_err(network_fault)?)).build().map_err(fault)
         };
         Ok(Self {
@@ -160,10 +159,10 @@ impl Transport for S3 {
         let (path, runtime) = (self.path(name)?, Handle::current());
         let mut next_part = || {
             let mut part = Vec::new();
-            content.take(PART).read_to_end(&mut part).map(|_| PutPayload::from(part))
+            content.take(PART_SIZE).read_to_end(&mut part).map(|_| PutPayload::from(part))
         };
         let mut part = next_part()?;
-        if (part.content_length() as u64) < PART {
+        if (part.content_length() as u64) < PART_SIZE {
             return self.commit(name, if_exists, async |store| store.put(&path, part.clone()).await);
         }
         let id = runtime.block_on(self.store.create_multipart(&path)).map_err(fault)?;

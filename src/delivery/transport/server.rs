@@ -4,7 +4,7 @@ use std::net::{TcpStream, ToSocketAddrs};
 
 use reqwest::Url;
 
-use super::PATIENCE;
+use super::TIMEOUT;
 use crate::queue::Fault;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -34,10 +34,10 @@ impl Server {
 }
 
 pub(super) fn dial(address: std::net::SocketAddr) -> std::io::Result<TcpStream> {
-    let stream = TcpStream::connect_timeout(&address, PATIENCE / 3)?;
+    let stream = TcpStream::connect_timeout(&address, TIMEOUT / 3)?;
     stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.set_write_timeout(Some(PATIENCE)).map(|()| stream)
+    stream.set_read_timeout(Some(TIMEOUT))?;
+    stream.set_write_timeout(Some(TIMEOUT)).map(|()| stream)
 }
 
 impl std::fmt::Display for Server {

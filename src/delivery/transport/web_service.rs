@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Read, Write};
 use reqwest::header::CONTENT_TYPE;
 use tokio::runtime::Handle;
 
-use super::http::{Http, IN_MEMORY, with_body};
+use super::http::{Http, MAX_IN_MEMORY, with_body};
 use super::network_fault;
 use crate::queue::Fault;
 
@@ -22,7 +22,7 @@ impl WebService<'_> {
         wait: Option<u32>,
         write: impl FnOnce(&mut dyn Write) -> io::Result<String>,
     ) -> Result<Box<dyn Read>, Fault> {
-        let mut body = BufWriter::with_capacity(64 << 10, tempfile::spooled_tempfile(IN_MEMORY));
+        let mut body = BufWriter::with_capacity(64 << 10, tempfile::spooled_tempfile(MAX_IN_MEMORY));
         let (content_type, mut url) = (write(&mut body)?, self.0.settings.url.clone());
         wait.into_iter().for_each(|seconds| _ = url.query_pairs_mut().append_pair("wait", &seconds.to_string()));
         let request =
@@ -36,7 +36,7 @@ impl WebService<'_> {
             return Ok(Box::new(response));
         };
         let mut whole = Vec::new();
-        response.take(IN_MEMORY as u64).read_to_end(&mut whole)?;
+        response.take(MAX_IN_MEMORY as u64).read_to_end(&mut whole)?;
         let mut parts = multer::Multipart::new(futures_util::stream::iter([io::Result::Ok(whole)]), boundary);
         let first = async { parts.next_field().await?.ok_or(multer::Error::IncompleteStream)?.bytes().await };
         Ok(Box::new(io::Cursor::new(Handle::current().block_on(first).map_err(network_fault)?)))

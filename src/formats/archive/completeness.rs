@@ -14,9 +14,9 @@ use crate::formats::xml::{self, Cause, Reader};
 /// does.
 const GAP: [u8; 64] = [0; 64];
 /// At most this many bytes are inflated to check a zip that seems to have a gap.
-const MOST_CHECKED: u64 = 1 << 30;
+const MAX_CHECKED_BYTES: u64 = 1 << 30;
 /// The first bytes of a zip, of a gzip, and of text with a byte-order mark.
-const BEGINNINGS: [&[u8]; 5] = [b"PK\x03", b"\x1f\x8b\x08", b"\xef\xbb\xbf", b"\xff\xfe<", b"\xfe\xff\0"];
+const MAGIC_BYTES: [&[u8]; 5] = [b"PK\x03", b"\x1f\x8b\x08", b"\xef\xbb\xbf", b"\xff\xfe<", b"\xfe\xff\0"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Completeness {
@@ -62,15 +62,15 @@ pub fn completeness_given(mut input: impl BufRead + Seek, has_gap: bool, limits:
     let head = input.fill_buf()?;
     let is_xml = begins_like_xml(head);
     Ok(match format {
-        _ if head.len() < 4 && (is_xml || BEGINNINGS.iter().any(|each| each.starts_with(head))) => EndsEarly,
-        Format::Zip => match of_directory(&mut input, limits) {
-            Complete if has_gap => of_members(input, limits)?,
+        _ if head.len() < 4 && (is_xml || MAGIC_BYTES.iter().any(|each| each.starts_with(head))) => EndsEarly,
+        Format::Zip => match check_zip_directory(&mut input, limits) {
+            Complete if has_gap => check_zip_members(input, limits)?,
             completeness => completeness,
         },
         Format::Gzip => match Gunzip::new(input, limits.inflated_size)?.skip() {
             Ok(Skipped::All) => Complete,
             // Zeros after the last member may be space that the writer has reserved for more members.
-            Ok(Skipped::AllButPadding | Skipped::UntilOnCourseForLimit) => Unknown,
+            Ok(Skipped::AllButPadding | Skipped::UntilLikelyOverLimit) => Unknown,
             Err(error) if has_gap || error.kind() == io::ErrorKind::UnexpectedEof => EndsEarly,
             Err(_) => Damaged,
         },
@@ -88,7 +88,7 @@ pub fn completeness_given(mut input: impl BufRead + Seek, has_gap: bool, limits:
     })
 }
 
-fn of_directory(input: impl Read + Seek, limits: &Limits) -> Completeness {
+fn check_zip_directory(input: impl Read + Seek, limits: &Limits) -> Completeness {
     let Ok(mut zip) = directory::open(input) else { return Completeness::EndsEarly };
     if zip.len() as u64 > limits.archive_members {
         return Completeness::Unknown;
@@ -98,9 +98,9 @@ fn of_directory(input: impl Read + Seek, limits: &Limits) -> Completeness {
 }
 
 /// Reads all members, because their checksums tell a gap from zeros that belong in the zip.
-fn of_members(mut input: impl BufRead + Seek, limits: &Limits) -> io::Result<Completeness> {
+fn check_zip_members(mut input: impl BufRead + Seek, limits: &Limits) -> io::Result<Completeness> {
     input.rewind()?;
-    let limits = Limits { inflated_size: limits.inflated_size.min(MOST_CHECKED), ..*limits };
+    let limits = Limits { inflated_size: limits.inflated_size.min(MAX_CHECKED_BYTES), ..*limits };
     let checked = for_each_member(input, "", &limits, |_, content| {
         Ok(io::copy(content.map_err(Error::Unusable)?, &mut io::sink()).map(drop)?)
     });

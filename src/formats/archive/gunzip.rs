@@ -25,7 +25,7 @@ pub(super) struct Gunzip<R> {
 pub(super) enum Skipped {
     All,
     AllButPadding,
-    UntilOnCourseForLimit,
+    UntilLikelyOverLimit,
 }
 
 impl<R: BufRead + Seek> Gunzip<R> {
@@ -42,14 +42,14 @@ impl<R: BufRead + Seek> Gunzip<R> {
             if skipped < ESTIMATE_INTERVAL {
                 return Ok(if self.decoder.is_padded { Skipped::AllButPadding } else { Skipped::All });
             }
-            if self.is_on_course_for_limit()? {
-                return Ok(Skipped::UntilOnCourseForLimit);
+            if self.is_likely_over_limit()? {
+                return Ok(Skipped::UntilLikelyOverLimit);
             }
         }
     }
 
     /// Whether the gzip will pass the limit, if the rest is compressed as well as the part that has been read.
-    fn is_on_course_for_limit(&mut self) -> io::Result<bool> {
+    fn is_likely_over_limit(&mut self) -> io::Result<bool> {
         let consumed = self.decoder.get_mut().stream_position()?;
         Ok(u128::from(self.inflated) * u128::from(self.length) > u128::from(self.limit) * u128::from(consumed))
     }
@@ -69,7 +69,7 @@ impl<R: BufRead + Seek> Read for Gunzip<R> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         if self.inflated >= self.next_estimate {
             self.next_estimate = self.inflated + ESTIMATE_INTERVAL;
-            if self.is_on_course_for_limit()? {
+            if self.is_likely_over_limit()? {
                 self.next_estimate = u64::MAX;
                 self.measure()?;
             }

@@ -10,13 +10,13 @@ use flate2::{Compress, Compression, Crc, FlushCompress};
 const BLOCK: usize = 2 << 20;
 /// How far back deflate can refer.
 const HISTORY: usize = 32 << 10;
-const MOST_THREADS: usize = 4;
+const MAX_THREADS: usize = 4;
 
 const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 const EMPTY_LAST_BLOCK: [u8; 2] = [3, 0];
 
 pub fn gzip(mut input: impl Read, level: Compression, mut out: impl Write) -> io::Result<()> {
-    let round = thread::available_parallelism()?.get().min(MOST_THREADS) * BLOCK;
+    let round = thread::available_parallelism()?.get().min(MAX_THREADS) * BLOCK;
     let (mut text, mut checksum) = (Vec::with_capacity(HISTORY + round), Crc::new());
     out.write_all(&HEADER)?;
     loop {

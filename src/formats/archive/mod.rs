@@ -65,7 +65,8 @@ pub fn for_each_member(
     let mut inflated = 0;
     let mut visit_inflated = |name: &str, content: Result<&mut dyn Read, String>| match content {
         Ok(content) => {
-            let counted = Counted { content, inflated: &mut inflated, limit: limits.inflated_size, is_begun: false };
+            let counted =
+                LimitedReader { content, inflated: &mut inflated, limit: limits.inflated_size, is_begun: false };
             visit(name, Ok(&mut BufReader::with_capacity(32 << 10, counted)))
         }
         Err(problem) => visit(name, Err(problem)),
@@ -93,7 +94,7 @@ fn for_each_in_zip(
         let next: Vec<_> = entries.by_ref().take(ENTRIES_AT_A_TIME).collect::<Result<_, _>>().map_err(unusable)?;
         for entry in next {
             let name = entry.name().map_err(unusable)?.replace('\\', "/");
-            if name.ends_with('/') || is_desktop_litter(&name) {
+            if name.ends_with('/') || is_desktop_metadata(&name) {
                 continue;
             }
             let problem = if entry.encrypted() {
@@ -143,7 +144,7 @@ fn check_directory(zip: &mut directory::Directory<impl Read + Seek>, limits: &Li
     Ok(())
 }
 
-fn is_desktop_litter(path: &str) -> bool {
+fn is_desktop_metadata(path: &str) -> bool {
     let file = path.rsplit('/').next().unwrap_or(path);
     path.starts_with("__MACOSX/") || file.starts_with("._") || matches!(file, ".DS_Store" | "Thumbs.db" | "desktop.ini")
 }
@@ -174,14 +175,14 @@ fn unusable(error: ZipError) -> Error {
 }
 
 /// Counts the inflated bytes. Ordinary XML can compress 200 to 1, so the limit is on these bytes and not on a ratio.
-struct Counted<'a> {
+struct LimitedReader<'a> {
     content: &'a mut dyn Read,
     inflated: &'a mut u64,
     limit: u64,
     is_begun: bool,
 }
 
-impl Read for Counted<'_> {
+impl Read for LimitedReader<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let length = self.content.read(into)?;
         if !std::mem::replace(&mut self.is_begun, true)

@@ -5,13 +5,13 @@ use std::io::{self, BufRead, Write};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::names::among;
+use super::names::match_name;
 use super::value;
 use crate::formats::xml::{self, Element, Reader, Tag};
 
 /// Objects are buffered until their transaction ends, because a `batchKey` may still follow them. Beyond this many
 /// bytes, they are passed on at once.
-const HELD_BYTES: usize = 1 << 20;
+const MAX_BUFFERED_BYTES: usize = 1 << 20;
 
 pub(super) const CONTROL_ELEMENTS: [&str; 4] = ["header", "taskIdentifier", "taskTypeEnum", "synchronousExecution"];
 /// Eagle's own extracts have this element beside their transactions. It describes the extract, and holds no record.
@@ -77,7 +77,7 @@ pub fn is_list(parent: Element<'_>, lists: &[String]) -> bool {
 }
 
 pub(super) fn is_control_element(name: &str) -> bool {
-    !among(&CONTROL_ELEMENTS, name).is_empty()
+    !match_name(&CONTROL_ELEMENTS, name).is_empty()
 }
 
 pub(super) fn expect_root(reader: &mut Reader<impl BufRead>, root: &Tag) -> Result<(), xml::Error> {
@@ -91,10 +91,10 @@ pub(super) fn expect_root(reader: &mut Reader<impl BufRead>, root: &Tag) -> Resu
 pub fn read(reader: &mut Reader<impl BufRead>, visitor: &mut impl Visitor) -> Result<(), xml::Error> {
     let root = reader.root()?;
     expect_root(reader, &root)?;
-    let mut held = Vec::new();
+    let mut buffered = Vec::new();
     while let Some(tag) = reader.next_child()? {
         if let Some(kind) = transaction_kind(tag.name()) {
-            read_transaction(reader, kind, &mut held, visitor)?;
+            read_transaction(reader, kind, &mut buffered, visitor)?;
         } else {
             if !is_control_element(tag.name()) && tag.name() != COMMON_INFORMATION {
                 visitor.passed_over(tag.element());
@@ -116,7 +116,7 @@ pub fn for_each_object_name(
         let is_transaction = transaction_kind(tag.name()).is_some();
         while let Some(child) = reader.next_child()? {
             let name = child.name();
-            if is_transaction && among(&INSTRUCTIONS, name).is_empty() && !HINTS.contains(&name) {
+            if is_transaction && match_name(&INSTRUCTIONS, name).is_empty() && !HINTS.contains(&name) {
                 visit(name).map_err(|error| reader.error(error.into()))?;
             }
             reader.skip_unchecked()?;
@@ -129,36 +129,41 @@ pub fn for_each_object_name(
 fn read_transaction(
     reader: &mut Reader<impl BufRead>,
     kind: &str,
-    held: &mut Vec<(Hints, String)>,
+    buffered: &mut Vec<(Hints, String)>,
     visitor: &mut impl Visitor,
 ) -> Result<(), xml::Error> {
     let (mut instructions, mut hints) = (Instructions::default(), Hints::default());
-    let (mut held_bytes, mut released) = (0, false);
+    let (mut buffered_bytes, mut is_passed_on) = (0, false);
     loop {
         reader.renew_budget();
         let tag = reader.next_child()?;
         if let Some(tag) = &tag {
             let element = reader.take(tag)?;
-            if hints.note(element) {
+            if hints.read_element(element) {
                 continue;
-            } else if instructions.note(element, &mut hints) {
-                if released {
+            } else if instructions.read_element(element, &mut hints) {
+                if is_passed_on {
                     let name = tag.name();
                     return Err(reader.unexpected(format!("in a transaction this large, <{name}> must come first")));
                 }
             } else if element.namespace().is_some() || (!element.has_children() && element.value().is_some()) {
                 visitor.passed_over(element);
             } else {
-                held_bytes += element.as_str().len();
-                held.push((std::mem::take(&mut hints), element.as_str().to_owned()));
+                buffered_bytes += element.as_str().len();
+                buffered.push((std::mem::take(&mut hints), element.as_str().to_owned()));
             }
         }
-        if tag.is_none() || held_bytes > HELD_BYTES {
-            for (hints, body) in held.drain(..) {
-                let object =
-                    Object { transaction_kind: kind, instructions: &instructions, hints, is_first: !released, body };
+        if tag.is_none() || buffered_bytes > MAX_BUFFERED_BYTES {
+            for (hints, body) in buffered.drain(..) {
+                let object = Object {
+                    transaction_kind: kind,
+                    instructions: &instructions,
+                    hints,
+                    is_first: !is_passed_on,
+                    body,
+                };
                 visitor.object(object).map_err(|error| reader.error(error.into()))?;
-                released = true;
+                is_passed_on = true;
             }
         }
         if tag.is_none() {
@@ -169,10 +174,10 @@ fn read_transaction(
 
 impl Instructions {
     /// Stores `element` and returns true, if it is an instruction.
-    fn note(&mut self, element: Element<'_>, hints: &mut Hints) -> bool {
-        let field = match among(&INSTRUCTIONS, element.name()) {
+    fn read_element(&mut self, element: Element<'_>, hints: &mut Hints) -> bool {
+        let field = match match_name(&INSTRUCTIONS, element.name()) {
             "header" | "identifier" => {
-                element.children().for_each(|child| _ = self.note(child, hints) || hints.note(child));
+                element.children().for_each(|child| _ = self.read_element(child, hints) || hints.read_element(child));
                 return true;
             }
             "objectType" => return true,
@@ -189,7 +194,7 @@ impl Instructions {
 
 impl Hints {
     /// Stores `element` and returns true, if it is a hint.
-    fn note(&mut self, element: Element<'_>) -> bool {
+    fn read_element(&mut self, element: Element<'_>) -> bool {
         let text = || element.value().map(Cow::into_owned);
         match element.name() {
             "securityKey" => self.security_key = text(),
@@ -203,12 +208,12 @@ impl Hints {
 
 /// Copies the transactions of a request into a data file, without the request's envelope and credentials.
 #[derive(Default)]
-pub(super) struct Copier {
+pub(super) struct TransactionCopier {
     begun: bool,
     passed_over: String,
 }
 
-impl Copier {
+impl TransactionCopier {
     pub fn copy(
         &mut self,
         reader: &mut Reader<impl BufRead>,

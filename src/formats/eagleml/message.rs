@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::names::{among, child_value};
+use super::names::{child_value, match_name};
 use super::reply_reader::ReplyReader;
 use super::{Base64Decoder, NotBase64, Reply, data};
 use crate::formats::limits::Exceeded;
@@ -105,23 +105,23 @@ impl Message {
         reader: &mut Reader<impl BufRead>,
         root: &Tag,
         attachments: &mut impl Attachments,
-        bulk: &mut impl Write,
+        payload: &mut impl Write,
     ) -> Result<Self, xml::Error> {
         data::expect_root(reader, root)?;
         let declared = root.element().attribute("type").or_else(|| root.element().attribute("eaglemlType"));
         let declared_type = declared.map(|name| name.rsplit(':').next().unwrap_or_default().to_owned());
         let mut message = Self { declared_type, ..Self::default() };
-        let (mut transactions, mut reply) = (data::Copier::default(), ReplyReader::default());
+        let (mut transactions, mut reply) = (data::TransactionCopier::default(), ReplyReader::default());
         while let Some(tag) = reader.next_child()? {
             match tag.name() {
                 name if name.eq_ignore_ascii_case("taskParameters") => {
-                    message.read_parameters(reader, attachments, bulk)?
+                    message.read_parameters(reader, attachments, payload)?
                 }
-                "statusItem" => reply.read(reader, bulk)?,
-                "isNegative" | "reason" => reply.note(reader.take(&tag)?),
-                name if data::transaction_kind(name).is_some() => transactions.copy(reader, &tag, bulk)?,
+                "statusItem" => reply.read(reader, payload)?,
+                "isNegative" | "reason" => reply.read_element(reader.take(&tag)?),
+                name if data::transaction_kind(name).is_some() => transactions.copy(reader, &tag, payload)?,
                 name => {
-                    message.note(reader.take(&tag)?);
+                    message.read_element(reader.take(&tag)?);
                     if !data::is_control_element(name) {
                         transactions.pass_over(&tag);
                     }
@@ -129,7 +129,7 @@ impl Message {
             }
         }
         reader.check_budget()?;
-        if transactions.finish(bulk).map_err(|error| reader.error(error.into()))? {
+        if transactions.finish(payload).map_err(|error| reader.error(error.into()))? {
             message.set_content(Content::Transactions);
         }
         message.reply = reply.finish(message.correlation_id.as_deref()).map(Box::new);
@@ -157,9 +157,9 @@ impl Message {
         self.parameters.is_empty() && self.kind() == Kind::RunTask
     }
 
-    fn note(&mut self, element: Element<'_>) {
+    fn read_element(&mut self, element: Element<'_>) {
         let child = |name: &str| child_value(element, name);
-        match among(&data::CONTROL_ELEMENTS, element.name()) {
+        match match_name(&data::CONTROL_ELEMENTS, element.name()) {
             "header" => {
                 self.header = Header {
                     message_id: child("messageId"),
@@ -183,7 +183,7 @@ impl Message {
         &mut self,
         reader: &mut Reader<impl BufRead>,
         attachments: &mut impl Attachments,
-        bulk: &mut impl Write,
+        payload: &mut impl Write,
     ) -> Result<(), xml::Error> {
         while let Some(tag) = reader.next_child()? {
             if !tag.name().eq_ignore_ascii_case("taskParameter") {
@@ -194,7 +194,7 @@ impl Message {
             if self.parameters.len() as u64 == limit {
                 return Err(reader.error(Cause::Exceeded(Exceeded::Parameters(limit))));
             }
-            let parameter = self.read_parameter(reader, attachments, bulk)?;
+            let parameter = self.read_parameter(reader, attachments, payload)?;
             if parameter.is_secret() {
                 self.secrets.push(tag.offset..reader.offset());
             }
@@ -207,14 +207,14 @@ impl Message {
         &mut self,
         reader: &mut Reader<impl BufRead>,
         attachments: &mut impl Attachments,
-        bulk: &mut impl Write,
+        payload: &mut impl Write,
     ) -> Result<Parameter, xml::Error> {
         let is_data = |parameter: &Parameter| parameter.name.eq_ignore_ascii_case("Data");
         let mut parameter = Parameter::default();
         while let Some(tag) = reader.next_child()? {
-            let part = among(&["name", "value"], tag.name());
+            let part = match_name(&["name", "value"], tag.name());
             if part == "value" && is_data(&parameter) {
-                let content = read_data(reader, attachments, bulk)?;
+                let content = read_data(reader, attachments, payload)?;
                 self.set_content(content);
                 continue;
             }
@@ -227,7 +227,7 @@ impl Message {
         }
         // A value that stood before its name could not be streamed.
         if is_data(&parameter) && !parameter.value.is_empty() {
-            let mut decoder = Base64Decoder::new(bulk);
+            let mut decoder = Base64Decoder::new(payload);
             let decoded = decoder.write_all(std::mem::take(&mut parameter.value).as_bytes());
             let content = decoded.and_then(|()| decoder.finish()).map_err(|error| reader.error(error.into()))?;
             self.set_content(content_of(content));
@@ -247,9 +247,9 @@ impl Message {
 fn read_data(
     reader: &mut Reader<impl BufRead>,
     attachments: &mut impl Attachments,
-    bulk: &mut impl Write,
+    payload: &mut impl Write,
 ) -> Result<Content, xml::Error> {
-    let mut decoder = Base64Decoder::new(&mut *bulk);
+    let mut decoder = Base64Decoder::new(&mut *payload);
     let Some(child) = reader.stream_text(&mut decoder)? else {
         return decoder.finish().map(content_of).map_err(|error| reader.error(error.into()));
     };
@@ -258,7 +258,7 @@ fn read_data(
     let Some(href) = child.element().attribute("href").filter(|_| child.element().local_name() == "Include") else {
         return Ok(Content::Broken("Data holds elements. Send the file in base64.".into()));
     };
-    match attachments.copy(&href, bulk) {
+    match attachments.copy(&href, payload) {
         Some(copied) => copied.map(|_| Content::Data).map_err(|error| reader.error(error.into())),
         None => Ok(Content::Broken(format!("Data refers to the attachment {href}, which the request does not have."))),
     }

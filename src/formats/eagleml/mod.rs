@@ -4,7 +4,7 @@ mod base64;
 pub mod data;
 mod message;
 mod names;
-pub mod outgoing;
+pub(crate) mod outgoing;
 mod reason;
 mod reply;
 mod reply_reader;

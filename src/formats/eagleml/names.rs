@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use crate::formats::xml::Element;
 
 /// Returns the name in `known` that matches `name`, or else an empty text.
-pub(super) fn among(known: &[&'static str], name: &str) -> &'static str {
+pub(super) fn match_name(known: &[&'static str], name: &str) -> &'static str {
     known.iter().find(|each| each.eq_ignore_ascii_case(name)).copied().unwrap_or_default()
 }
 

@@ -19,12 +19,12 @@ pub(super) struct ReplyReader {
 
 impl ReplyReader {
     /// Reads the rest of `statusItem`, or of an element in it. `data` is written to `payload`.
-    pub fn read(&mut self, reader: &mut Reader<impl BufRead>, bulk: &mut impl Write) -> Result<(), xml::Error> {
+    pub fn read(&mut self, reader: &mut Reader<impl BufRead>, payload: &mut impl Write) -> Result<(), xml::Error> {
         while let Some(tag) = reader.next_child()? {
             match tag.name() {
-                "taskUnit" | "extractDetails" => self.read(reader, bulk)?,
+                "taskUnit" | "extractDetails" => self.read(reader, payload)?,
                 "data" => {
-                    let mut decoder = Base64Decoder::new(&mut *bulk);
+                    let mut decoder = Base64Decoder::new(&mut *payload);
                     if reader.stream_text(&mut decoder)?.is_some() {
                         return Err(reader.unexpected("data holds elements, and not base64"));
                     }
@@ -33,13 +33,13 @@ impl ReplyReader {
                         decoded.map_err(|problem| reader.unexpected(format!("data cannot be decoded: {problem}")))?;
                     self.extract().is_inline |= length > 0;
                 }
-                _ => self.note(reader.take(&tag)?),
+                _ => self.read_element(reader.take(&tag)?),
             }
         }
         Ok(())
     }
 
-    pub fn note(&mut self, element: Element<'_>) {
+    pub fn read_element(&mut self, element: Element<'_>) {
         let text = || element.value().unwrap_or_default().into_owned();
         match element.name() {
             "taskIdentifier" => self.correlation_id = element.child_value("correlationId").map(Into::into),

@@ -12,7 +12,7 @@ use super::{Exported, Exporter, capitalised, json};
 use crate::formats::eagleml::Reason;
 
 /// A spreadsheet cannot open more columns than this.
-const MOST_COLUMNS: usize = 16_384;
+const MAX_COLUMNS: usize = 16_384;
 
 /// The columns are known only after the last record, so the rows wait in a file.
 pub(super) struct Csv {
@@ -30,9 +30,8 @@ impl Csv {
     fn column(&mut self, name: &str) -> io::Result<u32> {
         match (self.columns.get(name), self.columns.len()) {
             (Some(column), _) => Ok(*column),
-            (None, MOST_COLUMNS) => {
-                let problem =
-                    format!("the records have more than {MOST_COLUMNS} different fields; use EagleML or JSON");
+            (None, MAX_COLUMNS) => {
+                let problem = format!("the records have more than {MAX_COLUMNS} different fields; use EagleML or JSON");
                 Err(io::Error::new(io::ErrorKind::InvalidData, problem))
             }
             (None, next) => Ok(*self.columns.entry(name.to_owned()).or_insert(next as u32)),
@@ -57,9 +56,9 @@ impl Exporter for Csv {
         for field in json::fields(object, record.lists) {
             let is_plain = !field.is_array && !field.first.has_children();
             let value = if is_plain { field.first.text() } else { serde_json::to_string(&field)?.into() };
-            match header.iter().find_map(|(name, said)| said.as_ref().filter(|_| *name == field.name)) {
+            match header.iter().find_map(|(name, in_header)| in_header.as_ref().filter(|_| *name == field.name)) {
                 None => cells.push((field.name.into(), value)),
-                Some(said) if *said != value => cells.push((format!("record.{}", field.name).into(), value)),
+                Some(in_header) if *in_header != value => cells.push((format!("record.{}", field.name).into(), value)),
                 Some(_) => {}
             }
             let attributes = json::attributes(field.first).filter(|_| is_plain);

@@ -15,7 +15,7 @@ pub struct Form {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Blame {
+pub enum FaultCode {
     Sender,
     Receiver,
     MustUnderstand,
@@ -68,24 +68,24 @@ impl Form {
     }
 
     /// Writes a SOAP fault. EagleML has no fault of its own, so a request without an envelope gets a SOAP 1.1 fault.
-    pub fn fault(self, headers: &str, blame: Blame, description: &str) -> (String, String) {
+    pub fn fault(self, headers: &str, code: FaultCode, description: &str) -> (String, String) {
         let version = self.version.unwrap_or(Version::Soap11);
-        let code = match (blame, version) {
-            (Blame::Sender, Version::Soap11) => "soapenv:Client",
-            (Blame::Sender, Version::Soap12) => "soapenv:Sender",
-            (Blame::Receiver, Version::Soap11) => "soapenv:Server",
-            (Blame::Receiver, Version::Soap12) => "soapenv:Receiver",
-            (Blame::MustUnderstand, _) => "soapenv:MustUnderstand",
+        let name = match (code, version) {
+            (FaultCode::Sender, Version::Soap11) => "soapenv:Client",
+            (FaultCode::Sender, Version::Soap12) => "soapenv:Sender",
+            (FaultCode::Receiver, Version::Soap11) => "soapenv:Server",
+            (FaultCode::Receiver, Version::Soap12) => "soapenv:Receiver",
+            (FaultCode::MustUnderstand, _) => "soapenv:MustUnderstand",
         };
         self.envelope(version, headers, |out| {
             out.push_str("<soapenv:Fault>");
             if version == Version::Soap11 {
                 let mut xml = Writer::new(out, "");
-                xml.text("faultcode", code);
+                xml.text("faultcode", name);
                 xml.text("faultstring", description);
             } else {
                 let mut xml = Writer::new(out, "soapenv:");
-                xml.parent("Code", |xml| xml.text("Value", code));
+                xml.parent("Code", |xml| xml.text("Value", name));
                 xml.parent("Reason", |xml| xml.text_with("Text", " xml:lang=\"en\"", description));
             }
             out.push_str("</soapenv:Fault>");

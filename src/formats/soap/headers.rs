@@ -11,7 +11,7 @@ const ADDRESSING_2004: &str = "http://schemas.xmlsoap.org/ws/2004/08/addressing"
 const SECURITY: &str = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-secext-1.0.xsd";
 const UTILITY: &str = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-utility-1.0.xsd";
 /// How far the sender's clock may differ from ours, and how long our own Timestamp is valid.
-const LEEWAY: TimeDelta = TimeDelta::minutes(5);
+const CLOCK_TOLERANCE: TimeDelta = TimeDelta::minutes(5);
 
 #[derive(Default)]
 pub struct Headers {
@@ -56,7 +56,7 @@ impl Headers {
     pub fn check_expiry(&self, began: DateTime<Utc>) -> Result<(), String> {
         let Some(text) = &self.expires else { return Ok(()) };
         match value::moment(text, &Utc) {
-            Some(expires) if expires >= began - LEEWAY => Ok(()),
+            Some(expires) if expires >= began - CLOCK_TOLERANCE => Ok(()),
             Some(_) => Err(format!(
                 "the WS-Security Timestamp expired at {text:.60}, and it is {}; check the sender's clock",
                 value::timestamp(began)
@@ -95,7 +95,8 @@ impl Headers {
         }
         if self.has_timestamp {
             let now = Utc::now();
-            let [created, expires] = [now, now + LEEWAY].map(|time| time.to_rfc3339_opts(SecondsFormat::Millis, true));
+            let [created, expires] =
+                [now, now + CLOCK_TOLERANCE].map(|time| time.to_rfc3339_opts(SecondsFormat::Millis, true));
             out += &format!(
                 "<o:Security xmlns:o=\"{SECURITY}\"><u:Timestamp xmlns:u=\"{UTILITY}\" u:Id=\"timestamp\">\
                  <u:Created>{created}</u:Created><u:Expires>{expires}</u:Expires></u:Timestamp></o:Security>"

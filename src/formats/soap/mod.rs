@@ -5,7 +5,8 @@ mod headers;
 mod request;
 mod wsdl;
 
-pub use form::{Blame, Form};
+pub use form::FaultCode as Blame; // SHIM: Blame -> FaultCode
+pub use form::{FaultCode, Form};
 pub use request::{Envelope, Password, Request};
 pub use wsdl::wsdl;
 

@@ -44,14 +44,14 @@ impl Request {
         reader: &mut Reader<impl BufRead>,
         envelope: &mut Envelope,
         attachments: &mut impl Attachments,
-        bulk: &mut impl Write,
+        payload: &mut impl Write,
     ) -> Result<Self, xml::Error> {
         let mut tag = envelope.open(reader)?;
         let operation = tag.name().to_owned();
         if WRAPPERS.contains(&operation.as_str()) {
             tag = reader.next_child()?.ok_or_else(|| reader.unexpected(format!("<{operation}> holds no EagleML")))?;
         }
-        let mut message = Message::read(reader, &tag, attachments, bulk)?;
+        let mut message = Message::read(reader, &tag, attachments, payload)?;
         if operation == "taskStatusRequest" {
             message.declared_type = Some("TaskStatusRequest".into());
         }

@@ -13,7 +13,7 @@ use super::{Cause, EML, WSDL, XSI, escape_attribute, escape_text, is_blank, is_l
 
 /// Canonical text repeats namespaces, and CSV repeats the names of elements. So a very long name could make the output
 /// many times larger than the input.
-const LONGEST_NAME: usize = 1_000;
+const MAX_NAME_LENGTH: usize = 1_000;
 /// The namespaces of the prefixes `xml` and `xmlns`, which need no declaration. No other prefix may use them.
 const RESERVED: [&str; 2] = ["http://www.w3.org/XML/1998/namespace", "http://www.w3.org/2000/xmlns/"];
 
@@ -55,7 +55,7 @@ impl Builder {
     }
 
     pub fn start(&mut self, start: &BytesStart<'_>, names: &NamespaceResolver) -> Result<(), Cause> {
-        self.settle_run();
+        self.keep_or_drop_indentation();
         let mut foreign_default = self.open.last().is_some_and(|parent| parent.foreign_default);
         let name_start = self.text.len() + 1;
         let name_length = write_start_tag(start, names, &mut foreign_default, &mut self.text)?;
@@ -69,7 +69,7 @@ impl Builder {
 
     pub fn end(&mut self) {
         if self.open.last().is_some_and(|element| element.has_children) {
-            self.settle_run();
+            self.keep_or_drop_indentation();
         }
         let Some(element) = self.open.pop() else { return };
         self.dropped.truncate(element.first_dropped);
@@ -86,7 +86,7 @@ impl Builder {
     }
 
     /// Decides whether the text beside a child element is content or indentation.
-    fn settle_run(&mut self) {
+    fn keep_or_drop_indentation(&mut self) {
         let Some(parent) = self.open.last_mut() else { return };
         parent.has_children = true;
         let run = &self.text[self.run_start..];
@@ -224,8 +224,8 @@ fn declare(prefix: Option<&str>, namespace: &str, out: &mut String) -> Result<()
 }
 
 fn check_length(name: &str, what: &str) -> Result<(), Cause> {
-    if name.len() > LONGEST_NAME {
-        return Err(Cause::Unexpected(format!("a {what} has more than {LONGEST_NAME} bytes")));
+    if name.len() > MAX_NAME_LENGTH {
+        return Err(Cause::Unexpected(format!("a {what} has more than {MAX_NAME_LENGTH} bytes")));
     }
     Ok(())
 }

@@ -21,7 +21,8 @@ pub use element::Element;
 pub use error::{Cause, Error};
 pub use reader::{Reader, Tag};
 pub use source::{copy_without, encoding_named};
-pub use writer::{Writer, escape_attribute, escape_text};
+pub(super) use writer::escape_attribute;
+pub use writer::{Writer, escape_text};
 
 pub const EML: &str = "http://www.eagleinvsys.com/2011/EagleML-2-0";
 pub const WSDL: &str = "http://www.eagleinvsys.com/2011/wsdl/EagleML-2-0";

@@ -15,7 +15,7 @@ use super::syntax::{CDATA_END, check_declaration, check_instruction};
 use super::{Cause, Element, Error, is_blank, is_legal};
 use crate::formats::limits::{Exceeded, Limits};
 
-const OUTSIDE: &str = "text stands outside any element";
+const TEXT_OUTSIDE_ROOT: &str = "text stands outside any element";
 
 /// Walks down a document of any size, holding one element at a time.
 ///
@@ -95,7 +95,7 @@ impl<R: BufRead> Reader<R> {
                 write_start_tag(start, names, &mut false, &mut canonical)?;
                 Ok(Some(Some(Tag { canonical, offset })))
             }
-            Item::Text(text) if outside && !is_blank(text) => Err(malformed(OUTSIDE)),
+            Item::Text(text) if outside && !is_blank(text) => Err(malformed(TEXT_OUTSIDE_ROOT)),
             Item::Text(text) => Ok(text_out.write_all(text.as_bytes()).map(|()| None)?),
             Item::End => Ok(Some(None)),
         })
@@ -159,7 +159,7 @@ impl<R: BufRead> Reader<R> {
             let text = source.peek(9)?;
             let delimiter: &[u8] = if in_cdata { b"]]>" } else { b"<![CDATA[" };
             if text.starts_with(delimiter) {
-                source.consume_freely(delimiter.len());
+                source.consume_outside_budget(delimiter.len());
                 in_cdata = !in_cdata;
                 continue;
             }
@@ -167,7 +167,7 @@ impl<R: BufRead> Reader<R> {
                 [] => return Ok(()),
                 [_, rest @ ..] if in_cdata => 1 + memchr::memchr(b']', rest).unwrap_or(rest.len()),
                 [b'&', b'#', b'1', b'3', b';', ..] => {
-                    source.consume_freely(5);
+                    source.consume_outside_budget(5);
                     out.write_all(b"\r")?;
                     continue;
                 }
@@ -176,7 +176,7 @@ impl<R: BufRead> Reader<R> {
                 [_, rest @ ..] => 1 + memchr::memchr3(b'<', b'&', b']', rest).unwrap_or(rest.len()),
             };
             out.write_all(&text[..length])?;
-            source.consume_freely(length);
+            source.consume_outside_budget(length);
         }
     }
 
@@ -256,7 +256,7 @@ impl<R: BufRead> Reader<R> {
                 Err(malformed(CDATA_END))
             }
             Ok(Event::Text(text)) => handle(Item::Text(&text.xml10_content()), builder),
-            Ok(Event::CData(_) | Event::GeneralRef(_)) if self.depth == 0 => Err(malformed(OUTSIDE)),
+            Ok(Event::CData(_) | Event::GeneralRef(_)) if self.depth == 0 => Err(malformed(TEXT_OUTSIDE_ROOT)),
             Ok(Event::CData(text)) => handle(Item::Text(&text.xml10_content()), builder),
             Ok(Event::GeneralRef(reference)) => {
                 resolve(&reference).and_then(|found| handle(Item::Text(found.encode_utf8(&mut [0; 4])), builder))
@@ -264,7 +264,7 @@ impl<R: BufRead> Reader<R> {
             Ok(Event::Decl(_)) if self.is_begun => Err(malformed("an XML declaration may stand only at the beginning")),
             Ok(Event::Decl(declaration)) => {
                 self.is_begun = true;
-                follow(&declaration, self.parser.get_mut()).map(|()| None)
+                apply_declaration(&declaration, self.parser.get_mut()).map(|()| None)
             }
             Ok(Event::Comment(_)) => {
                 self.is_begun = true;
@@ -292,7 +292,7 @@ fn resolve(reference: &BytesRef<'_>) -> Result<char, Cause> {
     })
 }
 
-fn follow(declaration: &BytesDecl<'_>, source: &mut Source<impl BufRead>) -> Result<(), Cause> {
+fn apply_declaration(declaration: &BytesDecl<'_>, source: &mut Source<impl BufRead>) -> Result<(), Cause> {
     check_declaration(declaration)?;
     let Some(label) = declaration.encoding().transpose().map_err(malformed)? else { return Ok(()) };
     source.declare(encoding_named(&label).ok_or_else(|| malformed(format!("the encoding {label:.40} is unknown")))?);

@@ -100,7 +100,7 @@ impl<R: BufRead> Source<R> {
     }
 
     /// Consumes text without counting it against the budget, because it is streamed and not held in memory.
-    pub fn consume_freely(&mut self, amount: usize) {
+    pub fn consume_outside_budget(&mut self, amount: usize) {
         self.consume(amount);
         self.budget_end = self.budget_end.saturating_add(amount as u64);
     }
@@ -174,8 +174,9 @@ pub fn encoding_named(label: &str) -> Option<&'static Encoding> {
 
 fn first_illegal(text: &[u8]) -> Option<(usize, char)> {
     // A fold has no early exit, so it is vectorised. 0xEF begins U+FFFE and U+FFFF.
-    let suspect = |byte: u8| (byte < 0x20) & (byte != b'\n') & (byte != b'\t') & (byte != b'\r') | (byte == 0xEF);
-    if !text.iter().fold(false, |found, &byte| found | suspect(byte)) {
+    let may_be_illegal =
+        |byte: u8| (byte < 0x20) & (byte != b'\n') & (byte != b'\t') & (byte != b'\r') | (byte == 0xEF);
+    if !text.iter().fold(false, |found, &byte| found | may_be_illegal(byte)) {
         return None;
     }
     String::from_utf8_lossy(text).char_indices().find(|&(_, character)| !super::is_legal(character))

@@ -11,14 +11,18 @@ use std::time::{Duration, SystemTime};
 
 use quick_xml::encoding::DecodingReader;
 
-pub use writers::Writers;
+pub use writers::WriteWatcher;
+
+pub use FileState as Stamp; // SHIM: arrivals::Stamp -> FileState
+pub use SourceFile as Original; // SHIM: Original -> SourceFile
+pub use WriteWatcher as Writers; // SHIM: Writers -> WriteWatcher
 
 use crate::formats::archive::{self, Completeness, GapFinder};
 use crate::formats::eagleml::{Base64Decoder, NotBase64};
 use crate::formats::limits::Limits;
 use crate::platform::home::sync_folder;
 use crate::platform::payloads::{Payloads, Spool};
-use writers::Seen;
+use writers::LastEvent;
 
 /// How long a file must stay unchanged, if its content cannot show that it is complete.
 const SETTLE_TIME: Duration = Duration::from_secs(10);
@@ -31,12 +35,12 @@ pub struct Arrivals {
     /// missing.
     pub quiet_period: Duration,
     /// Watches the staging folder.
-    pub writers: Arc<Writers>,
+    pub writers: Arc<WriteWatcher>,
 }
 
 /// The metadata that shows whether a file has changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Stamp {
+pub struct FileState {
     inode: u64,
     size: u64,
     pub modified: SystemTime,
@@ -44,7 +48,7 @@ pub struct Stamp {
     changed: SystemTime,
 }
 
-impl Stamp {
+impl FileState {
     pub fn of(metadata: &Metadata) -> Self {
         Self {
             inode: metadata.ino(),
@@ -61,21 +65,21 @@ pub enum Found {
     Missing,
     Unfinished,
     Unusable(String),
-    Ready(Spool, Original),
+    Ready(Spool, SourceFile),
 }
 
 /// The file that a payload was copied from.
-pub struct Original {
+pub struct SourceFile {
     path: PathBuf,
-    stamp: Box<Stamp>,
+    state: Box<FileState>,
     /// Identifies this file. A later file gets another key, even with the same name and content.
     pub key: String,
 }
 
-impl Original {
+impl SourceFile {
     /// Removes the file, once its copy is committed. A newer file of the same name is kept.
     pub fn remove(&self) {
-        let is_same = fs::symlink_metadata(&self.path).is_ok_and(|metadata| Stamp::of(&metadata) == *self.stamp);
+        let is_same = fs::symlink_metadata(&self.path).is_ok_and(|metadata| FileState::of(&metadata) == *self.state);
         let remove = || fs::remove_file(&self.path).and_then(|()| self.path.parent().map_or(Ok(()), sync_folder));
         if is_same && let Err(error) = remove() {
             tracing::warn!(%error, path = ?self.path, "could not take a file out of staging");
@@ -122,15 +126,15 @@ impl Arrivals {
             Some(_) => Completeness::Complete,
             None => archive::completeness_given(copy.reread()?, has_gap, &self.limits)?,
         };
-        let stamp = Stamp::of(&metadata);
-        if self.time_left(completeness, path, stamp, unchanged_for).is_some()
-            || Stamp::of(&file.get_ref().metadata()?) != stamp
+        let state = FileState::of(&metadata);
+        if self.time_left(completeness, path, state, unchanged_for).is_some()
+            || FileState::of(&file.get_ref().metadata()?) != state
         {
             return Ok(Found::Unfinished);
         }
-        let key = format!("staged {} {} {}.{}", stamp.inode, stamp.size, metadata.ctime(), metadata.ctime_nsec());
-        let original = Original { path: path.to_owned(), stamp: Box::new(stamp), key };
-        Ok(problem.map_or(Found::Ready(copy, original), |problem| Found::Unusable(problem.to_string())))
+        let key = format!("staged {} {} {}.{}", state.inode, state.size, metadata.ctime(), metadata.ctime_nsec());
+        let source = SourceFile { path: path.to_owned(), state: Box::new(state), key };
+        Ok(problem.map_or(Found::Ready(copy, source), |problem| Found::Unusable(problem.to_string())))
     }
 
     /// Returns how long to wait for this file if it does not change, or `None` if it is ready to be parsed.
@@ -141,7 +145,7 @@ impl Arrivals {
         }
         Ok(match archive::completeness(file, &self.limits)? {
             Completeness::Damaged => None,
-            completeness => self.time_left(completeness, path, Stamp::of(&metadata), None),
+            completeness => self.time_left(completeness, path, FileState::of(&metadata), None),
         })
     }
 
@@ -149,22 +153,22 @@ impl Arrivals {
         &self,
         completeness: Completeness,
         path: &Path,
-        stamp: Stamp,
+        state: FileState,
         unchanged_for: Option<Duration>,
     ) -> Option<Duration> {
-        let seen = self.writers.seen(path);
-        let is_renamed = seen == Some(Seen::RenamedIntoPlace(stamp));
+        let last_event = self.writers.last_event(path);
+        let is_renamed = last_event == Some(LastEvent::RenamedIntoPlace(state));
         // A file that was closed while empty has no format that could show that it ends early.
-        let is_left_empty = seen == Some(Seen::Closed) && stamp.size < 4;
+        let is_left_empty = last_event == Some(LastEvent::Closed) && state.size < 4;
         let needed = match completeness {
             Completeness::Complete => return None,
             Completeness::EndsEarly if is_renamed || is_left_empty => SETTLE_TIME,
             Completeness::EndsEarly => self.quiet_period,
             _ if is_renamed => return None,
-            _ if seen == Some(Seen::Writing) => self.quiet_period,
+            _ if last_event == Some(LastEvent::Writing) => self.quiet_period,
             _ => SETTLE_TIME,
         };
-        let unchanged_for = unchanged_for.unwrap_or_else(|| stamp.changed.elapsed().unwrap_or_default());
+        let unchanged_for = unchanged_for.unwrap_or_else(|| state.changed.elapsed().unwrap_or_default());
         needed.min(self.quiet_period).checked_sub(unchanged_for)
     }
 }

@@ -1,6 +1,6 @@
 //! Deadlines for Postgres's answers. sqlx has none, so a connection that falls silent would be waited for without end.
 //!
-//! Short work gets a plain deadline. A long transaction cannot have one, so it takes a [`Marker`], and
+//! Short work gets a plain deadline. A long transaction cannot have one, so it takes a [`TransactionMarker`], and
 //! [`watch_transactions`] asks Postgres on another connection whether the transaction is still open there.
 //! Postgres itself ends a transaction whose client it no longer hears from.
 
@@ -31,7 +31,7 @@ pub fn with_deadline<T, E: From<sqlx::Error>>(
     work: impl Future<Output = Result<T, E>>,
 ) -> impl Future<Output = Result<T, E>> {
     // This is not an async function, whose future would store `work` twice.
-    timeout(deadline, work).map(move |result| result.unwrap_or_else(|_| Err(silence(what, deadline).into())))
+    timeout(deadline, work).map(move |result| result.unwrap_or_else(|_| Err(timed_out(what, deadline).into())))
 }
 
 pub fn with_short_deadline<T>(
@@ -41,7 +41,7 @@ pub fn with_short_deadline<T>(
     with_deadline(what, SHORT_DEADLINE, work)
 }
 
-fn silence(what: &str, waited: Duration) -> sqlx::Error {
+fn timed_out(what: &str, waited: Duration) -> sqlx::Error {
     let problem = format!("Postgres did not answer within {waited:?}");
     tracing::warn!("cannot {what}: {problem}");
     io::Error::new(io::ErrorKind::TimedOut, problem).into()
@@ -50,9 +50,9 @@ fn silence(what: &str, waited: Duration) -> sqlx::Error {
 /// The key of an advisory lock that a transaction holds, so that other sessions can see that it is open.
 /// Keep it for as long as you wait for that transaction, and no longer.
 #[derive(Debug)]
-pub struct Marker(Option<Arc<i64>>);
+pub struct TransactionMarker(Option<Arc<i64>>);
 
-impl Marker {
+impl TransactionMarker {
     /// Outside [`watch_transactions`], the marker does nothing.
     pub fn for_new_transaction() -> Self {
         let register = |markers: &Markers| {
@@ -84,7 +84,7 @@ pub async fn watch_transactions<T, E: From<sqlx::Error>>(
     tokio::select! {
         biased;
         result = MARKERS.scope(markers.clone(), work) => result,
-        () = until_one_is_lost(&markers, pool, lease) => Err(silence(what, lease).into()),
+        () = until_one_is_lost(&markers, pool, lease) => Err(timed_out(what, lease).into()),
     }
 }
 

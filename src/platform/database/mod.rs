@@ -14,7 +14,8 @@ use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection, PgConnection, PgPool};
 use tokio::time::timeout;
 
-pub use deadline::{Marker, watch_transactions, with_deadline, with_short_deadline};
+pub use deadline::TransactionMarker as Marker; // SHIM: Marker -> TransactionMarker
+pub use deadline::{TransactionMarker, watch_transactions, with_deadline, with_short_deadline};
 pub use private::PrivatePostgres;
 pub use read_slots::{ReadSlot, ReadSlots};
 pub use requirements::Abilities;
@@ -22,7 +23,7 @@ pub use requirements::Abilities;
 use crate::platform::home::Home;
 
 const SESSION: &str = include_str!("session.sql");
-const PATIENCE: Duration = Duration::from_secs(5);
+const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
 /// The deadline for checking a connection as it enters or leaves its pool. A connection that takes longer is replaced.
 const CHECK_DEADLINE: Duration = Duration::from_secs(1);
 
@@ -69,30 +70,27 @@ impl Database {
 
     /// Makes a pool for short statements. A wait of more than a few seconds for a connection counts as an outage.
     pub fn pool(&self, size: u32) -> PgPool {
-        self.connect(size, PATIENCE, SESSION.into())
+        self.connect(size, SESSION.into())
     }
 
     /// Makes a pool for long reads. Postgres ends a read whose node has not taken its rows for three leases.
     pub fn reader_pool(&self, size: u32, lease: Duration) -> PgPool {
-        let silence = (lease * 3).as_millis();
-        let timeouts = format!("SET idle_in_transaction_session_timeout = {silence}; SET tcp_user_timeout = {silence}");
-        self.connect(size, PATIENCE, format!("{SESSION} {timeouts}"))
+        let timeout_ms = (lease * 3).as_millis();
+        let timeouts =
+            format!("SET idle_in_transaction_session_timeout = {timeout_ms}; SET tcp_user_timeout = {timeout_ms}");
+        self.connect(size, format!("{SESSION} {timeouts}"))
     }
 
     /// Makes a pool for transactions that take locks which other nodes need. Postgres ends such a transaction once it
     /// has been idle for a lease.
     pub fn leased_pool(&self, size: u32, lease: Duration) -> PgPool {
-        self.connect(
-            size,
-            PATIENCE,
-            format!("{SESSION} SET idle_in_transaction_session_timeout = {}", lease.as_millis()),
-        )
+        self.connect(size, format!("{SESSION} SET idle_in_transaction_session_timeout = {}", lease.as_millis()))
     }
 
-    fn connect(&self, size: u32, patience: Duration, session: String) -> PgPool {
+    fn connect(&self, size: u32, session: String) -> PgPool {
         PgPoolOptions::new()
             .max_connections(size)
-            .acquire_timeout(patience)
+            .acquire_timeout(ACQUIRE_TIMEOUT)
             // A connection that worked a moment ago needs no round trip to prove it.
             .test_before_acquire(false)
             .before_acquire(|connection, used| {

@@ -24,7 +24,7 @@ use sqlx::{ConnectOptions, Connection};
 const FOLDER_FD: i32 = 9;
 const FOLDER: &str = "/proc/self/fd/9";
 const FAST_SHUTDOWN: Signal = Signal::SIGINT;
-const PATIENCE: Duration = Duration::from_secs(300);
+const START_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A handle on the private Postgres. Among the processes that share a home, the one that holds a lock runs the server,
 /// and restarts it if it dies.
@@ -51,7 +51,7 @@ impl PrivatePostgres {
                     has_run.store(true, Ordering::Relaxed);
                     return Ok(connection.close().await.map(|()| postgres)?);
                 }
-                Err(error) if started.elapsed() > PATIENCE => {
+                Err(error) if started.elapsed() > START_TIMEOUT => {
                     bail!("Postgres did not start ({error}); see {}", log.display())
                 }
                 Err(_) => tokio::time::sleep(Duration::from_millis(20)).await,
@@ -112,25 +112,25 @@ impl Server {
     /// Runs the server until it is told to stop. This needs a thread of its own, because Linux sends Postgres the
     /// parent-death signal when the thread that spawned it ends.
     fn supervise(&self, stopped: &Receiver<()>) -> anyhow::Result<()> {
-        let goes_on = || stopped.recv_timeout(Duration::from_millis(200)) == Err(RecvTimeoutError::Timeout);
+        let keeps_running = || stopped.recv_timeout(Duration::from_millis(200)) == Err(RecvTimeoutError::Timeout);
         let lock = File::create(self.folder.join("supervisor.lock"))?;
         while lock.try_lock().is_err() {
-            if !goes_on() {
+            if !keeps_running() {
                 return Ok(());
             }
         }
         self.initialise()?;
         loop {
             // The server of a gateway that was killed may still be shutting down.
-            let has_predecessor = self.folder.join("data/postmaster.pid").exists();
+            let has_old_server = self.folder.join("data/postmaster.pid").exists();
             let mut server = self.spawn()?;
             while server.try_wait()?.is_none() {
-                if !goes_on() {
+                if !keeps_running() {
                     kill(Pid::from_raw(server.id().cast_signed()), FAST_SHUTDOWN)?;
                     return Ok(server.wait().map(drop)?);
                 }
             }
-            let may_work = has_predecessor || self.has_run.load(Ordering::Relaxed);
+            let may_work = has_old_server || self.has_run.load(Ordering::Relaxed);
             ensure!(may_work, "Postgres did not start; see {}", self.log_path().display());
             tracing::warn!(log = %self.log_path().display(), "the private Postgres is not running; starting it again");
         }

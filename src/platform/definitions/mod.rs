@@ -3,7 +3,7 @@
 //! A table with fixed keys is read into a struct by [`interpret`], which collects every problem with its file. Any
 //! other table is read key by key, with [`Keys`].
 
-pub mod json;
+pub(crate) mod json;
 mod keys;
 mod lenient;
 mod spelling;
@@ -18,7 +18,7 @@ use include_dir::Dir;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use keys::Keys;
+pub(crate) use keys::Keys;
 pub use spelling::{pick, sorted_items, suggestion};
 pub use time::{parse_period, period, time_zone};
 
@@ -115,8 +115,8 @@ pub fn load<T: DeserializeOwned + Default>(
         let table = read_table(&path, problems);
         // Skip a file that cannot be read, or each of its keys would also be reported as missing.
         if problems.0.len() == known_problems {
-            let namesake = pick(&name(&path), built_in_names.iter().map(String::as_str)).map(str::to_owned);
-            tables.entry(namesake.unwrap_or_else(|| name(&path))).or_default().extend(table);
+            let overridden = pick(&name(&path), built_in_names.iter().map(String::as_str)).map(str::to_owned);
+            tables.entry(overridden.unwrap_or_else(|| name(&path))).or_default().extend(table);
         }
     }
     let interpreted = tables.into_iter().map(|(name, table)| {

@@ -40,13 +40,13 @@ pub struct Log {
     pub file: PathBuf,
     levels: parking_lot::Mutex<Levels>,
     filter: reload::Handle<Targets, Registry>,
-    _claim: File,
+    _lock: File,
 }
 
 /// Logs to standard error, and to a file in the home.
 pub fn start(home: &Home, levels: Levels, format: Format) -> anyhow::Result<()> {
     let folder = home.root().join("logs");
-    let (file, claim) = claim_file(&folder).with_context(|| format!("cannot write to {}", folder.display()))?;
+    let (file, lock) = lock_free_file(&folder).with_context(|| format!("cannot write to {}", folder.display()))?;
     let limit = ContentLimit::BytesSurpassed(FILE_SIZE);
     let rotating = FileRotate::new(&file, AppendCount::new(OLD_FILES), limit, Compression::None, None);
     // A full disk must not also fill standard error with complaints about it.
@@ -59,7 +59,7 @@ pub fn start(home: &Home, levels: Levels, format: Format) -> anyhow::Result<()> 
     let (layer, filter) = reload::Layer::new(levels.filter());
     tracing_subscriber::registry().with(layer).with(lines).try_init()?;
     crate::platform::supervisor::log_panics();
-    LOG.get_or_init(|| Log { file, levels: levels.into(), filter, _claim: claim });
+    LOG.get_or_init(|| Log { file, levels: levels.into(), filter, _lock: lock });
     Ok(())
 }
 
@@ -81,13 +81,13 @@ impl Log {
 }
 
 /// Processes that share a home must not rotate one another's file, so each takes the first name that is free.
-fn claim_file(folder: &Path) -> io::Result<(PathBuf, File)> {
+fn lock_free_file(folder: &Path) -> io::Result<(PathBuf, File)> {
     DirBuilder::new().recursive(true).mode(0o750).create(folder)?;
     let (mut name, mut number) = ("eaglegate".to_owned(), 1);
     loop {
-        let claim = File::create(folder.join(format!(".{name}.lock")))?;
-        match claim.try_lock() {
-            Ok(()) => return Ok((folder.join(format!("{name}.log")), claim)),
+        let lock = File::create(folder.join(format!(".{name}.lock")))?;
+        match lock.try_lock() {
+            Ok(()) => return Ok((folder.join(format!("{name}.log")), lock)),
             Err(TryLockError::Error(error)) => return Err(error),
             Err(TryLockError::WouldBlock) => number += 1,
         }

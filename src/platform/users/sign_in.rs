@@ -10,7 +10,7 @@ use argon2::password_hash::PasswordVerifier;
 use argon2::password_hash::phc::PasswordHash;
 use parking_lot::Mutex;
 use sqlx::PgPool;
-use tokio::sync::{Mutex as Turnstile, Semaphore};
+use tokio::sync::{Mutex as AsyncMutex, Semaphore};
 use tokio::time::{sleep, timeout};
 
 use super::{Role, User};
@@ -21,7 +21,7 @@ const RECHECK_AFTER: Duration = Duration::from_secs(1);
 const FORGET_AFTER: Duration = Duration::from_secs(600);
 /// Keeps a client that repeats a wrong password from doing so in a tight loop.
 const REPEAT_DELAY: Duration = Duration::from_millis(250);
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
+const MAX_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub enum Rejection {
@@ -31,7 +31,7 @@ pub enum Rejection {
 }
 
 /// Guesses are throttled for each pair of a client address and a user name. All unknown names count as one.
-type Guesser = (Option<IpAddr>, Option<String>);
+type ThrottleKey = (Option<IpAddr>, Option<String>);
 
 pub struct SignIn {
     pool: PgPool,
@@ -41,12 +41,12 @@ pub struct SignIn {
     verified: Mutex<HashMap<blake3::Hash, Verified>>,
     /// Lets only one request look a cached user up again. Otherwise, all requests of a burst would queue for the
     /// database.
-    rechecking: Turnstile<()>,
+    rechecking: AsyncMutex<()>,
     /// Passwords that are known to be wrong. A client with an old password sends it again and again, which is not
     /// guessing and must not be throttled as such.
-    refuted: Mutex<HashMap<blake3::Hash, Refuted>>,
+    wrong_passwords: Mutex<HashMap<blake3::Hash, WrongPassword>>,
     /// The consecutive failures for each key. Its lock lets only one guess be checked at a time.
-    turnstiles: Mutex<HashMap<Guesser, Arc<Turnstile<Failures>>>>,
+    throttles: Mutex<HashMap<ThrottleKey, Arc<AsyncMutex<Failures>>>>,
     /// Limits the concurrent hash checks, because each takes 19 MiB and a core.
     hashing: Arc<Semaphore>,
 }
@@ -58,7 +58,7 @@ struct Verified {
     at: Instant,
 }
 
-struct Refuted {
+struct WrongPassword {
     password_hash: Option<String>,
     at: Instant,
 }
@@ -81,9 +81,9 @@ impl SignIn {
             local,
             salt,
             verified: Mutex::default(),
-            rechecking: Turnstile::default(),
-            refuted: Mutex::default(),
-            turnstiles: Mutex::default(),
+            rechecking: AsyncMutex::default(),
+            wrong_passwords: Mutex::default(),
+            throttles: Mutex::default(),
             hashing: Semaphore::new(1).into(),
         }
     }
@@ -100,7 +100,7 @@ impl SignIn {
             || self.verified.lock().get(&fingerprint).map(|each| (each.role, each.at.elapsed() < RECHECK_AFTER));
         let recheck = match cached() {
             Some((role, true)) => return Ok(user(role)),
-            Some(_) => Some(timeout(LONGEST_WAIT, self.rechecking.lock()).await),
+            Some(_) => Some(timeout(MAX_WAIT, self.rechecking.lock()).await),
             None => None,
         };
         let recheck = recheck.transpose().map_err(|_| Rejection::Unavailable(sqlx::Error::PoolTimedOut))?;
@@ -113,17 +113,17 @@ impl SignIn {
         let account = with_short_deadline("read an account", query.fetch_optional(&self.pool));
         let account: Option<(Role, String)> = account.await.map_err(Rejection::Unavailable)?;
         let stored_hash = account.as_ref().map(|(_, hash)| hash.as_str());
-        let mut verdict = self.known_verdict(&fingerprint, stored_hash);
-        let _recheck = recheck.filter(|_| verdict == Some(true));
-        if verdict.is_none() {
-            let turnstile = self.turnstile((peer, account.as_ref().map(|_| name.to_owned())));
-            let mut failures = timeout(LONGEST_WAIT, turnstile.lock()).await.map_err(|_| Rejection::Throttled)?;
+        let mut is_right = self.cached_result(&fingerprint, stored_hash);
+        let _recheck = recheck.filter(|_| is_right == Some(true));
+        if is_right.is_none() {
+            let throttle = self.throttle((peer, account.as_ref().map(|_| name.to_owned())));
+            let mut failures = timeout(MAX_WAIT, throttle.lock()).await.map_err(|_| Rejection::Throttled)?;
             // Many connections of one client arrive together, so another may have checked this password while we
             // waited.
-            verdict = self.known_verdict(&fingerprint, stored_hash);
-            if verdict.is_none() {
+            is_right = self.cached_result(&fingerprint, stored_hash);
+            if is_right.is_none() {
                 if self.verify(password, stored_hash, &mut failures).await {
-                    return self.admit(fingerprint, account).map(user);
+                    return self.remember_right(fingerprint, account).map(user);
                 }
                 // An unknown name is not logged, because it may be a password in the wrong field.
                 tracing::warn!(
@@ -131,30 +131,30 @@ impl SignIn {
                     peer = peer.map(tracing::field::display),
                     "wrong user name or password"
                 );
-                self.refute(fingerprint, stored_hash);
+                self.remember_wrong(fingerprint, stored_hash);
                 return Err(Rejection::Wrong);
             }
         }
-        if verdict == Some(true) {
-            return self.admit(fingerprint, account).map(user);
+        if is_right == Some(true) {
+            return self.remember_right(fingerprint, account).map(user);
         }
         sleep(REPEAT_DELAY).await;
         Err(Rejection::Wrong)
     }
 
     /// Whether the password is right, if it has been checked against this very hash.
-    fn known_verdict(&self, fingerprint: &blake3::Hash, stored_hash: Option<&str>) -> Option<bool> {
+    fn cached_result(&self, fingerprint: &blake3::Hash, stored_hash: Option<&str>) -> Option<bool> {
         if self.verified.lock().get(fingerprint).is_some_and(|known| Some(&*known.password_hash) == stored_hash) {
             return Some(true);
         }
-        self.refuted
+        self.wrong_passwords
             .lock()
             .get(fingerprint)
             .filter(|known| known.password_hash.as_deref() == stored_hash)
             .map(|_| false)
     }
 
-    fn admit(&self, fingerprint: blake3::Hash, account: Option<(Role, String)>) -> Result<Role, Rejection> {
+    fn remember_right(&self, fingerprint: blake3::Hash, account: Option<(Role, String)>) -> Result<Role, Rejection> {
         let (role, password_hash) = account.ok_or(Rejection::Wrong)?;
         let mut verified = self.verified.lock();
         verified.retain(|_, each| each.at.elapsed() < FORGET_AFTER);
@@ -162,10 +162,11 @@ impl SignIn {
         Ok(role)
     }
 
-    fn refute(&self, fingerprint: blake3::Hash, stored_hash: Option<&str>) {
-        let mut refuted = self.refuted.lock();
-        refuted.retain(|_, each| each.at.elapsed() < FORGET_AFTER);
-        refuted.insert(fingerprint, Refuted { password_hash: stored_hash.map(str::to_owned), at: Instant::now() });
+    fn remember_wrong(&self, fingerprint: blake3::Hash, stored_hash: Option<&str>) {
+        let mut wrong_passwords = self.wrong_passwords.lock();
+        wrong_passwords.retain(|_, each| each.at.elapsed() < FORGET_AFTER);
+        wrong_passwords
+            .insert(fingerprint, WrongPassword { password_hash: stored_hash.map(str::to_owned), at: Instant::now() });
     }
 
     async fn verify(&self, password: &str, stored_hash: Option<&str>, failures: &mut Failures) -> bool {
@@ -187,11 +188,11 @@ impl SignIn {
         is_right
     }
 
-    fn turnstile(&self, guesser: Guesser) -> Arc<Turnstile<Failures>> {
+    fn throttle(&self, key: ThrottleKey) -> Arc<AsyncMutex<Failures>> {
         let is_stale = |failures: &Failures| failures.next_try.is_none_or(|at| at.elapsed() > FORGET_AFTER);
-        let mut turnstiles = self.turnstiles.lock();
-        turnstiles.retain(|_, each| Arc::strong_count(each) > 1 || !each.try_lock().is_ok_and(|each| is_stale(&each)));
-        turnstiles.entry(guesser).or_default().clone()
+        let mut throttles = self.throttles.lock();
+        throttles.retain(|_, each| Arc::strong_count(each) > 1 || !each.try_lock().is_ok_and(|each| is_stale(&each)));
+        throttles.entry(key).or_default().clone()
     }
 }
 

@@ -17,7 +17,7 @@ use tokio_rustls::TlsConnector;
 pub use sender::MessageIds;
 pub use subscription::Subscription;
 
-use super::{Cfg, Endpoint, Login, PATIENCE, Server, Settings, Tls, Transport, UploadKind, network_fault};
+use super::{Cfg, Endpoint, Login, Server, Settings, TIMEOUT, Tls, Transport, UploadKind, network_fault};
 use crate::formats::eagleml::value::token;
 use crate::queue::Fault;
 
@@ -82,11 +82,11 @@ impl Endpoint {
 
 /// Without this capability, Artemis and IBM MQ treat an address as a topic, which drops messages while it has no
 /// subscriber.
-fn as_queue() -> Vec<Symbol> {
+fn queue_capability() -> Vec<Symbol> {
     vec!["queue".into()]
 }
 
-fn refused_link(queue: &str, error: impl std::fmt::Display) -> Fault {
+fn link_fault(queue: &str, error: impl std::fmt::Display) -> Fault {
     let text = format!("cannot open the queue {queue}: {error}");
     match ["NotFound", "UnauthorizedAccess"].iter().any(|condition| text.contains(condition)) {
         true => Fault::Permanent(text),
@@ -99,7 +99,7 @@ fn open(settings: &QueueSettings) -> Result<(ConnectionHandle<()>, SessionHandle
     let socket = server.dial()?;
     socket.set_nonblocking(true)?;
     let tls = tls.as_ref().map(Tls::config).transpose()?;
-    patiently(async {
+    with_timeout(async {
         let socket = tokio::net::TcpStream::from_std(socket)?;
         let plain = |username| SaslProfile::Plain { username, password: login.password.clone().unwrap_or_default() };
         let builder = Connection::builder().container_id(format!("eaglegate-{}", token()));
@@ -107,7 +107,7 @@ fn open(settings: &QueueSettings) -> Result<(ConnectionHandle<()>, SessionHandle
         let builder = builder.hostname(server.host.as_str());
         // Heartbeats reveal a broker that has vanished while we wait for messages.
         let builder = builder
-            .idle_time_out(2 * PATIENCE.as_millis() as u32)
+            .idle_time_out(2 * TIMEOUT.as_millis() as u32)
             .sasl_profile(login.user.clone().map_or(SaslProfile::Anonymous, plain));
         let opened = match tls {
             Some(config) => {
@@ -131,7 +131,7 @@ fn open(settings: &QueueSettings) -> Result<(ConnectionHandle<()>, SessionHandle
     })
 }
 
-fn patiently<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-    let limited = Handle::current().block_on(async { tokio::time::timeout(PATIENCE, work).await });
+fn with_timeout<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    let limited = Handle::current().block_on(async { tokio::time::timeout(TIMEOUT, work).await });
     limited.unwrap_or_else(|_| Err(Fault::Transient("the broker did not answer in time".into())))
 }

@@ -11,13 +11,13 @@ use fe2o3_amqp::types::messaging::{
 use fe2o3_amqp::types::primitives::{Binary, Value};
 
 use super::text::xml_text;
-use super::{MessageType, QueueSettings, as_queue, open, patiently, refused_link};
+use super::{MessageType, QueueSettings, link_fault, open, queue_capability, with_timeout};
 use crate::delivery::transport::{IfExists, Published, Transport, network_fault};
 use crate::formats::eagleml::value::token;
 use crate::queue::Fault;
 
 /// A message is held in memory whole, here and in the broker.
-const LARGEST_MESSAGE: u64 = 16 << 20;
+const MAX_MESSAGE_SIZE: u64 = 16 << 20;
 
 #[derive(Clone, Default)]
 pub struct MessageIds {
@@ -28,8 +28,8 @@ pub struct MessageIds {
 impl MessageIds {
     /// Brokers and consumers drop a message whose id they have seen. The id is a hash of `seed`, so a seed may repeat
     /// only when the same message is sent again.
-    pub fn new(correlation_id: &str, occasion: &str) -> Self {
-        let message_id = blake3::hash(occasion.as_bytes()).to_hex()[..32].to_owned();
+    pub fn new(correlation_id: &str, seed: &str) -> Self {
+        let message_id = blake3::hash(seed.as_bytes()).to_hex()[..32].to_owned();
         Self { message_id: Some(message_id), correlation_id: Some(correlation_id.into()) }
     }
 }
@@ -46,9 +46,10 @@ pub(super) struct Queue {
 pub(super) fn connect(settings: &QueueSettings) -> Result<Queue, Fault> {
     let (queue, message_type) = (settings.queue.as_str(), settings.message_type);
     let (_connection, mut session) = open(settings)?;
-    let target = Target::builder().address(queue).durable(TerminusDurability::Configuration).capabilities(as_queue());
+    let target =
+        Target::builder().address(queue).durable(TerminusDurability::Configuration).capabilities(queue_capability());
     let sender = Sender::builder().name(token()).target(target.build()).attach(&mut session);
-    let sender = patiently(async { sender.await.map_err(|error| refused_link(queue, error)) })?;
+    let sender = with_timeout(async { sender.await.map_err(|error| link_fault(queue, error)) })?;
     let next_ids = MessageIds::default();
     Ok(Queue { sender, name: queue.into(), message_type, next_ids, _session: session, _connection })
 }
@@ -56,7 +57,7 @@ pub(super) fn connect(settings: &QueueSettings) -> Result<Queue, Fault> {
 impl Transport for Queue {
     fn upload(&mut self, name: &str, content: &mut dyn Read, _: IfExists) -> Result<Published, Fault> {
         let mut body = Vec::new();
-        if content.take(LARGEST_MESSAGE + 1).read_to_end(&mut body)? as u64 > LARGEST_MESSAGE {
+        if content.take(MAX_MESSAGE_SIZE + 1).read_to_end(&mut body)? as u64 > MAX_MESSAGE_SIZE {
             return Err(Fault::Permanent(
                 "a queue takes messages of up to 16 MiB; compress the file, or send it another way".into(),
             ));
@@ -78,7 +79,7 @@ impl Transport for Queue {
             .application_properties(ApplicationProperties::builder().insert("fileName", name).build())
             .body(body)
             .build();
-        match patiently(async { self.sender.send(message).await.map_err(network_fault) })? {
+        match with_timeout(async { self.sender.send(message).await.map_err(network_fault) })? {
             Outcome::Accepted(_) => Ok(Published::Done),
             other => Err(Fault::Transient(format!("the broker did not take the message: {other:?}"))),
         }

@@ -9,7 +9,7 @@ use fe2o3_amqp::types::messaging::{AmqpValue, Body, Source, TerminusDurability};
 use fe2o3_amqp::types::primitives::Value;
 
 use super::text::declared_as_utf8;
-use super::{QueueSettings, as_queue, open, patiently, refused_link};
+use super::{QueueSettings, link_fault, open, queue_capability, with_timeout};
 use crate::delivery::transport::network_fault;
 use crate::formats::eagleml::value::token;
 use crate::queue::Fault;
@@ -32,11 +32,11 @@ impl Subscription {
         let (_connection, mut session) = open(settings)?;
         let queue = settings.queue.as_str();
         let source = Source::builder().address(queue).durable(TerminusDurability::Configuration);
-        let source = source.capabilities(as_queue()).build();
+        let source = source.capabilities(queue_capability()).build();
         let receiver =
             Receiver::builder().name(token()).source(source).credit_mode(CreditMode::Manual).attach(&mut session);
-        let mut receiver = patiently(async { receiver.await.map_err(|error| refused_link(queue, error)) })?;
-        patiently(async { receiver.set_credit(1).await.map_err(network_fault) })?;
+        let mut receiver = with_timeout(async { receiver.await.map_err(|error| link_fault(queue, error)) })?;
+        with_timeout(async { receiver.set_credit(1).await.map_err(network_fault) })?;
         Ok(Self { receiver, _session: session, _connection })
     }
 

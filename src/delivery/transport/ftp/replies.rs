@@ -6,7 +6,7 @@ use crate::delivery::transport::{Presence, network_fault};
 use crate::queue::Fault;
 
 /// Returns the text of the server's reply, or else that of the error.
-fn words(error: &FtpError) -> String {
+fn reply_text(error: &FtpError) -> String {
     match error {
         FtpError::UnexpectedResponse(response) => String::from_utf8_lossy(&response.body).trim().to_owned(),
         other => other.to_string(),
@@ -21,18 +21,18 @@ pub(super) fn fault(error: FtpError) -> Fault {
     match code(&error) {
         Some(421 | 530) if says_too_many_connections(&error) => Fault::Transient(format!(
             "the server said: {}. If it limits our connections, set max_connections",
-            words(&error).trim_end_matches('.')
+            reply_text(&error).trim_end_matches('.')
         )),
         // 552 means that a quota is full. That is transient, because someone may clear it.
-        Some(code @ 500..) if code != 552 => Fault::Permanent(format!("the server said: {}", words(&error))),
-        Some(_) => Fault::Transient(format!("the server said: {}", words(&error))),
+        Some(code @ 500..) if code != 552 => Fault::Permanent(format!("the server said: {}", reply_text(&error))),
+        Some(_) => Fault::Transient(format!("the server said: {}", reply_text(&error))),
         None => network_fault(error),
     }
 }
 
 fn mentions(error: &FtpError, phrases: &[&str]) -> bool {
-    let words = words(error).to_lowercase();
-    phrases.iter().any(|phrase| words.contains(phrase))
+    let reply_text = reply_text(error).to_lowercase();
+    phrases.iter().any(|phrase| reply_text.contains(phrase))
 }
 
 /// The text decides, because 530 is also the reply to a wrong password, and to too many wrong passwords.

@@ -14,7 +14,7 @@ use super::FtpSettings;
 use super::replies::{code, fault, presence, says_missing};
 use crate::delivery::transport::server::dial;
 use crate::delivery::transport::{
-    IfExists, NO_RENAME, Presence, Published, RemoteFolder, Server, Tls, Transport, ancestors, network_fault,
+    IfExists, NO_RENAME_HINT, Presence, Published, RemoteFolder, Server, Tls, Transport, ancestors, network_fault,
 };
 use crate::formats::eagleml::value::token;
 use crate::queue::Fault;
@@ -54,15 +54,15 @@ pub(super) fn connect(settings: &FtpSettings) -> Result<Ftp, Fault> {
     });
     let ftp = match connector {
         Some(connector) if *is_implicit => begin_in_tls(control, connector, server).map_err(fault)?,
-        Some(connector) => greeted(control)?.into_secure(connector, &server.host).map_err(|error| {
+        Some(connector) => read_greeting(control)?.into_secure(connector, &server.host).map_err(|error| {
             match (code(&error), fault(error)) {
-                (Some(_), Fault::Permanent(said)) => {
-                    Fault::Permanent(format!("{server} offers no TLS ({said}); set tls to false to send in the clear"))
+                (Some(_), Fault::Permanent(reply)) => {
+                    Fault::Permanent(format!("{server} offers no TLS ({reply}); set tls to false to send in the clear"))
                 }
                 (_, other) => other,
             }
         })?,
-        None => greeted(control)?,
+        None => read_greeting(control)?,
     };
     let mut ftp = ftp.passive_stream_builder(to_peer);
     ftp.set_mode(if peer.is_ipv6() { Mode::ExtendedPassive } else { Mode::Passive });
@@ -72,8 +72,8 @@ pub(super) fn connect(settings: &FtpSettings) -> Result<Ftp, Fault> {
     if !folder.is_empty() && ftp.cwd(folder).is_err() {
         ancestors(folder).filter(|_| *make_dir).for_each(|each| _ = ftp.mkdir(each));
         ftp.cwd(folder).map_err(|error| match fault(error) {
-            Fault::Permanent(said) => {
-                Fault::Permanent(format!("cannot enter the folder {folder} (make_dir is {make_dir}): {said}"))
+            Fault::Permanent(reply) => {
+                Fault::Permanent(format!("cannot enter the folder {folder} (make_dir is {make_dir}): {reply}"))
             }
             other => other,
         })?;
@@ -82,7 +82,7 @@ pub(super) fn connect(settings: &FtpSettings) -> Result<Ftp, Fault> {
     Ok(Ftp { stream: ftp, tickets: tickets.filter(Tickets::are_left) })
 }
 
-fn greeted(control: TcpStream) -> Result<RustlsFtpStream, Fault> {
+fn read_greeting(control: TcpStream) -> Result<RustlsFtpStream, Fault> {
     RustlsFtpStream::connect_with_stream(control).map_err(|error| match error {
         FtpError::ConnectionError(error) if error.kind() == io::ErrorKind::WouldBlock => Fault::Transient(
             "the server sent no greeting in time. If it speaks implicit FTPS, set tls to implicit".into(),
@@ -200,7 +200,7 @@ impl RemoteFolder for Ftp {
             }
         };
         renamed.map(|_| Published::Done).map_err(|error| match fault(error) {
-            Fault::Permanent(said) => Fault::Permanent(format!("cannot rename the file; {said}. {NO_RENAME}")),
+            Fault::Permanent(reply) => Fault::Permanent(format!("cannot rename the file; {reply}. {NO_RENAME_HINT}")),
             other => other,
         })
     }

@@ -7,7 +7,7 @@ const CIPHERS: &str = "aes128-gcm@openssh.com,aes256-gcm@openssh.com,aes128-ctr,
 const HOST_KEY_KINDS: [&str; 6] =
     ["ssh-ed25519", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521", "ssh-rsa", "ssh-dss"];
 /// libssh2 has SHA-1 and DSA only if it was compiled with the flags in `.cargo/config.toml`, which `cargo install` skips.
-pub(super) const REINSTALL: &str = "install eaglegate again with the CFLAGS that its manual gives";
+pub(super) const REINSTALL_HINT: &str = "install eaglegate again with the CFLAGS that its manual gives";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SshAlgorithms {
@@ -55,7 +55,7 @@ impl SshAlgorithms {
                     .into()
             }
             Self::Legacy if has_sha1 => "Ask its owner to turn on a current one".into(),
-            Self::Legacy => format!("This build has no SHA-1; {REINSTALL}"),
+            Self::Legacy => format!("This build has no SHA-1; {REINSTALL_HINT}"),
         }
     }
 }

@@ -10,16 +10,16 @@ use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use ssh2::{CheckResult, ErrorCode, KnownHostFileKind, Session};
 
 use super::SshAlgorithms;
-use crate::delivery::transport::{PATIENCE, Server};
+use crate::delivery::transport::{Server, TIMEOUT};
 use crate::queue::Fault;
 
 const NO_COMMON_ALGORITHM: ErrorCode = ErrorCode::Session(-5);
 
 /// The fingerprints that a server may show, each with its kind of key if that is known.
 #[derive(PartialEq)]
-pub struct Trust(Vec<(Option<String>, String)>);
+pub struct TrustedKeys(Vec<(Option<String>, String)>);
 
-impl Trust {
+impl TrustedKeys {
     pub fn from_known_hosts(file: &Path, server: &Server) -> Self {
         let text = String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned();
         let lines = || text.trim_start_matches('\u{feff}').lines().map(str::trim);
@@ -100,10 +100,10 @@ pub fn trust(
     file: &Path,
     server: &Server,
     algorithms: SshAlgorithms,
-    expected: Option<&Trust>,
+    expected: Option<&TrustedKeys>,
     ask: impl FnOnce(&str) -> anyhow::Result<bool>,
 ) -> anyhow::Result<String> {
-    let known = Trust::from_known_hosts(file, server);
+    let known = TrustedKeys::from_known_hosts(file, server);
     if !known.is_empty() {
         known.handshake(server, algorithms)?;
     }
@@ -125,7 +125,7 @@ fn handshake(server: &Server, algorithms: SshAlgorithms, first_kind: &str) -> Re
     let fault = |error: ssh2::Error| Fault::Transient(format!("no SSH handshake with {server}: {}", error.message()));
     let mut session = Session::new().map_err(fault)?;
     algorithms.apply(&session, first_kind).map_err(fault)?;
-    session.set_timeout(PATIENCE.as_millis() as u32);
+    session.set_timeout(TIMEOUT.as_millis() as u32);
     session.set_tcp_stream(server.dial()?);
     session.handshake().map_err(|error| match error.code() {
         NO_COMMON_ALGORITHM => {

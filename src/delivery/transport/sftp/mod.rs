@@ -11,13 +11,13 @@ pub use algorithms::SshAlgorithms;
 
 use super::{Cfg, Login, Server, Settings, Transport, UploadKind, join};
 use crate::queue::Fault;
-use host_keys::Trust;
+use host_keys::TrustedKeys;
 
 #[derive(PartialEq)]
 pub(super) struct SftpSettings {
     server: Server,
     login: Login,
-    trusted_keys: Trust,
+    trusted_keys: TrustedKeys,
     /// Whether the sink has a `host_key` of its own, which replaces `known_hosts`.
     has_host_key: bool,
     algorithms: SshAlgorithms,
@@ -33,8 +33,8 @@ impl Settings for SftpSettings {
         let (folder, make_dir) = cfg.remote_folder()?;
         let has_host_key = cfg.keys.contains("host_key");
         let host_key =
-            cfg.keys.parsed("host_key", "a SHA256: fingerprint or an OpenSSH public key", Trust::from_text)?;
-        let trusted_keys = host_key.unwrap_or_else(|| Trust::from_known_hosts(&cfg.home.known_hosts(), &server));
+            cfg.keys.parsed("host_key", "a SHA256: fingerprint or an OpenSSH public key", TrustedKeys::from_text)?;
+        let trusted_keys = host_key.unwrap_or_else(|| TrustedKeys::from_known_hosts(&cfg.home.known_hosts(), &server));
         let algorithms = SshAlgorithms::new(cfg.keys.flag("legacy_algorithms")? == Some(true));
         Ok(Self { server, login, trusted_keys, has_host_key, algorithms, folder, make_dir })
     }

@@ -7,13 +7,15 @@ use ssh2::{ErrorCode, OpenFlags, OpenType, RenameFlags, Session};
 
 use super::SftpSettings;
 use super::sign_in::sign_in;
-use crate::delivery::transport::{IfExists, NO_RENAME, Presence, Published, RemoteFolder, Transport, ancestors, join};
+use crate::delivery::transport::{
+    IfExists, NO_RENAME_HINT, Presence, Published, RemoteFolder, Transport, ancestors, join,
+};
 use crate::formats::eagleml::value::token;
 use crate::queue::Fault;
 
 /// How many bytes may be sent but unconfirmed. This is twice OpenSSH's channel window, so that a link with high latency
 /// stays full.
-const IN_FLIGHT: usize = 4 << 20;
+const MAX_IN_FLIGHT: usize = 4 << 20;
 
 const NO_SUCH_FILE: ErrorCode = ErrorCode::SFTP(2);
 const PERMISSION_DENIED: ErrorCode = ErrorCode::SFTP(3);
@@ -89,7 +91,7 @@ impl Sftp {
 
     /// Renames one empty file onto another, and returns whether the server refused. The protocol says that it must, but
     /// many servers overwrite.
-    fn try_rename_onto_own_file(&mut self) -> Result<bool, Fault> {
+    fn refuses_rename_onto_file(&mut self) -> Result<bool, Fault> {
         let names = [token(), token()].map(|mark| format!(".eaglegate.{mark}.part"));
         for name in &names {
             self.upload(name, &mut io::empty(), IfExists::Replace)?;
@@ -118,9 +120,9 @@ impl Transport for Sftp {
         // the unconfirmed bytes again.
         let (mut window, mut confirmed, mut has_more) = (Vec::new(), 0, true);
         while has_more || confirmed < window.len() {
-            if has_more && window.len() - confirmed < IN_FLIGHT * 3 / 4 {
+            if has_more && window.len() - confirmed < MAX_IN_FLIGHT * 3 / 4 {
                 window.drain(..std::mem::take(&mut confirmed));
-                has_more = content.take((IN_FLIGHT / 4) as u64).read_to_end(&mut window)? > 0;
+                has_more = content.take((MAX_IN_FLIGHT / 4) as u64).read_to_end(&mut window)? > 0;
             }
             if confirmed < window.len() {
                 confirmed += file.write(&window[confirmed..]).map_err(|error| {
@@ -145,7 +147,7 @@ impl Transport for Sftp {
 
     fn require_exclusive_write(&mut self, by_rename: bool) -> Result<(), Fault> {
         if by_rename && !self.is_rename_exclusive {
-            if !self.try_rename_onto_own_file()? {
+            if !self.refuses_rename_onto_file()? {
                 return Err(Fault::Permanent(
                     "the server will not say whether the file exists, and a rename may overwrite it. Set upload_mode to \
                      direct or done_file, or if_exists to replace"
@@ -183,7 +185,7 @@ impl RemoteFolder for Sftp {
             },
             _ => {}
         }
-        Err(Fault::Permanent(format!("cannot rename the file: {}. {NO_RENAME}", error.message())))
+        Err(Fault::Permanent(format!("cannot rename the file: {}. {NO_RENAME_HINT}", error.message())))
     }
 
     fn remove(&mut self, name: &str) -> Result<(), Fault> {

@@ -2,7 +2,7 @@
 
 use ssh2::{Error, ErrorCode, KeyboardInteractivePrompt, MethodType, Prompt, Session};
 
-use super::algorithms::{REINSTALL, SshAlgorithms};
+use super::algorithms::{REINSTALL_HINT, SshAlgorithms};
 use crate::delivery::transport::{Login, Server};
 use crate::queue::Fault;
 
@@ -36,7 +36,7 @@ pub(super) fn sign_in(
             }
             Ok(_) if method == "publickey" => offer_key(session, user, secret, login, algorithms),
             Ok(_) if method == "password" => session.userauth_password(user, secret),
-            Ok(_) => session.userauth_keyboard_interactive(user, &mut Answer(secret)),
+            Ok(_) => session.userauth_keyboard_interactive(user, &mut PasswordPrompt(secret)),
             Err(error) => Err(error),
         };
         match outcome {
@@ -95,14 +95,14 @@ fn unusable_key(session: &Session) -> String {
     let text = "private_key is not a private SSH key in OpenSSH or PEM form, or its passphrase is wrong";
     match session.supported_algs(MethodType::HostKey).is_ok_and(|kinds| kinds.contains(&"ssh-dss")) {
         true => text.into(),
-        false => format!("{text}. If it is a DSA key, which this build lacks, {REINSTALL}"),
+        false => format!("{text}. If it is a DSA key, which this build lacks, {REINSTALL_HINT}"),
     }
 }
 
 /// Answers every keyboard-interactive prompt with the password.
-struct Answer<'a>(&'a str);
+struct PasswordPrompt<'a>(&'a str);
 
-impl KeyboardInteractivePrompt for Answer<'_> {
+impl KeyboardInteractivePrompt for PasswordPrompt<'_> {
     fn prompt(&mut self, _: &str, _: &str, prompts: &[Prompt<'_>]) -> Vec<String> {
         prompts.iter().map(|_| self.0.to_owned()).collect()
     }
