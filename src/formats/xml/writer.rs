@@ -58,7 +58,8 @@ pub fn escape_attribute(text: &str, out: &mut String) {
     escape(text, out, |byte| matches!(byte, b'<' | b'>' | b'&' | b'\r' | b'"' | b'\n' | b'\t'));
 }
 
-/// Unlike the parser's own escaping, this also protects the white space that a parser would normalise.
+/// Also escapes the white space that a parser would normalise. quick-xml's escaping is not used, because it writes `'`
+/// in an attribute as `&apos;`, and stored records must keep the same canonical text.
 #[inline]
 fn escape(mut text: &str, out: &mut String, is_special: impl Fn(u8) -> bool) {
     while let Some(index) = text.bytes().position(&is_special) {

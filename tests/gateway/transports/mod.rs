@@ -1,6 +1,7 @@
 //! One suite for every transport, against real servers, and then the habits of SFTP and FTP servers.
 
 mod ftp_servers;
+mod inline_profiles;
 mod jms;
 mod locations;
 mod no_overwrite;
