@@ -72,7 +72,7 @@ fn check_profile(profiles: &Profiles, profile: &Profile, text: &str) {
     for sink in sinks.unwrap_or_else(|problem| vec![Err(problem)]) {
         match sink.map(|sink| sink.endpoint) {
             Err(problem) => assert!(text.contains(SECRET) || !format!("{problem:#}").contains(SECRET), "{problem:#}"),
-            Ok(endpoint) if let Some(folder) = endpoint.local_folder() => {
+            Ok(ref endpoint) if let Some(folder) = endpoint.local_folder() => {
                 assert!(folder.starts_with(&profiles.file_root) && !folder.iter().any(|part| part == ".."));
             }
             Ok(endpoint) if matches!(profile, Profile::Inline(_)) => {

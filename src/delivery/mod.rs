@@ -3,4 +3,4 @@
 pub mod credentials;
 pub(crate) mod pgp;
 pub mod profiles;
-pub mod transport;
+pub(crate) mod transport;
