@@ -51,7 +51,7 @@ impl Settings for HttpSettings {
     }
 
     fn has_same_security(&self, other: &Self) -> bool {
-        self.url.scheme() == other.url.scheme()
+        self.url.scheme() == other.url.scheme() && self.tls == other.tls
     }
 
     fn upload_kind(&self) -> UploadKind {

@@ -54,7 +54,7 @@ impl Settings for S3Settings {
     }
 
     fn has_same_security(&self, other: &Self) -> bool {
-        self.url.scheme() == other.url.scheme()
+        self.url.scheme() == other.url.scheme() && self.tls == other.tls
     }
 
     fn upload_kind(&self) -> UploadKind {

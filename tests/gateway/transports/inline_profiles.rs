@@ -11,6 +11,8 @@ fn read_inline(on_disk: &Value, mut overrides: Value) -> Result<(), String> {
     let mut on_disk = on_disk.clone();
     on_disk["credentials"] = json!({"user_id": "acme", "password": "sesame"});
     let folder = Home::new().with(&format!("{DISTRIBUTIONS}/sinks.json"), json!({"sinks": {"s": on_disk}}).to_string());
+    let authority = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+    let folder = folder.with(&format!("{CERTIFICATES}/other.pem"), authority);
     let home = eaglegate::platform::home::Home::at(Some(folder.path(""))).unwrap();
     home.create().unwrap();
     let profiles = Configuration::load(home.clone(), &[]).unwrap().profiles;
@@ -36,6 +38,7 @@ fn a_message_cannot_weaken_the_connection_of_a_sink_on_disk() {
         let with = |cfg: Value| read_inline(&on_disk, json!({ "cfg": cfg }));
         assert_eq!(with(json!({"file_name": "other"})), Ok(()), "{kind}");
         assert_has(&with(weaker).unwrap_err(), "cannot reach 127.0.0.1:9");
+        assert_has(&with(json!({"ca_file": "other.pem"})).unwrap_err(), "cannot reach 127.0.0.1:9");
         assert_has(&with(json!({"tls_fingerprint": "00".repeat(32)})).unwrap_err(), "only in a profile on disk");
         assert_has(&with(json!({"max_connections": 100})).unwrap_err(), "only in a profile on disk");
     }
