@@ -9,7 +9,7 @@ use reqwest::blocking::{Body, RequestBuilder, Response};
 use reqwest::{Certificate, Method, StatusCode, Url};
 use serde::de::DeserializeOwned;
 
-use super::{access, hidden};
+use super::{access, secret_input};
 use crate::app::local::Address;
 use crate::formats::eagleml::Reply;
 use crate::platform::home::Home;
@@ -17,14 +17,14 @@ use crate::platform::users::SignIn;
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Connection")]
-pub(super) struct Connection {
+pub(super) struct ConnectionArgs {
     /// The gateway's address [default: the one that runs from the home]
     #[arg(long, env = "EAGLEGATE_URL", value_parser = http_url)]
     url: Option<Url>,
     /// Sign in as this user, with the password in EAGLEGATE_PASSWORD or typed at the terminal
     #[arg(long, env = "EAGLEGATE_USER")]
     user: Option<String>,
-    /// Only here to be refused with the remedy
+    /// This option exists only so that its refusal can say what to use instead
     #[arg(long, hide = true)]
     password: Option<String>,
     /// Also trust this PEM certificate
@@ -32,8 +32,8 @@ pub(super) struct Connection {
     ca_file: Option<PathBuf>,
 }
 
-impl Connection {
-    /// `None` without a user.
+impl ConnectionArgs {
+    /// Returns `None` if no user is given.
     fn password(&self) -> anyhow::Result<Option<String>> {
         ensure!(
             self.password.is_none(),
@@ -42,7 +42,7 @@ impl Connection {
         let Some(user) = &self.user else { return Ok(None) };
         Ok(Some(match std::env::var("EAGLEGATE_PASSWORD") {
             Ok(password) => password,
-            Err(_) if stdin().is_terminal() => hidden::line(&format!("Password of {user}: "))?,
+            Err(_) if stdin().is_terminal() => secret_input::line(&format!("Password of {user}: "))?,
             Err(_) => bail!("--user needs its password in EAGLEGATE_PASSWORD"),
         }))
     }
@@ -56,7 +56,7 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub fn connect(home: &Home, connection: &Connection) -> anyhow::Result<Self> {
+    pub fn connect(home: &Home, connection: &ConnectionArgs) -> anyhow::Result<Self> {
         let given = connection.user.clone().zip(connection.password()?);
         let mut http = reqwest::blocking::Client::builder().timeout(None).connect_timeout(Duration::from_secs(10));
         let (base, (user, password)) = match &connection.url {
@@ -91,7 +91,7 @@ impl Client {
         self.answer(request.header("Content-Type", "text/xml").body(Body::new(message)))
     }
 
-    /// The TSR, once the task has ended or `seconds` have passed.
+    /// Returns the TSR, once the task has ended or `seconds` have passed.
     pub fn status(&self, id: &str, seconds: u32) -> anyhow::Result<Reply> {
         self.get(&["tasks", id], &[("wait", &seconds.to_string())])
     }
@@ -117,7 +117,7 @@ impl Client {
 
     fn request(&self, method: Method, path: &[&str], query: &[(&str, &str)]) -> RequestBuilder {
         let mut url = self.base.clone();
-        // The address of the SOAP endpoint serves as well as the gateway's root.
+        // `--url` may name the SOAP endpoint instead of the gateway's root.
         url.set_path(self.base.path().trim_end_matches("/EagleMLWebService20").trim_end_matches("/services/eagle/v2"));
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(["eagle", "v2"]).extend(path);
@@ -137,7 +137,7 @@ impl Client {
         })
     }
 
-    /// A problem that the gateway describes becomes an error.
+    /// Reads a JSON answer. If it describes a problem, that becomes the error.
     fn json(&self, response: Response) -> anyhow::Result<serde_json::Value> {
         let status = response.status();
         let answer: serde_json::Value = response.json().with_context(|| format!("{} answered {status}", self.base))?;

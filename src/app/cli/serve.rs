@@ -1,3 +1,5 @@
+//! Runs the gateway, and the sample load of `--demo`.
+
 use std::io::{self, Cursor};
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -5,7 +7,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use super::client::{Client, Connection};
+use super::client::{Client, ConnectionArgs};
 use crate::app::local::Address;
 use crate::app::settings::Settings;
 use crate::app::{self, Configuration};
@@ -35,8 +37,8 @@ impl Serve {
         logging::start(&home, log_levels(&configuration)?, configuration.settings.log_format)?;
 
         // With the usual 1,024 open files, a crowd of slow clients would leave none for Postgres and for payloads.
-        let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
+        let (_, max_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        setrlimit(Resource::RLIMIT_NOFILE, max_files, max_files)?;
 
         let runtime = tokio::runtime::Runtime::new()?;
         let served = runtime.block_on(app::serve(configuration, || {
@@ -44,7 +46,7 @@ impl Serve {
                 std::thread::spawn(move || demo(&home).map_err(|error| tracing::error!("the demo failed: {error:#}")));
             }
         }));
-        // What a blocking thread still does has been handed back to the queue.
+        // Blocking threads need not finish, because their tasks have been handed back to the queue.
         runtime.shutdown_timeout(Duration::from_millis(100));
         served.map(|()| true).map_err(with_remedy)
     }
@@ -59,7 +61,7 @@ fn with_remedy(error: anyhow::Error) -> anyhow::Error {
     }
 }
 
-/// The producer's `logging.level` counts, but an operator who has set `log` has the last word.
+/// Starts from the producer's `logging.level`. The setting `log` overrides it, if the operator has set it.
 fn log_levels(Configuration { settings, producer, .. }: &Configuration) -> anyhow::Result<Levels> {
     let mut levels = producer.as_ref().map(|producer| producer.log_levels().clone()).unwrap_or_default();
     if settings.log != Settings::default().log {
@@ -69,7 +71,7 @@ fn log_levels(Configuration { settings, producer, .. }: &Configuration) -> anyho
 }
 
 fn demo(home: &Home) -> anyhow::Result<()> {
-    let client = Client::connect(home, &Connection::default())?;
+    let client = Client::connect(home, &ConnectionArgs::default())?;
     let acknowledgement =
         client.submit("records.xml", super::send::load_request("records.xml", Cursor::new(DEMO_RECORDS)))?;
     let status = super::status::await_end(&client, &acknowledgement.task().correlation_id)?;

@@ -1,45 +1,40 @@
-//! What a profile in a message may do. Its sender must not get the operator's secrets sent to a host of their choosing.
+//! Checks an inline profile, which is one that came in a message. Its sender must not be able to have the operator's
+//! secrets sent to a host of their choosing.
 
 use anyhow::ensure;
 use serde_json::Value;
 
-use super::json::Keys;
-use super::{Entry, Profiles};
+use super::definition::InlineParts;
+use super::{Profiles, SinkDefinition};
 use crate::delivery::credentials::Name;
-use crate::delivery::transport::{Endpoint, Login, Server, SshAlgorithms};
+use crate::delivery::transport::{Endpoint, Login, Server};
 
 impl Profiles {
-    /// `entry` is `own`, from the message, over `included`.
-    pub(super) fn check_inline(&self, entry: &Entry, own: &Entry, included: &Entry) -> anyhow::Result<()> {
-        let keeps_policy = included.policy.is_none() || entry.policy == included.policy;
+    pub(super) fn check_inline(&self, definition: &SinkDefinition, parts: &InlineParts) -> anyhow::Result<()> {
+        let InlineParts { own, included } = parts;
+        let keeps_policy = included.policy.is_none() || definition.policy == included.policy;
         ensure!(keeps_policy, "an inline profile cannot change the encryption_policy of an included sink");
-        ensure!(
-            !own.cfg.contains_key("host_key"),
-            "host_key counts only in a profile on disk; run `eaglegate trust HOST:PORT`"
-        );
-        for key in ["tls_fingerprint", "legacy_algorithms", "max_connections"] {
-            ensure!(!own.cfg.contains_key(key), "{key} counts only in a profile on disk");
-        }
 
-        let endpoint = self.place_of(entry)?;
+        let endpoint = self.endpoint_without_login(definition)?;
         let server = endpoint.server();
-        let on_disk = self.files().into_iter().filter_map(|(_, document)| document.ok());
-        let on_disk = on_disk.flat_map(|document| document.named.into_values().chain(document.data_sinks));
-        let at_server: Vec<Entry> =
-            on_disk.filter(|other| self.place_of(other).is_ok_and(|place| is_same_server(&place, &endpoint))).collect();
+        let on_disk = self.files().into_iter().filter_map(|(_, parsed)| parsed.ok());
+        let on_disk = on_disk.flat_map(|parsed| parsed.named.into_values().chain(parsed.data_sinks));
+        let at_server: Vec<SinkDefinition> = on_disk
+            .filter(|other| self.endpoint_without_login(other).is_ok_and(|place| place.is_same_server(&endpoint)))
+            .collect();
         let shown = server.as_ref().map_or("a local folder".into(), Server::to_string);
         if let Some(server) = &server {
-            // An included sink's host_key and legacy_algorithms are for that sink's host only.
-            let is_trusted = matches!(&endpoint, Endpoint::Sftp { trust, algorithms: SshAlgorithms::Modern, .. } if !trust.is_empty() && !entry.cfg.contains_key("host_key"));
             ensure!(
-                is_trusted || !at_server.is_empty() || self.allowed_hosts.iter().any(|host| server.is_named_by(host)),
+                endpoint.is_trusted_host()
+                    || !at_server.is_empty()
+                    || self.allowed_hosts.iter().any(|host| server.is_named_by(host)),
                 "an inline profile cannot reach {server}. The operator can add it to allowed_hosts, or for SFTP run `eaglegate trust {server}`"
             );
         }
 
-        let senders_own =
+        let from_sender =
             own.credentials.clone().filter(Value::is_object).map(|credentials| ("credentials", credentials));
-        for secret in self.secrets(entry).iter().filter(|secret| Some(*secret) != senders_own.as_ref()) {
+        for secret in self.secrets(definition).iter().filter(|secret| Some(*secret) != from_sender.as_ref()) {
             let is_paired = at_server.iter().any(|other| self.secrets(other).contains(secret));
             ensure!(
                 is_paired || server.as_ref().is_some_and(|server| self.lists_host(&secret.1, server)),
@@ -50,20 +45,23 @@ impl Profiles {
         Ok(())
     }
 
-    /// Where an entry leads, without its sign-in.
-    fn place_of(&self, entry: &Entry) -> anyhow::Result<Endpoint> {
-        self.endpoint_of(entry, &mut Keys::of(entry.cfg.clone().into(), "cfg")?, Login::default())
+    /// Reads a sink's endpoint without its credentials.
+    fn endpoint_without_login(&self, definition: &SinkDefinition) -> anyhow::Result<Endpoint> {
+        self.read_endpoint(definition, Login::default()).map(|(endpoint, _)| endpoint)
     }
 
-    /// The credentials, the private key and the signing key that an entry names.
-    fn secrets(&self, entry: &Entry) -> Vec<(&'static str, Value)> {
-        let private_key = entry.credentials.as_ref().and_then(|credentials| credentials.get("private_key")).cloned();
-        let policy = entry.policy.clone().and_then(|policy| self.written_policy(policy).ok());
+    /// Returns the credentials, the private key and the signing key that a sink names.
+    fn secrets(&self, definition: &SinkDefinition) -> Vec<(&'static str, Value)> {
+        let private_key =
+            definition.credentials.as_ref().and_then(|credentials| credentials.get("private_key")).cloned();
+        let policy = definition.policy.clone().and_then(|policy| self.resolve_policy(policy).ok());
         let signer = policy.and_then(|policy| policy.get("sign_with").cloned());
-        let all = [("credentials", entry.credentials.clone()), ("private_key", private_key), ("sign_with", signer)];
+        let all =
+            [("credentials", definition.credentials.clone()), ("private_key", private_key), ("sign_with", signer)];
         all.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
     }
 
+    /// Whether `reference` names a stored credential whose `hosts` list has this server.
     fn lists_host(&self, reference: &Value, server: &Server) -> bool {
         let stored =
             reference.as_str().and_then(|name| self.credentials.get(&Name::parse(name).ok()?).ok()).unwrap_or_default();
@@ -75,17 +73,4 @@ impl Profiles {
             .filter_map(Value::as_str)
             .any(|host| server.is_named_by(host))
     }
-}
-
-/// Also by the same protocol and with the same checks, or a password could be made to cross the network in the clear.
-fn is_same_server(a: &Endpoint, b: &Endpoint) -> bool {
-    a.server() == b.server()
-        && match (a, b) {
-            (Endpoint::Ftp { tls: a, .. }, Endpoint::Ftp { tls: b, .. })
-            | (Endpoint::Queue { tls: a, .. }, Endpoint::Queue { tls: b, .. }) => a == b,
-            (Endpoint::Sftp { algorithms: a, .. }, Endpoint::Sftp { algorithms: b, .. }) => a == b,
-            (Endpoint::Http { url: a, .. }, Endpoint::Http { url: b, .. })
-            | (Endpoint::S3 { url: a, .. }, Endpoint::S3 { url: b, .. }) => a.scheme() == b.scheme(),
-            _ => std::mem::discriminant(a) == std::mem::discriminant(b),
-        }
 }

@@ -1,10 +1,8 @@
-//! Distribution profiles, and the named endpoints in the settings. Files are read at each use, so edits need no restart.
+//! Turns distribution profiles, and the named endpoints in the settings, into [`Sink`]s. Profiles are read at each use,
+//! so an edit needs no restart.
 
-mod endpoint;
-mod entry;
+mod definition;
 mod inline;
-mod json;
-mod location;
 mod login;
 mod policy;
 mod sink;
@@ -15,13 +13,13 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use entry::Entry;
+pub use definition::SinkDefinition;
 pub use sink::{OnClash, PLACEHOLDERS, Sink, UploadMode};
 
 use crate::delivery::credentials::Credentials;
-use crate::platform::definitions::{pick, suggestion};
+use crate::platform::definitions::{json, pick, suggestion};
 use crate::platform::home::Home;
-use entry::Document;
+use definition::ParsedProfile;
 
 const FILE_ENDING: &str = "_profile.json";
 const ENDPOINTS: &str = "the endpoints in eaglegate.toml and streams/";
@@ -31,24 +29,24 @@ const INLINE: &str = "the inline profile";
 pub struct Profiles {
     pub home: Home,
     pub credentials: Credentials,
-    /// What an inline profile may reach, beyond the hosts of the profiles on disk.
+    /// The hosts that an inline profile may reach, besides those of the profiles on disk.
     pub allowed_hosts: Vec<String>,
     pub file_root: PathBuf,
-    /// By name, each written like a sink.
+    /// The named endpoints. Each is written like a sink.
     pub endpoints: Map<String, Value>,
 }
 
-/// How a task remembers its profile.
+/// A profile as a task stores it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Profile {
     Named(String),
-    /// The JSON from the message, sealed.
+    /// The JSON from the message. It is sealed, because it may hold passwords.
     Inline(String),
 }
 
 impl Profile {
-    /// A message may name it with or without the ending of its file.
+    /// Returns the name without the file's ending, which a message may or may not give.
     pub fn name(&self) -> &str {
         match self {
             Self::Named(name) => name.trim_end_matches(".json").trim_end_matches("_profile"),
@@ -58,9 +56,10 @@ impl Profile {
 }
 
 impl Profiles {
-    pub fn entries(&self, profile: &Profile) -> anyhow::Result<Vec<Entry>> {
+    /// Reads the definitions of a profile's sinks.
+    pub fn sink_definitions(&self, profile: &Profile) -> anyhow::Result<Vec<SinkDefinition>> {
         let folder = self.home.distributions();
-        let (place, document) = match profile {
+        let (place, parsed) = match profile {
             Profile::Named(_) => {
                 let (files, name) = (self.file_names(), profile.name());
                 let wanted = format!("{name}{FILE_ENDING}");
@@ -71,60 +70,76 @@ impl Profiles {
                     };
                     format!("there is no {wanted:.200} in {}.{hint}", folder.display())
                 })?;
-                (file.to_owned(), Document::read(&folder, file, &[])?)
+                (file.to_owned(), ParsedProfile::read(&folder, file, &[])?)
             }
             Profile::Inline(sealed) => {
                 let value = json::parse(&self.credentials.unseal(sealed)?);
-                (INLINE.into(), value.and_then(|value| Document::parse(&folder, value, INLINE, &[])).context(INLINE)?)
+                (
+                    INLINE.into(),
+                    value.and_then(|value| ParsedProfile::parse(&folder, value, INLINE, &[])).context(INLINE)?,
+                )
             }
         };
-        ensure!(!document.data_sinks.is_empty(), "{place} has no data_sinks");
-        Ok(document.data_sinks)
+        ensure!(!parsed.data_sinks.is_empty(), "{place} has no data_sinks");
+        Ok(parsed.data_sinks)
     }
 
-    pub fn sink(&self, entry: &Entry) -> anyhow::Result<Sink> {
+    // SHIM: Profiles::entries -> Profiles::sink_definitions
+    pub fn entries(&self, profile: &Profile) -> anyhow::Result<Vec<SinkDefinition>> {
+        self.sink_definitions(profile)
+    }
+
+    // SHIM: Profiles::written -> Profiles::sink_from_json
+    pub fn written(&self, sink: Value) -> anyhow::Result<Sink> {
+        self.sink_from_json(sink)
+    }
+
+    /// Checks a definition, and builds its sink.
+    pub fn sink(&self, definition: &SinkDefinition) -> anyhow::Result<Sink> {
         let build = || {
-            if let Some((own, included)) = entry.inline.as_deref() {
-                self.check_inline(entry, own, included)?;
+            if let Some(parts) = &definition.inline {
+                self.check_inline(definition, parts)?;
             }
-            self.build(entry)
+            self.build(definition)
         };
-        build().with_context(|| format!("{}: sink {}", entry.place, entry.name))
+        build().with_context(|| format!("{}: sink {}", definition.place, definition.name))
     }
 
-    /// An endpoint of the settings, with one key of its `cfg` set by the caller.
+    /// Builds the sink of a named endpoint. `setting` overrides one key of its `cfg`.
     pub fn endpoint(&self, name: &str, setting: Option<(&str, &str)>) -> anyhow::Result<Sink> {
         let written =
             self.endpoints.get(name).with_context(|| format!("eaglegate.toml has no [endpoints.{name:.200}]"))?;
-        let mut entry = Entry::parse(Some(name), written.clone(), ENDPOINTS).context(ENDPOINTS)?;
-        entry.cfg.extend(setting.map(|(key, value)| (key.to_owned(), value.into())));
-        self.sink(&entry)
+        let mut definition = SinkDefinition::parse(Some(name), written.clone(), ENDPOINTS).context(ENDPOINTS)?;
+        definition.cfg.extend(setting.map(|(key, value)| (key.to_owned(), value.into())));
+        self.sink(&definition)
     }
 
-    /// A sink that the gateway has put together from other settings.
-    pub fn written(&self, sink: Value) -> anyhow::Result<Sink> {
-        self.build(&Entry::parse(Some(""), sink, "")?)
+    /// Builds a sink from JSON that the gateway has put together from other settings.
+    pub fn sink_from_json(&self, sink: Value) -> anyhow::Result<Sink> {
+        self.build(&SinkDefinition::parse(Some(""), sink, "")?)
     }
 
+    /// Whether the named endpoint has the type HTTP.
     pub fn is_callback(&self, name: &str) -> bool {
         self.endpoints
             .get(name)
             .and_then(|endpoint| endpoint["type"].as_str())
-            .is_some_and(|kind| kind.trim().eq_ignore_ascii_case("HTTP"))
+            .is_some_and(|type_name| type_name.trim().eq_ignore_ascii_case("HTTP"))
     }
 
-    /// Every sink of every profile and every endpoint, by its place, or what is wrong with it.
+    /// Builds every named endpoint and every sink of every profile. Each comes with a text that says where it is
+    /// defined.
     pub fn all(&self) -> Vec<anyhow::Result<(String, Sink)>> {
         let named = |place: String, sink: anyhow::Result<Sink>| sink.map(|sink| (place, sink));
         let mut all: Vec<_> =
             self.endpoints.keys().map(|name| named(format!("endpoint {name}"), self.endpoint(name, None))).collect();
-        for (file, document) in self.files() {
-            match document {
-                Ok(document) => all.extend(
-                    document
+        for (file, parsed) in self.files() {
+            match parsed {
+                Ok(parsed) => all.extend(
+                    parsed
                         .data_sinks
                         .iter()
-                        .map(|entry| named(format!("{file}: sink {}", entry.name), self.sink(entry))),
+                        .map(|definition| named(format!("{file}: sink {}", definition.name), self.sink(definition))),
                 ),
                 Err(problem) => all.push(Err(problem)),
             }
@@ -132,10 +147,10 @@ impl Profiles {
         all
     }
 
-    fn files(&self) -> Vec<(String, anyhow::Result<Document>)> {
+    fn files(&self) -> Vec<(String, anyhow::Result<ParsedProfile>)> {
         self.file_names()
             .into_iter()
-            .map(|file| (file.clone(), Document::read(&self.home.distributions(), &file, &[])))
+            .map(|file| (file.clone(), ParsedProfile::read(&self.home.distributions(), &file, &[])))
             .collect()
     }
 

@@ -1,16 +1,15 @@
-//! Encryption policies. Whatever is wrong with one is an error, and never a plaintext send.
+//! Reads encryption policies. Any mistake in one is an error, so that a file is never sent unencrypted by accident.
 
 use anyhow::{Context, bail};
 use serde_json::Value;
 
 use super::Profiles;
-use super::json::{self, Keys};
 use crate::delivery::pgp::{Encryption, Keyring};
-use crate::platform::definitions::suggestion;
+use crate::platform::definitions::{Keys, json, suggestion};
 
 impl Profiles {
     pub(super) fn encryption(&self, policy: Value) -> anyhow::Result<Encryption> {
-        let mut keys = Keys::of(self.written_policy(policy)?, "it is empty; unless it is a file/name, it")?;
+        let mut keys = Keys::of(self.resolve_policy(policy)?, "it is empty; unless it is a file/name, it")?;
         let armor = match keys.take("armor") {
             None | Some(Value::Null | Value::Bool(false)) => false,
             Some(Value::String(text)) => !matches!(text.trim().to_ascii_lowercase().as_str(), "" | "false" | "no"),
@@ -37,8 +36,8 @@ impl Profiles {
         })
     }
 
-    /// The policy itself, if this is a `file/name` reference.
-    pub(super) fn written_policy(&self, policy: Value) -> anyhow::Result<Value> {
+    /// Reads the policy from its file if it is a `file/name` reference. Any other value is returned as it is.
+    pub(super) fn resolve_policy(&self, policy: Value) -> anyhow::Result<Value> {
         let Some(reference) = policy.as_str().map(str::trim).filter(|text| !text.is_empty()) else { return Ok(policy) };
         let Ok([file, name]) =
             <[&str; 2]>::try_from(crate::platform::home::relative_parts(reference).unwrap_or_default())
@@ -56,6 +55,7 @@ impl Profiles {
         read().with_context(|| file.clone())
     }
 
+    /// Returns the `client_id` that names an OpenPGP key, and its passphrase.
     fn key_name(&self, credentials: &Value) -> anyhow::Result<(String, Option<String>)> {
         let (mut keys, is_embedded) = self.credential_keys(credentials)?;
         let name = (keys.required("client_id")?, keys.text("passphrase")?);

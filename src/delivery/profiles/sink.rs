@@ -1,18 +1,17 @@
-//! From an entry as it is written to a sink that can be delivered to.
+//! Builds a sink that can be delivered to from its definition.
 
 use std::path::PathBuf;
 
 use anyhow::Context;
-use serde_json::Value;
 
-use super::json::Keys;
-use super::{Entry, Profiles, login};
+use super::{Profiles, SinkDefinition};
 use crate::delivery::pgp::Encryption;
-use crate::delivery::transport::Endpoint;
+use crate::delivery::transport::{Cfg, Endpoint, Login};
+use crate::platform::definitions::Keys;
 
 pub const PLACEHOLDERS: [&str; 4] = ["{name}", "{correlationId}", "{date}", "{time}"];
 
-/// Within a few per cent of gzip's own size, at a fraction of its time.
+/// This level gives a file within a few per cent of the size of gzip's default, in a fraction of the time.
 const DEFAULT_LEVEL: u32 = 4;
 
 #[derive(Clone)]
@@ -25,7 +24,7 @@ pub struct Sink {
     pub upload_mode: UploadMode,
 }
 
-/// `if_exists`.
+/// The key `if_exists`: what a delivery does if a file of its name exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnClash {
     Fail,
@@ -37,13 +36,13 @@ pub enum OnClash {
 pub enum UploadMode {
     Rename,
     Direct,
-    /// Direct, and then an empty `<name>.done`.
+    /// Uploads under the final name, and then writes an empty `<name>.done`.
     DoneFile,
 }
 
 impl Sink {
     pub fn folder(folder: PathBuf) -> Self {
-        let endpoint = Endpoint::File { folder, make_dir: true };
+        let endpoint = Endpoint::local(folder);
         Self {
             endpoint,
             gzip_level: None,
@@ -54,7 +53,7 @@ impl Sink {
         }
     }
 
-    /// What compression and encryption add to a name.
+    /// Returns the endings that compression and encryption add to a file's name, such as `.gz.gpg`.
     pub fn endings(&self) -> String {
         let endings = [self.gzip_level.map(|_| "gz"), self.encryption.as_ref().map(Encryption::extension)];
         endings.into_iter().flatten().map(|ending| format!(".{ending}")).collect()
@@ -62,9 +61,20 @@ impl Sink {
 }
 
 impl Profiles {
-    pub(super) fn build(&self, entry: &Entry) -> anyhow::Result<Sink> {
-        let mut cfg = Keys::of(Value::Object(entry.cfg.clone()), "cfg")?;
-        let endpoint = self.endpoint_of(entry, &mut cfg, self.login(entry.credentials.as_ref())?)?;
+    /// Lets the sink's transport read `cfg`, and also returns the keys that it has left.
+    pub(super) fn read_endpoint(&self, definition: &SinkDefinition, login: Login) -> anyhow::Result<(Endpoint, Keys)> {
+        let mut cfg = Cfg {
+            keys: Keys::of(definition.cfg.clone().into(), "cfg")?,
+            inline: definition.inline.as_ref().map(|inline| &inline.own.cfg),
+            home: &self.home,
+            file_root: &self.file_root,
+        };
+        let endpoint = Endpoint::read(definition.type_name.as_deref().unwrap_or_default(), &mut cfg, login)?;
+        Ok((endpoint, cfg.keys))
+    }
+
+    pub(super) fn build(&self, definition: &SinkDefinition) -> anyhow::Result<Sink> {
+        let (endpoint, mut cfg) = self.read_endpoint(definition, self.login(definition.credentials.as_ref())?)?;
         let is_gzip = cfg.choice("compression_codec", &[("GZIP", true), ("NONE", false)])? == Some(true);
         let level = cfg.parsed("compression_level", "from 1 to 9", |text| {
             text.parse().ok().filter(|level| (1..=9).contains(level))
@@ -82,9 +92,9 @@ impl Profiles {
         let upload_mode = cfg.choice("upload_mode", &modes)?.unwrap_or(UploadMode::Rename);
         cfg.take("encryption_policy");
         cfg.finish().context("cfg")?;
-        let encryption = entry.policy.clone().map(|policy| self.encryption(policy)).transpose();
+        let encryption = definition.policy.clone().map(|policy| self.encryption(policy)).transpose();
         let encryption = encryption.context("encryption_policy")?;
-        login::check(&endpoint)?;
+        endpoint.check_login()?;
         Ok(Sink {
             endpoint,
             gzip_level: is_gzip.then(|| level.unwrap_or(DEFAULT_LEVEL)),

@@ -1,4 +1,5 @@
-//! Keeps connections for the next delivery, and keeps one slow server from taking every worker.
+//! Keeps connections open for the next delivery, and limits them for each server, so that a slow one cannot occupy
+//! every worker.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,20 +14,20 @@ use crate::queue::Fault;
 
 /// OpenSSH drops connections when more than ten are signing in.
 const DEFAULT_MAX_CONNECTIONS: usize = 6;
-const LONGEST_IDLE: Duration = Duration::from_secs(10);
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
+const MAX_IDLE_TIME: Duration = Duration::from_secs(10);
+const MAX_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Connections {
     idle: Mutex<Vec<Idle>>,
-    turns: Turns,
-    /// A large file needs one of these too.
-    large_turns: Turns,
-    /// Until when each has asked to be left alone.
-    paused: Mutex<HashMap<Endpoint, Instant>>,
+    permits: Permits,
+    /// A large file needs a permit from here as well.
+    large_permits: Permits,
+    /// The endpoints whose servers have asked for a pause, and when each pause ends.
+    paused: Mutex<Vec<(Endpoint, Instant)>>,
 }
 
-/// Endpoints share their connections' limit if they have the same server and the same limit.
+/// Endpoints share one limit on connections if they have the same server and the same `max_connections`.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Pool {
     server: Server,
@@ -35,27 +36,28 @@ struct Pool {
 
 impl Pool {
     fn of(endpoint: &Endpoint) -> Option<Self> {
-        let max_connections = endpoint.max_connections().unwrap_or(DEFAULT_MAX_CONNECTIONS);
+        let max_connections = endpoint.max_connections.unwrap_or(DEFAULT_MAX_CONNECTIONS);
         Some(Self { server: endpoint.server()?, max_connections })
     }
 }
 
-/// Each pool's free turns, and when one last began.
+/// Each pool's free permits, and when one was last taken.
 #[derive(Default)]
-struct Turns(Mutex<HashMap<Pool, (Arc<Semaphore>, Instant)>>);
+struct Permits(Mutex<HashMap<Pool, (Arc<Semaphore>, Instant)>>);
 
-impl Turns {
-    /// `None` for an endpoint without a server. `spared` connections are left to others, unless there is only one.
-    async fn take(&self, endpoint: &Endpoint, spared: usize) -> Result<Option<OwnedSemaphorePermit>, Fault> {
+impl Permits {
+    /// Takes a permit, or returns `None` for an endpoint without a server. The pool has `reserved` fewer permits than
+    /// connections, but at least one.
+    async fn take(&self, endpoint: &Endpoint, reserved: usize) -> Result<Option<OwnedSemaphorePermit>, Fault> {
         let Some(pool) = Pool::of(endpoint) else { return Ok(None) };
-        let fresh = || (Arc::new(Semaphore::new(pool.max_connections.saturating_sub(spared).max(1))), Instant::now());
-        let (free, last_begun) = self.0.lock().entry(pool.clone()).or_insert_with(fresh).clone();
-        // Waiting is worth a worker only while turns are coming free.
-        let patience = if last_begun.elapsed() < LONGEST_WAIT { LONGEST_WAIT } else { Duration::ZERO };
-        let waited = tokio::time::timeout(patience, free.clone().acquire_owned()).await;
-        let turn = waited.ok().and_then(Result::ok).ok_or(Fault::Busy(2 * LONGEST_WAIT))?;
+        let fresh = || (Arc::new(Semaphore::new(pool.max_connections.saturating_sub(reserved).max(1))), Instant::now());
+        let (free, last_taken) = self.0.lock().entry(pool.clone()).or_insert_with(fresh).clone();
+        // Waiting occupies a worker, so wait only if a permit was handed out recently.
+        let wait = if last_taken.elapsed() < MAX_WAIT { MAX_WAIT } else { Duration::ZERO };
+        let waited = tokio::time::timeout(wait, free.clone().acquire_owned()).await;
+        let permit = waited.ok().and_then(Result::ok).ok_or(Fault::Busy(2 * MAX_WAIT))?;
         self.0.lock().insert(pool, (free, Instant::now()));
-        Ok(Some(turn))
+        Ok(Some(permit))
     }
 }
 
@@ -65,15 +67,15 @@ struct Idle {
     transport: Box<dyn Transport>,
 }
 
-/// A turn at an endpoint. It connects when it is first used.
+/// A permit to use one connection to an endpoint. It connects when it is first used.
 pub struct Connection {
     connections: Arc<Connections>,
     endpoint: Endpoint,
     transport: Option<Box<dyn Transport>>,
-    /// To be closed before this one connects, to stay within the limit.
-    displaced: Option<Idle>,
-    turn: Option<OwnedSemaphorePermit>,
-    large_turn: Option<OwnedSemaphorePermit>,
+    /// An idle connection that must be closed before this one opens, to stay within the limit.
+    evicted: Option<Idle>,
+    permit: Option<OwnedSemaphorePermit>,
+    large_permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Connections {
@@ -83,45 +85,46 @@ impl Connections {
         tokio::spawn(async move {
             while let Some(connections) = weak.upgrade() {
                 let stale: Vec<_> =
-                    connections.idle.lock().extract_if(.., |idle| idle.since.elapsed() > LONGEST_IDLE).collect();
-                // Closing waits for the server.
+                    connections.idle.lock().extract_if(.., |idle| idle.since.elapsed() > MAX_IDLE_TIME).collect();
+                // Closing a connection blocks until the server answers.
                 spawn_blocking(|| drop(stale));
-                tokio::time::sleep(LONGEST_IDLE / 2).await;
+                tokio::time::sleep(MAX_IDLE_TIME / 2).await;
             }
         });
         connections
     }
 
+    /// Fails with [`Fault::Busy`] if the server has asked for a pause, or if all its connections are in use.
     pub async fn to(self: &Arc<Self>, endpoint: &Endpoint) -> Result<Connection, Fault> {
-        if let Some(rest) = self.rest_of_pause(endpoint) {
+        if let Some(rest) = self.remaining_pause(endpoint) {
             return Err(Fault::Busy(rest));
         }
-        let turn = self.turns.take(endpoint, 0).await?;
+        let permit = self.permits.take(endpoint, 0).await?;
         let mut idle = self.idle.lock();
         let transport =
             idle.iter().rposition(|each| each.endpoint == *endpoint).map(|index| idle.remove(index).transport);
-        // Each idle connection stands for a turn that nobody has taken.
-        let displaced = turn.as_ref().filter(|_| transport.is_none()).and_then(|turn| {
+        // Idle connections count against the limit, so there may be no more of them than there are free permits.
+        let evicted = permit.as_ref().filter(|_| transport.is_none()).and_then(|permit| {
             let pool = Pool::of(endpoint);
             let in_pool = (0..idle.len()).filter(|&index| Pool::of(&idle[index].endpoint) == pool);
-            let surplus = in_pool.rev().nth(turn.semaphore().available_permits())?;
+            let surplus = in_pool.rev().nth(permit.semaphore().available_permits())?;
             Some(idle.remove(surplus))
         });
         let (connections, endpoint) = (self.clone(), endpoint.clone());
-        Ok(Connection { connections, endpoint, transport, displaced, turn, large_turn: None })
+        Ok(Connection { connections, endpoint, transport, evicted, permit, large_permit: None })
     }
 
-    fn rest_of_pause(&self, endpoint: &Endpoint) -> Option<Duration> {
+    fn remaining_pause(&self, endpoint: &Endpoint) -> Option<Duration> {
         let (mut paused, now) = (self.paused.lock(), Instant::now());
-        paused.retain(|_, until| *until > now);
-        paused.get(endpoint).map(|until| *until - now)
+        paused.retain(|(_, until)| *until > now);
+        paused.iter().find(|(each, _)| each == endpoint).map(|(_, until)| *until - now)
     }
 
-    /// It leaves one connection to smaller files, so that they do not wait for large ones.
+    /// Large files never get the last connection, so that small files need not wait for them.
     pub async fn for_large_file(self: &Arc<Self>, endpoint: &Endpoint) -> Result<Connection, Fault> {
-        let large_turn = self.large_turns.take(endpoint, 1).await?;
+        let large_permit = self.large_permits.take(endpoint, 1).await?;
         let mut connection = self.to(endpoint).await?;
-        connection.large_turn = large_turn;
+        connection.large_permit = large_permit;
         Ok(connection)
     }
 }
@@ -133,13 +136,15 @@ impl Connection {
         work: impl FnOnce(&mut (dyn Transport + 'static)) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, Fault> {
         let (endpoint, kept) = (self.endpoint.clone(), self.transport.take());
-        let (connections, displaced) = (self.connections.clone(), self.displaced.take());
+        let (connections, evicted) = (self.connections.clone(), self.evicted.take());
         let run = move || {
-            drop(displaced);
+            drop(evicted);
             let mut transport = kept.map_or_else(|| endpoint.connect(), Ok)?;
             let result = work(&mut *transport);
             if let (Err(_), Some(pause)) = (&result, transport.retry_after()) {
-                connections.paused.lock().insert(endpoint, Instant::now() + pause);
+                let mut paused = connections.paused.lock();
+                paused.retain(|(each, _)| *each != endpoint);
+                paused.push((endpoint, Instant::now() + pause));
             }
             result.map(|result| (result, Some(transport).filter(|transport| transport.is_reusable())))
         };
@@ -151,8 +156,8 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.connections.idle.lock().extend(self.displaced.take());
-        if let Some(transport) = self.transport.take().filter(|_| self.turn.is_some()) {
+        self.connections.idle.lock().extend(self.evicted.take());
+        if let Some(transport) = self.transport.take().filter(|_| self.permit.is_some()) {
             self.connections.idle.lock().push(Idle {
                 endpoint: self.endpoint.clone(),
                 since: Instant::now(),

@@ -1,4 +1,4 @@
-//! Zip, gzip and plain files, told apart by content.
+//! Reads zip, gzip and plain files, which it tells apart by their content, and writes gzip.
 
 mod completeness;
 mod directory;
@@ -22,7 +22,7 @@ const ENTRIES_AT_A_TIME: usize = 128;
 const METHODS: [CompressionMethod; 3] =
     [CompressionMethod::STORE, CompressionMethod::DEFLATE, CompressionMethod::DEFLATE64];
 
-/// Why a whole archive is of no use.
+/// The reason why a whole archive cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
@@ -65,7 +65,8 @@ pub fn for_each_member(
     let mut inflated = 0;
     let mut visit_inflated = |name: &str, content: Result<&mut dyn Read, String>| match content {
         Ok(content) => {
-            let counted = Counted { content, inflated: &mut inflated, limit: limits.inflated_size, is_begun: false };
+            let counted =
+                LimitedReader { content, inflated: &mut inflated, limit: limits.inflated_size, is_begun: false };
             visit(name, Ok(&mut BufReader::with_capacity(32 << 10, counted)))
         }
         Err(problem) => visit(name, Err(problem)),
@@ -88,11 +89,12 @@ fn for_each_in_zip(
     check_directory(&mut zip, limits)?;
     let entries = zip.files().map_err(unusable)?;
     while !entries.is_empty() {
-        // Going back to the directory for each member would read both places again and again.
+        // Entries are read in groups. Going back to the directory for each member would refill the read buffer twice
+        // for each.
         let next: Vec<_> = entries.by_ref().take(ENTRIES_AT_A_TIME).collect::<Result<_, _>>().map_err(unusable)?;
         for entry in next {
             let name = entry.name().map_err(unusable)?.replace('\\', "/");
-            if name.ends_with('/') || is_desktop_litter(&name) {
+            if name.ends_with('/') || is_desktop_metadata(&name) {
                 continue;
             }
             let problem = if entry.encrypted() {
@@ -122,12 +124,12 @@ fn for_each_in_zip(
     Ok(())
 }
 
-/// Refuses a zip for what its directory shows, before anything of it is loaded.
+/// Checks the limits and the names in a zip's directory, before any member is loaded.
 fn check_directory(zip: &mut directory::Directory<impl Read + Seek>, limits: &Limits) -> Result<(), Error> {
     if zip.len() as u64 > limits.archive_members {
         return Err(Exceeded::ArchiveMembers(limits.archive_members).into());
     }
-    // Hashes, since a name may have 64 KiB.
+    // The set holds hashes, because a name may be 64 KiB long.
     let (mut names, mut size) = (HashSet::with_capacity(zip.len()), 0_u64);
     for entry in zip.files().map_err(unusable)? {
         let entry = entry.map_err(unusable)?;
@@ -142,12 +144,12 @@ fn check_directory(zip: &mut directory::Directory<impl Read + Seek>, limits: &Li
     Ok(())
 }
 
-fn is_desktop_litter(path: &str) -> bool {
+fn is_desktop_metadata(path: &str) -> bool {
     let file = path.rsplit('/').next().unwrap_or(path);
     path.starts_with("__MACOSX/") || file.starts_with("._") || matches!(file, ".DS_Store" | "Thumbs.db" | "desktop.ini")
 }
 
-/// What the XML reader would take for text in a wrong encoding.
+/// Recognises packed formats, which the XML reader would report as text in a wrong encoding.
 fn packed_format(head: &[u8]) -> Option<&'static str> {
     Some(match head {
         [b'P', b'K', 3, 4, ..] => "a zip inside another archive",
@@ -172,15 +174,15 @@ fn unusable(error: ZipError) -> Error {
     }
 }
 
-/// Honest XML compresses 200 to 1, so the limit is on the bytes that really come out and not on a ratio.
-struct Counted<'a> {
+/// Counts the inflated bytes. Ordinary XML can compress 200 to 1, so the limit is on these bytes and not on a ratio.
+struct LimitedReader<'a> {
     content: &'a mut dyn Read,
     inflated: &'a mut u64,
     limit: u64,
     is_begun: bool,
 }
 
-impl Read for Counted<'_> {
+impl Read for LimitedReader<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let length = self.content.read(into)?;
         if !std::mem::replace(&mut self.is_begun, true)

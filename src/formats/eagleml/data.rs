@@ -1,19 +1,20 @@
-//! Data messages: transactions, and the objects in them.
+//! Reads data messages, which hold transactions, which in turn hold objects.
 
 use std::borrow::Cow;
 use std::io::{self, BufRead, Write};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::names::among;
+use super::names::match_name;
 use super::value;
 use crate::formats::xml::{self, Element, Reader, Tag};
 
-/// Objects wait for the end of their transaction, where a `batchKey` may still follow, until they are this large.
-const HELD_BYTES: usize = 1 << 20;
+/// Objects are buffered until their transaction ends, because a `batchKey` may still follow them. Beyond this many
+/// bytes, they are passed on at once.
+const MAX_BUFFERED_BYTES: usize = 1 << 20;
 
 pub(super) const CONTROL_ELEMENTS: [&str; 4] = ["header", "taskIdentifier", "taskTypeEnum", "synchronousExecution"];
-/// Eagle's own extracts have this beside their transactions. It describes the extract, and holds no record.
+/// Eagle's own extracts have this element beside their transactions. It describes the extract, and holds no record.
 const COMMON_INFORMATION: &str = "commonTransactionsInformation";
 const INSTRUCTIONS: [&str; 7] =
     ["header", "identifier", "objectType", "action", "processingOptions", "batchKey", "transactionId"];
@@ -32,10 +33,10 @@ pub struct Instructions {
 /// What an extract says about the next object, so that it loads as it was stored.
 #[derive(Debug, Default, BorshSerialize, BorshDeserialize)]
 pub struct Hints {
-    /// The keys of its security and entity, whose other ids may have changed since it was loaded.
+    /// The keys of the object's security and entity, whose other ids may have changed since it was loaded.
     pub security_key: Option<String>,
     pub entity_key: Option<String>,
-    /// It was stored before the rules that would refuse it.
+    /// The object was stored before the rules that would now refuse it.
     pub is_unchecked: bool,
 }
 
@@ -46,14 +47,14 @@ pub struct Object<'a> {
     pub hints: Hints,
     /// Whether it is the first object of its transaction.
     pub is_first: bool,
-    /// Canonical text.
+    /// The object as canonical text.
     pub body: String,
 }
 
 pub trait Visitor {
     /// An error stops the reading.
     fn object(&mut self, object: Object<'_>) -> io::Result<()>;
-    /// An element that is neither an object nor known.
+    /// Called for an element that is skipped, because it is neither an object nor a known element.
     fn passed_over(&mut self, element: Element<'_>);
 }
 
@@ -61,7 +62,8 @@ pub fn transaction_kind(element_name: &str) -> Option<&str> {
     element_name.strip_suffix("Transaction")
 }
 
-/// A list of one item looks like a field. A feed names its `lists`; others are known by their plural (`groups/group`).
+/// Whether the children of `parent` are a list, which one item alone does not show. A feed names its `lists`, and other
+/// lists are recognised by a plural name, as in `groups/group`.
 pub fn is_list(parent: Element<'_>, lists: &[String]) -> bool {
     let name = parent.name();
     let holds_only = |singular: String| {
@@ -75,7 +77,7 @@ pub fn is_list(parent: Element<'_>, lists: &[String]) -> bool {
 }
 
 pub(super) fn is_control_element(name: &str) -> bool {
-    !among(&CONTROL_ELEMENTS, name).is_empty()
+    !match_name(&CONTROL_ELEMENTS, name).is_empty()
 }
 
 pub(super) fn expect_root(reader: &mut Reader<impl BufRead>, root: &Tag) -> Result<(), xml::Error> {
@@ -89,10 +91,10 @@ pub(super) fn expect_root(reader: &mut Reader<impl BufRead>, root: &Tag) -> Resu
 pub fn read(reader: &mut Reader<impl BufRead>, visitor: &mut impl Visitor) -> Result<(), xml::Error> {
     let root = reader.root()?;
     expect_root(reader, &root)?;
-    let mut held = Vec::new();
+    let mut buffered = Vec::new();
     while let Some(tag) = reader.next_child()? {
         if let Some(kind) = transaction_kind(tag.name()) {
-            read_transaction(reader, kind, &mut held, visitor)?;
+            read_transaction(reader, kind, &mut buffered, visitor)?;
         } else {
             if !is_control_element(tag.name()) && tag.name() != COMMON_INFORMATION {
                 visitor.passed_over(tag.element());
@@ -104,7 +106,7 @@ pub fn read(reader: &mut Reader<impl BufRead>, visitor: &mut impl Visitor) -> Re
     reader.finish()
 }
 
-/// Gives the name of every element that [`read`] may take for an object, at a fraction of its cost.
+/// Visits the name of every element that [`read`] may treat as an object, at a fraction of its cost.
 pub fn for_each_object_name(
     reader: &mut Reader<impl BufRead>,
     mut visit: impl FnMut(&str) -> io::Result<()>,
@@ -114,7 +116,7 @@ pub fn for_each_object_name(
         let is_transaction = transaction_kind(tag.name()).is_some();
         while let Some(child) = reader.next_child()? {
             let name = child.name();
-            if is_transaction && among(&INSTRUCTIONS, name).is_empty() && !HINTS.contains(&name) {
+            if is_transaction && match_name(&INSTRUCTIONS, name).is_empty() && !HINTS.contains(&name) {
                 visit(name).map_err(|error| reader.error(error.into()))?;
             }
             reader.skip_unchecked()?;
@@ -127,36 +129,41 @@ pub fn for_each_object_name(
 fn read_transaction(
     reader: &mut Reader<impl BufRead>,
     kind: &str,
-    held: &mut Vec<(Hints, String)>,
+    buffered: &mut Vec<(Hints, String)>,
     visitor: &mut impl Visitor,
 ) -> Result<(), xml::Error> {
     let (mut instructions, mut hints) = (Instructions::default(), Hints::default());
-    let (mut held_bytes, mut released) = (0, false);
+    let (mut buffered_bytes, mut is_passed_on) = (0, false);
     loop {
         reader.renew_budget();
         let tag = reader.next_child()?;
         if let Some(tag) = &tag {
             let element = reader.take(tag)?;
-            if hints.note(element) {
+            if hints.read_element(element) {
                 continue;
-            } else if instructions.note(element, &mut hints) {
-                if released {
+            } else if instructions.read_element(element, &mut hints) {
+                if is_passed_on {
                     let name = tag.name();
                     return Err(reader.unexpected(format!("in a transaction this large, <{name}> must come first")));
                 }
             } else if element.namespace().is_some() || (!element.has_children() && element.value().is_some()) {
                 visitor.passed_over(element);
             } else {
-                held_bytes += element.as_str().len();
-                held.push((std::mem::take(&mut hints), element.as_str().to_owned()));
+                buffered_bytes += element.as_str().len();
+                buffered.push((std::mem::take(&mut hints), element.as_str().to_owned()));
             }
         }
-        if tag.is_none() || held_bytes > HELD_BYTES {
-            for (hints, body) in held.drain(..) {
-                let object =
-                    Object { transaction_kind: kind, instructions: &instructions, hints, is_first: !released, body };
+        if tag.is_none() || buffered_bytes > MAX_BUFFERED_BYTES {
+            for (hints, body) in buffered.drain(..) {
+                let object = Object {
+                    transaction_kind: kind,
+                    instructions: &instructions,
+                    hints,
+                    is_first: !is_passed_on,
+                    body,
+                };
                 visitor.object(object).map_err(|error| reader.error(error.into()))?;
-                released = true;
+                is_passed_on = true;
             }
         }
         if tag.is_none() {
@@ -166,11 +173,11 @@ fn read_transaction(
 }
 
 impl Instructions {
-    /// Takes what `element` says, if it is an instruction.
-    fn note(&mut self, element: Element<'_>, hints: &mut Hints) -> bool {
-        let field = match among(&INSTRUCTIONS, element.name()) {
+    /// Stores `element` and returns true, if it is an instruction.
+    fn read_element(&mut self, element: Element<'_>, hints: &mut Hints) -> bool {
+        let field = match match_name(&INSTRUCTIONS, element.name()) {
             "header" | "identifier" => {
-                element.children().for_each(|child| _ = self.note(child, hints) || hints.note(child));
+                element.children().for_each(|child| _ = self.read_element(child, hints) || hints.read_element(child));
                 return true;
             }
             "objectType" => return true,
@@ -186,8 +193,8 @@ impl Instructions {
 }
 
 impl Hints {
-    /// Takes what `element` says, if it is a hint.
-    fn note(&mut self, element: Element<'_>) -> bool {
+    /// Stores `element` and returns true, if it is a hint.
+    fn read_element(&mut self, element: Element<'_>) -> bool {
         let text = || element.value().map(Cow::into_owned);
         match element.name() {
             "securityKey" => self.security_key = text(),
@@ -199,14 +206,14 @@ impl Hints {
     }
 }
 
-/// Lifts the transactions out of a request into a data file, leaving its envelope and credentials behind.
+/// Copies the transactions of a request into a data file, without the request's envelope and credentials.
 #[derive(Default)]
-pub(super) struct Copier {
+pub(super) struct TransactionCopier {
     begun: bool,
     passed_over: String,
 }
 
-impl Copier {
+impl TransactionCopier {
     pub fn copy(
         &mut self,
         reader: &mut Reader<impl BufRead>,
@@ -225,14 +232,14 @@ impl Copier {
         written.and_then(|()| writeln!(out, "</{}>", transaction.name())).map_err(|error| reader.error(error.into()))
     }
 
-    /// Keeps an unknown element without its content, for the load to warn of.
+    /// Keeps an unknown element without its content, so that the load can warn about it.
     pub fn pass_over(&mut self, tag: &Tag) {
         if self.passed_over.len() < 10_000 {
             self.passed_over.extend([tag.as_str(), "</", tag.element().written_name(), ">"]);
         }
     }
 
-    /// Whether there was any transaction.
+    /// Ends the data file, and returns whether there was any transaction.
     pub fn finish(self, out: &mut impl Write) -> io::Result<bool> {
         if self.begun {
             writeln!(out, "{}</EagleML>", self.passed_over)?;

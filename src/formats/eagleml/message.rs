@@ -6,17 +6,17 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::names::{among, child_value};
+use super::names::{child_value, match_name};
 use super::reply_reader::ReplyReader;
 use super::{Base64Decoder, NotBase64, Reply, data};
 use crate::formats::limits::Exceeded;
 use crate::formats::xml::{self, Cause, Element, Reader, Tag};
 
-/// A request without its bulk, which [`Message::read`] streams away. Serialised, it holds no secret.
+/// A message without its payload, which [`Message::read`] streams elsewhere. Its serialised form holds no secret.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Message {
-    /// `xsi:type` without its prefix, else `eaglemlType`.
+    /// The root's `xsi:type` without its prefix, or else its `eaglemlType`.
     #[serde(rename = "type")]
     pub declared_type: Option<String>,
     #[serde(flatten)]
@@ -29,10 +29,10 @@ pub struct Message {
     pub parameters: Vec<Parameter>,
     #[serde(skip)]
     pub content: Content,
-    /// What an ACK or a TSR says.
+    /// The content of the message, if it is an ACK or a TSR.
     #[serde(skip)]
     pub reply: Option<Box<Reply>>,
-    /// Where secrets stood in the document, for [`xml::copy_without`].
+    /// The positions of the secrets in the document, for [`xml::copy_without`].
     #[serde(skip)]
     pub secrets: Vec<Range<u64>>,
 }
@@ -50,11 +50,11 @@ pub struct Header {
 #[derive(Clone, Debug, Default)]
 pub struct Parameter {
     pub name: String,
-    /// Trimmed. Empty for `Data`, whose value is the message's [`Content`].
+    /// The trimmed value. It is empty for `Data`, whose value is the message's [`Content`].
     pub value: String,
 }
 
-/// What was streamed away.
+/// What [`Message::read`] has written to the payload.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub enum Content {
     #[default]
@@ -63,7 +63,7 @@ pub enum Content {
     Data,
     /// The message's transactions, as a data file of their own.
     Transactions,
-    /// Why it cannot be used.
+    /// The payload cannot be used, for this reason.
     Broken(String),
 }
 
@@ -89,7 +89,8 @@ impl Attachments for () {
 }
 
 impl Parameter {
-    /// `rest_body` and `DistributionProfileJsonDefinition` hold passwords, also when their names are misspelt.
+    /// `rest_body` and `DistributionProfileJsonDefinition` hold passwords. Any value that looks like JSON counts as
+    /// secret too, in case its name is misspelt.
     pub fn is_secret(&self) -> bool {
         self.value.starts_with('{') && self.value.contains('"')
             || ["rest_body", "DistributionProfileJsonDefinition"]
@@ -99,28 +100,28 @@ impl Parameter {
 }
 
 impl Message {
-    /// Reads the `EagleML` element that `root` opened. `Data` or transactions go to `bulk`.
+    /// Reads the `EagleML` element that `root` opened. `Data` or the transactions are written to `payload`.
     pub fn read(
         reader: &mut Reader<impl BufRead>,
         root: &Tag,
         attachments: &mut impl Attachments,
-        bulk: &mut impl Write,
+        payload: &mut impl Write,
     ) -> Result<Self, xml::Error> {
         data::expect_root(reader, root)?;
         let declared = root.element().attribute("type").or_else(|| root.element().attribute("eaglemlType"));
         let declared_type = declared.map(|name| name.rsplit(':').next().unwrap_or_default().to_owned());
         let mut message = Self { declared_type, ..Self::default() };
-        let (mut transactions, mut reply) = (data::Copier::default(), ReplyReader::default());
+        let (mut transactions, mut reply) = (data::TransactionCopier::default(), ReplyReader::default());
         while let Some(tag) = reader.next_child()? {
             match tag.name() {
                 name if name.eq_ignore_ascii_case("taskParameters") => {
-                    message.read_parameters(reader, attachments, bulk)?
+                    message.read_parameters(reader, attachments, payload)?
                 }
-                "statusItem" => reply.read(reader, bulk)?,
-                "isNegative" | "reason" => reply.note(reader.take(&tag)?),
-                name if data::transaction_kind(name).is_some() => transactions.copy(reader, &tag, bulk)?,
+                "statusItem" => reply.read(reader, payload)?,
+                "isNegative" | "reason" => reply.read_element(reader.take(&tag)?),
+                name if data::transaction_kind(name).is_some() => transactions.copy(reader, &tag, payload)?,
                 name => {
-                    message.note(reader.take(&tag)?);
+                    message.read_element(reader.take(&tag)?);
                     if !data::is_control_element(name) {
                         transactions.pass_over(&tag);
                     }
@@ -128,7 +129,7 @@ impl Message {
             }
         }
         reader.check_budget()?;
-        if transactions.finish(bulk).map_err(|error| reader.error(error.into()))? {
+        if transactions.finish(payload).map_err(|error| reader.error(error.into()))? {
             message.set_content(Content::Transactions);
         }
         message.reply = reply.finish(message.correlation_id.as_deref()).map(Box::new);
@@ -146,7 +147,7 @@ impl Message {
         }
     }
 
-    /// The first value under this name in any letter case, unless it is empty.
+    /// Returns the first value under this name in any letter case, unless it is empty.
     pub fn parameter(&self, name: &str) -> Option<&str> {
         let named = self.parameters.iter().find(|each| each.name.eq_ignore_ascii_case(name));
         named.map(|parameter| parameter.value.as_str()).filter(|value| !value.is_empty())
@@ -156,9 +157,9 @@ impl Message {
         self.parameters.is_empty() && self.kind() == Kind::RunTask
     }
 
-    fn note(&mut self, element: Element<'_>) {
+    fn read_element(&mut self, element: Element<'_>) {
         let child = |name: &str| child_value(element, name);
-        match among(&data::CONTROL_ELEMENTS, element.name()) {
+        match match_name(&data::CONTROL_ELEMENTS, element.name()) {
             "header" => {
                 self.header = Header {
                     message_id: child("messageId"),
@@ -182,7 +183,7 @@ impl Message {
         &mut self,
         reader: &mut Reader<impl BufRead>,
         attachments: &mut impl Attachments,
-        bulk: &mut impl Write,
+        payload: &mut impl Write,
     ) -> Result<(), xml::Error> {
         while let Some(tag) = reader.next_child()? {
             if !tag.name().eq_ignore_ascii_case("taskParameter") {
@@ -193,7 +194,7 @@ impl Message {
             if self.parameters.len() as u64 == limit {
                 return Err(reader.error(Cause::Exceeded(Exceeded::Parameters(limit))));
             }
-            let parameter = self.read_parameter(reader, attachments, bulk)?;
+            let parameter = self.read_parameter(reader, attachments, payload)?;
             if parameter.is_secret() {
                 self.secrets.push(tag.offset..reader.offset());
             }
@@ -206,14 +207,14 @@ impl Message {
         &mut self,
         reader: &mut Reader<impl BufRead>,
         attachments: &mut impl Attachments,
-        bulk: &mut impl Write,
+        payload: &mut impl Write,
     ) -> Result<Parameter, xml::Error> {
         let is_data = |parameter: &Parameter| parameter.name.eq_ignore_ascii_case("Data");
         let mut parameter = Parameter::default();
         while let Some(tag) = reader.next_child()? {
-            let part = among(&["name", "value"], tag.name());
+            let part = match_name(&["name", "value"], tag.name());
             if part == "value" && is_data(&parameter) {
-                let content = read_data(reader, attachments, bulk)?;
+                let content = read_data(reader, attachments, payload)?;
                 self.set_content(content);
                 continue;
             }
@@ -226,7 +227,7 @@ impl Message {
         }
         // A value that stood before its name could not be streamed.
         if is_data(&parameter) && !parameter.value.is_empty() {
-            let mut decoder = Base64Decoder::new(bulk);
+            let mut decoder = Base64Decoder::new(payload);
             let decoded = decoder.write_all(std::mem::take(&mut parameter.value).as_bytes());
             let content = decoded.and_then(|()| decoder.finish()).map_err(|error| reader.error(error.into()))?;
             self.set_content(content_of(content));
@@ -246,9 +247,9 @@ impl Message {
 fn read_data(
     reader: &mut Reader<impl BufRead>,
     attachments: &mut impl Attachments,
-    bulk: &mut impl Write,
+    payload: &mut impl Write,
 ) -> Result<Content, xml::Error> {
-    let mut decoder = Base64Decoder::new(&mut *bulk);
+    let mut decoder = Base64Decoder::new(&mut *payload);
     let Some(child) = reader.stream_text(&mut decoder)? else {
         return decoder.finish().map(content_of).map_err(|error| reader.error(error.into()));
     };
@@ -257,7 +258,7 @@ fn read_data(
     let Some(href) = child.element().attribute("href").filter(|_| child.element().local_name() == "Include") else {
         return Ok(Content::Broken("Data holds elements. Send the file in base64.".into()));
     };
-    match attachments.copy(&href, bulk) {
+    match attachments.copy(&href, payload) {
         Some(copied) => copied.map(|_| Content::Data).map_err(|error| reader.error(error.into())),
         None => Ok(Content::Broken(format!("Data refers to the attachment {href}, which the request does not have."))),
     }

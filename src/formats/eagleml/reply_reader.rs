@@ -18,13 +18,13 @@ pub(super) struct ReplyReader {
 }
 
 impl ReplyReader {
-    /// Reads the rest of `statusItem`, or of an element in it. `data` goes to `bulk`.
-    pub fn read(&mut self, reader: &mut Reader<impl BufRead>, bulk: &mut impl Write) -> Result<(), xml::Error> {
+    /// Reads the rest of `statusItem`, or of an element in it. `data` is written to `payload`.
+    pub fn read(&mut self, reader: &mut Reader<impl BufRead>, payload: &mut impl Write) -> Result<(), xml::Error> {
         while let Some(tag) = reader.next_child()? {
             match tag.name() {
-                "taskUnit" | "extractDetails" => self.read(reader, bulk)?,
+                "taskUnit" | "extractDetails" => self.read(reader, payload)?,
                 "data" => {
-                    let mut decoder = Base64Decoder::new(&mut *bulk);
+                    let mut decoder = Base64Decoder::new(&mut *payload);
                     if reader.stream_text(&mut decoder)?.is_some() {
                         return Err(reader.unexpected("data holds elements, and not base64"));
                     }
@@ -33,13 +33,13 @@ impl ReplyReader {
                         decoded.map_err(|problem| reader.unexpected(format!("data cannot be decoded: {problem}")))?;
                     self.extract().is_inline |= length > 0;
                 }
-                _ => self.note(reader.take(&tag)?),
+                _ => self.read_element(reader.take(&tag)?),
             }
         }
         Ok(())
     }
 
-    pub fn note(&mut self, element: Element<'_>) {
+    pub fn read_element(&mut self, element: Element<'_>) {
         let text = || element.value().unwrap_or_default().into_owned();
         match element.name() {
             "taskIdentifier" => self.correlation_id = element.child_value("correlationId").map(Into::into),
@@ -57,7 +57,8 @@ impl ReplyReader {
         }
     }
 
-    /// `None` if the message is no reply. An ACK has its id where a request has.
+    /// Returns `None` if the message is not a reply. An ACK has its id in the same place as a request, so the caller
+    /// passes it in.
     pub fn finish(mut self, id_of_message: Option<&str>) -> Option<Reply> {
         self.status.map(drop).or(self.is_negative.map(drop))?;
         let correlation_id = self.correlation_id.or(id_of_message.map(Into::into))?;

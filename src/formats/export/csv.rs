@@ -1,4 +1,5 @@
-//! A row for each record, and a column for each of their fields. What is nested or repeated is JSON in its cell.
+//! Writes CSV, with a row for each record and a column for each field. A nested or repeated field is written as JSON in
+//! its cell.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -10,8 +11,8 @@ use tempfile::SpooledTempFile;
 use super::{Exported, Exporter, capitalised, json};
 use crate::formats::eagleml::Reason;
 
-/// What a spreadsheet can open.
-const MOST_COLUMNS: usize = 16_384;
+/// A spreadsheet cannot open more columns than this.
+const MAX_COLUMNS: usize = 16_384;
 
 /// The columns are known only after the last record, so the rows wait in a file.
 pub(super) struct Csv {
@@ -29,9 +30,8 @@ impl Csv {
     fn column(&mut self, name: &str) -> io::Result<u32> {
         match (self.columns.get(name), self.columns.len()) {
             (Some(column), _) => Ok(*column),
-            (None, MOST_COLUMNS) => {
-                let problem =
-                    format!("the records have more than {MOST_COLUMNS} different fields; use EagleML or JSON");
+            (None, MAX_COLUMNS) => {
+                let problem = format!("the records have more than {MAX_COLUMNS} different fields; use EagleML or JSON");
                 Err(io::Error::new(io::ErrorKind::InvalidData, problem))
             }
             (None, next) => Ok(*self.columns.entry(name.to_owned()).or_insert(next as u32)),
@@ -56,9 +56,9 @@ impl Exporter for Csv {
         for field in json::fields(object, record.lists) {
             let is_plain = !field.is_array && !field.first.has_children();
             let value = if is_plain { field.first.text() } else { serde_json::to_string(&field)?.into() };
-            match header.iter().find_map(|(name, said)| said.as_ref().filter(|_| *name == field.name)) {
+            match header.iter().find_map(|(name, in_header)| in_header.as_ref().filter(|_| *name == field.name)) {
                 None => cells.push((field.name.into(), value)),
-                Some(said) if *said != value => cells.push((format!("record.{}", field.name).into(), value)),
+                Some(in_header) if *in_header != value => cells.push((format!("record.{}", field.name).into(), value)),
                 Some(_) => {}
             }
             let attributes = json::attributes(field.first).filter(|_| is_plain);
@@ -86,13 +86,14 @@ impl Exporter for Csv {
     }
 }
 
-/// Puts an apostrophe before what a spreadsheet would run as a formula. A signed number is none.
+/// Puts an apostrophe before a cell that a spreadsheet would run as a formula. A signed number is left as it is.
 pub fn as_text(cell: &str) -> Cow<'_, str> {
     let is_formula = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
     if is_formula && !is_number(cell.trim()) { format!("'{cell}").into() } else { cell.into() }
 }
 
-/// Also an amount with the separators and signs of any country. Without letters or brackets it can call nothing.
+/// An amount with the separators and currency signs of any country counts too. It has no letters or brackets, so it
+/// cannot call a function.
 fn is_number(text: &str) -> bool {
     let fits_an_amount = |each: char| each.is_ascii_digit() || ".,'’ \u{a0}\u{202f}%$€£¥".contains(each);
     let is_amount = || text.strip_prefix(['+', '-']).is_some_and(|rest| rest.chars().all(fits_an_amount));

@@ -6,7 +6,7 @@ use super::Version;
 use crate::formats::eagleml::{Reply, outgoing, value};
 use crate::formats::xml::{self, Writer};
 
-/// The form of a request, which its reply takes too.
+/// How a message is packaged. A reply is packaged like its request.
 #[derive(Clone, Copy, Debug)]
 pub struct Form {
     /// `None` for a bare EagleML document.
@@ -15,14 +15,14 @@ pub struct Form {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Blame {
+pub enum FaultCode {
     Sender,
     Receiver,
     MustUnderstand,
 }
 
 impl Form {
-    /// The content type and the body.
+    /// Returns the content type and the body.
     pub fn reply(self, reply: &Reply) -> (String, String) {
         self.reply_with("", reply)
     }
@@ -41,7 +41,7 @@ impl Form {
         })
     }
 
-    /// Writes a call to another gateway, and returns its content type. With MTOM, `file` goes as an attachment.
+    /// Writes a call to another gateway, and returns its content type. With MTOM, `file` is sent as an attachment.
     pub fn call(
         self,
         operation: &str,
@@ -67,25 +67,25 @@ impl Form {
         Ok(content_type)
     }
 
-    /// EagleML has no fault of its own, so a bare request gets that of SOAP 1.1.
-    pub fn fault(self, headers: &str, blame: Blame, description: &str) -> (String, String) {
+    /// Writes a SOAP fault. EagleML has no fault of its own, so a request without an envelope gets a SOAP 1.1 fault.
+    pub fn fault(self, headers: &str, code: FaultCode, description: &str) -> (String, String) {
         let version = self.version.unwrap_or(Version::Soap11);
-        let code = match (blame, version) {
-            (Blame::Sender, Version::Soap11) => "soapenv:Client",
-            (Blame::Sender, Version::Soap12) => "soapenv:Sender",
-            (Blame::Receiver, Version::Soap11) => "soapenv:Server",
-            (Blame::Receiver, Version::Soap12) => "soapenv:Receiver",
-            (Blame::MustUnderstand, _) => "soapenv:MustUnderstand",
+        let name = match (code, version) {
+            (FaultCode::Sender, Version::Soap11) => "soapenv:Client",
+            (FaultCode::Sender, Version::Soap12) => "soapenv:Sender",
+            (FaultCode::Receiver, Version::Soap11) => "soapenv:Server",
+            (FaultCode::Receiver, Version::Soap12) => "soapenv:Receiver",
+            (FaultCode::MustUnderstand, _) => "soapenv:MustUnderstand",
         };
         self.envelope(version, headers, |out| {
             out.push_str("<soapenv:Fault>");
             if version == Version::Soap11 {
                 let mut xml = Writer::new(out, "");
-                xml.text("faultcode", code);
+                xml.text("faultcode", name);
                 xml.text("faultstring", description);
             } else {
                 let mut xml = Writer::new(out, "soapenv:");
-                xml.parent("Code", |xml| xml.text("Value", code));
+                xml.parent("Code", |xml| xml.text("Value", name));
                 xml.parent("Reason", |xml| xml.text_with("Text", " xml:lang=\"en\"", description));
             }
             out.push_str("</soapenv:Fault>");

@@ -1,3 +1,5 @@
+//! Reads XML as a stream, and checks that it is well-formed and within the limits.
+
 use std::io::{self, BufRead, Write};
 
 use encoding_rs::Encoding;
@@ -13,7 +15,7 @@ use super::syntax::{CDATA_END, check_declaration, check_instruction};
 use super::{Cause, Element, Error, is_blank, is_legal};
 use crate::formats::limits::{Exceeded, Limits};
 
-const OUTSIDE: &str = "text stands outside any element";
+const TEXT_OUTSIDE_ROOT: &str = "text stands outside any element";
 
 /// Walks down a document of any size, holding one element at a time.
 ///
@@ -51,7 +53,7 @@ impl Tag {
     }
 }
 
-/// The parser's events, with entities resolved and all that carries no content left out.
+/// An event of the parser, with entities resolved. Comments and other events without content are left out.
 enum Item<'a> {
     Start(&'a BytesStart<'a>, &'a NamespaceResolver),
     Text(&'a str),
@@ -68,7 +70,7 @@ impl<R: BufRead> Reader<R> {
     }
 
     pub fn root(&mut self) -> Result<Tag, Error> {
-        // Other formats fail at some odd character, which would tell their sender nothing.
+        // Another format would fail at some arbitrary character, and that error would not help its sender.
         let first = self.parser.get_mut().peek(1).map(|head| head.trim_ascii_start().first().copied());
         if first.map_err(|cause| self.error(cause))?.is_some_and(|first| first != b'<') {
             return Err(self.unexpected("this is not XML; send EagleML, as it is or in a zip or gzip"));
@@ -93,7 +95,7 @@ impl<R: BufRead> Reader<R> {
                 write_start_tag(start, names, &mut false, &mut canonical)?;
                 Ok(Some(Some(Tag { canonical, offset })))
             }
-            Item::Text(text) if outside && !is_blank(text) => Err(malformed(OUTSIDE)),
+            Item::Text(text) if outside && !is_blank(text) => Err(malformed(TEXT_OUTSIDE_ROOT)),
             Item::Text(text) => Ok(text_out.write_all(text.as_bytes()).map(|()| None)?),
             Item::End => Ok(Some(None)),
         })
@@ -149,7 +151,7 @@ impl<R: BufRead> Reader<R> {
         }
     }
 
-    /// The parser would hold a whole run of text or CDATA in memory, so these go past it.
+    /// Streams text and CDATA straight from the source, because the parser would hold a whole run of them in memory.
     fn stream_plain_text(&mut self, out: &mut impl Write) -> Result<(), Cause> {
         let source = self.parser.get_mut();
         let mut in_cdata = false;
@@ -157,7 +159,7 @@ impl<R: BufRead> Reader<R> {
             let text = source.peek(9)?;
             let delimiter: &[u8] = if in_cdata { b"]]>" } else { b"<![CDATA[" };
             if text.starts_with(delimiter) {
-                source.consume_freely(delimiter.len());
+                source.consume_outside_budget(delimiter.len());
                 in_cdata = !in_cdata;
                 continue;
             }
@@ -165,7 +167,7 @@ impl<R: BufRead> Reader<R> {
                 [] => return Ok(()),
                 [_, rest @ ..] if in_cdata => 1 + memchr::memchr(b']', rest).unwrap_or(rest.len()),
                 [b'&', b'#', b'1', b'3', b';', ..] => {
-                    source.consume_freely(5);
+                    source.consume_outside_budget(5);
                     out.write_all(b"\r")?;
                     continue;
                 }
@@ -174,7 +176,7 @@ impl<R: BufRead> Reader<R> {
                 [_, rest @ ..] => 1 + memchr::memchr3(b'<', b'&', b']', rest).unwrap_or(rest.len()),
             };
             out.write_all(&text[..length])?;
-            source.consume_freely(length);
+            source.consume_outside_budget(length);
         }
     }
 
@@ -189,7 +191,8 @@ impl<R: BufRead> Reader<R> {
         }
     }
 
-    /// Lets the next `record_size` bytes be read.
+    /// Allows another `max_record_size` bytes to be read. Callers renew this budget before each record, which bounds
+    /// the record's size.
     pub fn renew_budget(&mut self) {
         self.parser.get_mut().renew_budget();
     }
@@ -207,7 +210,7 @@ impl<R: BufRead> Reader<R> {
         &self.limits
     }
 
-    /// An error at the current position.
+    /// Makes an error at the current position.
     pub fn error(&mut self, cause: Cause) -> Error {
         let position = self.parser.get_mut().position();
         Error { cause, line: position.line, column: position.column }
@@ -253,7 +256,7 @@ impl<R: BufRead> Reader<R> {
                 Err(malformed(CDATA_END))
             }
             Ok(Event::Text(text)) => handle(Item::Text(&text.xml10_content()), builder),
-            Ok(Event::CData(_) | Event::GeneralRef(_)) if self.depth == 0 => Err(malformed(OUTSIDE)),
+            Ok(Event::CData(_) | Event::GeneralRef(_)) if self.depth == 0 => Err(malformed(TEXT_OUTSIDE_ROOT)),
             Ok(Event::CData(text)) => handle(Item::Text(&text.xml10_content()), builder),
             Ok(Event::GeneralRef(reference)) => {
                 resolve(&reference).and_then(|found| handle(Item::Text(found.encode_utf8(&mut [0; 4])), builder))
@@ -261,7 +264,7 @@ impl<R: BufRead> Reader<R> {
             Ok(Event::Decl(_)) if self.is_begun => Err(malformed("an XML declaration may stand only at the beginning")),
             Ok(Event::Decl(declaration)) => {
                 self.is_begun = true;
-                follow(&declaration, self.parser.get_mut()).map(|()| None)
+                apply_declaration(&declaration, self.parser.get_mut()).map(|()| None)
             }
             Ok(Event::Comment(_)) => {
                 self.is_begun = true;
@@ -289,7 +292,7 @@ fn resolve(reference: &BytesRef<'_>) -> Result<char, Cause> {
     })
 }
 
-fn follow(declaration: &BytesDecl<'_>, source: &mut Source<impl BufRead>) -> Result<(), Cause> {
+fn apply_declaration(declaration: &BytesDecl<'_>, source: &mut Source<impl BufRead>) -> Result<(), Cause> {
     check_declaration(declaration)?;
     let Some(label) = declaration.encoding().transpose().map_err(malformed)? else { return Ok(()) };
     source.declare(encoding_named(&label).ok_or_else(|| malformed(format!("the encoding {label:.40} is unknown")))?);

@@ -1,4 +1,4 @@
-//! Files that other programs write into our folders: when one is ready, and how it becomes a payload.
+//! Decides when a file that another program writes into our folders is ready, and copies it into a payload.
 
 mod writers;
 
@@ -11,31 +11,36 @@ use std::time::{Duration, SystemTime};
 
 use quick_xml::encoding::DecodingReader;
 
-pub use writers::Writers;
+pub use writers::WriteWatcher;
+
+pub use FileState as Stamp; // SHIM: arrivals::Stamp -> FileState
+pub use SourceFile as Original; // SHIM: Original -> SourceFile
+pub use WriteWatcher as Writers; // SHIM: Writers -> WriteWatcher
 
 use crate::formats::archive::{self, Completeness, GapFinder};
 use crate::formats::eagleml::{Base64Decoder, NotBase64};
 use crate::formats::limits::Limits;
 use crate::platform::home::sync_folder;
 use crate::platform::payloads::{Payloads, Spool};
-use writers::Seen;
+use writers::LastEvent;
 
-/// How long a file must be unchanged whose content cannot show that it is complete.
+/// How long a file must stay unchanged, if its content cannot show that it is complete.
 const SETTLE_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Arrivals {
     pub payloads: Payloads,
     pub limits: Limits,
-    /// A file that ends early and has not changed for this long is taken as it is, to be refused for what it lacks.
+    /// A file that ends early is taken as it is once it has not changed for this long. Its load then reports what is
+    /// missing.
     pub quiet_period: Duration,
-    /// Of the staging folder.
-    pub writers: Arc<Writers>,
+    /// Watches the staging folder.
+    pub writers: Arc<WriteWatcher>,
 }
 
-/// Tells one state of a file from another.
+/// The metadata that shows whether a file has changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Stamp {
+pub struct FileState {
     inode: u64,
     size: u64,
     pub modified: SystemTime,
@@ -43,7 +48,7 @@ pub struct Stamp {
     changed: SystemTime,
 }
 
-impl Stamp {
+impl FileState {
     pub fn of(metadata: &Metadata) -> Self {
         Self {
             inode: metadata.ino(),
@@ -55,25 +60,26 @@ impl Stamp {
     }
 }
 
+/// The outcome of [`Arrivals::take`].
 pub enum Found {
     Missing,
     Unfinished,
     Unusable(String),
-    Ready(Spool, Original),
+    Ready(Spool, SourceFile),
 }
 
 /// The file that a payload was copied from.
-pub struct Original {
+pub struct SourceFile {
     path: PathBuf,
-    stamp: Box<Stamp>,
-    /// Names this very file, and no later one of its name or content.
+    state: Box<FileState>,
+    /// Identifies this file. A later file gets another key, even with the same name and content.
     pub key: String,
 }
 
-impl Original {
-    /// For when the copy is committed. A newer file of the same name stays.
+impl SourceFile {
+    /// Removes the file, once its copy is committed. A newer file of the same name is kept.
     pub fn remove(&self) {
-        let is_same = fs::symlink_metadata(&self.path).is_ok_and(|metadata| Stamp::of(&metadata) == *self.stamp);
+        let is_same = fs::symlink_metadata(&self.path).is_ok_and(|metadata| FileState::of(&metadata) == *self.state);
         let remove = || fs::remove_file(&self.path).and_then(|()| self.path.parent().map_or(Ok(()), sync_folder));
         if is_same && let Err(error) = remove() {
             tracing::warn!(%error, path = ?self.path, "could not take a file out of staging");
@@ -81,7 +87,7 @@ impl Original {
     }
 }
 
-/// Opens a regular file. A link or a pipe, which could lead anywhere or block for ever, is `InvalidInput`.
+/// Opens a regular file. A link could lead anywhere and a pipe could block for ever, so both fail with `InvalidInput`.
 pub fn open(path: &Path) -> io::Result<(BufReader<File>, Metadata)> {
     let not_a_file = || io::Error::new(io::ErrorKind::InvalidInput, "it is a link or a folder, not a regular file");
     let opened = File::options().read(true).custom_flags(nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK).open(path);
@@ -90,16 +96,17 @@ pub fn open(path: &Path) -> io::Result<(BufReader<File>, Metadata)> {
     if metadata.is_file() { Ok((BufReader::with_capacity(256 << 10, file), metadata)) } else { Err(not_a_file()) }
 }
 
-/// The name without `.base64` or `.b64`, if it has one of them.
+/// Returns the name without `.base64` or `.b64`, if it has one of these endings.
 pub fn decoded_name(name: &str) -> Option<&str> {
     let (stem, extension) = name.rsplit_once('.')?;
     ["base64", "b64"].iter().any(|each| each.eq_ignore_ascii_case(extension)).then_some(stem)
 }
 
 impl Arrivals {
-    /// Copies the file, decoding it if its name says so. The copy is what is judged, so the writer cannot race us.
+    /// Copies the file, and decodes it if its name says so. Completeness is judged on the copy, which the writer cannot
+    /// change.
     ///
-    /// `unchanged_for` is for a download, whose own times say nothing.
+    /// A caller gives `unchanged_for` for a downloaded file, whose own times do not show when it was written.
     pub fn take(&self, path: &Path, unchanged_for: Option<Duration>) -> io::Result<Found> {
         let (mut file, metadata) = match open(path) {
             Ok(opened) => opened,
@@ -119,18 +126,18 @@ impl Arrivals {
             Some(_) => Completeness::Complete,
             None => archive::completeness_given(copy.reread()?, has_gap, &self.limits)?,
         };
-        let stamp = Stamp::of(&metadata);
-        if self.time_left(completeness, path, stamp, unchanged_for).is_some()
-            || Stamp::of(&file.get_ref().metadata()?) != stamp
+        let state = FileState::of(&metadata);
+        if self.time_left(completeness, path, state, unchanged_for).is_some()
+            || FileState::of(&file.get_ref().metadata()?) != state
         {
             return Ok(Found::Unfinished);
         }
-        let key = format!("staged {} {} {}.{}", stamp.inode, stamp.size, metadata.ctime(), metadata.ctime_nsec());
-        let original = Original { path: path.to_owned(), stamp: Box::new(stamp), key };
-        Ok(problem.map_or(Found::Ready(copy, original), |problem| Found::Unusable(problem.to_string())))
+        let key = format!("staged {} {} {}.{}", state.inode, state.size, metadata.ctime(), metadata.ctime_nsec());
+        let source = SourceFile { path: path.to_owned(), state: Box::new(state), key };
+        Ok(problem.map_or(Found::Ready(copy, source), |problem| Found::Unusable(problem.to_string())))
     }
 
-    /// How long to wait for this file if it does not change, or `None` if it is ready to be parsed.
+    /// Returns how long to wait for this file if it does not change, or `None` if it is ready to be parsed.
     pub fn wait_for_file(&self, path: &Path) -> io::Result<Option<Duration>> {
         let (file, metadata) = open(path)?;
         if is_encoded(path) {
@@ -138,7 +145,7 @@ impl Arrivals {
         }
         Ok(match archive::completeness(file, &self.limits)? {
             Completeness::Damaged => None,
-            completeness => self.time_left(completeness, path, Stamp::of(&metadata), None),
+            completeness => self.time_left(completeness, path, FileState::of(&metadata), None),
         })
     }
 
@@ -146,22 +153,22 @@ impl Arrivals {
         &self,
         completeness: Completeness,
         path: &Path,
-        stamp: Stamp,
+        state: FileState,
         unchanged_for: Option<Duration>,
     ) -> Option<Duration> {
-        let seen = self.writers.seen(path);
-        let is_renamed = seen == Some(Seen::RenamedIntoPlace(stamp));
-        // An empty file has no format that it could fall short of.
-        let is_left_empty = seen == Some(Seen::Closed) && stamp.size < 4;
+        let last_event = self.writers.last_event(path);
+        let is_renamed = last_event == Some(LastEvent::RenamedIntoPlace(state));
+        // A file that was closed while empty has no format that could show that it ends early.
+        let is_left_empty = last_event == Some(LastEvent::Closed) && state.size < 4;
         let needed = match completeness {
             Completeness::Complete => return None,
             Completeness::EndsEarly if is_renamed || is_left_empty => SETTLE_TIME,
             Completeness::EndsEarly => self.quiet_period,
             _ if is_renamed => return None,
-            _ if seen == Some(Seen::Writing) => self.quiet_period,
+            _ if last_event == Some(LastEvent::Writing) => self.quiet_period,
             _ => SETTLE_TIME,
         };
-        let unchanged_for = unchanged_for.unwrap_or_else(|| stamp.changed.elapsed().unwrap_or_default());
+        let unchanged_for = unchanged_for.unwrap_or_else(|| state.changed.elapsed().unwrap_or_default());
         needed.min(self.quiet_period).checked_sub(unchanged_for)
     }
 }

@@ -1,5 +1,10 @@
-//! Reads TOML that users write: settings, streams and feeds. Every problem is collected, with its file.
+//! Reads the files that people write, such as settings, streams, feeds and profiles, and accepts loose spelling.
+//!
+//! A table with fixed keys is read into a struct by [`interpret`], which collects every problem with its file. Any
+//! other table is read key by key, with [`Keys`].
 
+pub(crate) mod json;
+mod keys;
 mod lenient;
 mod spelling;
 mod time;
@@ -13,14 +18,15 @@ use include_dir::Dir;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use spelling::{fold_keys, pick, sorted_items, suggestion};
+pub(crate) use keys::Keys;
+pub use spelling::{pick, sorted_items, suggestion};
 pub use time::{parse_period, period, time_zone};
 
 use lenient::Lenient;
 
 pub type Table = serde_json::Map<String, Value>;
 
-/// All that is wrong with a configuration, so that one pass of the editor can fix it.
+/// All problems of a configuration, so that the operator can fix them in one go.
 #[derive(Debug, Default)]
 pub struct Problems(pub Vec<String>);
 
@@ -38,7 +44,7 @@ impl fmt::Display for Problems {
 
 impl std::error::Error for Problems {}
 
-/// UTF-8, or UTF-16 with its mark, as Windows editors save it.
+/// Reads a file in UTF-8, or in UTF-16 with a byte-order mark, as Windows editors save it.
 pub fn read_text(path: &Path) -> anyhow::Result<String> {
     let bytes = fs::read(path).context("it cannot be read")?;
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
@@ -46,7 +52,7 @@ pub fn read_text(path: &Path) -> anyhow::Result<String> {
     Ok(text.into_owned())
 }
 
-/// A missing file is an empty table.
+/// Reads a TOML file. A missing file counts as an empty table.
 pub fn read_table(path: &Path, problems: &mut Problems) -> Table {
     let bytes = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Table::new(),
@@ -62,7 +68,7 @@ pub fn parse_table(text: &str) -> Result<Table, String> {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         format!("line {}: {}", before.split('\n').count(), error.message())
     })?;
-    // In a comment, bytes that are not UTF-8 do no harm.
+    // Only keys and values are checked, because bytes that are not UTF-8 do no harm in a comment.
     let is_garbled = |(key, value): &(&String, &Value)| format!("{key}{value}").contains(char::REPLACEMENT_CHARACTER);
     if let Some((key, _)) = table.iter().find(is_garbled) {
         return Err(format!("{key:.100} is not UTF-8; save the file as UTF-8"));
@@ -70,23 +76,25 @@ pub fn parse_table(text: &str) -> Result<Table, String> {
     spelling::fold_table(&mut table).map(|()| table)
 }
 
-/// Checks one key of a `T` whose every field has a default.
-pub fn check_key<T: DeserializeOwned>(key: &str, value: &Value) -> Result<(), String> {
+/// Checks one key of a `T` whose every field has a default. The hint for an unknown key also draws on `other_keys`.
+pub fn check_key<T: DeserializeOwned>(key: &str, value: &Value, other_keys: &[&str]) -> Result<(), String> {
     let Err(error) = T::deserialize(Lenient(serde_json::json!({key: value}))) else { return Ok(()) };
     let error = error.to_string();
     let Some((_, known)) = error.split_once(&format!("unknown field `{key}`")) else {
         return Err(format!("{key}: {error}"));
     };
-    Err(format!("{key} is unknown.{}", suggestion(key, known.split('`').skip(1).step_by(2))))
+    let known = known.split('`').skip(1).step_by(2).chain(other_keys.iter().copied());
+    Err(format!("{key} is unknown.{}", suggestion(key, known)))
 }
 
 /// Builds a `T` whose every field has a default from the good keys of `table`, and reports each bad one.
 pub fn interpret<T: DeserializeOwned + Default>(mut table: Table, place: &str, problems: &mut Problems) -> T {
-    table.retain(|key, value| check_key::<T>(key, value).map_err(|problem| problems.add(place, problem)).is_ok());
+    table.retain(|key, value| check_key::<T>(key, value, &[]).map_err(|problem| problems.add(place, problem)).is_ok());
     T::deserialize(Lenient(table.into())).map_err(|error| problems.add(place, error)).unwrap_or_default()
 }
 
-/// The definitions that are built in and those in `folder`, by name. A file overrides its namesake key by key.
+/// Reads the built-in definitions and those in `folder`, by name. A file overrides the built-in definition of the same
+/// name, key by key.
 pub fn load<T: DeserializeOwned + Default>(
     built_in: &Dir<'_>,
     folder: &Path,
@@ -105,10 +113,10 @@ pub fn load<T: DeserializeOwned + Default>(
     for path in toml_files(folder).map_err(|error| problems.add(folder.display(), error)).unwrap_or_default() {
         let known_problems = problems.0.len();
         let table = read_table(&path, problems);
-        // Of a file that cannot be read, every key would be reported as missing too.
+        // Skip a file that cannot be read, or each of its keys would also be reported as missing.
         if problems.0.len() == known_problems {
-            let namesake = pick(&name(&path), built_in_names.iter().map(String::as_str)).map(str::to_owned);
-            tables.entry(namesake.unwrap_or_else(|| name(&path))).or_default().extend(table);
+            let overridden = pick(&name(&path), built_in_names.iter().map(String::as_str)).map(str::to_owned);
+            tables.entry(overridden.unwrap_or_else(|| name(&path))).or_default().extend(table);
         }
     }
     let interpreted = tables.into_iter().map(|(name, table)| {
@@ -118,7 +126,8 @@ pub fn load<T: DeserializeOwned + Default>(
     interpreted.collect()
 }
 
-/// A missing folder is an empty one. One that cannot be read is not: its schedules would silently never run.
+/// A missing folder counts as empty. A folder that cannot be read is an error, or its schedules would silently never
+/// run.
 fn toml_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths: Vec<PathBuf> = match fs::read_dir(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),

@@ -1,8 +1,8 @@
-//! A sink's `location`, which people type as they would for their own client or shell.
+//! Reads a sink's `location`, which people type as they would for their own client or shell.
 
 use anyhow::{bail, ensure};
 
-/// A folder on an SFTP or FTP server. A relative one is under the folder in which a session begins.
+/// Reads the name of a folder on an SFTP or FTP server. A relative name starts at the login folder.
 pub(super) fn on_server(written: &str, make_dir: bool) -> anyhow::Result<String> {
     let folder = written.replace('\\', "/");
     // SFTP knows no `~`, and few FTP servers do.
@@ -10,21 +10,21 @@ pub(super) fn on_server(written: &str, make_dir: bool) -> anyhow::Result<String>
         Some(rest) if rest.is_empty() || rest.starts_with('/') => rest.trim_start_matches('/').to_owned(),
         _ => folder,
     };
-    refuse_misreading(written, &folder, make_dir).map(|()| folder)
+    refuse_shell_syntax(written, &folder, make_dir).map(|()| folder)
 }
 
-/// A folder under `file_sink_root`.
-pub(super) fn local(written: &str, make_dir: bool) -> anyhow::Result<String> {
-    refuse_misreading(written, &written.replace('\\', "/"), make_dir).map(|()| written.into())
+/// Checks the name of a folder under `file_sink_root`.
+pub(super) fn check_local(written: &str, make_dir: bool) -> anyhow::Result<()> {
+    refuse_shell_syntax(written, &written.replace('\\', "/"), make_dir)
 }
 
-/// The prefix of the keys in a bucket.
+/// Reads the prefix of the keys in a bucket.
 pub(super) fn in_bucket(written: &str, bucket: &str) -> anyhow::Result<String> {
     ensure!(!bucket.contains(['/', ':']), "bucket must be only the bucket's name; a folder in it belongs in location");
     let prefix = written.replace('\\', "/");
     let in_url = prefix.strip_prefix("s3://").and_then(|rest| rest.strip_prefix(bucket));
     let prefix = in_url.filter(|rest| rest.is_empty() || rest.starts_with('/')).unwrap_or(&prefix);
-    if let Some(problem) = misreading(written, prefix) {
+    if let Some(problem) = shell_syntax(written, prefix) {
         bail!("location {written:.200} {problem}");
     }
     let parts: Vec<_> = prefix.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
@@ -32,9 +32,10 @@ pub(super) fn in_bucket(written: &str, bucket: &str) -> anyhow::Result<String> {
     Ok(parts.join("/"))
 }
 
-/// Without `make_dir` no folder of a strange name can come about, and one that exists is meant.
-fn refuse_misreading(written: &str, folder: &str, make_dir: bool) -> anyhow::Result<()> {
-    match misreading(written, folder).filter(|_| make_dir) {
+/// Without `make_dir`, any name is accepted: no misnamed folder can be created, and one that exists must be the
+/// intended one.
+fn refuse_shell_syntax(written: &str, folder: &str, make_dir: bool) -> anyhow::Result<()> {
+    match shell_syntax(written, folder).filter(|_| make_dir) {
         Some(problem) => {
             bail!("location {written:.200} {problem}. If the folder has this very name, set make_dir to false")
         }
@@ -42,8 +43,9 @@ fn refuse_misreading(written: &str, folder: &str, make_dir: bool) -> anyhow::Res
     }
 }
 
-/// What a shell or a client would have made of it, and what to write instead. `folder` has only forward slashes.
-fn misreading(written: &str, folder: &str) -> Option<&'static str> {
+/// Detects syntax that only a shell or a client would interpret, and says what to write instead. `folder` is `written`
+/// with forward slashes.
+fn shell_syntax(written: &str, folder: &str) -> Option<&'static str> {
     let first = folder.split('/').next().unwrap_or_default();
     let is_variable = |part: &str| part.starts_with('$') || (part.starts_with('%') && part.ends_with('%'));
     Some(if first.len() == 2 && first.ends_with(':') {

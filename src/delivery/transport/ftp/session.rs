@@ -1,3 +1,5 @@
+//! Signs in to an FTP server, and works on its files.
+
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
@@ -8,8 +10,12 @@ use rustls::pki_types::ServerName;
 use suppaftp::types::FileType;
 use suppaftp::{DataStream, FtpError, FtpResult, Mode, RustlsConnector, RustlsFtpStream, Status, TlsStream};
 
-use super::endpoint::{dial, network_fault};
-use super::{IfExists, Login, NO_RENAME, Presence, Published, RemoteFolder, Server, Tls, Transport, ancestors};
+use super::FtpSettings;
+use super::replies::{code, fault, presence, says_missing};
+use crate::delivery::transport::server::dial;
+use crate::delivery::transport::{
+    IfExists, NO_RENAME_HINT, Presence, Published, RemoteFolder, Server, Tls, Transport, ancestors, network_fault,
+};
 use crate::formats::eagleml::value::token;
 use crate::queue::Fault;
 
@@ -19,7 +25,8 @@ pub(super) struct Ftp {
     tickets: Option<Tickets>,
 }
 
-/// Each lets one data channel resume the session. ProFTPD demands that, but gives out only the two of the sign-in.
+/// TLS 1.3 session tickets. Each lets one data channel resume the session. ProFTPD demands that, but issues only two
+/// tickets, at the login.
 struct Tickets {
     store: Arc<ClientSessionMemoryCache>,
     server: ServerName<'static>,
@@ -32,36 +39,30 @@ impl Tickets {
     }
 }
 
-pub(super) fn connect(
-    server: &Server,
-    login: &Login,
-    tls: Option<&Tls>,
-    is_implicit: bool,
-    folder: &str,
-    make_dir: bool,
-) -> Result<Ftp, Fault> {
+pub(super) fn connect(settings: &FtpSettings) -> Result<Ftp, Fault> {
+    let FtpSettings { server, login, tls, is_implicit, folder, make_dir } = settings;
     let control = server.dial()?;
     let peer = control.peer_addr()?;
-    // Data goes to the host that we chose, whichever address the server names.
+    // Data connections go to the host of the control connection, whichever address the server names.
     let to_peer =
         move |named: std::net::SocketAddr| dial((peer.ip(), named.port()).into()).map_err(FtpError::ConnectionError);
     // One configuration for both channels lets the data channel resume the session, which servers demand.
     let store = Arc::new(ClientSessionMemoryCache::new(32));
-    let connector = tls.map(Tls::config).transpose()?.map(|mut config| {
+    let connector = tls.as_ref().map(Tls::config).transpose()?.map(|mut config| {
         config.resumption = Resumption::store(store.clone());
         RustlsConnector::from(Arc::new(config))
     });
     let ftp = match connector {
-        Some(connector) if is_implicit => begin_in_tls(control, connector, server).map_err(fault)?,
-        Some(connector) => greeted(control)?.into_secure(connector, &server.host).map_err(|error| {
+        Some(connector) if *is_implicit => begin_in_tls(control, connector, server).map_err(fault)?,
+        Some(connector) => read_greeting(control)?.into_secure(connector, &server.host).map_err(|error| {
             match (code(&error), fault(error)) {
-                (Some(_), Fault::Permanent(said)) => {
-                    Fault::Permanent(format!("{server} offers no TLS ({said}); set tls to false to send in the clear"))
+                (Some(_), Fault::Permanent(reply)) => {
+                    Fault::Permanent(format!("{server} offers no TLS ({reply}); set tls to false to send in the clear"))
                 }
                 (_, other) => other,
             }
         })?,
-        None => greeted(control)?,
+        None => read_greeting(control)?,
     };
     let mut ftp = ftp.passive_stream_builder(to_peer);
     ftp.set_mode(if peer.is_ipv6() { Mode::ExtendedPassive } else { Mode::Passive });
@@ -69,10 +70,10 @@ pub(super) fn connect(
         .map_err(fault)?;
     ftp.transfer_type(FileType::Binary).map_err(fault)?;
     if !folder.is_empty() && ftp.cwd(folder).is_err() {
-        ancestors(folder).filter(|_| make_dir).for_each(|each| _ = ftp.mkdir(each));
+        ancestors(folder).filter(|_| *make_dir).for_each(|each| _ = ftp.mkdir(each));
         ftp.cwd(folder).map_err(|error| match fault(error) {
-            Fault::Permanent(said) => {
-                Fault::Permanent(format!("cannot enter the folder {folder} (make_dir is {make_dir}): {said}"))
+            Fault::Permanent(reply) => {
+                Fault::Permanent(format!("cannot enter the folder {folder} (make_dir is {make_dir}): {reply}"))
             }
             other => other,
         })?;
@@ -81,7 +82,7 @@ pub(super) fn connect(
     Ok(Ftp { stream: ftp, tickets: tickets.filter(Tickets::are_left) })
 }
 
-fn greeted(control: TcpStream) -> Result<RustlsFtpStream, Fault> {
+fn read_greeting(control: TcpStream) -> Result<RustlsFtpStream, Fault> {
     RustlsFtpStream::connect_with_stream(control).map_err(|error| match error {
         FtpError::ConnectionError(error) if error.kind() == io::ErrorKind::WouldBlock => Fault::Transient(
             "the server sent no greeting in time. If it speaks implicit FTPS, set tls to implicit".into(),
@@ -92,7 +93,7 @@ fn greeted(control: TcpStream) -> Result<RustlsFtpStream, Fault> {
 
 fn begin_in_tls(control: TcpStream, connector: RustlsConnector, server: &Server) -> FtpResult<RustlsFtpStream> {
     let mut ftp = RustlsFtpStream::connect_secure_implicit_with_stream(control, connector, &server.host)?;
-    // Some servers encrypt data only when they are asked to. Others always do, and know neither command.
+    // Some servers encrypt data only after these commands. Others always encrypt it, and refuse both commands.
     for command in ["PBSZ 0", "PROT P"] {
         match ftp.custom_command(command, &[Status::CommandOk]) {
             Err(error) if !matches!(code(&error), Some(500..)) => return Err(error),
@@ -102,60 +103,8 @@ fn begin_in_tls(control: TcpStream, connector: RustlsConnector, server: &Server)
     Ok(ftp)
 }
 
-/// The server's own words, if it said any.
-fn words(error: &FtpError) -> String {
-    match error {
-        FtpError::UnexpectedResponse(response) => String::from_utf8_lossy(&response.body).trim().to_owned(),
-        other => other.to_string(),
-    }
-}
-
-fn code(error: &FtpError) -> Option<u32> {
-    if let FtpError::UnexpectedResponse(response) = error { Some(response.status.code()) } else { None }
-}
-
-fn fault(error: FtpError) -> Fault {
-    match code(&error) {
-        Some(421 | 530) if says_too_many_connections(&error) => Fault::Transient(format!(
-            "the server said: {}. If it limits our connections, set max_connections",
-            words(&error).trim_end_matches('.')
-        )),
-        // 552 is a full quota, which someone may clear.
-        Some(code @ 500..) if code != 552 => Fault::Permanent(format!("the server said: {}", words(&error))),
-        Some(_) => Fault::Transient(format!("the server said: {}", words(&error))),
-        None => network_fault(error),
-    }
-}
-
-fn mentions(error: &FtpError, phrases: &[&str]) -> bool {
-    let words = words(error).to_lowercase();
-    phrases.iter().any(|phrase| words.contains(phrase))
-}
-
-/// 530 is also the answer to a wrong password, and to too many of them.
-fn says_too_many_connections(error: &FtpError) -> bool {
-    mentions(error, &["too many", "maximum", "limit", "already connected", "already logged"])
-        && !mentions(error, &["attempt", "failed", "failures", "incorrect", "password"])
-}
-
-/// Servers answer 550 both for a file that is missing and for one that we may not touch.
-fn says_missing(error: &FtpError) -> bool {
-    let refusals = ["permission", "denied", "privilege", "not allowed", "not permitted", "forbidden"];
-    code(error) == Some(550) && (mentions(error, &["no such file", "not found"]) || !mentions(error, &refusals))
-}
-
-/// What the answer to a command on a file says about that file.
-fn presence<T>(answer: FtpResult<T>) -> Result<Presence, Fault> {
-    match answer {
-        Ok(_) => Ok(Presence::Present),
-        Err(error) if says_missing(&error) => Ok(Presence::Absent),
-        Err(error) if matches!(code(&error), None | Some(421)) => Err(fault(error)),
-        Err(_) => Ok(Presence::Unknown),
-    }
-}
-
 impl Ftp {
-    /// Runs a command that opens a data channel, by EPSV from now on if the server turns out to refuse PASV.
+    /// Runs a command that opens a data channel. If the server refuses PASV, the session switches to EPSV.
     fn with_data_channel<T>(&mut self, mut command: impl FnMut(&mut RustlsFtpStream) -> FtpResult<T>) -> FtpResult<T> {
         let is_refusal = |error: &FtpError| matches!(code(error), Some(500..));
         let result = command(&mut self.stream);
@@ -169,11 +118,12 @@ impl Ftp {
         result
     }
 
-    /// The first half of a rename changes nothing.
+    /// Looks for a file with RNFR, which is the first half of a rename and changes nothing.
     fn look_up_by_rename(&mut self, name: &str) -> Result<Presence, Fault> {
         let found = presence(self.begin_rename(name))?;
         if found == Presence::Present {
-            // Until a second half comes, ProFTPD takes no other command. One without a name is refused.
+            // ProFTPD accepts no other command until RNTO follows. An RNTO without a name is refused, so nothing is
+            // renamed.
             presence(self.stream.custom_command("RNTO", &[Status::RequestedFileActionOk]))?;
         }
         Ok(found)
@@ -185,7 +135,7 @@ impl Ftp {
 }
 
 impl Drop for Ftp {
-    /// A server that limits logins must know that this one has ended before the next begins.
+    /// Sends QUIT, so that a server that limits logins knows that this one has ended before the next begins.
     fn drop(&mut self) {
         _ = self.stream.get_ref().set_read_timeout(Some(Duration::from_secs(1)));
         _ = self.stream.quit();
@@ -197,7 +147,8 @@ impl Transport for Ftp {
         let mut data = self.with_data_channel(|ftp| ftp.put_with_stream(name)).map_err(fault)?;
         let copied = io::copy(&mut io::BufReader::with_capacity(256 << 10, content), &mut data);
         if let (Ok(_), DataStream::Ssl(secure)) = (&copied, data.get_mut()) {
-            // A TLS 1.3 ticket resumes one session. The ticket for the next upload waits unread on this channel.
+            // Read the channel to its end. A TLS 1.3 ticket works only once, and the ticket for the next upload arrives
+            // here.
             let tls = secure.mut_ref();
             _ = tls.flush();
             tls.conn.send_close_notify();
@@ -217,7 +168,7 @@ impl Transport for Ftp {
             return Ok(by_size);
         }
         Ok(match self.look_up_by_rename(name)? {
-            // Some servers agree to rename any name.
+            // Some servers accept RNFR for any name, so try a random name too.
             Presence::Present if self.look_up_by_rename(&token())? != Presence::Absent => Presence::Unknown,
             by_rename => by_rename,
         })
@@ -249,7 +200,7 @@ impl RemoteFolder for Ftp {
             }
         };
         renamed.map(|_| Published::Done).map_err(|error| match fault(error) {
-            Fault::Permanent(said) => Fault::Permanent(format!("cannot rename the file; {said}. {NO_RENAME}")),
+            Fault::Permanent(reply) => Fault::Permanent(format!("cannot rename the file; {reply}. {NO_RENAME_HINT}")),
             other => other,
         })
     }
@@ -260,7 +211,7 @@ impl RemoteFolder for Ftp {
 
     fn list(&mut self) -> Result<Vec<String>, Fault> {
         match self.with_data_channel(|ftp| ftp.nlst(None)) {
-            // Some servers call an empty folder an error.
+            // Some servers report an empty folder as an error.
             Err(error) if says_missing(&error) || code(&error) == Some(450) => Ok(Vec::new()),
             listed => listed.map_err(fault),
         }

@@ -2,8 +2,8 @@
 
 use ssh2::{Error, ErrorCode, KeyboardInteractivePrompt, MethodType, Prompt, Session};
 
-use super::ssh_algorithms::REINSTALL;
-use super::{Login, Server, SshAlgorithms};
+use super::algorithms::{REINSTALL_HINT, SshAlgorithms};
+use crate::delivery::transport::{Login, Server};
 use crate::queue::Fault;
 
 const UNREADABLE_KEY: ErrorCode = ErrorCode::Session(-16);
@@ -11,7 +11,7 @@ const NO_COMMON_SIGNATURE: ErrorCode = ErrorCode::Session(-17);
 const KEY_REFUSED: ErrorCode = ErrorCode::Session(-18);
 const WRONG_PASSPHRASE: ErrorCode = ErrorCode::Session(-48);
 
-/// The key comes twice, because a server may want it before or after the password.
+/// The key is listed twice, because a server may want it before or after the password.
 const METHODS: [&str; 4] = ["publickey", "password", "keyboard-interactive", "publickey"];
 
 pub(super) fn sign_in(
@@ -22,7 +22,7 @@ pub(super) fn sign_in(
 ) -> Result<(), Fault> {
     let user = login.user.as_deref().unwrap_or_default();
     let (mut errors, mut is_password_sent) = (Vec::new(), false);
-    // With only a key there is no choice, and asking would cost a round trip.
+    // With only a key there is no choice of method, so skip the round trip that asks the server for its methods.
     let (methods, mut wanted) =
         if login.password.is_some() { (&METHODS[..], None) } else { (&METHODS[..1], Some(METHODS[0].to_owned())) };
     for &method in methods {
@@ -36,12 +36,13 @@ pub(super) fn sign_in(
             }
             Ok(_) if method == "publickey" => offer_key(session, user, secret, login, algorithms),
             Ok(_) if method == "password" => session.userauth_password(user, secret),
-            Ok(_) => session.userauth_keyboard_interactive(user, &mut Answer(secret)),
+            Ok(_) => session.userauth_keyboard_interactive(user, &mut PasswordPrompt(secret)),
             Err(error) => Err(error),
         };
         match outcome {
             _ if session.authenticated() => return Ok(()),
-            // Servers hang up after a few refusals, and trying a wrong password for an hour would lock the account.
+            // Servers hang up after a few refusals. That counts as permanent, because retrying a wrong password for an
+            // hour would lock the account.
             Err(error) if is_connection_lost(&error) && is_password_sent => break,
             Err(error) if is_connection_lost(&error) => {
                 return Err(Fault::Transient(format!("cannot sign in: {}", error.message())));
@@ -84,7 +85,8 @@ fn offer_key(session: &Session, user: &str, key: &str, login: &Login, algorithms
     }
 }
 
-/// Also by a timeout. While it waits for the verdict on a key, libssh2 gives such a loss the code of a refusal.
+/// A timeout counts too. If the connection is lost while libssh2 waits for the answer to a key, it reports the code of
+/// a refusal, so the message is checked as well.
 fn is_connection_lost(error: &Error) -> bool {
     matches!(error.code(), ErrorCode::Session(-7 | -9 | -13 | -30 | -43)) || error.message().starts_with("Waiting for")
 }
@@ -93,13 +95,14 @@ fn unusable_key(session: &Session) -> String {
     let text = "private_key is not a private SSH key in OpenSSH or PEM form, or its passphrase is wrong";
     match session.supported_algs(MethodType::HostKey).is_ok_and(|kinds| kinds.contains(&"ssh-dss")) {
         true => text.into(),
-        false => format!("{text}. If it is a DSA key, which this build lacks, {REINSTALL}"),
+        false => format!("{text}. If it is a DSA key, which this build lacks, {REINSTALL_HINT}"),
     }
 }
 
-struct Answer<'a>(&'a str);
+/// Answers every keyboard-interactive prompt with the password.
+struct PasswordPrompt<'a>(&'a str);
 
-impl KeyboardInteractivePrompt for Answer<'_> {
+impl KeyboardInteractivePrompt for PasswordPrompt<'_> {
     fn prompt(&mut self, _: &str, _: &str, prompts: &[Prompt<'_>]) -> Vec<String> {
         prompts.iter().map(|_| self.0.to_owned()).collect()
     }

@@ -1,18 +1,21 @@
+//! The file operations of an open SFTP session.
+
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
 use ssh2::{ErrorCode, OpenFlags, OpenType, RenameFlags, Session};
 
-use super::host_keys::Trust;
-use super::ssh_sign_in::sign_in;
-use super::{
-    IfExists, Login, NO_RENAME, Presence, Published, RemoteFolder, Server, SshAlgorithms, Transport, ancestors, join,
+use super::SftpSettings;
+use super::sign_in::sign_in;
+use crate::delivery::transport::{
+    IfExists, NO_RENAME_HINT, Presence, Published, RemoteFolder, Transport, ancestors, join,
 };
 use crate::formats::eagleml::value::token;
 use crate::queue::Fault;
 
-/// Twice OpenSSH's channel window, so that a link with delay never waits for us.
-const IN_FLIGHT: usize = 4 << 20;
+/// How many bytes may be sent but unconfirmed. This is twice OpenSSH's channel window, so that a link with high latency
+/// stays full.
+const MAX_IN_FLIGHT: usize = 4 << 20;
 
 const NO_SUCH_FILE: ErrorCode = ErrorCode::SFTP(2);
 const PERMISSION_DENIED: ErrorCode = ErrorCode::SFTP(3);
@@ -22,7 +25,7 @@ const UNSUPPORTED: ErrorCode = ErrorCode::SFTP(8);
 const NO_SUCH_PATH: ErrorCode = ErrorCode::SFTP(10);
 const ALREADY_EXISTS: ErrorCode = ErrorCode::SFTP(11);
 
-/// A delivery never lists, and never sets attributes: many servers that take files allow neither.
+/// A delivery never lists the folder and never sets attributes, because many servers that take files allow neither.
 pub(super) struct Sftp {
     sftp: ssh2::Sftp,
     session: Session,
@@ -32,18 +35,12 @@ pub(super) struct Sftp {
     is_rename_exclusive: bool,
 }
 
-pub(super) fn connect(
-    server: &Server,
-    login: &Login,
-    trust: &Trust,
-    algorithms: SshAlgorithms,
-    folder: &str,
-    make_dir: bool,
-) -> Result<Sftp, Fault> {
-    let session = trust.handshake(server, algorithms)?;
-    sign_in(&session, server, login, algorithms)?;
+pub(super) fn connect(settings: &SftpSettings) -> Result<Sftp, Fault> {
+    let SftpSettings { server, login, trusted_keys, algorithms, folder, make_dir, .. } = settings;
+    let session = trusted_keys.handshake(server, *algorithms)?;
+    sign_in(&session, server, login, *algorithms)?;
     let sftp = session.sftp().map_err(|error| fault("start SFTP", &error))?;
-    Ok(Sftp { sftp, session, folder: folder.into(), make_dir, is_rename_exclusive: false })
+    Ok(Sftp { sftp, session, folder: folder.into(), make_dir: *make_dir, is_rename_exclusive: false })
 }
 
 fn fault(action: &str, error: &ssh2::Error) -> Fault {
@@ -64,7 +61,7 @@ impl Sftp {
         Fault::Permanent(format!("the folder {} does not exist, and make_dir is false", self.folder))
     }
 
-    /// `None` if the name is taken.
+    /// Opens a file for writing, or returns `None` if its name is taken.
     fn create(&mut self, name: &str, if_exists: IfExists) -> Result<Option<ssh2::File>, Fault> {
         let flags = if if_exists == IfExists::Keep { OpenFlags::EXCLUSIVE } else { OpenFlags::TRUNCATE };
         let open = || self.sftp.open_mode(self.path(name), OpenFlags::WRITE | flags, 0o644, OpenType::File);
@@ -92,8 +89,9 @@ impl Sftp {
         }
     }
 
-    /// The protocol says that a rename onto an existing name fails, but many servers overwrite.
-    fn try_rename_onto_own_file(&mut self) -> Result<bool, Fault> {
+    /// Renames one empty file onto another, and returns whether the server refused. The protocol says that it must, but
+    /// many servers overwrite.
+    fn refuses_rename_onto_file(&mut self) -> Result<bool, Fault> {
         let names = [token(), token()].map(|mark| format!(".eaglegate.{mark}.part"));
         for name in &names {
             self.upload(name, &mut io::empty(), IfExists::Replace)?;
@@ -118,16 +116,18 @@ fn may_exist(action: &str, name: &str, error: &ssh2::Error) -> Fault {
 impl Transport for Sftp {
     fn upload(&mut self, name: &str, content: &mut dyn Read, if_exists: IfExists) -> Result<Published, Fault> {
         let Some(mut file) = self.create(name, if_exists)? else { return Ok(Published::NameTaken) };
-        // The library sends all that it is given, returns at the first confirmation, and wants the rest again.
+        // libssh2 sends all the bytes that it is given, but returns at the first confirmation. The next call must pass
+        // the unconfirmed bytes again.
         let (mut window, mut confirmed, mut has_more) = (Vec::new(), 0, true);
         while has_more || confirmed < window.len() {
-            if has_more && window.len() - confirmed < IN_FLIGHT * 3 / 4 {
+            if has_more && window.len() - confirmed < MAX_IN_FLIGHT * 3 / 4 {
                 window.drain(..std::mem::take(&mut confirmed));
-                has_more = content.take((IN_FLIGHT / 4) as u64).read_to_end(&mut window)? > 0;
+                has_more = content.take((MAX_IN_FLIGHT / 4) as u64).read_to_end(&mut window)? > 0;
             }
             if confirmed < window.len() {
                 confirmed += file.write(&window[confirmed..]).map_err(|error| {
-                    // Or closing the file and the session would each wait as long again.
+                    // Without this, closing the file and closing the session would each wait for the full timeout
+                    // again.
                     self.session.set_timeout(1_000);
                     Fault::Transient(format!("the server did not take the file: {error}"))
                 })?;
@@ -147,7 +147,7 @@ impl Transport for Sftp {
 
     fn require_exclusive_write(&mut self, by_rename: bool) -> Result<(), Fault> {
         if by_rename && !self.is_rename_exclusive {
-            if !self.try_rename_onto_own_file()? {
+            if !self.refuses_rename_onto_file()? {
                 return Err(Fault::Permanent(
                     "the server will not say whether the file exists, and a rename may overwrite it. Set upload_mode to \
                      direct or done_file, or if_exists to replace"
@@ -175,7 +175,7 @@ impl RemoteFolder for Sftp {
         let Err(error) = self.sftp.rename(&self.path(from), &self.path(to), flags) else { return Ok(Published::Done) };
         match error.code() {
             ErrorCode::Session(_) => return Err(fault("rename the file", &error)),
-            // The status may also be about the new name.
+            // This status can also refer to the new name, so check that the upload is really gone.
             NO_SUCH_FILE | NO_SUCH_PATH if !self.exists(from)? => return Ok(Published::UploadGone),
             ALREADY_EXISTS if if_exists == IfExists::Keep => return Ok(Published::NameTaken),
             FAILURE if if_exists == IfExists::Keep => match self.look_up(to)? {
@@ -185,7 +185,7 @@ impl RemoteFolder for Sftp {
             },
             _ => {}
         }
-        Err(Fault::Permanent(format!("cannot rename the file: {}. {NO_RENAME}", error.message())))
+        Err(Fault::Permanent(format!("cannot rename the file: {}. {NO_RENAME_HINT}", error.message())))
     }
 
     fn remove(&mut self, name: &str) -> Result<(), Fault> {
