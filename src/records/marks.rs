@@ -37,7 +37,7 @@ pub async fn note_sent(
     as_of: DateTime<Utc>,
     sent: &[Selected],
 ) -> sqlx::Result<()> {
-    sqlx::query(include_str!("sql/note_sent.sql"))
+    sqlx::query(include_str!("sql/store_sent_keys.sql"))
         .bind(mark.id)
         .bind(as_of)
         .bind(sent.iter().map(Selected::key).collect::<Vec<_>>())

@@ -6,8 +6,8 @@ use sqlx::pool::PoolConnection;
 use sqlx::{PgExecutor, PgPool, Postgres};
 
 use super::feed::SECURITIES;
-use super::select::Reading;
 use super::selected::Groups;
+use super::selection::Reading;
 use super::versions::as_of;
 use super::{Selected, Selection, Tally};
 use crate::platform::database::{Marker, with_short_deadline};

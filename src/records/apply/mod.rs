@@ -4,12 +4,12 @@
 //! rules for [batches], [single rows](single_rows) and [transactions]. The [`Writer`] then carries out the plan.
 
 mod batches;
+mod counts;
 mod deletions;
 mod plan;
 pub(super) mod referrers;
 mod retry;
 mod single_rows;
-mod tally;
 mod transactions;
 
 use std::collections::VecDeque;
@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use sqlx::{PgConnection, PgPool};
 
-pub use tally::Tally;
+pub use counts::Tally;
 
 use super::feed::SECURITIES;
 use super::journal::{self, LaterWrites};
@@ -76,7 +76,7 @@ pub struct Applier<'a> {
     single_rows: single_rows::Seen,
     transactions: transactions::Open,
     journal: journal::Pending,
-    tallies: tally::Tallies,
+    tallies: counts::Tallies,
 }
 
 impl<'a> Applier<'a> {
@@ -95,7 +95,7 @@ impl<'a> Applier<'a> {
             single_rows: single_rows::Seen::default(),
             transactions: transactions::Open::default(),
             journal: journal::Pending::default(),
-            tallies: tally::Tallies::default(),
+            tallies: counts::Tallies::default(),
         }
     }
 

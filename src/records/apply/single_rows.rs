@@ -47,7 +47,7 @@ pub(super) async fn independent_steps(db: &mut PgConnection, steps: &[&Step]) ->
         if record.action == Action::Delete {
             deleted_from.entry(day).or_insert(false);
         } else if deleted_from.get_mut(&day).is_some_and(|is_known| !std::mem::replace(is_known, true)) {
-            let other_batch = query(include_str!("../sql/other_batch.sql"), &[record]).fetch_optional(&mut *db);
+            let other_batch = query(include_str!("../sql/day_in_other_batch.sql"), &[record]).fetch_optional(&mut *db);
             if other_batch.await?.is_some() {
                 return Ok(index);
             }
@@ -82,7 +82,7 @@ impl Stored {
 
         let days: HashMap<_, &Record> = records().map(|record| ((&record.feed.name, &record.key), record)).collect();
         let days: Vec<&Record> = days.into_values().collect();
-        for row in query(include_str!("../sql/home_batches.sql"), &days).fetch_all(db).await? {
+        for row in query(include_str!("../sql/batch_for_single_rows.sql"), &days).fetch_all(db).await? {
             let (record, home) =
                 (days[row.try_get::<i64, _>(2)? as usize - 1], Arc::<str>::from(row.try_get::<&str, _>(0)?));
             stored.next_seqs.insert((record.feed.name.clone(), home.clone()), row.try_get(1)?);

@@ -29,7 +29,7 @@ pub(in crate::records) async fn prepare(
 ) -> sqlx::Result<Stamp> {
     let Selection { feed, filters, .. } = selection;
     sqlx::raw_sql(include_str!("../sql/create_past_records.sql")).execute(&mut *db).await?;
-    let query = sqlx::query_as(include_str!("../sql/last_change_by.sql")).bind(&feed.name).bind(as_of);
+    let query = sqlx::query_as(include_str!("../sql/last_change_as_of.sql")).bind(&feed.name).bind(as_of);
     let (last_change, rekeyed_at): (DateTime<Utc>, Option<DateTime<Utc>>) = query.fetch_one(&mut *db).await?;
     let (cutoff, key_ranges, mut after) = (last_change.timestamp_micros(), filters.key_ranges(feed), last_change);
     loop {

@@ -42,7 +42,7 @@ pub(in crate::records) async fn count_off(
     makers: &[DateTime<Utc>],
     pruned: &[DateTime<Utc>],
 ) -> sqlx::Result<()> {
-    sqlx::query(include_str!("../sql/count_off_versions.sql")).bind(feed).bind(makers).execute(&mut *db).await?;
+    sqlx::query(include_str!("../sql/release_versions.sql")).bind(feed).bind(makers).execute(&mut *db).await?;
     let forget =
         "DELETE FROM version_blocks WHERE feed = $1 AND changed_at = ANY ($2) AND body IS NULL AND kept_versions <= 0";
     sqlx::query(forget).bind(feed).bind([makers, pruned].concat()).execute(db).await.map(drop)

@@ -186,7 +186,7 @@ fn earlier<'a>(entry: &'a Entry<'a>) -> Option<&'a Version<'a>> {
 }
 
 async fn current_rows(db: &mut PgConnection, feed: &Feed, entries: &[Entry<'_>]) -> sqlx::Result<Vec<Option<Current>>> {
-    let query = sqlx::query(include_str!("../sql/origins.sql"))
+    let query = sqlx::query(include_str!("../sql/current_origins.sql"))
         .bind(entries.iter().map(|entry| &*entry.key).collect::<Vec<_>>())
         .bind(entries.iter().map(|entry| entry.seq).collect::<Vec<_>>());
     let mut currents: Vec<Option<Current>> = entries.iter().map(|_| None).collect();

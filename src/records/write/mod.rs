@@ -235,12 +235,13 @@ fn slots_for<'a>(edits: &'a [Edit<'a>]) -> (Vec<Slot<'a>>, Vec<usize>) {
 
 /// Returns how many slots, from the first on, are now known.
 async fn read_stored(db: &mut PgConnection, slots: &mut [Slot<'_>]) -> sqlx::Result<usize> {
-    let mut rows = sqlx::query(concat!("SELECT ", version_columns!(), "\n", include_str!("../sql/stored.sql")))
-        .bind(slots.iter().map(|slot| slot.edit.key).collect::<Vec<_>>())
-        .bind(slots.iter().map(|slot| slot.edit.feed.name.as_str()).collect::<Vec<_>>())
-        .bind(slots.iter().map(|slot| slot.edit.seq).collect::<Vec<_>>())
-        .bind(MOST_STORED_BYTES as i64)
-        .fetch(db);
+    let mut rows =
+        sqlx::query(concat!("SELECT ", version_columns!(), "\n", include_str!("../sql/rows_by_address.sql")))
+            .bind(slots.iter().map(|slot| slot.edit.key).collect::<Vec<_>>())
+            .bind(slots.iter().map(|slot| slot.edit.feed.name.as_str()).collect::<Vec<_>>())
+            .bind(slots.iter().map(|slot| slot.edit.seq).collect::<Vec<_>>())
+            .bind(MOST_STORED_BYTES as i64)
+            .fetch(db);
     let (mut bytes, mut last) = (0, 0);
     while let Some(row) = rows.try_next().await? {
         let version = Version::read(&row)?;

@@ -1,13 +1,17 @@
 //! Which records an extract wants.
 
+mod securities;
+
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use chrono::{DateTime, NaiveDate, Utc};
 use serde::{Deserialize, Serialize};
 
+pub use securities::ForSpoke;
+
 use super::feed::Reference;
-use super::{Feed, ForSpoke, KeyedBy, ids, key};
+use super::{Feed, KeyedBy, ids, key};
 
 /// A delta's mark is found by the JSON of these. So a new field must be left out while it is not set.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -21,13 +21,13 @@ pub struct ForSpoke {
 }
 
 impl ForSpoke {
-    pub(super) fn chooses_securities(&self) -> bool {
+    pub(in crate::records) fn chooses_securities(&self) -> bool {
         self.xref_types.is_some() || self.forwards.is_some()
     }
 
     /// SQL that begins with AND, and holds for the rows of `records` whose security is chosen. A security is its own.
     /// `bind` gives a value's placeholder.
-    pub(super) fn condition(&self, bind: impl FnOnce(String) -> String) -> Option<String> {
+    pub(in crate::records) fn condition(&self, bind: impl FnOnce(String) -> String) -> Option<String> {
         let by_xref = self.xref_pattern().map(|pattern| format!("own.body ~* {}", bind(pattern)));
         let by_type = self
             .forwards
@@ -46,7 +46,7 @@ impl ForSpoke {
         let choices = self.xref_types.as_ref()?.iter().map(|kind| {
             let mut written = String::new();
             escape_text(kind, &mut written);
-            super::filter::literal(&written)
+            super::literal(&written)
         });
         // With no type left to choose from, nothing may match.
         let choices: Vec<String> = choices.chain([r"\Z".into()]).collect();
@@ -54,7 +54,7 @@ impl ForSpoke {
     }
 
     /// A security as it is sent, or `None` if that is as it is stored.
-    pub(super) fn rewrite(&self, body: &str, alias: i64) -> Option<String> {
+    pub(in crate::records) fn rewrite(&self, body: &str, alias: i64) -> Option<String> {
         if self.xref_output.is_none() && !self.with_alias {
             return None;
         }

@@ -47,7 +47,7 @@ impl Positions {
     /// Whether an archive that was made later, and had later changes of one of these feeds, has been loaded.
     pub async fn are_overtaken(&self, db: &mut PgConnection) -> sqlx::Result<bool> {
         let (names, changes) = self.columns();
-        sqlx::query_scalar(include_str!("sql/overtaken.sql"))
+        sqlx::query_scalar(include_str!("sql/has_newer_remote_marks.sql"))
             .bind(names)
             .bind(changes)
             .bind(self.taken_at)
@@ -58,7 +58,7 @@ impl Positions {
     /// Only an archive that is loaded `whole` moves the marks.
     pub async fn store(&self, db: &mut PgConnection, whole: bool) -> sqlx::Result<()> {
         let (names, changes) = self.columns();
-        let query = sqlx::query(include_str!("sql/store_positions.sql")).bind(names).bind(changes);
+        let query = sqlx::query(include_str!("sql/store_remote_marks.sql")).bind(names).bind(changes);
         query.bind(self.taken_at).bind(whole).execute(db).await.map(drop)
     }
 
