@@ -1,4 +1,4 @@
-//! The parameters of the data service.
+//! Checks the parameters of a request to the data service, and turns them into a [`Query`].
 
 use std::sync::Arc;
 
@@ -10,14 +10,15 @@ use crate::records::{Feed, Selection};
 use crate::workflows::extract::{Query, too_early};
 
 pub enum BadQuery {
-    /// With the resources that there are.
+    /// Holds the names of the resources that exist.
     UnknownResource(Vec<String>),
     Parameters(Vec<Reason>),
     Unavailable(sqlx::Error),
 }
 
 impl Gateway {
-    /// A query `for_versions` takes only the filters that choose records, and the times of the versions.
+    /// A query `for_versions` takes no `outputformat`, `maxrows` or `asof`. Its `fromdate` and `todate` choose among the
+    /// versions.
     pub async fn query(&self, resource: &str, given: &[Parameter], for_versions: bool) -> Result<Query, BadQuery> {
         let all = self.context.feeds.all();
         let feeds: Vec<_> = all.iter().filter(|feed| feed.resource.as_deref() == Some(resource)).cloned().collect();
@@ -49,7 +50,7 @@ impl Gateway {
             return Err(BadQuery::Parameters(parameters.reasons.into_iter().filter(Reason::is_error).collect()));
         }
 
-        // A feed without one of the fields has no record with that value.
+        // A feed that lacks one of the look-up fields cannot have a matching record, so it is not read.
         let has_all =
             |feed: &&Arc<Feed>| filters.lookups.iter().all(|(field, _)| feed.lookup_fields().contains(&field.as_str()));
         let selections = feeds.iter().filter(has_all).map(|feed| Selection::new(feed.clone(), &filters)).collect();

@@ -1,44 +1,38 @@
-//! The parameters that extracts and the data service share.
+//! Reads the parameters that extracts and the data service share. [`FILTERS`] defines the filters among them.
 
 use std::sync::Arc;
 
-use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta, Utc};
+use chrono::{DateTime, NaiveDate, Utc};
 use chrono_tz::Tz;
 
 use super::parameters::Parameters;
 use crate::formats::eagleml::{Code, Reason, value};
 use crate::formats::export::Format;
 use crate::platform::definitions::sorted_items;
-use crate::records::{Feed, Filters};
-
-const DAY_FORMS: &str = "YYYY-MM-DD or YYYYMMDD";
-const TIME_FORMS: &str = "ISO 8601, YYYYMMDD or YYYY-MM-DD HH-MI-SS";
+use crate::records::{FILTERS, Feed, Filter, Filters, Syntax, time_span};
 
 impl<'a> Parameters<'a> {
+    /// Takes the parameters of all [`FILTERS`]. A time without an offset is in `zone`.
     pub fn filters(&mut self, zone: Tz) -> Filters {
         self.entity_selection_type();
-        let filters = Filters {
-            entities: self.entities(),
-            effective_date: self.effective_date(),
-            sources: self.list("sourcename"),
-            from: self.parsed("fromdate", TIME_FORMS, |text| Some(span(text, zone)?.0)),
-            to: self.parsed("todate", TIME_FORMS, |text| Some(span(text, zone)?.1)),
-            ..Filters::default()
-        };
-        if filters.from.zip(filters.to).is_some_and(|(from, to)| from > to) {
+        let mut filters = Filters::default();
+        for Filter { id, names, syntax, .. } in FILTERS {
+            let parse = |name: &&'static str| {
+                Some((*name, self.parsed(name, syntax.forms(), |text| syntax.parse(text, zone))?))
+            };
+            let mut given: Vec<_> = names.iter().filter_map(parse).collect();
+            if let [(first, _), (second, _), ..] = given[..] {
+                self.refuse(Code::BadParameter, format!("Give {second} or {first}, not both."));
+            }
+            filters = filters.with(id, given.pop().map(|(_, value)| value));
+        }
+        if filters.changed_from().zip(filters.changed_until()).is_some_and(|(from, until)| from > until) {
             self.refuse(Code::BadParameter, "fromdate is after todate.");
         }
         filters
     }
 
-    fn entities(&mut self) -> Option<Vec<String>> {
-        let (selected, short) = (self.list("entityselectionvalue"), self.list("entityid"));
-        if selected.is_some() && short.is_some() {
-            self.refuse(Code::BadParameter, "Give entityid or entityselectionvalue, not both.");
-        }
-        selected.or(short)
-    }
-
+    /// Checks `entityselectiontype`, which Eagle's clients send beside `entityselectionvalue`. It has only one choice.
     pub fn entity_selection_type(&mut self) {
         if let Some(kind) = self.filter("entityselectiontype") {
             self.choose("entityselectiontype", kind, &[("EntityID", ())]);
@@ -49,12 +43,14 @@ impl<'a> Parameters<'a> {
     }
 
     pub fn effective_date(&mut self) -> Option<NaiveDate> {
-        self.parsed("effectivedate", DAY_FORMS, value::date)
+        self.parsed("effectivedate", Syntax::Day.forms(), value::date)
     }
 
-    /// A bare date means the end of its day.
+    /// Takes `asof`. A date without a time means the end of that day.
     pub fn as_of(&mut self, zone: Tz) -> Option<DateTime<Utc>> {
-        self.parsed("asof", TIME_FORMS, |text| value::moment(text, &zone).or_else(|| Some(span(text, zone)?.1)))
+        self.parsed("asof", Syntax::PeriodEnd.forms(), |text| {
+            value::moment(text, &zone).or_else(|| Some(time_span(text, zone)?.1))
+        })
     }
 
     pub fn max_rows(&mut self) -> Option<u64> {
@@ -76,7 +72,7 @@ impl<'a> Parameters<'a> {
         )
     }
 
-    /// Refuses a filter that none of the feeds has, and says which feeds go whole.
+    /// Refuses a filter that applies to none of the feeds. If it applies only to some, an INFO reason names the others.
     pub fn check_fields(&mut self, filters: &Filters, feeds: &[Arc<Feed>]) {
         for field in filters.fields() {
             let mut without: Vec<&str> =
@@ -96,7 +92,8 @@ impl<'a> Parameters<'a> {
         }
     }
 
-    /// A filter's name may be in any case. Its value must not be empty, since ignoring it would send too much.
+    /// Takes a parameter whose name may be in any letter case. An empty value is refused, because ignoring a filter
+    /// would send too much.
     pub fn filter(&mut self, name: &'a str) -> Option<&'a str> {
         let given = self.take_in_any_case(name)?;
         if given.trim_matches([',', ' ']).is_empty() {
@@ -106,10 +103,12 @@ impl<'a> Parameters<'a> {
         Some(given)
     }
 
+    /// Takes a filter whose value is a list with commas.
     pub fn list(&mut self, name: &'a str) -> Option<Vec<String>> {
         self.filter(name).map(sorted_items)
     }
 
+    /// Takes a filter and parses it. `forms` tells the user what is allowed if that fails.
     pub fn parsed<T>(&mut self, name: &'a str, forms: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
         let given = self.filter(name)?;
         let parsed = parse(given);
@@ -118,17 +117,4 @@ impl<'a> Parameters<'a> {
         }
         parsed
     }
-}
-
-/// The first and the last microsecond of a day, a minute or a second, whichever the text gives.
-fn span(text: &str, zone: Tz) -> Option<(DateTime<Utc>, DateTime<Utc>)> {
-    let instant = TimeDelta::microseconds(1);
-    if let Some(day) = value::date(text).filter(|_| text.len() <= 10 && !text.contains(['T', 'Z', ' ', '+'])) {
-        let midnight = |day: NaiveDate| value::in_zone(day.and_time(NaiveTime::MIN), &zone);
-        return Some((midnight(day)?, midnight(day.succ_opt()?)? - instant));
-    }
-    let start = value::date(text).and(value::moment(text, &zone))?;
-    let has_only_minutes = text.get(13..14) == Some(":") && text.get(16..17) != Some(":");
-    let length = if text.contains('.') { instant } else { TimeDelta::seconds(if has_only_minutes { 60 } else { 1 }) };
-    Some((start, start + length - instant))
 }

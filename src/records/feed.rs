@@ -7,6 +7,7 @@ use std::sync::Arc;
 use include_dir::{Dir, include_dir};
 use serde::{Deserialize, Serialize};
 
+use super::Filter;
 use super::fields::KeyField;
 use super::types::{Bound, KnownFields};
 use crate::platform::definitions::{self, Problems};
@@ -131,6 +132,14 @@ impl Feed {
         self.key.iter().map(|field| field.name.as_str())
     }
 
+    /// Whether a filter on this field applies to the feed. Every filter applies to an object type without a definition,
+    /// since its fields are unknown.
+    pub fn has_field(&self, field: &str) -> bool {
+        !self.is_defined
+            || self.key_fields().chain(self.filters.iter().map(String::as_str)).any(|each| each == field)
+            || (field == "entityId" && self.refers_to(Reference::Entity))
+    }
+
     /// Whether an extract may ask for it by this name.
     pub fn is_called(&self, name: &str) -> bool {
         let objects = self.other_objects.iter().map(String::as_str);
@@ -161,9 +170,9 @@ impl Feed {
         self.refers_to(reference) && !self.keep_unresolved
     }
 
-    fn problem(&self) -> Option<&'static str> {
+    fn problem(&self) -> Option<String> {
         let has_security_in_key = self.key_fields().any(|field| field == "security");
-        match self.keyed_by {
+        let problem = match self.keyed_by {
             KeyedBy::Fields | KeyedBy::Batch if self.key.is_empty() => {
                 Some("key is missing: list the elements that identify a record, or set keyed_by")
             }
@@ -188,18 +197,17 @@ impl Feed {
             _ if has_security_in_key && !self.refers_to(Reference::Security) => {
                 Some("key holds security, so references must too")
             }
-            _ if !self
-                .filters
-                .iter()
-                .all(|field| matches!(field.as_str(), "entityId" | "effectiveDate" | "sourceName")) =>
-            {
-                Some("filters can hold entityId, effectiveDate and sourceName")
+            _ if !self.filters.iter().all(|field| Filter::fields().any(|known| known == field)) => {
+                let mut known: Vec<&str> = Filter::fields().collect();
+                let last = known.pop().unwrap_or_default();
+                return Some(format!("filters can hold {} and {last}", known.join(", ")));
             }
             _ if !self.transaction.chars().all(|each| each.is_ascii_alphabetic()) => {
                 Some("transaction must be a word, such as reference")
             }
             _ => None,
-        }
+        };
+        problem.map(str::to_owned)
     }
 }
 

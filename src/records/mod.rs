@@ -23,6 +23,7 @@ mod members;
 mod merge;
 mod nil;
 pub mod prune;
+mod query;
 mod record;
 pub mod rekey;
 mod remote_marks;
@@ -40,13 +41,15 @@ mod write;
 pub use apply::{Applier, Entry, Step, Tally as LoadTally};
 pub use chunks::chunk_size;
 pub use feed::{Feed, Feeds, KeyedBy};
-pub use filters::{Filters, ForSpoke};
+pub use filters::{FILTERS, Filter, Filters, SecurityOptions, Syntax, time_span};
 pub use key::quick_hash;
 pub use merge::merge;
 pub use record::{Action, Record};
 pub use remote_marks::Positions;
 pub use run::{Failure, Place, Run};
 pub use selected::{Selected, Tally};
-pub use selection::{Referrer, Selection};
+pub use selection::Selection;
 pub use snapshot::{Snapshot, stored_feeds};
 pub use write::Writer;
+
+pub use SecurityOptions as ForSpoke; // SHIM: ForSpoke -> SecurityOptions

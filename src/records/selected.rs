@@ -7,7 +7,7 @@ use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use super::feed::Reference;
-use super::{Feed, ForSpoke, KeyedBy, Selection, ids, key};
+use super::{Feed, KeyedBy, SecurityOptions, Selection, ids, key};
 use crate::formats::export::Exported;
 
 // The columns of a selected row.
@@ -44,7 +44,7 @@ pub struct Tally {
 /// Decides what the rows under each key become, so that loading the result makes another store equal to this one.
 pub(super) struct Groups<'a> {
     feed: &'a Arc<Feed>,
-    spoke: Option<&'a ForSpoke>,
+    security_options: Option<&'a SecurityOptions>,
     current: Option<Group>,
     pub chunk: Vec<Selected>,
     pub bytes: usize,
@@ -62,7 +62,7 @@ struct Group {
 
 impl<'a> Groups<'a> {
     pub fn of(Selection { feed, filters, .. }: &'a Selection) -> Self {
-        Self { feed, spoke: filters.spoke.as_ref(), current: None, chunk: Vec::new(), bytes: 0 }
+        Self { feed, security_options: filters.security_options.as_ref(), current: None, chunk: Vec::new(), bytes: 0 }
     }
 
     pub fn continues_with(&self, row: &PgRow) -> bool {
@@ -113,7 +113,8 @@ impl<'a> Groups<'a> {
     fn push(&mut self, row: Arc<PgRow>, is_deletion: bool, tally: &mut Tally) {
         tally.records += 1;
         self.bytes += 200 + row.get_unchecked::<&[u8], _>(BODY).len();
-        let rewritten = self.spoke.and_then(|spoke| spoke.rewrite(row.get(BODY), row.get::<Option<i64>, _>(ALIAS)?));
+        let rewritten =
+            self.security_options.and_then(|options| options.rewrite(row.get(BODY), row.get::<Option<i64>, _>(ALIAS)?));
         self.chunk.push(Selected { feed: self.feed.clone(), row, rewritten, is_deletion });
     }
 }

@@ -6,8 +6,8 @@ use sqlx::pool::PoolConnection;
 use sqlx::{PgExecutor, PgPool, Postgres};
 
 use super::feed::SECURITIES;
+use super::query::{self, ReadOptions};
 use super::selected::Groups;
-use super::selection::Reading;
 use super::versions::as_of;
 use super::{Selected, Selection, Tally};
 use crate::platform::database::{Marker, with_short_deadline};
@@ -47,7 +47,7 @@ impl Snapshot {
     /// The reading of the record clock at the last change that bears on the selection.
     pub async fn last_change(&mut self, selection: &Selection) -> sqlx::Result<DateTime<Utc>> {
         let own = self.last_change_of(&selection.feed.name).await?;
-        Ok(if selection.follows_securities() { own.max(self.last_change_of(SECURITIES).await?) } else { own })
+        Ok(if selection.depends_on_securities() { own.max(self.last_change_of(SECURITIES).await?) } else { own })
     }
 
     async fn last_change_of(&mut self, feed: &str) -> sqlx::Result<DateTime<Utc>> {
@@ -65,12 +65,14 @@ impl Snapshot {
         let one_too_many =
             limit.map(|limit| limit.saturating_sub(tally.records).saturating_add(1).min(i64::MAX as u64) as i64);
         let since = selection.mark.as_ref().and_then(|mark| mark.confirmed);
-        let securities_changed = selection.follows_securities() && Some(self.last_change_of(SECURITIES).await?) > since;
+        let securities_changed =
+            selection.depends_on_securities() && Some(self.last_change_of(SECURITIES).await?) > since;
         let cutoff = match self.as_of {
             Some(moment) => Some(as_of::prepare(self.db(), selection, moment).await?),
             None => None,
         };
-        let mut rows = selection.query(&Reading { limit: one_too_many, securities_changed, cutoff }).fetch(self.db());
+        let mut sql = query::records(selection, &ReadOptions { limit: one_too_many, securities_changed, cutoff });
+        let mut rows = sql.build().fetch(self.db());
         let mut groups = Groups::of(selection);
         while let Some(row) = rows.try_next().await? {
             if !groups.continues_with(&row) {

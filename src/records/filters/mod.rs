@@ -1,140 +1,130 @@
-//! Which records an extract wants.
+//! The filters of one request, which say which records an extract or a query wants.
 
+mod lookups;
 mod securities;
+mod table;
+mod value;
 
-use std::collections::HashMap;
-use std::ops::RangeInclusive;
+use std::collections::BTreeMap;
 
 use chrono::{DateTime, NaiveDate, Utc};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
+use sqlx::{Postgres, QueryBuilder};
 
-pub use securities::ForSpoke;
+pub use securities::SecurityOptions;
+pub use table::{FILTERS, Filter};
+pub use value::{Syntax, time_span};
 
-use super::feed::Reference;
-use super::{Feed, KeyedBy, ids, key};
+use super::Feed;
+use value::Value;
 
-/// A delta's mark is found by the JSON of these. So a new field must be left out while it is not set.
+/// These filters are stored as `null` while they are not set. Any other filter is then left out. A delta finds its mark
+/// by the JSON of its filters, so a change to this list would make every delta start again.
+const ALWAYS_STORED: [&str; 5] = [Filter::ENTITIES, Filter::EFFECTIVE_DATE, Filter::SOURCES, Filter::FROM, Filter::TO];
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Filters {
-    pub entities: Option<Vec<String>>,
-    pub effective_date: Option<NaiveDate>,
-    pub sources: Option<Vec<String>>,
-    /// By the time of the last change, both inclusive.
-    pub from: Option<DateTime<Utc>>,
-    pub to: Option<DateTime<Utc>>,
-    /// Values for some of [`Feed::lookup_fields`].
+    #[serde(flatten)]
+    values: Values,
+    /// Pairs of one of the [`Feed::lookup_fields`] and the value that it must have.
     pub lookups: Vec<(String, String)>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub spoke: Option<ForSpoke>,
+    #[serde(rename = "spoke", skip_serializing_if = "Option::is_none")]
+    pub(super) security_options: Option<SecurityOptions>,
 }
+
+/// The values of the filters that are set, by [`Filter::id`].
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "BTreeMap<String, serde_json::Value>")]
+struct Values(BTreeMap<&'static str, Value>);
 
 impl Filters {
-    /// The fields that are filtered on, apart from the look-ups.
-    pub fn fields(&self) -> impl Iterator<Item = &'static str> + use<> {
-        let set = [
-            ("entityId", self.entities.is_some()),
-            ("effectiveDate", self.effective_date.is_some()),
-            ("sourceName", self.sources.is_some()),
-        ];
-        set.into_iter().filter_map(|(field, is_set)| is_set.then_some(field))
+    /// Sets the filter with this [id](Filter::id), if there is a value for it.
+    pub fn with(mut self, id: &'static str, value: Option<impl Into<Value>>) -> Self {
+        self.values.0.extend(value.map(|value| (id, value.into())));
+        self
     }
 
-    /// Without the filters on fields that the feed does not have.
-    pub fn applying_to(&self, feed: &Feed) -> Self {
-        Self {
-            entities: self.entities.clone().filter(|_| feed.has_field("entityId")),
-            effective_date: self.effective_date.filter(|_| feed.has_field("effectiveDate")),
-            sources: self.sources.clone().filter(|_| feed.has_field("sourceName")),
-            ..self.clone()
-        }
+    pub fn with_security_options(self, options: Option<SecurityOptions>) -> Self {
+        Self { security_options: options, ..self }
     }
 
-    /// The values of the look-ups as a key has them. A CUSIP, ISIN or SEDOL is in capitals there, so an id of no given type
-    /// may have several spellings.
-    fn spellings(&self) -> Vec<HashMap<&str, String>> {
-        let [id, kind] = SECURITY_KEY;
-        let in_key = |field: &str, value: &str| match field {
-            "batchKey" => value.to_owned(),
-            _ if field == kind => key::escaped(&value.to_ascii_uppercase()),
-            _ => key::escaped(value),
-        };
-        let given: HashMap<&str, String> =
-            self.lookups.iter().map(|(field, value)| (field.as_str(), in_key(field, value))).collect();
-        let Some(capitals) = given.get(id).map(|id| id.to_ascii_uppercase()).filter(|capitals| *capitals != given[id])
-        else {
-            return vec![given];
-        };
-        let caseless = ids::CASELESS_TYPES.into_iter().filter(|each| given.get(kind).is_none_or(|given| given == each));
-        let folded = caseless
-            .map(|each| given.clone().into_iter().chain([(id, capitals.clone()), (kind, each.into())]).collect());
-        folded.chain([given.clone()]).collect()
+    /// The fields that the filters in use need a feed to have. Look-ups are not among them.
+    pub fn fields(&self) -> impl Iterator<Item = &'static str> {
+        self.in_use().filter_map(|(filter, _)| filter.field)
     }
 
-    /// The ranges of keys that the look-ups leave. None unless they give the key's beginning.
-    pub(super) fn key_ranges(&self, feed: &Feed) -> Vec<RangeInclusive<String>> {
-        let parts = feed.key_parts();
-        let range = |values: HashMap<&str, String>| {
-            let known: Vec<&str> = parts.iter().map_while(|part| Some(values.get(part)?.as_str())).collect();
-            let start = known.join("^");
-            match known.len() {
-                0 => None,
-                length if length == parts.len() => Some(start.clone()..=start),
-                _ => Some(format!("{start}^")..=format!("{start}^{}", char::MAX)),
+    /// The value of `fromdate`. A record must have last changed at this moment or later.
+    pub fn changed_from(&self) -> Option<DateTime<Utc>> {
+        if let Value::Moment(moment) = self.values.0.get(Filter::FROM)? { Some(*moment) } else { None }
+    }
+
+    /// The value of `todate`. A record must have last changed at this moment or earlier.
+    pub fn changed_until(&self) -> Option<DateTime<Utc>> {
+        if let Value::Moment(moment) = self.values.0.get(Filter::TO)? { Some(*moment) } else { None }
+    }
+
+    pub(super) fn entities(&self) -> Option<&[String]> {
+        if let Value::List(entities) = self.values.0.get(Filter::ENTITIES)? { Some(entities) } else { None }
+    }
+
+    pub(super) fn effective_date(&self) -> Option<NaiveDate> {
+        if let Value::Day(day) = self.values.0.get(Filter::EFFECTIVE_DATE)? { Some(*day) } else { None }
+    }
+
+    /// Returns these filters without those on a field that the feed does not have.
+    pub(super) fn applying_to(&self, feed: &Feed) -> Self {
+        let applying = self.in_use().filter(|(filter, _)| filter.field.is_none_or(|field| feed.has_field(field)));
+        Self { values: Values(applying.map(|(filter, value)| (filter.id, value.clone())).collect()), ..self.clone() }
+    }
+
+    /// Whether a filter tests what a record holds, so that a record can stop matching when it changes.
+    pub(super) fn has_conditions(&self) -> bool {
+        self.in_use().any(|(filter, _)| filter.condition.is_some())
+    }
+
+    /// Appends the condition that a row of `records` must meet. The caller adds `fromdate` and `todate`.
+    pub(super) fn push_condition(&self, feed: &Feed, sql: &mut QueryBuilder<Postgres>) {
+        sql.push("true");
+        for (condition, value) in self.in_use().filter_map(|(filter, value)| Some((filter.condition?, value))) {
+            sql.push(" AND (");
+            for (index, text) in condition.split("$value").enumerate() {
+                if index > 0 {
+                    value.push_bind(sql);
+                }
+                sql.push(text);
             }
-        };
-        self.spellings().into_iter().filter_map(range).collect()
+            sql.push(")");
+        }
+        for (column, pattern) in ["key", "security"].into_iter().zip(self.key_patterns(feed)) {
+            if let Some(pattern) = pattern {
+                sql.push(format_args!(" AND {column} ~ ")).push_bind(pattern);
+            }
+        }
     }
 
-    /// Regular expressions for the look-ups that no range answers: on the key, and on the key of the record's security.
-    pub(super) fn patterns(&self, feed: &Feed) -> [Option<String>; 2] {
-        let own: &[&str] = if feed.keyed_by == KeyedBy::Batch { &[] } else { &feed.key_parts() };
-        let is_given = |part: &&str| self.lookups.iter().any(|(field, _)| field == part);
-        [own, if own.contains(&SECURITY_KEY[0]) { &[] } else { &SECURITY_KEY }].map(|parts| {
-            let pattern = |values: HashMap<&str, String>| {
-                let part =
-                    |part: &&str| values.get(part).map_or_else(|| r"([^\\^]|\\.)*".to_owned(), |text| literal(text));
-                parts.iter().map(part).collect::<Vec<_>>().join(r"\^")
-            };
-            let is_wanted = parts.iter().skip_while(|part| parts == own && is_given(part)).any(is_given);
-            is_wanted
-                .then(|| format!("^({})$", self.spellings().into_iter().map(pattern).collect::<Vec<_>>().join("|")))
-        })
+    /// The filters that are set, in the order of the table.
+    fn in_use(&self) -> impl Iterator<Item = (&'static Filter, &Value)> {
+        FILTERS.iter().filter_map(|filter| Some((filter, self.values.0.get(filter.id)?)))
     }
 }
 
-/// A regular expression for exactly this text.
-pub(super) fn literal(text: &str) -> String {
-    text.chars().map(|each| format!("\\U{:08x}", u32::from(each))).collect()
+impl Serialize for Values {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let all = FILTERS.iter().map(|filter| (filter.id, self.0.get(filter.id)));
+        serializer.collect_map(all.filter(|(id, value)| value.is_some() || ALWAYS_STORED.contains(id)))
+    }
 }
 
-const SECURITY_KEY: [&str; 2] = ["primaryAssetId", "primaryAssetType"];
+impl TryFrom<BTreeMap<String, serde_json::Value>> for Values {
+    type Error = serde_json::Error;
 
-impl Feed {
-    /// Whether a filter on this field applies. Nothing is known of a type without a definition, so there all do.
-    pub fn has_field(&self, field: &str) -> bool {
-        !self.is_defined
-            || self.key_fields().chain(self.filters.iter().map(String::as_str)).any(|each| each == field)
-            || (field == "entityId" && self.refers_to(Reference::Entity))
-    }
-
-    /// The key fields that a record can be looked up by, apart from those that are filters.
-    pub fn lookup_fields(&self) -> Vec<&str> {
-        let mut fields = self.key_parts();
-        if self.refers_to(Reference::Security) && !fields.contains(&SECURITY_KEY[0]) {
-            fields.extend(SECURITY_KEY);
+    fn try_from(mut stored: BTreeMap<String, serde_json::Value>) -> serde_json::Result<Self> {
+        let mut values = BTreeMap::new();
+        for filter in FILTERS {
+            if let Some(json) = stored.remove(filter.id).filter(|json| !json.is_null()) {
+                values.insert(filter.id, filter.syntax.read_stored(json)?);
+            }
         }
-        fields.retain(|field| !matches!(*field, "entityId" | "effectiveDate" | "sourceName"));
-        fields
-    }
-
-    /// The names of the parts of a stored key.
-    fn key_parts(&self) -> Vec<&str> {
-        let own =
-            self.key_fields().flat_map(|field| if field == "security" { SECURITY_KEY.to_vec() } else { vec![field] });
-        match self.keyed_by {
-            KeyedBy::Fields | KeyedBy::Content => own.collect(),
-            KeyedBy::Batch => vec!["batchKey"],
-            KeyedBy::Transaction => ["transactionId"].into_iter().chain(own).collect(),
-        }
+        Ok(Self(values))
     }
 }

@@ -3,13 +3,15 @@
 //! It leaves out the records whose security the spoke does not get, since they could never be loaded there.
 
 use serde::{Deserialize, Serialize};
+use sqlx::{Postgres, QueryBuilder};
 
+use super::lookups::regex_literal;
 use crate::formats::xml::{Element, Writer, escape_text};
 
 const ALIAS_TYPE: &str = "HUB_SECURITY_ALIAS";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ForSpoke {
+pub struct SecurityOptions {
     /// Only the securities that have a cross-reference of one of these types.
     pub xref_types: Option<Vec<String>>,
     /// Only forwards, or none.
@@ -20,25 +22,28 @@ pub struct ForSpoke {
     pub with_alias: bool,
 }
 
-impl ForSpoke {
+impl SecurityOptions {
     pub(in crate::records) fn chooses_securities(&self) -> bool {
         self.xref_types.is_some() || self.forwards.is_some()
     }
 
-    /// SQL that begins with AND, and holds for the rows of `records` whose security is chosen. A security is its own.
-    /// `bind` gives a value's placeholder.
-    pub(in crate::records) fn condition(&self, bind: impl FnOnce(String) -> String) -> Option<String> {
-        let by_xref = self.xref_pattern().map(|pattern| format!("own.body ~* {}", bind(pattern)));
-        let by_type = self
-            .forwards
-            .map(|forwards| format!(r"(own.body ~* '<processingSecurityType( [^>]*)?>\s*FW') = {forwards}"));
-        let choice = by_xref.into_iter().chain(by_type).reduce(|a, b| format!("{a} AND {b}"))?;
-        Some(format!(
-            "AND (security IS NULL AND security_alias IS NULL OR (
-                SELECT {choice} FROM records own
-                WHERE own.key = coalesce(records.security, records.key) AND own.feed = 'genericSMF' AND own.seq = 0
-            ) IS TRUE)"
-        ))
+    /// Appends `AND` and a condition on a row of `records`, if these options choose among the securities. The condition
+    /// holds for a chosen security, for a record that refers to one, and for a record that has no security.
+    pub(in crate::records) fn push_condition(&self, sql: &mut QueryBuilder<Postgres>) {
+        if !self.chooses_securities() {
+            return;
+        }
+        sql.push(" AND (security IS NULL AND security_alias IS NULL OR (SELECT true");
+        if let Some(pattern) = self.xref_pattern() {
+            sql.push(" AND own.body ~* ").push_bind(pattern);
+        }
+        if let Some(forwards) = self.forwards {
+            sql.push(format_args!(r" AND (own.body ~* '<processingSecurityType( [^>]*)?>\s*FW') = {forwards}"));
+        }
+        sql.push(
+            " FROM records own
+              WHERE own.key = coalesce(records.security, records.key) AND own.feed = 'genericSMF' AND own.seq = 0) IS TRUE)",
+        );
     }
 
     /// A regular expression on a security's canonical text.
@@ -46,7 +51,7 @@ impl ForSpoke {
         let choices = self.xref_types.as_ref()?.iter().map(|kind| {
             let mut written = String::new();
             escape_text(kind, &mut written);
-            super::literal(&written)
+            regex_literal(&written)
         });
         // With no type left to choose from, nothing may match.
         let choices: Vec<String> = choices.chain([r"\Z".into()]).collect();

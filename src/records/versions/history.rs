@@ -11,7 +11,7 @@ use sqlx::{PgConnection, Row as _};
 use super::{Replaced, block};
 use crate::formats::export::Exported;
 use crate::records::row::{Row, Stamp, Version, moment};
-use crate::records::{Feed, Selection, selected};
+use crate::records::{Feed, Selection, query, selected};
 
 /// Versions are sorted in memory, which may take this much.
 pub const MOST_BYTES: usize = 32 << 20;
@@ -76,7 +76,8 @@ impl History {
     pub async fn add(&mut self, db: &mut PgConnection, selection: &Selection) -> Result<(), Error> {
         let feed = &selection.feed;
         let (mut links, mut keys) = (BTreeMap::<(Stamp, String), Vec<Link>>::new(), HashSet::new());
-        let mut rows = selection.rows_with_deleted().fetch(&mut *db);
+        let mut sql = query::current_versions(selection);
+        let mut rows = sql.build().fetch(&mut *db);
         while let Some(row) = rows.try_next().await? {
             let link =
                 Link { version: Version::read(&row)?, key: row.try_get(14)?, seq: row.try_get(15)?, successor: None };
@@ -145,7 +146,7 @@ impl History {
                 }
             }
         }
-        let (from, to) = (selection.filters.from, selection.filters.to);
+        let (from, to) = (selection.filters.changed_from(), selection.filters.changed_until());
         self.versions.retain(|Listed { maker, action, .. }| {
             *action != Action::None
                 && from.is_none_or(|from| from <= maker.changed_at)
