@@ -7,7 +7,7 @@ use crate::formats::export::Format;
 use crate::gateway::Denied;
 use crate::gateway::draft::Draft;
 use crate::platform::users::Role;
-use crate::records::{Filters, ForSpoke, Positions};
+use crate::records::{Filter, Filters, ForSpoke, Positions};
 use crate::workflows::extract::{Extract, SpokeRun};
 use crate::workflows::i2i::links::Link;
 
@@ -100,7 +100,11 @@ impl Draft<'_> {
         Ok(Extract {
             feeds: feeds.iter().map(|feed| feed.name.clone()).collect(),
             with_undefined: feed_types.is_none(),
-            filters: Filters { entities, sources, effective_date, spoke, ..Filters::default() },
+            filters: Filters::default()
+                .with(Filter::ENTITIES, entities)
+                .with(Filter::SOURCES, sources)
+                .with(Filter::EFFECTIVE_DATE, effective_date)
+                .with_security_options(spoke),
             max_rows: None,
             as_of: None,
             // No DeltaBasedUID can hold a line break.
