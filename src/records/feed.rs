@@ -23,7 +23,7 @@ pub struct Feed {
     /// The object's element name, which is the name of the file.
     #[serde(skip)]
     pub name: String,
-    /// False for the stand-in that an object type without a definition gets.
+    /// False for the default feed that an object type without a definition gets.
     #[serde(skip)]
     pub is_defined: bool,
     /// More element names that share this feed's keys.
@@ -32,17 +32,19 @@ pub struct Feed {
     /// The kind of transaction that an extract puts these objects in.
     pub transaction: String,
     pub keyed_by: KeyedBy,
-    /// `security` is the resolved security. For a transaction, these follow its id.
+    /// The fields of the key. `security` stands for the resolved security. In the key of a transaction, they follow its
+    /// id.
     pub key: Vec<KeyField>,
     /// A record that lacks a field of the key is keyed by its content, and does not fail.
     pub or_content: bool,
-    /// What tells apart the rows of one security in a batch.
+    /// The fields that tell apart the rows of one security in a batch.
     pub row_key: Vec<KeyField>,
     pub references: Vec<Reference>,
     pub keep_unresolved: bool,
     /// Elements whose children are list items even when there is only one.
     pub lists: Vec<String>,
-    /// Each is `list/field`: a sent item replaces only the stored items with its value there. `.` is the whole item.
+    /// Each is written `list/field`. A sent item of that list replaces only the stored items that have the same value
+    /// in that field. The field `.` stands for the whole item.
     pub list_keys: Vec<String>,
     /// Elements that are list items wherever they stand.
     pub repeated: Vec<String>,
@@ -62,11 +64,12 @@ pub struct Feed {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum KeyedBy {
-    /// The `key` elements.
+    /// The key is made of the fields in `key`.
     Fields,
-    /// All records under a `batchKey` are replaced together. One without is a single row of the batch that `key` gives.
+    /// All records under a `batchKey` are replaced together. A record without a `batchKey` is a single row, and the
+    /// fields in `key` give its batch.
     Batch,
-    /// `transactionId`, else content.
+    /// The key is the `transactionId`. A record without one is keyed by its content.
     Transaction,
     Content,
 }
@@ -109,7 +112,7 @@ impl Default for Feed {
 }
 
 impl Feed {
-    /// Whether its records can be applied as they are read, whatever else the load holds.
+    /// Whether the feed's records can be applied as soon as they are read, whatever else the load holds.
     pub fn stands_alone(&self) -> bool {
         self.references.is_empty() && self.has_one_row_for_a_key()
     }
@@ -118,12 +121,12 @@ impl Feed {
         self.keyed_by == KeyedBy::Fields && !self.or_content
     }
 
-    /// Whether other records can refer to its records.
+    /// Whether other records can refer to the records of this feed.
     pub fn is_referred_to(&self) -> bool {
         self.name == SECURITIES || self.name == ENTITIES
     }
 
-    /// What an extract calls it. Several feeds may share one.
+    /// The name that an extract's `FeedType` has for this feed. Several feeds may share one.
     pub fn feed_type(&self) -> &str {
         self.feed_type.as_ref().unwrap_or(&self.name)
     }
@@ -140,13 +143,13 @@ impl Feed {
             || (field == "entityId" && self.refers_to(Reference::Entity))
     }
 
-    /// Whether an extract may ask for it by this name.
+    /// Whether an extract may ask for the feed by this name.
     pub fn is_called(&self, name: &str) -> bool {
         let objects = self.other_objects.iter().map(String::as_str);
         [self.feed_type(), &self.name].into_iter().chain(objects).any(|each| each.eq_ignore_ascii_case(name))
     }
 
-    /// The field that the items of this list go by, if they have one.
+    /// The field that identifies the items of this list, if `list_keys` names one.
     pub(super) fn list_key(&self, list: &str) -> Option<&str> {
         self.list_keys.iter().find_map(|each| each.strip_prefix(list)?.strip_prefix('/'))
     }
@@ -160,12 +163,12 @@ impl Feed {
         self.references.contains(&reference)
     }
 
-    /// The names of the feeds that its records refer to.
+    /// The names of the feeds that the records of this feed refer to.
     pub fn referred_feeds(&self) -> impl Iterator<Item = &'static str> {
         self.references.iter().map(|reference| if *reference == Reference::Security { SECURITIES } else { ENTITIES })
     }
 
-    /// Whether its records cannot be stored without what they refer to in this way.
+    /// Whether a record is refused if this reference cannot be resolved.
     pub(super) fn needs(&self, reference: Reference) -> bool {
         self.refers_to(reference) && !self.keep_unresolved
     }
@@ -212,7 +215,7 @@ impl Feed {
 }
 
 pub struct Feeds {
-    /// In load order.
+    /// The feeds, in the order in which a load applies them.
     all: Vec<Arc<Feed>>,
     by_object: HashMap<String, Arc<Feed>>,
     pub(super) rules_hash: String,
@@ -251,9 +254,9 @@ impl Feeds {
         &self.all
     }
 
-    /// The feed of an object type. One without a definition is keyed by content and loaded last.
+    /// Returns the feed of an object type. A type without a definition is keyed by content, and loaded last.
     pub fn of(&self, object: &str) -> Arc<Feed> {
-        // People also write the name as objectType has it, with a capital.
+        // Senders also write the name with a capital, as `objectType` has it.
         let in_any_case = || self.by_object.iter().find(|(name, _)| name.eq_ignore_ascii_case(object));
         let defined = self.by_object.get(object).or_else(|| Some(in_any_case()?.1));
         let stand_in = || Feed { name: object.into(), order: u32::MAX, keyed_by: KeyedBy::Content, ..Feed::default() };

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::formats::xml::Element;
 
-/// A record's direct children, found once. Those of a multi-leg security's `contractLeg` count as its own.
+/// The direct children of a record, with their names. The children of a multi-leg security's `contractLeg` are
+/// included.
 pub(super) struct Fields<'a>(Vec<(&'a str, Element<'a>)>);
 
 impl<'a> Fields<'a> {
@@ -40,7 +41,7 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// A group of elements is no value.
+/// Returns the text of an element. An element with children has no value.
 pub(super) fn plain_value(element: Element<'_>) -> Option<Cow<'_, str>> {
     if element.has_children() { None } else { element.value() }
 }
@@ -49,7 +50,7 @@ pub(super) fn plain_value(element: Element<'_>) -> Option<Cow<'_, str>> {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(from = "String")]
 pub struct KeyField {
-    /// The first element that it names. Look-ups and messages call it so.
+    /// The first element name in the part. Look-ups and messages use this name.
     pub name: String,
     pub(super) paths: Vec<Vec<String>>,
     pub(super) is_optional: bool,

@@ -9,7 +9,7 @@ use super::key::{self, push_part};
 use crate::formats::xml::Element;
 use crate::platform::definitions::suggestion;
 
-/// The elements that hold one id each, with its type, in the order in which they find a security.
+/// The elements that hold one id each, with the type of that id. They are tried in this order to find a security.
 const ID_FIELDS: [(&str, &str); 13] = [
     ("cusip", "CUSIP"),
     ("isin", "ISIN"),
@@ -25,7 +25,7 @@ const ID_FIELDS: [(&str, &str); 13] = [
     ("uniqueProductId", "UPI"),
     ("uniqueSwapId", "USI"),
 ];
-/// So many of them come before the cross-references.
+/// This many of the [`ID_FIELDS`] are tried before the cross-references.
 const BEFORE_XREFS: usize = 11;
 const NUMBERED_XREFS: [&str; 10] = ["xId1", "xId2", "xId3", "xId4", "xId5", "xId6", "xId7", "xId8", "xId9", "xId10"];
 const PRIMARY: &str = "primaryAssetId";
@@ -59,36 +59,36 @@ pub(super) fn is_caseless(kind: &str) -> bool {
     CASELESS_TYPES.iter().any(|each| each.eq_ignore_ascii_case(kind))
 }
 
-/// The value and the type, both still escaped.
+/// Splits an id into its value and its type, both still escaped.
 pub(super) fn split(id: &str) -> (&str, &str) {
     id.rsplit_once('^').unwrap_or((id, ""))
 }
 
-/// A security's key as [`id`] writes it, whichever version wrote it.
-pub(super) fn folded(key: &str) -> String {
+/// Returns a security's key as [`id`] writes it today. Earlier releases did not put a CUSIP, ISIN or SEDOL in capitals.
+pub(super) fn normalized(key: &str) -> String {
     if is_caseless(split(key).1) { key.to_ascii_uppercase() } else { key.to_owned() }
 }
 
-/// For a message: a few ids, each cut short.
-pub(super) fn listed<'a>(ids: impl IntoIterator<Item = &'a (impl AsRef<str> + ?Sized + 'a)>) -> String {
+/// Lists the first few ids for a message, each cut short.
+pub(super) fn list_for_message<'a>(ids: impl IntoIterator<Item = &'a (impl AsRef<str> + ?Sized + 'a)>) -> String {
     let mut ids = ids.into_iter();
     let few: Vec<_> = ids.by_ref().take(5).map(|id| format!("{:.60}", id.as_ref().trim_end_matches('^'))).collect();
     few.join(", ") + if ids.next().is_some() { " and more" } else { "" }
 }
 
-/// What senders write where they have no id.
+/// Whether the value is one that senders write when they have no id.
 pub(super) fn is_placeholder(value: &str, kind: &str) -> bool {
     let is = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(value));
-    // Elsewhere these may be ids: NA is a ticker.
+    // `NA`, `NONE` and `TBD` can be real ids of other types. For example, NA is a ticker.
     is(&["N/A", "N.A.", "#N/A", "NULL"])
         || (is(&["NA", "NONE", "TBD"]) && is_caseless(kind))
         || !value.contains(char::is_alphanumeric)
 }
 
-/// The ids that a record gives for a security, in the order in which they count.
+/// The ids that a record gives for a security, in the order in which they are tried.
 #[derive(Default)]
 pub(super) struct SecurityIds {
-    /// Each with its rank, and the name that `battingOrder` has for it.
+    /// Each item is a rank, the name that `battingOrder` has for the id, and the id.
     ranked: Vec<(usize, &'static str, String)>,
 }
 
@@ -129,7 +129,7 @@ impl SecurityIds {
     }
 
     /// Keeps the ids that a `battingOrder` names, in its order. The primary id comes first unless it is named.
-    pub fn follow(&mut self, batting_order: &str) -> Result<(), String> {
+    pub fn apply_batting_order(&mut self, batting_order: &str) -> Result<(), String> {
         let mut order = Vec::new();
         for given in batting_order.split(',').map(str::trim).filter(|name| !name.is_empty()) {
             order.push(security_fields().find(|name| name.eq_ignore_ascii_case(given)).ok_or_else(|| {

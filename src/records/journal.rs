@@ -1,8 +1,8 @@
-//! Which keys each load has written or deleted, also where that changed nothing.
+//! Records which keys each load has written or deleted, even if that changed nothing.
 //!
-//! A retry and an undo apply out of turn, and ask the journal what later loads have done. The records cannot tell them:
-//! a load that repeats the stored value, or deletes what is not there, leaves no trace in the store. A key is kept as a
-//! hash, which takes about ten bytes.
+//! A retry or an undo is applied after later loads, and asks the journal what those have done. The records cannot tell
+//! that: a load that repeats a stored value, or deletes a missing record, leaves no trace in them. The journal keeps a
+//! key as a hash, which takes about ten bytes.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -13,24 +13,25 @@ use sqlx::{PgConnection, PgExecutor};
 
 use super::row::Columns;
 use super::versions::packing;
-use super::{Feed, KeyedBy, Place, Run, key};
+use super::{Feed, InputPlace, KeyedBy, Run, key};
 
-/// All records under a key, or one of them.
+/// What a write was aimed at: all rows under a key, or one of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub(super) struct Target {
     group: u64,
-    /// 0 for all.
+    /// The hash of one row, or 0 for all rows.
     row: u64,
 }
 
 #[derive(BorshSerialize, BorshDeserialize)]
 struct Write {
     target: Target,
-    place: Place,
+    place: InputPlace,
     is_deletion: bool,
 }
 
-/// The writes of one load. The table holds lists of these, so their fields must never change.
+/// The writes of one load. The table `journal` holds lists of these in Borsh's encoding, so their fields must never
+/// change.
 #[derive(BorshSerialize, BorshDeserialize)]
 struct LoadWrites {
     task_id: i64,
@@ -46,33 +47,33 @@ impl Target {
     pub fn row(feed: &Feed, key: &str, seq: i32, columns: &Columns) -> Self {
         match feed.keyed_by_for(key) {
             KeyedBy::Fields => Self::all(feed, key),
-            KeyedBy::Batch => Self::all(feed, key).narrowed(columns.identity(feed)),
+            KeyedBy::Batch => Self::all(feed, key).with_row(columns.identity_hash(feed)),
             KeyedBy::Transaction | KeyedBy::Content => {
-                Self::all(feed, key).narrowed(key::hash(&[&feed.name, key, &seq.to_string()]))
+                Self::all(feed, key).with_row(key::hash(&[&feed.name, key, &seq.to_string()]))
             }
         }
     }
 
-    /// The rows of a batch that have a security, and perhaps a side or a lot's id.
+    /// The rows of a batch that have this security. A `row_id` narrows them to one side or lot.
     pub fn holding(feed: &Feed, key: &str, security: &str, row_id: Option<&str>) -> Self {
-        Self::all(feed, key).narrowed(key::hash(&[&feed.name, key, security, row_id.unwrap_or_default()]))
+        Self::all(feed, key).with_row(key::hash(&[&feed.name, key, security, row_id.unwrap_or_default()]))
     }
 
-    pub fn narrowed(self, row: u64) -> Self {
+    pub fn with_row(self, row: u64) -> Self {
         Self { row, ..self }
     }
 
-    fn narrowest(self) -> u64 {
+    fn row_or_group(self) -> u64 {
         if self.row == 0 { self.group } else { self.row }
     }
 }
 
 /// Writes that are not in the table yet, by feed.
 #[derive(Default)]
-pub(super) struct Pending(BTreeMap<String, Vec<LoadWrites>>);
+pub(super) struct PendingWrites(BTreeMap<String, Vec<LoadWrites>>);
 
-impl Pending {
-    pub fn add(&mut self, run: &Run, feed: &Feed, target: Target, place: Place, is_deletion: bool) {
+impl PendingWrites {
+    pub fn add(&mut self, run: &Run, feed: &Feed, target: Target, place: InputPlace, is_deletion: bool) {
         let loads = match self.0.get_mut(&feed.name) {
             Some(loads) => loads,
             None => self.0.entry(feed.name.clone()).or_default(),
@@ -102,19 +103,19 @@ impl Pending {
     }
 }
 
-/// What has been written since a load, as far as it concerns the targets that were asked for.
+/// What has been written since a load, for the targets that the caller [wants](Self::want).
 ///
-/// Loads that have been undone do not count.
+/// The writes of loads that have been undone are left out.
 #[derive(Default)]
 pub(super) struct LaterWrites {
-    /// By feed: whether it has batches. The replacements of those are few, and are all read.
+    /// The wanted feeds, each with whether it has batches. Writes of whole batches are few, so all of them are read.
     feeds: BTreeMap<String, bool>,
     wanted: HashSet<u64>,
     whole_feeds: HashSet<String>,
-    /// The last place at which the load itself wrote it, or [`Place::END`] if a later load did.
-    last_write: HashMap<u64, Place>,
-    /// The batches and single rows that the load itself has stored, and where it last did.
-    stored_by_load: HashMap<u64, Place>,
+    /// By target: the last place at which the load itself wrote it, or [`InputPlace::END`] if a later load did.
+    last_write: HashMap<u64, InputPlace>,
+    /// The batches and single rows that the load itself has stored, each with the last place at which it did.
+    stored_by_load: HashMap<u64, InputPlace>,
 }
 
 impl LaterWrites {
@@ -122,15 +123,16 @@ impl LaterWrites {
         if !self.feeds.contains_key(&feed.name) {
             self.feeds.insert(feed.name.clone(), feed.keyed_by == KeyedBy::Batch);
         }
-        self.wanted.extend([target.group, target.narrowest()]);
+        self.wanted.extend([target.group, target.row_or_group()]);
     }
 
-    /// For a single row, whose batch and side are not known until it is applied.
+    /// Wants every write to the feed. A single row needs that, since its batch and side are not known until it is
+    /// applied.
     pub fn want_all(&mut self, feed: &Feed) {
         self.whole_feeds.insert(feed.name.clone());
     }
 
-    /// Reads the journal for all that has been wanted since the last reading.
+    /// Reads the journal for the targets that have been wanted since the last call.
     pub async fn read(&mut self, db: &mut PgConnection, task_id: i64, order: i64) -> sqlx::Result<()> {
         let (wanted, undone) = (std::mem::take(&mut self.wanted), undone_tasks(&mut *db).await?);
         for (feed, has_batches) in std::mem::take(&mut self.feeds) {
@@ -155,7 +157,7 @@ impl LaterWrites {
                         load.writes
                             .iter()
                             .filter(is_wanted)
-                            .for_each(|write| self.note(write, load.task_id == task_id, has_batches));
+                            .for_each(|write| self.add_write(write, load.task_id == task_id, has_batches));
                     }
                 }
             }
@@ -164,26 +166,27 @@ impl LaterWrites {
         Ok(())
     }
 
-    fn note(&mut self, write: &Write, is_own: bool, has_batches: bool) {
-        let raise = |places: &mut HashMap<u64, Place>, place: Place| {
-            let last = places.entry(write.target.narrowest()).or_default();
+    fn add_write(&mut self, write: &Write, is_own: bool, has_batches: bool) {
+        let raise = |places: &mut HashMap<u64, InputPlace>, place: InputPlace| {
+            let last = places.entry(write.target.row_or_group()).or_default();
             *last = place.max(*last);
         };
         let is_stored_by_load = is_own && has_batches && !write.is_deletion;
         if is_stored_by_load {
             raise(&mut self.stored_by_load, write.place);
         }
-        raise(&mut self.last_write, if is_own { write.place } else { Place::END });
+        raise(&mut self.last_write, if is_own { write.place } else { InputPlace::END });
     }
 
-    /// Whether the target, or all under its key, was written after this place in the load.
-    pub fn supersede(&self, target: Target, place: Place) -> bool {
+    /// Whether the target, or everything under its key, was written after this place in the load.
+    pub fn supersedes(&self, target: Target, place: InputPlace) -> bool {
         [target.group, target.row].iter().any(|hash| self.last_write.get(hash).is_some_and(|last| *last > place))
     }
 
-    /// Where an earlier run of the load has stored this batch or single row, unless the load then deleted it.
-    pub fn stored_by_load(&self, target: Target) -> Option<Place> {
-        let hash = target.narrowest();
+    /// The place at which an earlier run of the load stored this batch or single row, unless the load deleted it
+    /// afterwards.
+    pub fn stored_by_load(&self, target: Target) -> Option<InputPlace> {
+        let hash = target.row_or_group();
         self.stored_by_load.get(&hash).copied().filter(|place| self.last_write.get(&hash) == Some(place))
     }
 
@@ -204,7 +207,8 @@ pub async fn undone_tasks(db: impl PgExecutor<'_>) -> sqlx::Result<HashSet<i64>>
     Ok(undone)
 }
 
-/// Forgets a batch of what was written before this time, and before the earliest load that can still be retried.
+/// Deletes some journal rows that were written before this time, and before the earliest load that can still be
+/// retried. Returns whether there may be more.
 pub async fn prune(
     db: impl PgExecutor<'_>,
     feed: &str,

@@ -1,4 +1,5 @@
-//! A key joins its parts with `^`, and one that begins with `#` is a hash. A backslash protects those two in a part.
+//! The keys of records. A key joins its parts with `^`, and a key that begins with `#` is a hash of the record. Within
+//! a part, a backslash escapes `^`, `#` and itself.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
@@ -37,19 +38,25 @@ pub(super) fn parts(key: &str) -> Vec<String> {
     parts
 }
 
-/// Stands for a list of texts in the journal. It is stored, and so must never change.
+/// Hashes a list of texts. The result is stored, so this function must never change.
 pub(super) fn hash(texts: &[&str]) -> u64 {
     let hash = blake3::hash(texts.join("\0").as_bytes());
     u64::from_le_bytes(std::array::from_fn(|index| hash.as_bytes()[index]))
 }
 
-/// Stands for a value while a load runs. It is never stored.
+/// Hashes a value for use while a load runs. The result must not be stored.
 pub fn quick_hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
-/// A record cut down to what a deletion needs to find it. `security` and `entity` are the resolved ones.
-pub(super) fn only_key(feed: &Feed, key: &str, body: &str, security: Option<&str>, entity: Option<&str>) -> String {
+/// Cuts a record's XML down to what a deletion needs to find the record. `security` and `entity` are the resolved keys.
+pub(super) fn body_with_only_key(
+    feed: &Feed,
+    key: &str,
+    body: &str,
+    security: Option<&str>,
+    entity: Option<&str>,
+) -> String {
     let keyed_by = feed.keyed_by_for(key);
     if keyed_by == KeyedBy::Content {
         return body.to_owned();
@@ -57,7 +64,7 @@ pub(super) fn only_key(feed: &Feed, key: &str, body: &str, security: Option<&str
     let (name, fields) = (Element::new(body).written_name(), Fields::of(body));
     let mut out = format!("<{name}>");
     for field in feed.key.iter().filter(|_| keyed_by != KeyedBy::Batch) {
-        // The ids by which the record named its security and entity may since have changed. Their keys cannot.
+        // Name the security and the entity by their keys, since the ids that the record used may have changed.
         let mut xml = Writer::new(&mut out, "");
         match field.name.as_str() {
             "security" => {

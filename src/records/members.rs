@@ -1,4 +1,5 @@
-//! The rows under a key, without their bodies: enough to decide which of them a record is meant for.
+//! The members of a key are the rows under it, such as those of a batch. They are read without their bodies, to decide
+//! which of them a record is meant for.
 
 use futures_util::TryStreamExt;
 use sqlx::postgres::PgRow;
@@ -7,15 +8,15 @@ use sqlx::{PgConnection, Row};
 use super::row::Columns;
 use super::{Feed, KeyedBy, key};
 
-/// A batch may have millions, so its columns are hashes.
+/// A batch may have millions of members, so a member keeps hashes of its columns.
 #[derive(Clone, Debug)]
 pub(super) struct Member {
     pub seq: i32,
     pub is_live: bool,
-    /// 0 if it has none.
+    /// This hash and the next are 0 if the row has no such value.
     pub entity: u64,
     pub security: u64,
-    /// [`Columns::identity`], in a feed of batches.
+    /// The row's [`Columns::identity_hash`] in a feed of batches, and otherwise 0.
     pub identity: u64,
     pub row_id: Option<Box<str>>,
 }
@@ -28,18 +29,18 @@ impl Member {
             is_live,
             entity: hash(&columns.entity_id),
             security: hash(&columns.security),
-            identity: if feed.keyed_by == KeyedBy::Batch { columns.identity(feed) } else { 0 },
+            identity: if feed.keyed_by == KeyedBy::Batch { columns.identity_hash(feed) } else { 0 },
             row_id: columns.row_id.as_deref().map(Box::from),
         }
     }
 
-    /// From a result that begins with the [`Columns`], `seq` and `deleted`.
+    /// Reads a result row that begins with the [`Columns`], `seq` and `deleted`.
     pub fn read(feed: &Feed, row: &PgRow) -> sqlx::Result<Self> {
         Ok(Self::new(feed, row.try_get(5)?, !row.try_get(6)?, &Columns::read(row)?))
     }
 }
 
-/// The members of each of these feeds and keys, deleted ones included, in the order of their `seq`.
+/// Reads the members of each pair of feed and key, deleted ones included, in the order of their `seq`.
 pub(super) async fn of(db: &mut PgConnection, groups: &[(&Feed, &str)]) -> sqlx::Result<Vec<Vec<Member>>> {
     let mut members = vec![Vec::new(); groups.len()];
     if groups.is_empty() {

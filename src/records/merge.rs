@@ -1,17 +1,17 @@
 //! Merges an update into a stored record.
 //!
-//! What the update leaves out or leaves empty is kept, and what it marks as nil is removed. The items of a list are
-//! replaced: all of them, or in a list with a key those that have the keys which were sent.
+//! A field that the update leaves out or leaves empty is kept, and a field that it marks as nil is removed. The items
+//! of a list are all replaced. If the list has a key, only the items with the keys that were sent are replaced.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use super::Feed;
-use super::nil::{is_nil, says_nothing, write_without_nils};
+use super::nil::{is_blank, is_nil, write_without_nils};
 use crate::formats::eagleml::data::is_list;
 use crate::formats::xml::Element;
 
-/// Merging an update again changes nothing.
+/// Returns the merged XML. Merging the same update again changes nothing.
 pub fn merge(stored: &str, update: &str, feed: &Feed) -> String {
     let mut merged = String::with_capacity(stored.len().max(update.len()));
     merge_element(Element::new(stored), Element::new(update), feed, &mut merged);
@@ -30,9 +30,9 @@ fn merge_element(stored: Element<'_>, update: Element<'_>, feed: &Feed, out: &mu
         return write_without_nils(update, out);
     }
     let (old, new, key) = (Children::of(stored), Children::of(update), feed.list_key(update.name()));
-    // Text is a value, also when it has markup in it, and values are replaced whole.
+    // An element with text is a value, even if the text has markup in it. A value is replaced as a whole.
     if old.has_text || new.has_text || key.is_none() && feed.lists.iter().any(|list| list == update.name()) {
-        return if says_nothing(update) { out.push_str(stored.as_str()) } else { write_without_nils(update, out) };
+        return if is_blank(update) { out.push_str(stored.as_str()) } else { write_without_nils(update, out) };
     }
     write_start_tag(stored, update, out);
     let holds_items = key.is_some() || is_list(update, &[]);
@@ -54,7 +54,8 @@ fn merge_field(stored: Element<'_>, update: Element<'_>, feed: &Feed, out: &mut 
     }
 }
 
-/// Stored children keep their places, sent items take the places of those that they replace, and new fields follow.
+/// Stored children keep their order. A sent item takes the place of the item that it replaces, and new fields come
+/// last.
 fn merge_children(
     old: &Children<'_>,
     new: &Children<'_>,
@@ -67,7 +68,7 @@ fn merge_children(
     for (name, stored) in &old_by_name {
         let updates = new_by_name.get(name).map_or(&[][..], Vec::as_slice);
         let is_field = updates.len() == 1 && stored.len() == 1 && !is_item(name);
-        if !is_field && !updates.iter().copied().all(says_nothing) {
+        if !is_field && !updates.iter().copied().all(is_blank) {
             replacements.0.insert(*name, (stored.len(), updates.iter().copied().collect()));
         }
     }
@@ -86,8 +87,8 @@ fn merge_keyed_items<'a>(old: &Children<'_>, new: &Children<'a>, key: &str, out:
         _ => item.child_value(key).unwrap_or_default().to_ascii_uppercase(),
     };
     let is_empty = |item: &Element<'_>| match item.has_children() {
-        true => item.children().all(|field| field.name() == key || says_nothing(field)),
-        false => says_nothing(*item),
+        true => item.children().all(|field| field.name() == key || is_blank(field)),
+        false => is_blank(*item),
     };
     let sent: Vec<(String, Element<'a>)> =
         new.list.iter().filter(|(_, item)| !is_empty(item)).map(|(_, item)| (key_of(*item), *item)).collect();
@@ -99,12 +100,13 @@ fn merge_keyed_items<'a>(old: &Children<'_>, new: &Children<'a>, key: &str, out:
     write_items(sent.iter().filter(|(key, _)| !replacements.0[key.as_str()].1.is_empty()).map(|(_, item)| *item), out);
 }
 
-/// By name or key: how many stored items are still to come, and the sent items that have not replaced one yet.
+/// By name or key: how many stored items are still to be written, and the sent items that have not replaced one yet.
 #[derive(Default)]
 struct Replacements<'k, 'a>(HashMap<&'k str, (usize, VecDeque<Element<'a>>)>);
 
 impl Replacements<'_, '_> {
-    /// Each stored item gives its place to the next sent one, and the last to all that are left.
+    /// Writes the next sent item in place of a stored one. The last stored item is replaced by all sent items that
+    /// remain.
     fn write(&mut self, key: &str, stored: Element<'_>, out: &mut String) {
         let Some((to_come, sent)) = self.0.get_mut(key) else { return out.push_str(stored.as_str()) };
         *to_come -= 1;
@@ -125,11 +127,13 @@ fn write_start_tag(stored: Element<'_>, update: Element<'_>, out: &mut String) {
     out.push('>');
 }
 
-/// An attribute is known by its namespace, and not by the prefix that each sender happened to choose.
+/// Writes the stored attributes that the update lacks. Attributes are compared by namespace, since each sender chooses
+/// its own prefixes.
 fn write_kept_attributes(stored: Element<'_>, update: Element<'_>, out: &mut String) {
     let (old, new) = (Prefixes::of(stored), Prefixes::of(update));
     let updated: HashSet<_> = update.attributes().map(|(name, _)| new.qualify(name)).collect();
-    // A prefix that the update binds to another namespace gives way to one that is made from its own.
+    // If the update binds a stored prefix to another namespace, the stored attributes get a new prefix that is made
+    // from their namespace.
     let renamed = |prefix: &str| {
         let namespace = old.0.get(prefix).filter(|old| new.0.get(prefix).is_some_and(|new| new != *old))?;
         Some(format!("ns{:.16}", blake3::hash(namespace.as_bytes()).to_hex()))

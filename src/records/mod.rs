@@ -1,14 +1,18 @@
 //! The record store: what a record is keyed by, what it refers to, and how it is written, remembered and read.
 //!
 //! ```text
-//! object ── Record ── resolve ── apply ── write ─┬─ records ──── select ── extract
+//! object ── Record ── resolve ── apply ── write ─┬─ records ──── query ─── extract
 //!           checked    entity,    which    one   ├─ versions ─── history, as of, undo
-//!           and keyed  security   rows     path  └─ journal ──── what a retry or an undo must leave
+//!           and keyed  security   rows     path  └─ journal ──── what a retry or an undo must skip
 //! ```
 //!
-//! The store is what applying the accepted records one at a time, in the order of their loads, would give. Every write
-//! must run in the [lane](crate::queue), which makes it the only writer of its feeds and of those that they refer to. So
-//! a load can read the stored records, decide in memory, and write the result in bulk.
+//! The store always holds what applying the accepted records one at a time, in the order of their loads, would give.
+//! Every write must run in the [lane](crate::queue), which makes it the only writer of its feeds and of the feeds that
+//! they refer to. So a load can read the stored records, decide in memory, and write the result in bulk.
+//!
+//! Connections keep the plan that Postgres made when a statement first ran, perhaps on empty tables. So many statements
+//! here have a *fence*: `OFFSET 0` or `LIMIT 1` in a subquery, which makes Postgres plan that subquery by itself. A
+//! comment says what each fence prevents, and `tests/gateway/plans.rs` checks the plans.
 
 mod apply;
 mod chunks;
@@ -38,18 +42,26 @@ mod types;
 pub mod versions;
 mod write;
 
-pub use apply::{Applier, Entry, Step, Tally as LoadTally};
+pub use apply::{Applier, InputRecord, LoadCounts, LoadStep};
 pub use chunks::chunk_size;
 pub use feed::{Feed, Feeds, KeyedBy};
 pub use filters::{FILTERS, Filter, Filters, SecurityOptions, Syntax, time_span};
 pub use key::quick_hash;
 pub use merge::merge;
 pub use record::{Action, Record};
-pub use remote_marks::Positions;
-pub use run::{Failure, Place, Run};
-pub use selected::{Selected, Tally};
+pub use remote_marks::RemoteMarks;
+pub use run::{FailedRecord, InputPlace, Run};
+pub use selected::{ReadCounts, SelectedRecord};
 pub use selection::Selection;
 pub use snapshot::{Snapshot, stored_feeds};
 pub use write::Writer;
 
+pub use FailedRecord as Failure; // SHIM: Failure -> FailedRecord
+pub use InputPlace as Place; // SHIM: Place -> InputPlace
+pub use InputRecord as Entry; // SHIM: Entry -> InputRecord
+pub use LoadCounts as LoadTally; // SHIM: LoadTally -> LoadCounts
+pub use LoadStep as Step; // SHIM: Step -> LoadStep
+pub use ReadCounts as Tally;
+pub use RemoteMarks as Positions; // SHIM: Positions -> RemoteMarks
 pub use SecurityOptions as ForSpoke; // SHIM: ForSpoke -> SecurityOptions
+pub use SelectedRecord as Selected; // SHIM: Selected -> SelectedRecord // SHIM: Tally -> ReadCounts

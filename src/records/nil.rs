@@ -1,4 +1,4 @@
-//! How a sender clears a stored value: by `xsi:nil`, or with `preserveNull=Y` by one of Eagle's null values.
+//! A sender clears a stored value with `xsi:nil`. With `preserveNull=Y`, Eagle's null values clear it too.
 
 use crate::formats::eagleml::value;
 use crate::formats::xml::{Element, XSI};
@@ -15,7 +15,7 @@ pub(super) fn may_hold_nil(text: &str) -> bool {
     memchr::memchr(b'"', text.as_bytes()).is_some() && text.contains(XSI)
 }
 
-/// An element as it is stored: what clears a value is not kept.
+/// Writes an element as it is stored, which is without the children that are nil.
 pub(super) fn write_without_nils(element: Element<'_>, out: &mut String) {
     if !may_hold_nil(element.content()) {
         return out.push_str(element.as_str());
@@ -41,9 +41,9 @@ pub(super) fn write_nulls_as_nils(element: Element<'_>, out: &mut String) {
     }
 }
 
-/// Whether it neither sets nor clears anything, as when a client fills in a template.
-pub(super) fn says_nothing(element: Element<'_>) -> bool {
+/// Whether the element neither sets nor clears anything, as when a client leaves part of a template empty.
+pub(super) fn is_blank(element: Element<'_>) -> bool {
     element.attributes().all(|(name, _)| name.starts_with("xmlns"))
         && element.own_text().is_none_or(|text| text.trim().is_empty())
-        && element.children().all(says_nothing)
+        && element.children().all(is_blank)
 }

@@ -13,11 +13,11 @@ use crate::formats::eagleml::data::{Hints, Instructions, Object};
 use crate::formats::eagleml::{Code, Reason, value};
 use crate::formats::xml::Element;
 
-/// Postgres cannot index much more than two of these in one entry.
-const LONGEST_ID: usize = 1_000;
+/// An index entry in Postgres has room for little more than two ids of this length.
+const MAX_ID_BYTES: usize = 1_000;
 /// Elements that say how to load a record. They are obeyed, and not stored.
 pub(super) const SWITCHES: [&str; 4] = ["procedureMode", "updateSwitch", "historyOnlyFlag", "preserveNull"];
-/// These stand in a key until the security and the entity are resolved. XML cannot hold them.
+/// These placeholders stand in a key until the security and the entity are resolved. XML cannot contain them.
 const SECURITY: char = '\u{1}';
 const ENTITY: char = '\u{2}';
 
@@ -34,31 +34,32 @@ pub enum Action {
 pub struct Record {
     pub feed: Arc<Feed>,
     pub action: Action,
-    /// As the feed says, except that a record without an id may be keyed by content.
+    /// This is the feed's `keyed_by`, except that a record without an id may be keyed by content.
     pub keyed_by: KeyedBy,
-    /// Whole once the record is resolved. Empty if it has none, which is then its `problem`.
+    /// The key is complete once the record is resolved. It is empty if the record has none, and `problem` then says
+    /// why.
     pub key: String,
-    /// Its place among the records of its key: in a transaction, or among equal ones without an id.
+    /// Numbers the records that share a key: the objects of a transaction, or equal records without an id.
     pub seq: i32,
-    /// In a feed of batches, a record without one is a single row.
+    /// In a feed of batches, a record without a `batchKey` is a single row.
     pub has_batch_key: bool,
-    /// Why it is not stored.
+    /// Why the record cannot be stored.
     pub problem: Option<Reason>,
-    /// As it is stored if it is new.
+    /// The row that is stored if the record is new.
     pub(super) row: Row,
-    /// The body with the elements that clear stored values, if it has any.
+    /// The body including its nil elements, which clear stored values. It is `None` if there are none.
     pub(super) with_nils: Option<String>,
-    pub(super) names: Names,
+    pub(super) sent_ids: SentIds,
     pub(super) is_history_only: bool,
-    /// The record itself asks for its deletion, so the rest of its transaction stays.
+    /// The object itself asks for its deletion, so the other objects of its transaction stay.
     pub(super) deletes_only_itself: bool,
-    /// The key, if it depends on the resolved security or entity.
+    /// The key with its placeholders, if it depends on the resolved security or entity.
     key_pattern: Option<String>,
 }
 
 /// How a record names its security and its entity.
 #[derive(Debug, Default)]
-pub(super) struct Names {
+pub(super) struct SentIds {
     pub hints: Hints,
     pub security_ids: Vec<String>,
     pub begins_with_primary_id: bool,
@@ -78,21 +79,21 @@ impl Record {
             problem: None,
             row: Row { kind: (!feed.is_defined).then(|| transaction_kind.to_owned()), ..Row::default() },
             with_nils: None,
-            names: Names { hints, ..Names::default() },
+            sent_ids: SentIds { hints, ..SentIds::default() },
             is_history_only: false,
             deletes_only_itself: false,
             key_pattern: None,
             feed,
         };
         let sent = Fields::of(&body);
-        let cleaned = record.clean(&body, &sent);
+        let cleaned = record.strip_switches_and_nils(&body, &sent);
         let switched = record.set_action(instructions, &sent);
         let fields = cleaned.as_deref().map_or(sent, Fields::of);
         let text = cleaned.as_deref().unwrap_or(&body);
         let (named, keyed) = (record.read_columns(&fields), record.set_key(instructions, &fields, text));
         let spelled = record.feed.known_fields.check(&fields, record.action != Action::Delete);
-        let checked = spelled.and(keyed).and(switched).and(named).and_then(|()| record.fit_action_to_key(text));
-        if record.names.hints.is_unchecked {
+        let checked = spelled.and(keyed).and(switched).and(named).and_then(|()| record.adapt_action_to_key(text));
+        if record.sent_ids.hints.is_unchecked {
             record.row.is_unchecked = checked.is_err() || cleaned.is_some();
             record.row.body = body;
         } else {
@@ -107,9 +108,13 @@ impl Record {
         &self.row.body
     }
 
-    /// What tells its transaction from the others in a message: the key, with the entity as the record names it.
+    /// Returns the key, with the entity as the record names it. This tells the transactions of a message apart before
+    /// they are resolved.
     pub fn key_as_named(&self) -> String {
-        self.key_with(None, self.row.columns.entity_id.as_ref().or(self.names.entity_xref.as_ref()).map(String::as_str))
+        self.key_with(
+            None,
+            self.row.columns.entity_id.as_ref().or(self.sent_ids.entity_xref.as_ref()).map(String::as_str),
+        )
     }
 
     /// A name and a value by which the sender can find this record.
@@ -124,7 +129,7 @@ impl Record {
         self.key.is_empty() && self.key_pattern.is_none()
     }
 
-    /// Keeps the first problem.
+    /// Gives the record a problem, unless it already has one.
     pub(super) fn fail(&mut self, code: Code, problem: String) {
         self.problem.get_or_insert_with(|| Reason::error(code, problem));
     }
@@ -155,8 +160,8 @@ impl Record {
         key
     }
 
-    /// The body without its switches and nils, if it has any.
-    fn clean(&mut self, body: &str, fields: &Fields<'_>) -> Option<String> {
+    /// Returns the body without its switches and nil elements, or `None` if it has neither.
+    fn strip_switches_and_nils(&mut self, body: &str, fields: &Fields<'_>) -> Option<String> {
         if !nil::may_hold_nil(body) && !fields.iter().any(|(name, _)| SWITCHES.contains(&name)) {
             return None;
         }
@@ -184,7 +189,8 @@ impl Record {
         let (add, update, delete) = (Action::Add, Action::Update, Action::Delete);
         let actions = [("ADD", add), ("UPDATE", update), ("CHANGE", update), ("DELETE", delete)];
         self.action = choose("action", instructions.action.as_deref(), &actions)?.unwrap_or(add);
-        // Merging where a replacement was meant would keep what the sender took away, so the object may say it too.
+        // The object itself may also say REINSERT. Merging it by mistake would keep the fields that the sender has
+        // removed.
         let options = instructions.processing_options.as_deref().map(Cow::Borrowed);
         let options = options.or_else(|| fields.value("processingOptions")).unwrap_or_default();
         if options.split(|each: char| !each.is_alphanumeric()).any(|each| each.eq_ignore_ascii_case("REINSERT")) {
@@ -202,7 +208,7 @@ impl Record {
             None => Ok(false),
         };
         let (is_history_only, _) = (flag("historyOnlyFlag")?, flag("preserveNull")?);
-        if !self.names.hints.is_unchecked && self.action != delete {
+        if !self.sent_ids.hints.is_unchecked && self.action != delete {
             self.is_history_only = is_history_only;
             self.deletes_only_itself = [mode, switch].contains(&Some(delete));
             self.action = match self.action {
@@ -218,16 +224,16 @@ impl Record {
         self.row.columns = Columns::of(&self.feed, fields);
         self.row.identifiers = row::identifiers(&self.feed, fields);
         if self.feed.refers_to(Reference::Entity) {
-            self.names.entity_xref = ids::named_entity_xref(fields);
+            self.sent_ids.entity_xref = ids::named_entity_xref(fields);
         }
         if !self.feed.refers_to(Reference::Security) {
             return Ok(());
         }
         let (mut ids, batting_order) = (SecurityIds::of(fields), fields.value("battingOrder"));
-        let followed = batting_order.as_ref().map_or(Ok(()), |order| ids.follow(order));
-        self.names.has_batting_order = batting_order.is_some();
-        self.names.begins_with_primary_id = ids.begin_with_primary();
-        self.names.security_ids = ids.into_vec();
+        let followed = batting_order.as_ref().map_or(Ok(()), |order| ids.apply_batting_order(order));
+        self.sent_ids.has_batting_order = batting_order.is_some();
+        self.sent_ids.begins_with_primary_id = ids.begin_with_primary();
+        self.sent_ids.security_ids = ids.into_vec();
         followed
     }
 
@@ -240,8 +246,10 @@ impl Record {
             (KeyedBy::Transaction, _) => id().map(|id| self.join_key(Some(&id), fields)).transpose(),
             (KeyedBy::Batch, Some(written)) => {
                 self.key.clone_from(written);
-                // In a key of Eagle's form, the first part may be anything if a cross-reference names the entity.
-                let rest = written.split_once('^').map(|(_, rest)| rest).filter(|_| self.names.entity_xref.is_some());
+                // In Eagle's form `entity^day^source`, the first part may be anything if a cross-reference names the
+                // entity. The resolved entity replaces it.
+                let rest =
+                    written.split_once('^').map(|(_, rest)| rest).filter(|_| self.sent_ids.entity_xref.is_some());
                 let is_dated = |rest: &&str| rest.split_once('^').is_some_and(|(day, _)| value::date(day).is_some());
                 self.key_pattern = rest.filter(is_dated).map(|rest| format!("{ENTITY}^{rest}"));
                 return Ok(());
@@ -256,7 +264,7 @@ impl Record {
                 (self.key, self.key_pattern) = (key.replace([SECURITY, ENTITY], ""), Some(key.clone()));
             }
             Ok(Some(key)) => self.key.clone_from(key),
-            Err(_) if !self.feed.or_content && !self.names.hints.is_unchecked => {}
+            Err(_) if !self.feed.or_content && !self.sent_ids.hints.is_unchecked => {}
             Ok(None) | Err(_) => {
                 self.keyed_by = KeyedBy::Content;
                 self.key = format!("#{:.32}", blake3::hash(body.as_bytes()).to_hex());
@@ -275,7 +283,7 @@ impl Record {
             let (name, given) = (field.name.as_str(), fields.key_value(field));
             let kind = || fields.value("primaryAssetType").unwrap_or_default();
             let names_entity =
-                given.is_some() || self.names.entity_xref.is_some() || self.names.hints.entity_key.is_some();
+                given.is_some() || self.sent_ids.entity_xref.is_some() || self.sent_ids.hints.entity_key.is_some();
             match (name, given) {
                 ("security", _) if self.names_a_security() => key.push(SECURITY),
                 ("entityId", _) if names_entity && self.feed.refers_to(Reference::Entity) => key.push(ENTITY),
@@ -291,7 +299,9 @@ impl Record {
                         .ok_or_else(|| format!("{name} \"{text:.60}\" is not a date; write YYYY-MM-DD."))?;
                     key.push_str(&date.format("%Y%m%d").to_string());
                 }
-                ("primaryAssetId", Some(text)) if ids::is_placeholder(&text, "") && !self.names.hints.is_unchecked => {
+                ("primaryAssetId", Some(text))
+                    if ids::is_placeholder(&text, "") && !self.sent_ids.hints.is_unchecked =>
+                {
                     return Err(format!("primaryAssetId \"{text:.60}\" is a placeholder, and no id."));
                 }
                 ("primaryAssetId", Some(text)) if !ids::is_caseless(&kind()) => self.push_key_part(&text, &mut key),
@@ -304,16 +314,17 @@ impl Record {
         Ok(key)
     }
 
-    /// The key that a single row derives for its batch must equal the one that a sender would write.
+    /// The parts of a batch's key are not escaped, because the key that a single row derives must equal the `batchKey`
+    /// that a sender would write.
     fn push_key_part(&self, part: &str, key: &mut String) {
         if self.keyed_by == KeyedBy::Batch { key.push_str(part) } else { push_part(part, key) }
     }
 
     pub(super) fn names_a_security(&self) -> bool {
-        !self.names.security_ids.is_empty() || self.names.hints.security_key.is_some()
+        !self.sent_ids.security_ids.is_empty() || self.sent_ids.hints.security_key.is_some()
     }
 
-    fn fit_action_to_key(&mut self, body: &str) -> Result<(), String> {
+    fn adapt_action_to_key(&mut self, body: &str) -> Result<(), String> {
         if self.keyed_by == KeyedBy::Content && self.action == Action::Update {
             let key = match self.feed.keyed_by {
                 KeyedBy::Transaction => "a transactionId".into(),
@@ -329,12 +340,12 @@ impl Record {
     }
 
     fn check_lengths(&mut self) {
-        let Names { hints, security_ids, entity_xref, .. } = &self.names;
+        let SentIds { hints, security_ids, entity_xref, .. } = &self.sent_ids;
         let ids = [&self.key, &self.feed.name].into_iter().chain(security_ids).chain(&self.row.identifiers);
         let entities = [&self.row.columns.entity_id, entity_xref, &hints.entity_key, &hints.security_key];
-        if ids.chain(entities.into_iter().flatten()).any(|id| id.len() > LONGEST_ID) {
+        if ids.chain(entities.into_iter().flatten()).any(|id| id.len() > MAX_ID_BYTES) {
             (self.key, self.key_pattern) = (String::new(), None);
-            self.fail(Code::BadRecord, format!("Its key or one of its ids is longer than {LONGEST_ID} bytes."));
+            self.fail(Code::BadRecord, format!("Its key or one of its ids is longer than {MAX_ID_BYTES} bytes."));
         }
     }
 }

@@ -1,7 +1,8 @@
-//! Brings the stored records under feed definitions that have changed, before the first load that uses those.
+//! Updates the stored records when feed definitions have changed, before the first load that uses the new definitions.
 //!
-//! A record gets the key that it would get today, so that a reload finds it. Its text never changes, unless it merges
-//! with another of the same key. One that today's checks would refuse is marked as [unchecked](super::row::Row).
+//! Each record gets the key that a load would give it now, so that a reload finds it. Its XML does not change, unless
+//! it merges with another record that gets the same key. A record that the new checks would refuse is marked as
+//! [unchecked](super::row::Row).
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
@@ -15,38 +16,38 @@ use sqlx::{PgConnection, Row as _};
 
 use super::feed::{Reference, SECURITIES};
 use super::journal::{self, Target};
-use super::resolve::{Resolver, Surroundings};
+use super::resolve::{ResolveContext, Resolver};
 use super::row::{Row, Stamp, Version, version_columns};
 use super::versions::Moved;
 use super::write::{Change, Edit, copy_rows};
-use super::{Feed, Feeds, KeyedBy, Place, Record, Run, Writer, ids, key, members, stored_feeds};
+use super::{Feed, Feeds, InputPlace, KeyedBy, Record, Run, Writer, ids, key, members, stored_feeds};
 use crate::formats::eagleml::data::{Hints, Instructions, Object};
 use crate::formats::xml::Element;
 
-const BYTES_AT_ONCE: usize = 4 << 20;
+const BYTES_PER_ROUND: usize = 4 << 20;
 
 /// When a load that may still be retried first ran, and its place among the loads.
 pub type Retryable = (DateTime<Utc>, i64);
 
 /// What the definition of a feed was when its records were stored.
 #[derive(Clone, Copy)]
-struct Former {
+struct FormerDefinition {
     keyed_by: KeyedBy,
-    /// The keys of securities have not changed.
+    /// The definition of the securities' key has not changed.
     has_same_securities: bool,
 }
 
 struct Rekeying<'a> {
     feeds: &'a Feeds,
     writer: Writer,
-    /// By their times.
+    /// The loads that may still be retried, sorted by when they first ran.
     retryable: Vec<Retryable>,
-    /// The journal knows none of the records, since they were stored before it was kept.
+    /// The records were stored before there was a journal, so they must all be added to it.
     is_first_time: bool,
-    journal: journal::Pending,
+    journal: journal::PendingWrites,
 }
 
-/// The transaction must keep the lane out.
+/// Rekeys the feeds whose definitions have changed. The caller's transaction must hold the lane's lock.
 pub async fn follow_definitions(
     db: &mut PgConnection,
     feeds: &Feeds,
@@ -58,9 +59,9 @@ pub async fn follow_definitions(
     let is_first_time =
         sqlx::query_scalar("SELECT rules IS NULL FROM record_store WHERE only_row").fetch_one(&mut *db).await?;
     retryable.sort_unstable();
-    let mut rekeying = Rekeying { feeds, writer, retryable, is_first_time, journal: journal::Pending::default() };
+    let mut rekeying = Rekeying { feeds, writer, retryable, is_first_time, journal: journal::PendingWrites::default() };
 
-    // Records find their securities and entities by the new ids.
+    // Rekey securities and entities first, because other records find them by their new ids.
     let mut stored = stored_feeds(&mut *db).await?;
     stored.sort_by_key(|name| (!feeds.of(name).is_referred_to(), feeds.of(name).name != *name));
     for name in stored {
@@ -72,7 +73,11 @@ pub async fn follow_definitions(
             let has_same_securities =
                 then.zip(now).is_none_or(|(then, now)| then["security_key"] == now["security_key"]);
             rekeying
-                .feed(db, &name, Former { keyed_by: keyed_by.unwrap_or(feed.keyed_by), has_same_securities })
+                .rekey_feed(
+                    db,
+                    &name,
+                    FormerDefinition { keyed_by: keyed_by.unwrap_or(feed.keyed_by), has_same_securities },
+                )
                 .await?;
         }
     }
@@ -89,8 +94,9 @@ pub async fn follow_definitions(
 }
 
 impl Rekeying<'_> {
-    /// All records that move are taken out first, since the new key of one may be the old key of another.
-    async fn feed(&mut self, db: &mut PgConnection, name: &str, former: Former) -> sqlx::Result<()> {
+    /// Takes out all records whose key changes before it puts any back, since one record's new key may be another's old
+    /// key.
+    async fn rekey_feed(&mut self, db: &mut PgConnection, name: &str, former: FormerDefinition) -> sqlx::Result<()> {
         let (mut moving, mut count, mut resolver) =
             (BufWriter::new(tempfile::spooled_tempfile(1 << 20)), 0_u64, Resolver::default());
         let declare = concat!(
@@ -102,9 +108,9 @@ impl Rekeying<'_> {
         sqlx::query(declare).bind(name).execute(&mut *db).await?;
         loop {
             let (mut stored, mut bytes) = (Vec::new(), 0);
-            while bytes < BYTES_AT_ONCE {
+            while bytes < BYTES_PER_ROUND {
                 let rows = sqlx::query("FETCH 100 FROM stored").fetch_all(&mut *db).await?;
-                bytes = if rows.is_empty() { BYTES_AT_ONCE } else { bytes };
+                bytes = if rows.is_empty() { BYTES_PER_ROUND } else { bytes };
                 for row in rows {
                     let from = Moved {
                         feed: name.into(),
@@ -128,14 +134,14 @@ impl Rekeying<'_> {
                 .resolve(
                     db,
                     &mut records.iter_mut().collect::<Vec<_>>(),
-                    &Surroundings { is_going: &|_, _| false, pool: None },
+                    &ResolveContext { is_being_deleted: &|_, _| false, pool: None },
                 )
                 .await?;
 
             let (mut addresses, mut rewritten) = (Vec::new(), Vec::new());
             for ((from, address, identifiers), record) in stored.iter().zip(records) {
                 let (feed, old) = (record.feed.clone(), &*from.version.row);
-                // What is left of a deleted record may be too little for its new key.
+                // A tombstone may lack the fields that its new key needs.
                 let can_move = !record.key.is_empty() && !(old.deleted && record.keyed_by != KeyedBy::Fields);
                 let (key, row) = (record.key.clone(), checked_row(record, old));
                 let own_ids = row.identifiers.iter().filter(|id| **id != key);
@@ -146,7 +152,7 @@ impl Rekeying<'_> {
                     continue;
                 }
                 if self.is_first_time {
-                    self.note(&feed, &from.key, from.seq, &row, from.version.changed_at);
+                    self.add_to_journal(&feed, &from.key, from.seq, &row, from.version.changed_at);
                 }
                 if !old.deleted
                     && (row.columns != old.columns || row.is_unchecked != old.is_unchecked || !own_ids.eq(identifiers))
@@ -173,7 +179,7 @@ impl Rekeying<'_> {
         let mut moving = BufReader::new(moving.get_mut());
         while count > 0 {
             let (mut moves, mut bytes) = (Vec::new(), 0);
-            while count > 0 && bytes < BYTES_AT_ONCE {
+            while count > 0 && bytes < BYTES_PER_ROUND {
                 let (feed, key, row, from) = <(String, String, Row, Moved)>::deserialize_reader(&mut moving)?;
                 (count, bytes) = (count - 1, bytes + 500 + row.body.len());
                 let feed = self.feeds.of(&feed);
@@ -205,7 +211,7 @@ impl Rekeying<'_> {
                 _ => from.seq,
             };
             taken.insert(seq);
-            self.note(feed, key, seq, row, from.version.changed_at);
+            self.add_to_journal(feed, key, seq, row, from.version.changed_at);
             edits.push(Edit { run: &run, feed, key, seq, change: Change::MoveIn { row, from } });
         }
         self.writer.write(db, &edits).await?;
@@ -221,19 +227,19 @@ impl Rekeying<'_> {
     }
 
     /// Tells the journal that the record supersedes the failed loads that ran before it was written.
-    fn note(&mut self, feed: &Feed, key: &str, seq: i32, row: &Row, changed_at: Stamp) {
+    fn add_to_journal(&mut self, feed: &Feed, key: &str, seq: i32, row: &Row, changed_at: Stamp) {
         let earlier = self.retryable.partition_point(|(ran_at, _)| ran_at.timestamp_micros() < changed_at);
         if let Some(order) = self.retryable[..earlier].last().map(|(_, order)| *order) {
             let is_whole_batch = self.is_first_time && feed.keyed_by == KeyedBy::Batch;
             let target =
                 if is_whole_batch { Target::all(feed, key) } else { Target::row(feed, key, seq, &row.columns) };
-            self.journal.add(&Run { order, ..Run::default() }, feed, target, Place::END, row.deleted);
+            self.journal.add(&Run { order, ..Run::default() }, feed, target, InputPlace::END, row.deleted);
         }
     }
 }
 
-/// A stored row as its own extract would bring it.
-fn as_record(feed: Arc<Feed>, former: Former, key: &str, row: &Row) -> Record {
+/// Turns a stored row into the record that a load of its extract would give.
+fn as_record(feed: Arc<Feed>, former: FormerDefinition, key: &str, row: &Row) -> Record {
     let had_id = former.keyed_by == KeyedBy::Transaction && !key.starts_with('#');
     let had_batch_key = former.keyed_by == KeyedBy::Batch && !(key.starts_with('#') && key.len() == 33);
     let instructions = Instructions {
@@ -255,22 +261,23 @@ fn as_record(feed: Arc<Feed>, former: Former, key: &str, row: &Row) -> Record {
     Record::new(feed, Object { transaction_kind, instructions: &instructions, hints, is_first: true, body })
 }
 
-/// The row with the columns and the mark that the record has been given.
+/// Returns the row to store, with the columns and the `is_unchecked` that the new definition gives it.
 fn checked_row(record: Record, old: &Row) -> Row {
     if old.deleted {
         let mut row = old.clone();
-        row.columns.security = row.columns.security.as_deref().map(ids::folded);
+        row.columns.security = row.columns.security.as_deref().map(ids::normalized);
         return row;
     }
     let mut row = Row { place: old.place, source_dates: old.source_dates.clone(), ..record.row };
-    // A date that was read more leniently stays on its day.
+    // Keep a date that an earlier release could read and this one cannot.
     row.columns.effective_date = row.columns.effective_date.or(old.columns.effective_date);
     row
 }
 
-/// The key that an old version would have under today's definition, so that a look-up finds it.
-pub(super) fn key_now(feed: &Arc<Feed>, key: &str, row: &Row) -> String {
-    let record = as_record(feed.clone(), Former { keyed_by: feed.keyed_by, has_same_securities: true }, key, row);
-    let key_now = record.key_with(row.columns.security.as_deref(), row.columns.entity_id.as_deref());
-    if key_now.is_empty() || record.keyed_by == KeyedBy::Batch { key.to_owned() } else { key_now }
+/// Returns the key that an old version would have under the current definition, so that a look-up finds it.
+pub(super) fn current_key(feed: &Arc<Feed>, key: &str, row: &Row) -> String {
+    let record =
+        as_record(feed.clone(), FormerDefinition { keyed_by: feed.keyed_by, has_same_securities: true }, key, row);
+    let current_key = record.key_with(row.columns.security.as_deref(), row.columns.entity_id.as_deref());
+    if current_key.is_empty() || record.keyed_by == KeyedBy::Batch { key.to_owned() } else { current_key }
 }

@@ -1,7 +1,8 @@
-//! A spoke's copy of its hub's delta marks.
+//! A copy of the delta marks that another store keeps for this one.
 //!
-//! Each archive comes with the positions that it reaches. The spoke commits them with its load, and sends them with
-//! its next request. They also show when an archive is late, and would undo a newer one.
+//! Each archive from that source store comes with the marks that it reaches. They are committed with the load of the
+//! archive, and sent back with the next request. They also reveal an archive that arrives late, and would overwrite a
+//! newer one.
 
 use std::fmt;
 
@@ -9,18 +10,20 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use sqlx::{PgConnection, PgExecutor};
 
-/// A request carries the newest so many. Without its position, a mark starts from the beginning.
-const MOST: usize = 500;
+/// A request carries at most this many marks, the newest first. A mark that is left out starts from the beginning.
+const MAX_MARKS: usize = 500;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Positions {
-    /// When the hub read the records.
+pub struct RemoteMarks {
+    /// When the source store read the records.
     pub taken_at: DateTime<Utc>,
-    /// The name of a mark, which is `<hub and feed>.<spoke and filters>`, and a reading of the hub's record clock.
+    /// Each mark's name, which is `<source and feed>.<consumer and filters>`, with a stamp of the source's record
+    /// clock.
     pub marks: Vec<(String, DateTime<Utc>)>,
 }
 
-impl Positions {
+impl RemoteMarks {
+    /// Reads the text that [`fmt::Display`] writes.
     pub fn parse(text: &str) -> Option<Self> {
         let moment = |micros: &str| {
             DateTime::from_timestamp_micros(micros.parse().ok()?).filter(|moment| moment.timestamp() >= 0)
@@ -34,17 +37,18 @@ impl Positions {
         Some(Self { taken_at, marks: words.map(mark).collect::<Option<_>>()? })
     }
 
+    /// The stamp of the mark with this name.
     pub fn of(&self, mark: &str) -> Option<DateTime<Utc>> {
-        self.marks.iter().find(|(name, _)| name == mark).map(|(_, position)| *position)
+        self.marks.iter().find(|(name, _)| name == mark).map(|(_, reached)| *reached)
     }
 
-    /// Those that this spoke has reached.
+    /// Reads the marks that this store has reached.
     pub async fn reached(db: impl PgExecutor<'_>) -> sqlx::Result<Self> {
         let query = "SELECT name, reached FROM hub_marks WHERE reached IS NOT NULL ORDER BY taken_at DESC LIMIT $1";
-        Ok(Self { marks: sqlx::query_as(query).bind(MOST as i64).fetch_all(db).await?, ..Self::default() })
+        Ok(Self { marks: sqlx::query_as(query).bind(MAX_MARKS as i64).fetch_all(db).await?, ..Self::default() })
     }
 
-    /// Whether an archive that was made later, and had later changes of one of these feeds, has been loaded.
+    /// Whether a newer archive has been loaded: one that was made later, and had later changes of one of these feeds.
     pub async fn are_overtaken(&self, db: &mut PgConnection) -> sqlx::Result<bool> {
         let (names, changes) = self.columns();
         sqlx::query_scalar(include_str!("sql/has_newer_remote_marks.sql"))
@@ -55,7 +59,8 @@ impl Positions {
             .await
     }
 
-    /// Only an archive that is loaded `whole` moves the marks.
+    /// Stores that the archive with these marks has been seen. The marks count as reached only if it was loaded
+    /// `whole`.
     pub async fn store(&self, db: &mut PgConnection, whole: bool) -> sqlx::Result<()> {
         let (names, changes) = self.columns();
         let query = sqlx::query(include_str!("sql/store_remote_marks.sql")).bind(names).bind(changes);
@@ -67,7 +72,7 @@ impl Positions {
     }
 }
 
-impl fmt::Display for Positions {
+impl fmt::Display for RemoteMarks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.taken_at.timestamp_micros())?;
         self.marks.iter().try_for_each(|(name, change)| write!(f, " {name}@{}", change.timestamp_micros()))

@@ -16,14 +16,14 @@ use super::ids::{self, SecurityIds};
 use super::{Feed, KeyedBy, key};
 use crate::formats::eagleml::value;
 
-/// A reading of the record clock: microseconds since 1970.
+/// A reading of the record clock, in microseconds since 1970. The clock never repeats and never goes back.
 pub(super) type Stamp = i64;
 
 pub(super) fn moment(stamp: Stamp) -> DateTime<Utc> {
     DateTime::from_timestamp_micros(stamp).unwrap_or_default()
 }
 
-/// What [`Version::read`] needs.
+/// The columns that [`Version::read`] needs.
 macro_rules! version_columns {
     () => {
         "entity_id, effective_date, source_name, security, row_id, body, deleted, is_unchecked, place, source_dates, \
@@ -32,7 +32,7 @@ macro_rules! version_columns {
 }
 pub(super) use version_columns;
 
-/// What records are filtered by, and what tells the rows of a batch apart.
+/// The values that records are filtered by, and that tell the rows of a batch apart.
 #[derive(Clone, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
 pub(super) struct Columns {
     /// The resolved entity.
@@ -42,23 +42,24 @@ pub(super) struct Columns {
     pub source_name: Option<String>,
     /// The key of the resolved security.
     pub security: Option<String>,
-    /// In a batch: the values of the key's other fields and of `row_key`, as the parts of a key.
+    /// For a row of a batch: the values of the key's other fields and of `row_key`, joined like the parts of a key.
     pub row_id: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, BorshSerialize, BorshDeserialize)]
 pub(super) struct Row {
     pub columns: Columns,
-    /// Canonical XML. Of a deleted record, only what identifies it.
+    /// The record as canonical XML. A deleted record keeps only what identifies it.
     pub body: String,
     pub deleted: bool,
-    /// Today's rules would refuse it or store it otherwise, so an extract asks for it to be loaded as it is.
+    /// The current rules would refuse the record, or store it differently. So an extract marks it to be loaded without
+    /// checks.
     pub is_unchecked: bool,
-    /// Its place in its batch. `seq` cannot say that, since a row keeps its `seq` from one batch to the next.
+    /// The row's place in its batch, if that differs from `seq`. A row keeps its `seq` from one batch to the next.
     pub place: Option<i32>,
-    /// JSON: the latest date that each source has sent, if the columns do not say it.
+    /// The latest date that each source has sent, as JSON. It is `None` if the columns imply it.
     pub source_dates: Option<String>,
-    /// The kind of transaction that it came in, if no feed definition says so.
+    /// The kind of transaction that the record came in, if it has no feed definition.
     pub kind: Option<String>,
     /// The ids of a security, or the cross-references of an entity. They are read from the body, and not from the table.
     #[borsh(skip)]
@@ -68,15 +69,16 @@ pub(super) struct Row {
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub(super) struct Version<'a> {
     pub row: Cow<'a, Row>,
-    /// Also names the block that tells who made it, and what it replaced.
+    /// The stamp also identifies the block that says who made this version, and what it replaced.
     pub changed_at: Stamp,
-    /// If an undo made it: the [origin](Self::origin) of the version that it put back, or 0 for none.
+    /// For a version that an undo made: the [origin](Self::origin) of the version that was restored, or 0 if there was
+    /// none.
     pub restores: Option<Stamp>,
     pub alias: Option<i64>,
 }
 
 impl Columns {
-    /// Without the security, and with the entity as the record names it.
+    /// Reads the columns from a record's fields. The security is not set yet, and the entity is as the record names it.
     pub fn of(feed: &Feed, fields: &Fields<'_>) -> Self {
         Self {
             entity_id: fields.value("entityId").map(Cow::into_owned),
@@ -87,7 +89,7 @@ impl Columns {
         }
     }
 
-    /// From the first five columns of a result.
+    /// Reads the first five columns of a result row.
     pub fn read(row: &PgRow) -> sqlx::Result<Self> {
         Ok(Self {
             entity_id: row.try_get(0)?,
@@ -98,18 +100,18 @@ impl Columns {
         })
     }
 
-    /// Stands for the entity, day and source, as far as the feed's key has them.
-    pub fn day(&self, feed: &Feed) -> u64 {
+    /// Hashes those of the entity, day and source that are part of the feed's key.
+    pub fn day_hash(&self, feed: &Feed) -> u64 {
         self.hash_with(feed, "", "")
     }
 
-    /// Stands for the day and the security.
-    pub fn holding(&self, feed: &Feed) -> u64 {
+    /// Hashes the [day](Self::day_hash) and the security.
+    pub fn holding_hash(&self, feed: &Feed) -> u64 {
         self.hash_with(feed, self.security.as_deref().unwrap_or("?"), "")
     }
 
-    /// Stands for the whole key of a row, whichever batch it is in.
-    pub fn identity(&self, feed: &Feed) -> u64 {
+    /// Hashes all that identifies a row, whichever batch it is in.
+    pub fn identity_hash(&self, feed: &Feed) -> u64 {
         self.hash_with(feed, self.security.as_deref().unwrap_or("?"), self.row_id.as_deref().unwrap_or("^"))
     }
 
@@ -156,22 +158,23 @@ impl Row {
         self.body == other.body && own.security == others.security && own.entity_id == others.entity_id
     }
 
-    /// For a row that was read from the table or from a block.
+    /// Returns a copy with its `identifiers`, which a row from the table or from a block lacks.
     pub fn with_identifiers(&self, feed: &Feed) -> Self {
         let identifiers = if feed.is_referred_to() { identifiers(feed, &Fields::of(&self.body)) } else { Vec::new() };
         Self { identifiers, ..self.clone() }
     }
 
-    /// What stays of it for deltas to report. It keeps its ids, so that what hangs on it can still be deleted by them.
+    /// Returns what is kept of a deleted record, for deltas to report. It keeps its ids, so that the records which
+    /// refer to it can still be deleted by them.
     pub fn tombstone(&self, feed: &Feed, key: &str) -> Self {
         let Columns { security, entity_id, .. } = &self.columns;
-        let body = key::only_key(feed, key, &self.body, security.as_deref(), entity_id.as_deref());
+        let body = key::body_with_only_key(feed, key, &self.body, security.as_deref(), entity_id.as_deref());
         Self { body, deleted: true, source_dates: None, ..self.with_identifiers(feed) }
     }
 }
 
 impl Version<'_> {
-    /// From a result that begins with [`version_columns`].
+    /// Reads a result row that begins with [`version_columns`].
     pub fn read(row: &PgRow) -> sqlx::Result<Version<'static>> {
         let stamp = |moment: DateTime<Utc>| moment.timestamp_micros();
         Ok(Version {
@@ -191,7 +194,7 @@ impl Version<'_> {
         })
     }
 
-    /// The stamp of the load that first made this version. An undo gives a version its origin back.
+    /// The stamp of the load that first made this version. A version that an undo restores keeps its origin.
     pub fn origin(&self) -> Stamp {
         self.restores.unwrap_or(self.changed_at)
     }

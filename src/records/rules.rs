@@ -6,11 +6,11 @@ use sqlx::PgExecutor;
 use super::feed::{Reference, SECURITIES};
 use super::{Feed, Feeds};
 
-/// Raise this when the code comes to key or check records otherwise, so that the stored ones are gone through again.
+/// Raise this number when the code changes how records are keyed or checked, so that the stored records are rekeyed.
 const VERSION: u32 = 2;
 
 impl Feeds {
-    /// `None` for an object type without a definition.
+    /// Returns `None` for an object type without a definition.
     pub(super) fn rules_of(&self, feed: &Feed) -> Option<Value> {
         let Feed {
             keyed_by,
@@ -42,8 +42,14 @@ impl Feeds {
         blake3::hash(json!(all).to_string().as_bytes()).to_string()
     }
 
-    /// False if a node has started with other definitions since, and has keyed the records by those.
+    // SHIM: are_those_of_the_store -> match_stored_rules
     pub async fn are_those_of_the_store(&self, db: impl PgExecutor<'_>) -> sqlx::Result<bool> {
+        self.match_stored_rules(db).await
+    }
+
+    /// Whether the stored records are keyed by these definitions. They are not if a node has since started with other
+    /// definitions.
+    pub async fn match_stored_rules(&self, db: impl PgExecutor<'_>) -> sqlx::Result<bool> {
         let query = sqlx::query_scalar("SELECT rules IS NOT DISTINCT FROM $1 FROM record_store WHERE only_row");
         query.bind(&self.rules_hash).fetch_one(db).await
     }

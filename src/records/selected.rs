@@ -1,4 +1,4 @@
-//! What the rows of a selection become: records, and news of deletions.
+//! Turns the rows that a [query](super::query) returns into the records and deletions to send.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -22,8 +22,8 @@ const WANTED: usize = 7;
 const DELETED: usize = 8;
 const GONE: usize = 9;
 
-/// A record, or the news that it is gone.
-pub struct Selected {
+/// A record to send, or the deletion of one.
+pub struct SelectedRecord {
     feed: Arc<Feed>,
     row: Arc<PgRow>,
     /// The body, if it is not sent as it is stored.
@@ -31,22 +31,22 @@ pub struct Selected {
     pub is_deletion: bool,
 }
 
-/// How much a snapshot has given out.
+/// Counts what a snapshot has returned.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
+pub struct ReadCounts {
     pub records: u64,
-    /// There was more than the limit let through.
+    /// The limit has cut the result short.
     pub is_cut: bool,
-    /// Records that the filters held back from a batch or transaction of which others were given out.
+    /// How many records the filters left out of batches or transactions that are otherwise in the result.
     pub withheld: u64,
 }
 
-/// Decides what the rows under each key become, so that loading the result makes another store equal to this one.
-pub(super) struct Groups<'a> {
+/// Decides what to send for the rows under each key, so that loading the result makes another store equal to this one.
+pub(super) struct RowGrouper<'a> {
     feed: &'a Arc<Feed>,
     security_options: Option<&'a SecurityOptions>,
     current: Option<Group>,
-    pub chunk: Vec<Selected>,
+    pub chunk: Vec<SelectedRecord>,
     pub bytes: usize,
 }
 
@@ -54,13 +54,15 @@ struct Group {
     key: String,
     has_records: bool,
     withheld: u64,
-    /// Stands for the deletion of the whole group, unless a record of it follows and so replaces it.
+    /// This row is sent as the deletion of the whole group, unless the group has a record to send, which replaces the
+    /// group anyway.
     deletion: Option<Arc<PgRow>>,
-    /// Equal records without an id, which follow the deletion of all that the consumer may have of them.
+    /// Equal records without an id cannot be told apart. So all that the consumer may have are deleted, and these are
+    /// then sent again.
     added_again: Vec<Arc<PgRow>>,
 }
 
-impl<'a> Groups<'a> {
+impl<'a> RowGrouper<'a> {
     pub fn of(Selection { feed, filters, .. }: &'a Selection) -> Self {
         Self { feed, security_options: filters.security_options.as_ref(), current: None, chunk: Vec::new(), bytes: 0 }
     }
@@ -69,11 +71,11 @@ impl<'a> Groups<'a> {
         self.current.as_ref().is_some_and(|group| group.key == row.get::<&str, _>(KEY))
     }
 
-    pub fn add(&mut self, row: PgRow, tally: &mut Tally) -> sqlx::Result<()> {
+    pub fn add(&mut self, row: PgRow, counts: &mut ReadCounts) -> sqlx::Result<()> {
         let (wanted, gone): (bool, bool) = (row.try_get(WANTED)?, row.try_get(GONE)?);
         let row = Arc::new(row);
         if self.feed.has_one_row_for_a_key() {
-            self.push(row, !wanted, tally);
+            self.push(row, !wanted, counts);
             return Ok(());
         }
         let key: &str = row.try_get(KEY)?;
@@ -90,36 +92,36 @@ impl<'a> Groups<'a> {
         match keyed_by {
             KeyedBy::Content if gone => {
                 group.added_again.extend(wanted.then(|| row.clone()));
-                self.push(row, true, tally);
+                self.push(row, true, counts);
             }
-            _ if wanted => self.push(row, false, tally),
+            _ if wanted => self.push(row, false, counts),
             _ if gone => group.deletion = Some(row),
             _ => {}
         }
         Ok(())
     }
 
-    pub fn close(&mut self, tally: &mut Tally) {
+    pub fn close(&mut self, counts: &mut ReadCounts) {
         match self.current.take() {
             Some(Group { has_records: true, withheld, added_again, .. }) => {
-                tally.withheld += withheld;
-                added_again.into_iter().for_each(|row| self.push(row, false, tally));
+                counts.withheld += withheld;
+                added_again.into_iter().for_each(|row| self.push(row, false, counts));
             }
-            Some(Group { deletion: Some(row), .. }) => self.push(row, true, tally),
+            Some(Group { deletion: Some(row), .. }) => self.push(row, true, counts),
             _ => {}
         }
     }
 
-    fn push(&mut self, row: Arc<PgRow>, is_deletion: bool, tally: &mut Tally) {
-        tally.records += 1;
+    fn push(&mut self, row: Arc<PgRow>, is_deletion: bool, counts: &mut ReadCounts) {
+        counts.records += 1;
         self.bytes += 200 + row.get_unchecked::<&[u8], _>(BODY).len();
         let rewritten =
             self.security_options.and_then(|options| options.rewrite(row.get(BODY), row.get::<Option<i64>, _>(ALIAS)?));
-        self.chunk.push(Selected { feed: self.feed.clone(), row, rewritten, is_deletion });
+        self.chunk.push(SelectedRecord { feed: self.feed.clone(), row, rewritten, is_deletion });
     }
 }
 
-impl Selected {
+impl SelectedRecord {
     pub(super) fn key(&self) -> &str {
         self.row.get(KEY)
     }
@@ -128,7 +130,11 @@ impl Selected {
         let (feed, key, row) = (&*self.feed, self.key(), &*self.row);
         let body = self.rewritten.as_deref().unwrap_or_else(|| row.get(BODY));
         let (security, entity): (Option<&str>, Option<&str>) = (row.get(SECURITY), row.get(ENTITY));
-        let text = if self.is_deletion { key::only_key(feed, key, body, security, entity).into() } else { body.into() };
+        let text = if self.is_deletion {
+            key::body_with_only_key(feed, key, body, security, entity).into()
+        } else {
+            body.into()
+        };
         let plain = exported(feed, key, text, row.get(ALIAS));
         let needs_hints = !self.is_deletion || feed.keyed_by_for(key) == KeyedBy::Content;
         Exported {
@@ -143,7 +149,7 @@ impl Selected {
     }
 }
 
-/// A live record without the hints that a load would need.
+/// Returns a live record for export, without the hints that a load would need.
 pub(super) fn exported<'a>(feed: &'a Feed, key: &'a str, body: Cow<'a, str>, alias: Option<i64>) -> Exported<'a> {
     let keyed_by = feed.keyed_by_for(key);
     Exported {
@@ -158,8 +164,8 @@ pub(super) fn exported<'a>(feed: &'a Feed, key: &'a str, body: Cow<'a, str>, ali
     }
 }
 
-/// Whether the record is sure to find this security again by itself. A search in the text is enough: a needless hint
-/// does no harm.
+/// Whether a load of the record is sure to find this security without a hint. A search in the text is enough, since a
+/// needless hint does no harm.
 fn gives_primary_id(body: &str, security: &str) -> bool {
     let (id, kind) = ids::split(security);
     first_text(body, "<primaryAssetId>") == Some(id)

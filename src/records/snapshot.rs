@@ -7,44 +7,44 @@ use sqlx::{PgExecutor, PgPool, Postgres};
 
 use super::feed::SECURITIES;
 use super::query::{self, ReadOptions};
-use super::selected::Groups;
+use super::selected::RowGrouper;
 use super::versions::as_of;
-use super::{Selected, Selection, Tally};
+use super::{ReadCounts, SelectedRecord, Selection};
 use crate::platform::database::{Marker, with_short_deadline};
 
 const CHUNK_BYTES: usize = 512 << 10;
 
 pub struct Snapshot {
     connection: Option<PoolConnection<Postgres>>,
-    /// No batch is begun once this many records are out.
+    /// Reading stops after this many records, but finishes the batch that it is in.
     limit: Option<u64>,
     as_of: Option<DateTime<Utc>>,
-    pub tally: Tally,
+    counts: ReadCounts,
     marker: Marker,
 }
 
 impl Snapshot {
-    /// With `as_of`, it reads the records as they were stored then.
+    /// With `as_of`, the snapshot reads the records as they were stored at that moment.
     pub async fn begin(pool: &PgPool, limit: Option<u64>, as_of: Option<DateTime<Utc>>) -> sqlx::Result<Self> {
         let connection = Some(pool.acquire().await?);
         let mut snapshot =
-            Self { connection, limit, as_of, tally: Tally::default(), marker: Marker::for_new_transaction() };
+            Self { connection, limit, as_of, counts: ReadCounts::default(), marker: Marker::for_new_transaction() };
         let begin = snapshot.marker.begin("BEGIN ISOLATION LEVEL REPEATABLE READ");
         sqlx::raw_sql(begin).execute(snapshot.db()).await?;
         Ok(snapshot)
     }
 
-    pub async fn end(mut self) -> sqlx::Result<Tally> {
+    pub async fn end(mut self) -> sqlx::Result<ReadCounts> {
         sqlx::raw_sql("COMMIT").execute(self.db()).await?;
         self.connection = None;
-        Ok(self.tally)
+        Ok(self.counts)
     }
 
     pub async fn now(&mut self) -> sqlx::Result<DateTime<Utc>> {
         sqlx::query_scalar("SELECT statement_timestamp()").fetch_one(self.db()).await
     }
 
-    /// The reading of the record clock at the last change that bears on the selection.
+    /// Returns the stamp of the last change that can affect the selection.
     pub async fn last_change(&mut self, selection: &Selection) -> sqlx::Result<DateTime<Utc>> {
         let own = self.last_change_of(&selection.feed.name).await?;
         Ok(if selection.depends_on_securities() { own.max(self.last_change_of(SECURITIES).await?) } else { own })
@@ -59,11 +59,11 @@ impl Snapshot {
     pub async fn read<E: From<sqlx::Error>, F: Future<Output = Result<(), E>>>(
         &mut self,
         selection: &Selection,
-        mut take: impl FnMut(Vec<Selected>) -> F,
+        mut take: impl FnMut(Vec<SelectedRecord>) -> F,
     ) -> Result<(), E> {
-        let (limit, mut tally) = (self.limit, self.tally);
+        let (limit, mut counts) = (self.limit, self.counts);
         let one_too_many =
-            limit.map(|limit| limit.saturating_sub(tally.records).saturating_add(1).min(i64::MAX as u64) as i64);
+            limit.map(|limit| limit.saturating_sub(counts.records).saturating_add(1).min(i64::MAX as u64) as i64);
         let since = selection.mark.as_ref().and_then(|mark| mark.confirmed);
         let securities_changed =
             selection.depends_on_securities() && Some(self.last_change_of(SECURITIES).await?) > since;
@@ -73,24 +73,24 @@ impl Snapshot {
         };
         let mut sql = query::records(selection, &ReadOptions { limit: one_too_many, securities_changed, cutoff });
         let mut rows = sql.build().fetch(self.db());
-        let mut groups = Groups::of(selection);
+        let mut grouper = RowGrouper::of(selection);
         while let Some(row) = rows.try_next().await? {
-            if !groups.continues_with(&row) {
-                groups.close(&mut tally);
-                tally.is_cut |= limit.is_some_and(|limit| tally.records >= limit);
+            if !grouper.continues_with(&row) {
+                grouper.close(&mut counts);
+                counts.is_cut |= limit.is_some_and(|limit| counts.records >= limit);
             }
-            if !tally.is_cut {
-                groups.add(row, &mut tally)?;
+            if !counts.is_cut {
+                grouper.add(row, &mut counts)?;
             }
-            if groups.bytes >= CHUNK_BYTES {
-                groups.bytes = 0;
-                take(std::mem::take(&mut groups.chunk)).await?;
+            if grouper.bytes >= CHUNK_BYTES {
+                grouper.bytes = 0;
+                take(std::mem::take(&mut grouper.chunk)).await?;
             }
         }
-        groups.close(&mut tally);
+        grouper.close(&mut counts);
         drop(rows);
-        self.tally = tally;
-        if groups.chunk.is_empty() { Ok(()) } else { take(groups.chunk).await }
+        self.counts = counts;
+        if grouper.chunk.is_empty() { Ok(()) } else { take(grouper.chunk).await }
     }
 
     pub fn db(&mut self) -> &mut sqlx::PgConnection {
@@ -99,13 +99,13 @@ impl Snapshot {
 }
 
 impl Drop for Snapshot {
-    /// One that is abandoned may have millions of rows on their way. Closing the connection stops them.
+    /// An abandoned snapshot may have millions of rows on their way. Closing the connection stops them.
     fn drop(&mut self) {
         drop(self.connection.take().map(PoolConnection::detach));
     }
 }
 
-/// The feeds that have records, those without a definition included.
+/// Lists the feeds that have records, including those without a definition.
 pub async fn stored_feeds(db: impl PgExecutor<'_>) -> sqlx::Result<Vec<String>> {
     with_short_deadline("list the stored feeds", sqlx::query_scalar(include_str!("sql/stored_feeds.sql")).fetch_all(db))
         .await

@@ -9,7 +9,7 @@ use super::{Feed, ids};
 use crate::formats::eagleml::value;
 use crate::formats::xml::Element;
 
-/// The values that a number may have, both inclusive.
+/// The range of values that a number may have, including both ends.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Bound {
@@ -26,7 +26,7 @@ enum Type {
     Flag,
 }
 
-/// The fields that mean something to a feed. They are grouped by the length of their names, to be found quickly.
+/// The fields that a feed's definition mentions. They are grouped by the length of their names, to be found quickly.
 #[derive(Debug, Default)]
 pub(super) struct KnownFields(Vec<Vec<(String, Type)>>);
 
@@ -68,7 +68,8 @@ impl KnownFields {
         self.0[name.len()].push((name.to_owned(), kind));
     }
 
-    /// A deletion is checked only for its spelling, since it stores no value.
+    /// Checks the letter case of each field's name. A deletion stores no values, and so is checked without
+    /// `with_values`.
     pub fn check(&self, fields: &Fields<'_>, with_values: bool) -> Result<(), String> {
         for (name, element) in fields.iter() {
             let alike =
@@ -104,7 +105,8 @@ impl Type {
     }
 }
 
-/// For a record as it would be stored: an update need not repeat a required field.
+/// Checks that no required field is missing. `body` is the record as it would be stored, since an update need not
+/// repeat such a field.
 pub(super) fn check_required(feed: &Feed, body: &str) -> Result<(), String> {
     if feed.required.is_empty() {
         return Ok(());

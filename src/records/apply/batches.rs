@@ -1,7 +1,8 @@
-//! A batch replaces the stored one whole or not at all, and takes effect where its first record stands.
+//! Applies batches of positions or lots. A batch replaces the stored batch completely or not at all, and takes effect
+//! at the place of its first record in the load.
 //!
-//! Each of its rows takes the place of the stored row with the same key. So a position has one history from batch to
-//! batch, and a row that is sent again unchanged is not written.
+//! Each row of the new batch overwrites the stored row with the same identity. So a position keeps one history from
+//! batch to batch, and a row that is sent again unchanged is not written.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -9,57 +10,59 @@ use std::sync::Arc;
 use sqlx::PgConnection;
 
 use super::plan::{Decision, Plan};
-use super::{Entry, Step, retry};
+use super::{InputRecord, LoadStep, retry};
 use crate::formats::eagleml::{Code, Reason};
 use crate::records::journal::{self, LaterWrites, Target};
 use crate::records::members::{self, Member};
 use crate::records::row::has_row_id;
-use crate::records::{Action, KeyedBy, Place, Record};
+use crate::records::{Action, InputPlace, KeyedBy, Record};
 
 /// A task, a feed and a key.
 type BatchId = (i64, String, String);
 
-/// The batches that have been vetted, until their last rows are planned.
+/// The batches that have been validated. Each is kept until its last row has been planned.
 #[derive(Default)]
 pub(super) struct Batches {
-    vetted: HashMap<BatchId, Batch>,
-    /// Those of which some rows are lined up, and others still to come.
+    validated: HashMap<BatchId, Batch>,
+    /// The batches that have some rows in the queue, and others still to come.
     begun: HashSet<BatchId>,
 }
 
 struct Batch {
-    first: Place,
-    last: Place,
-    /// The [days](crate::records::row::Columns::day) of its rows.
+    first: InputPlace,
+    last: InputPlace,
+    /// The [day hashes](crate::records::row::Columns::day_hash) of the batch's rows.
     days: HashSet<u64>,
-    /// Why the stored batch must stay.
+    /// Why this batch failed, so that the stored batch stays as it is.
     failure: Option<String>,
-    /// Single rows and deletions that stand between its rows, and so apply after it.
-    waiting: Vec<Step>,
-    /// The stored rows, by identity. Of those with the same, live ones come first, and those that are taken before all.
+    /// Single rows and deletions that stand between the batch's rows in the input. They are applied after the batch.
+    waiting: Vec<LoadStep>,
+    /// The stored rows, each with whether a new row has taken it. They are sorted by identity. Within one identity, the
+    /// taken rows come first, then the other live rows, then the deleted ones.
     stored: Vec<(Member, bool)>,
-    /// Negative until the stored rows have been read.
+    /// The next free `seq`. It is negative until the stored rows have been read.
     next_seq: i32,
     length: i32,
-    /// An earlier run has stored the batch without these rows, whose fund it did not know. They only join it.
-    is_stored_already: bool,
+    /// An earlier run of the load stored the batch without these rows, because their entity was unknown. So they are
+    /// added to the stored batch, and do not replace it.
+    was_stored_earlier: bool,
 }
 
 pub(super) fn is_batch_row(record: &Record) -> bool {
     record.has_batch_key && record.action != Action::Delete && !record.key_is_missing()
 }
 
-fn id_of(Entry { run, record, .. }: &Entry) -> BatchId {
+fn id_of(InputRecord { run, record, .. }: &InputRecord) -> BatchId {
     (run.task_id, record.feed.name.clone(), record.key.clone())
 }
 
 impl Batches {
-    pub fn vet(&mut self, entry: &Entry, later: &LaterWrites) {
-        let Entry { place, record, .. } = entry;
+    pub fn validate(&mut self, entry: &InputRecord, later: &LaterWrites) {
+        let InputRecord { place, record, .. } = entry;
         if !is_batch_row(record) {
             return;
         }
-        let batch = self.vetted.entry(id_of(entry)).or_insert_with(|| {
+        let batch = self.validated.entry(id_of(entry)).or_insert_with(|| {
             let stored_at = later.stored_by_load(Target::all(&record.feed, &record.key));
             Batch {
                 first: stored_at.unwrap_or(*place),
@@ -70,11 +73,11 @@ impl Batches {
                 stored: Vec::new(),
                 next_seq: -1,
                 length: 0,
-                is_stored_already: stored_at.is_some(),
+                was_stored_earlier: stored_at.is_some(),
             }
         });
         match &record.problem {
-            // The rows of a damaged file are vetted, but never applied.
+            // The rows of a damaged file are validated, but never applied.
             Some(problem) if problem.has(Code::DamagedFile) => {
                 batch.failure.get_or_insert_with(|| problem.description.clone());
                 return;
@@ -85,47 +88,53 @@ impl Batches {
             _ => {}
         }
         batch.last = *place;
-        batch.days.insert(record.row.columns.day(&record.feed));
+        batch.days.insert(record.row.columns.day_hash(&record.feed));
     }
 
     /// Adds the step to the queue, unless it must wait for the rest of a batch.
-    pub fn line_up(&mut self, step: Step, queue: &mut VecDeque<Step>) {
+    pub fn enqueue(&mut self, step: LoadStep, queue: &mut VecDeque<LoadStep>) {
         let Some(entry) = step.entry().filter(|entry| entry.record.keyed_by == KeyedBy::Batch) else {
             return queue.push_back(step);
         };
         let (id, record) = (id_of(entry), &entry.record);
-        if let Some(batch) = self.vetted.get_mut(&id).filter(|_| is_batch_row(record)) {
+        if let Some(batch) = self.validated.get_mut(&id).filter(|_| is_batch_row(record)) {
             let waiting = (entry.place == batch.last).then(|| std::mem::take(&mut batch.waiting));
             queue.push_back(step);
             match waiting {
                 Some(waiting) => {
                     self.begun.remove(&id);
-                    waiting.into_iter().for_each(|step| self.line_up(step, queue));
+                    waiting.into_iter().for_each(|step| self.enqueue(step, queue));
                 }
                 None => _ = self.begun.insert(id),
             }
             return;
         }
-        let day = record.row.columns.day(&record.feed);
+        let day = record.row.columns.day_hash(&record.feed);
         let is_affected = |begun: &&BatchId| {
-            let batch = &self.vetted[*begun];
+            let batch = &self.validated[*begun];
             batch.first < entry.place && (**begun == id || !record.has_batch_key && batch.days.contains(&day))
         };
-        let last_to_end = self.begun.iter().filter(is_affected).max_by_key(|begun| self.vetted[*begun].last);
-        match last_to_end.and_then(|begun| self.vetted.get_mut(begun)) {
+        let last_to_end = self.begun.iter().filter(is_affected).max_by_key(|begun| self.validated[*begun].last);
+        match last_to_end.and_then(|begun| self.validated.get_mut(begun)) {
             Some(batch) => batch.waiting.push(step),
             None => queue.push_back(step),
         }
     }
 
     /// Reads the stored rows of the batches that begin among these entries.
-    pub async fn open(&mut self, db: &mut PgConnection, entries: &[&Entry], later: &LaterWrites) -> sqlx::Result<()> {
-        let mut opening: Vec<&Entry> = entries.iter().copied().filter(|entry| is_batch_row(&entry.record)).collect();
+    pub async fn open(
+        &mut self,
+        db: &mut PgConnection,
+        entries: &[&InputRecord],
+        later: &LaterWrites,
+    ) -> sqlx::Result<()> {
+        let mut opening: Vec<&InputRecord> =
+            entries.iter().copied().filter(|entry| is_batch_row(&entry.record)).collect();
         opening.dedup_by(|a, b| {
             a.run.task_id == b.run.task_id && a.record.key == b.record.key && a.record.feed.name == b.record.feed.name
         });
         opening.retain(|entry| {
-            let batch = self.vetted.get_mut(&id_of(entry)).filter(|batch| batch.next_seq < 0);
+            let batch = self.validated.get_mut(&id_of(entry)).filter(|batch| batch.next_seq < 0);
             batch.is_some_and(|batch| {
                 batch.next_seq = 0;
                 batch.failure.is_none() && !batch.is_superseded(&entry.record, later)
@@ -133,9 +142,9 @@ impl Batches {
         });
         let groups: Vec<_> = opening.iter().map(|entry| (&*entry.record.feed, entry.record.key.as_str())).collect();
         for (entry, mut members) in opening.iter().zip(members::of(db, &groups).await?) {
-            let Some(batch) = self.vetted.get_mut(&id_of(entry)) else { continue };
+            let Some(batch) = self.validated.get_mut(&id_of(entry)) else { continue };
             batch.next_seq = members.last().map_or(0, |member| member.seq + 1);
-            if batch.is_stored_already {
+            if batch.was_stored_earlier {
                 (batch.length, members) = (batch.next_seq, Vec::new());
             }
             members.sort_unstable_by_key(|member| (member.identity, !member.is_live, member.seq));
@@ -144,8 +153,9 @@ impl Batches {
         Ok(())
     }
 
-    pub fn place(&mut self, entry: &mut Entry, later: &LaterWrites) -> Decision {
-        let (batch, record) = (self.vetted.get_mut(&id_of(entry)).expect("a batch is vetted first"), &mut entry.record);
+    pub fn assign_row(&mut self, entry: &mut InputRecord, later: &LaterWrites) -> Decision {
+        let (batch, record) =
+            (self.validated.get_mut(&id_of(entry)).expect("a batch is validated first"), &mut entry.record);
         if retry::is_superseded(record, batch.first, later) {
             batch.length += 1;
             return Decision::Superseded;
@@ -159,7 +169,7 @@ impl Batches {
             };
             return Decision::Fail(record.problem.clone().unwrap_or_else(kept));
         }
-        let identity = record.row.columns.identity(&record.feed);
+        let identity = record.row.columns.identity_hash(&record.feed);
         let next = batch.stored.partition_point(|(member, is_taken)| (member.identity, !is_taken) < (identity, true));
         record.seq = match batch.stored.get_mut(next).filter(|(member, _)| member.identity == identity) {
             Some((member, is_taken)) => {
@@ -176,13 +186,20 @@ impl Batches {
         Decision::Put(None)
     }
 
-    /// After the last row of a batch, removes the stored rows that it did not have, unless later loads wrote them.
-    pub fn close_after(&mut self, entry: &Entry, later: &LaterWrites, journal: &mut journal::Pending, plan: &mut Plan) {
-        let Entry { run, place, record, .. } = entry;
+    /// If this is the last row of its batch, removes the stored rows that the new batch lacks. Rows that a later load
+    /// wrote are kept.
+    pub fn close_if_last(
+        &mut self,
+        entry: &InputRecord,
+        later: &LaterWrites,
+        journal: &mut journal::PendingWrites,
+        plan: &mut Plan,
+    ) {
+        let InputRecord { run, place, record, .. } = entry;
         if !is_batch_row(record) {
             return;
         }
-        let std::collections::hash_map::Entry::Occupied(batch) = self.vetted.entry(id_of(entry)) else { return };
+        let std::collections::hash_map::Entry::Occupied(batch) = self.validated.entry(id_of(entry)) else { return };
         if batch.get().last != *place {
             return;
         }
@@ -192,7 +209,7 @@ impl Batches {
             return;
         }
         for (member, _) in batch.stored.iter().filter(|(member, is_taken)| member.is_live && !is_taken) {
-            if !later.supersede(whole.narrowed(member.identity), batch.first) {
+            if !later.supersedes(whole.with_row(member.identity), batch.first) {
                 plan.remove(run, *place, &record.feed, key.clone(), member.seq, true);
             }
         }
@@ -202,33 +219,34 @@ impl Batches {
 
 impl Batch {
     fn is_superseded(&self, row: &Record, later: &LaterWrites) -> bool {
-        later.supersede(Target::all(&row.feed, &row.key), self.first)
+        later.supersedes(Target::all(&row.feed, &row.key), self.first)
     }
 }
 
-/// How many steps from the front can be planned on one reading of the stored rows.
+/// Counts the steps at the front of the queue that can be planned from one read of the stored rows.
 ///
-/// A batch needs its rows as the steps before it left them, and so does a single row after a batch.
-pub(super) fn independent_steps<'a>(queue: &'a VecDeque<Step>) -> usize {
-    // By feed and key: the task whose rows go there, or `None` for deletions. By feed: whether it has single rows.
-    let (mut users, mut has_single_rows) = (HashMap::new(), HashMap::new());
-    let is_independent = |step: &&'a Step| match step {
-        Step::Apply(entry) if entry.record.keyed_by == KeyedBy::Batch => {
-            let Entry { run, record, .. } = &**entry;
-            let (feed, user) = (record.feed.name.as_str(), is_batch_row(record).then_some(run.task_id));
+/// A batch must see its rows as the earlier steps left them, and so must a single row that follows a batch.
+pub(super) fn independent_steps<'a>(queue: &'a VecDeque<LoadStep>) -> usize {
+    // `writers` has, by feed and key, the task that writes the batch, or `None` for a deletion. `has_single_rows` is by
+    // feed.
+    let (mut writers, mut has_single_rows) = (HashMap::new(), HashMap::new());
+    let is_independent = |step: &&'a LoadStep| match step {
+        LoadStep::Apply(entry) if entry.record.keyed_by == KeyedBy::Batch => {
+            let InputRecord { run, record, .. } = &**entry;
+            let (feed, writer) = (record.feed.name.as_str(), is_batch_row(record).then_some(run.task_id));
             *has_single_rows.entry(feed).or_insert(!record.has_batch_key) != record.has_batch_key
-                && (!record.has_batch_key || *users.entry((feed, record.key.as_str())).or_insert(user) == user)
+                && (!record.has_batch_key || *writers.entry((feed, record.key.as_str())).or_insert(writer) == writer)
         }
         _ => true,
     };
     queue.iter().take_while(is_independent).count()
 }
 
-/// The live rows of the batches that some records delete from, by feed and key, and in the order of their securities.
-pub(super) struct ToDeleteFrom(HashMap<(String, String), Vec<Member>>);
+/// The stored rows of the batches that deletions name, by feed and key. Each list is sorted by security.
+pub(super) struct RowsToDelete(HashMap<(String, String), Vec<Member>>);
 
-impl ToDeleteFrom {
-    pub async fn read(db: &mut PgConnection, entries: &[&Entry]) -> sqlx::Result<Self> {
+impl RowsToDelete {
+    pub async fn read(db: &mut PgConnection, entries: &[&InputRecord]) -> sqlx::Result<Self> {
         let deletions = entries
             .iter()
             .map(|entry| &entry.record)
@@ -244,7 +262,7 @@ impl ToDeleteFrom {
     /// Deletes the batch, or only its rows of the security that the record names.
     pub fn delete(
         &mut self,
-        Entry { run, place, record, .. }: &Entry,
+        InputRecord { run, place, record, .. }: &InputRecord,
         later: &LaterWrites,
         plan: &mut Plan,
     ) -> Decision {
@@ -260,7 +278,7 @@ impl ToDeleteFrom {
         let (whole, mut found_rows) = (Target::all(feed, &key), false);
         for member in members.iter_mut().filter(|member| member.is_live) {
             let is_named = columns.security.is_none() || has_row_id(member.row_id.as_deref(), named.row_id.as_deref());
-            if is_named && !later.supersede(whole.narrowed(member.identity), *place) {
+            if is_named && !later.supersedes(whole.with_row(member.identity), *place) {
                 plan.remove(run, *place, feed, key.clone(), member.seq, false);
                 (member.is_live, found_rows) = (false, true);
             }

@@ -1,40 +1,40 @@
-//! What each load has done.
+//! Counts what each load has done.
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::Entry;
+use super::InputRecord;
 use crate::formats::eagleml::{Changes, Reason};
-use crate::records::{Failure, Place};
+use crate::records::{FailedRecord, InputPlace};
 
 #[derive(Default)]
-pub struct Tally {
+pub struct LoadCounts {
     pub changes: Changes,
     pub has_failures: bool,
-    /// Of the removed records, those that a batch or a REINSERT no longer had.
+    /// How many of the removed records were removed because a new batch or a REINSERT lacked them.
     pub replaced: u64,
-    /// Records without an id that an earlier load has stored.
+    /// How many records without an id had been stored by an earlier load.
     pub already_stored: u64,
-    /// ADDs whose key an earlier and different ADD of the load had, and the first such key.
+    /// How many ADDs repeated the key of an earlier ADD of the load, with other content.
     pub repeated_keys: u64,
     pub first_repeated_key: Option<String>,
 }
 
 #[derive(Default)]
-pub(super) struct Tallies {
-    /// By task and file, since a file that turns out damaged does not count.
-    by_file: BTreeMap<(i64, i32), Tally>,
-    pub failures: Vec<Failure>,
+pub(super) struct CountsByFile {
+    /// The counts are kept by task and file, so that those of a damaged file can be dropped.
+    by_file: BTreeMap<(i64, i32), LoadCounts>,
+    pub failures: Vec<FailedRecord>,
     /// How many failures each task has had.
     failed: HashMap<i64, u64>,
 }
 
-impl Tallies {
-    pub fn of(&mut self, task_id: i64, place: Place) -> &mut Tally {
+impl CountsByFile {
+    pub fn of(&mut self, task_id: i64, place: InputPlace) -> &mut LoadCounts {
         self.by_file.entry((task_id, place.file)).or_default()
     }
 
-    pub fn fail(&mut self, entry: &Entry, reason: Reason) {
-        self.add_failure(Failure {
+    pub fn fail(&mut self, entry: &InputRecord, reason: Reason) {
+        self.add_failure(FailedRecord {
             task_id: entry.run.task_id,
             place: entry.place,
             identifier: entry.record.identifier(),
@@ -42,7 +42,7 @@ impl Tallies {
         });
     }
 
-    pub fn add_failure(&mut self, failure: Failure) {
+    pub fn add_failure(&mut self, failure: FailedRecord) {
         self.of(failure.task_id, failure.place).has_failures = true;
         *self.failed.entry(failure.task_id).or_default() += 1;
         self.failures.push(failure);
@@ -56,9 +56,9 @@ impl Tallies {
         self.by_file.remove(&(task_id, file));
     }
 
-    pub fn take(&mut self, task_id: i64) -> Tally {
+    pub fn take(&mut self, task_id: i64) -> LoadCounts {
         let files = self.by_file.extract_if((task_id, 0)..=(task_id, i32::MAX), |_, _| true);
-        files.fold(Tally::default(), |sum, (_, file)| Tally {
+        files.fold(LoadCounts::default(), |sum, (_, file)| LoadCounts {
             changes: sum.changes + file.changes,
             has_failures: sum.has_failures || file.has_failures,
             replaced: sum.replaced + file.replaced,

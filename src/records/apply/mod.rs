@@ -1,7 +1,8 @@
-//! Applies the records of loads as if one at a time, though many share their statements.
+//! Applies the records of loads. The result is as if they were applied one at a time, but many share each statement.
 //!
-//! Records are resolved together, then [planned](plan) in their order: each is given the rows that it changes, by the
-//! rules for [batches], [single rows](single_rows) and [transactions]. The [`Writer`] then carries out the plan.
+//! Records are resolved together, and then [planned](plan) in their order. The rules for [batches], [single
+//! rows](single_rows) and [transactions] decide which rows each record changes. The [`Writer`] then carries out the
+//! plan.
 
 mod batches;
 mod counts;
@@ -18,40 +19,50 @@ use std::sync::Arc;
 
 use sqlx::{PgConnection, PgPool};
 
-pub use counts::Tally;
+pub use counts::LoadCounts;
 
 use super::feed::SECURITIES;
 use super::journal::{self, LaterWrites};
-use super::resolve::{Resolver, Surroundings};
-use super::{Action, Failure, Feeds, Place, Record, Run, Writer};
+use super::resolve::{ResolveContext, Resolver};
+use super::{Action, FailedRecord, Feeds, InputPlace, Record, Run, Writer};
 use crate::formats::eagleml::Code;
 
-pub struct Entry {
+/// A record of a load, with its place in the input.
+pub struct InputRecord {
     pub run: Arc<Run>,
-    pub place: Place,
-    /// The place of the first object of its transaction.
-    pub transaction: Place,
+    pub place: InputPlace,
+    /// The place of the first object of the record's transaction.
+    pub transaction: InputPlace,
     pub record: Record,
-    /// An earlier run has applied it. It comes again only to show how many objects its transaction has.
+    /// An earlier run of the load has applied the record. It is passed again only so that the objects of its
+    /// transaction are counted correctly.
     pub is_applied: bool,
     /// False if no other record of the load has its key, so that the key need not be remembered.
     pub may_repeat: bool,
 }
 
-pub enum Step {
-    /// A retry first announces the records of some feeds, and then has the [journal] read for them.
-    Announce(Box<Entry>),
+/// What a load hands to the [`Applier`].
+pub enum LoadStep {
+    /// A retry first announces its records. `ReadJournal` then finds out from the [journal] which of them later loads
+    /// have written.
+    Announce(Box<InputRecord>),
     ReadJournal(Arc<Run>),
-    /// All records of a feed's batches are vetted before the first is applied.
-    Vet(Box<Entry>),
-    Apply(Box<Entry>),
+    /// All batch rows of a feed are validated before the first is applied, because one bad row fails its whole batch.
+    Validate(Box<InputRecord>),
+    Apply(Box<InputRecord>),
     EndLoad(Arc<Run>),
 }
 
-impl Step {
-    pub fn entry(&self) -> Option<&Entry> {
+impl LoadStep {
+    // SHIM: Vet -> Validate
+    #[allow(non_snake_case)]
+    pub fn Vet(entry: Box<InputRecord>) -> Self {
+        Self::Validate(entry)
+    }
+
+    pub fn entry(&self) -> Option<&InputRecord> {
         match self {
-            Self::Announce(entry) | Self::Vet(entry) | Self::Apply(entry) => Some(entry),
+            Self::Announce(entry) | Self::Validate(entry) | Self::Apply(entry) => Some(entry),
             Self::ReadJournal(_) | Self::EndLoad(_) => None,
         }
     }
@@ -64,19 +75,19 @@ pub struct Applier<'a> {
     pool: &'a PgPool,
     resolver: Resolver,
     /// Steps that can be resolved together.
-    pending: Vec<Step>,
-    /// They change securities or entities, so later records cannot be resolved yet.
-    changes_referents: bool,
-    deletes_referents: bool,
-    /// Empty unless the load is a retry.
+    pending: Vec<LoadStep>,
+    /// The pending steps change securities or entities, so they must be applied before later records are resolved.
+    changes_referenced: bool,
+    deletes_referenced: bool,
+    /// What later loads have written. It is empty unless the load is a retry.
     later: LaterWrites,
     batches: batches::Batches,
-    deletions: deletions::Deferred,
-    /// What the rules remember of the load that is being planned.
-    single_rows: single_rows::Seen,
-    transactions: transactions::Open,
-    journal: journal::Pending,
-    tallies: counts::Tallies,
+    deletions: deletions::DeferredDeletions,
+    /// This field and the next hold what the rules remember of the load that is being planned.
+    single_rows: single_rows::WrittenRows,
+    transactions: transactions::TransactionState,
+    journal: journal::PendingWrites,
+    counts: counts::CountsByFile,
 }
 
 impl<'a> Applier<'a> {
@@ -87,43 +98,43 @@ impl<'a> Applier<'a> {
             pool,
             resolver: Resolver::default(),
             pending: Vec::new(),
-            changes_referents: false,
-            deletes_referents: false,
+            changes_referenced: false,
+            deletes_referenced: false,
             later: LaterWrites::default(),
             batches: batches::Batches::default(),
-            deletions: deletions::Deferred::default(),
-            single_rows: single_rows::Seen::default(),
-            transactions: transactions::Open::default(),
-            journal: journal::Pending::default(),
-            tallies: counts::Tallies::default(),
+            deletions: deletions::DeferredDeletions::default(),
+            single_rows: single_rows::WrittenRows::default(),
+            transactions: transactions::TransactionState::default(),
+            journal: journal::PendingWrites::default(),
+            counts: counts::CountsByFile::default(),
         }
     }
 
-    /// The step may not be carried out before [`Self::flush`].
-    pub async fn push(&mut self, db: &mut PgConnection, step: Step) -> sqlx::Result<()> {
+    /// Adds a step. It may stay pending until [`Self::flush`].
+    pub async fn push(&mut self, db: &mut PgConnection, step: LoadStep) -> sqlx::Result<()> {
         match step {
-            Step::Announce(ref entry) | Step::Vet(ref entry) | Step::Apply(ref entry) => {
+            LoadStep::Announce(ref entry) | LoadStep::Validate(ref entry) | LoadStep::Apply(ref entry) => {
                 let feed = &entry.record.feed;
-                if self.changes_referents && !feed.references.is_empty() {
+                if self.changes_referenced && !feed.references.is_empty() {
                     self.apply_pending(db).await?;
                 }
-                if matches!(step, Step::Apply(_)) && feed.is_referred_to() {
-                    self.changes_referents = true;
-                    self.deletes_referents |= entry.record.action == Action::Delete;
+                if matches!(step, LoadStep::Apply(_)) && feed.is_referred_to() {
+                    self.changes_referenced = true;
+                    self.deletes_referenced |= entry.record.action == Action::Delete;
                 }
                 self.pending.push(step);
             }
-            Step::ReadJournal(run) => {
+            LoadStep::ReadJournal(run) => {
                 self.apply_pending(db).await?;
                 self.journal.store(db).await?;
                 self.later.read(db, run.task_id, run.order).await?;
             }
-            Step::EndLoad(ref run) => {
-                let must_settle = run.is_retry || self.deletes_referents || !self.deletions.is_empty();
+            LoadStep::EndLoad(ref run) => {
+                let must_apply_now = run.is_retry || self.deletes_referenced || !self.deletions.is_empty();
                 self.pending.push(step);
-                if must_settle {
+                if must_apply_now {
                     self.apply_pending(db).await?;
-                    self.delete_referents(db).await?;
+                    self.apply_deferred_deletions(db).await?;
                     self.later = LaterWrites::default();
                 }
             }
@@ -131,59 +142,69 @@ impl<'a> Applier<'a> {
         Ok(())
     }
 
-    /// Carries out all steps so far, and returns the records of them that failed.
-    pub async fn flush(&mut self, db: &mut PgConnection) -> sqlx::Result<Vec<Failure>> {
+    /// Carries out all pending steps, and returns the records that have failed since the last call.
+    pub async fn flush(&mut self, db: &mut PgConnection) -> sqlx::Result<Vec<FailedRecord>> {
         self.apply_pending(db).await?;
         self.journal.store(db).await?;
-        Ok(take(&mut self.tallies.failures))
+        Ok(take(&mut self.counts.failures))
     }
 
-    /// For a file that turned out damaged, and whose writes have been rolled back.
+    /// Forgets a file that turned out to be damaged. The caller has rolled back its writes.
     pub fn forget_file(&mut self, task_id: i64, file: i32) {
-        self.tallies.forget_file(task_id, file);
+        self.counts.forget_file(task_id, file);
         self.deletions.forget_file(file);
         self.resolver = Resolver::default();
     }
 
-    /// How many records have failed in the load that has had the most.
+    /// The highest number of failed records in any one load.
     pub fn most_failures(&self) -> u64 {
-        self.tallies.most_failures()
+        self.counts.most_failures()
     }
 
-    pub fn take_tally(&mut self, task_id: i64) -> Tally {
-        self.tallies.take(task_id)
+    // SHIM: take_tally -> take_counts
+    pub fn take_tally(&mut self, task_id: i64) -> LoadCounts {
+        self.take_counts(task_id)
+    }
+
+    pub fn take_counts(&mut self, task_id: i64) -> LoadCounts {
+        self.counts.take(task_id)
     }
 
     async fn apply_pending(&mut self, db: &mut PgConnection) -> sqlx::Result<()> {
         let mut steps = take(&mut self.pending);
         let entries = steps.iter_mut().filter_map(|step| match step {
-            Step::Announce(entry) | Step::Vet(entry) | Step::Apply(entry) => Some(&mut entry.record),
-            Step::ReadJournal(_) | Step::EndLoad(_) => None,
+            LoadStep::Announce(entry) | LoadStep::Validate(entry) | LoadStep::Apply(entry) => Some(&mut entry.record),
+            LoadStep::ReadJournal(_) | LoadStep::EndLoad(_) => None,
         });
         let mut records: Vec<&mut Record> = entries.collect();
-        // Escapes and namespaces can make a record longer than it was sent, and its extract must load.
+        // Escapes and namespaces can make a stored record longer than the sent one. It must stay within the limit, or
+        // an extract of it could not be loaded.
         for record in records.iter_mut().filter(|record| record.body().len() as u64 > self.writer.record_size) {
             record.fail(Code::LimitExceeded, self.writer.too_large("As it would be stored, it"));
         }
         let deletions = &self.deletions;
         let pool = Some(self.pool).filter(|_| !self.writer.has_changed(SECURITIES));
         self.resolver
-            .resolve(db, &mut records, &Surroundings { is_going: &|feed, key| deletions.has(feed, key), pool })
+            .resolve(
+                db,
+                &mut records,
+                &ResolveContext { is_being_deleted: &|feed, key| deletions.has(feed, key), pool },
+            )
             .await?;
-        if take(&mut self.changes_referents) {
-            (self.resolver, self.deletes_referents) = (Resolver::default(), false);
+        if take(&mut self.changes_referenced) {
+            (self.resolver, self.deletes_referenced) = (Resolver::default(), false);
         }
 
         let mut queue = VecDeque::with_capacity(steps.len());
         for step in steps {
             match step {
-                Step::Announce(entry) => retry::announce(&entry.record, &mut self.later),
-                Step::Vet(entry) => self.batches.vet(&entry, &self.later),
-                step => self.batches.line_up(step, &mut queue),
+                LoadStep::Announce(entry) => retry::announce(&entry.record, &mut self.later),
+                LoadStep::Validate(entry) => self.batches.validate(&entry, &self.later),
+                step => self.batches.enqueue(step, &mut queue),
             }
         }
         while !queue.is_empty() {
-            let front: Vec<&Step> = queue.iter().take(batches::independent_steps(&queue)).collect();
+            let front: Vec<&LoadStep> = queue.iter().take(batches::independent_steps(&queue)).collect();
             let count = single_rows::independent_steps(db, &front).await?;
             let steps = queue.drain(..count).collect();
             self.plan_and_write(db, steps).await?;

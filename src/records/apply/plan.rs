@@ -1,27 +1,27 @@
-//! Gives each record the rows that it changes, has them written, and counts the effects.
+//! Decides which rows each record changes, has the writer change them, and counts the effects.
 
 use std::sync::Arc;
 
 use sqlx::PgConnection;
 
-use super::{Applier, Entry, Step, batches, retry, single_rows, transactions};
+use super::{Applier, InputRecord, LoadStep, batches, retry, single_rows, transactions};
 use crate::formats::eagleml::{Code, Reason};
 use crate::records::journal::Target;
 use crate::records::write::{Change, Edit, Effect};
-use crate::records::{Action, Feed, KeyedBy, Place, Run, types};
+use crate::records::{Action, Feed, InputPlace, KeyedBy, Run, types};
 
 #[derive(Default)]
 pub(super) struct Plan(Vec<Planned>);
 
 enum Planned {
-    /// The record of this step, at its key and `seq`. The journal gets the target if it is written.
+    /// Writes the record of this step at its key and `seq`. If it is written, `target` is added to the journal.
     Put {
         step: usize,
         target: Option<Target>,
     },
     Remove {
         run: Arc<Run>,
-        place: Place,
+        place: InputPlace,
         feed: Arc<Feed>,
         key: Arc<str>,
         seq: i32,
@@ -29,10 +29,10 @@ enum Planned {
     },
 }
 
-/// What a rule makes of a record.
+/// What the rules have decided to do with a record.
 pub(super) enum Decision {
     Put(Option<Target>),
-    /// The rule has planned the removal of its rows, if there are any.
+    /// The record is a deletion. The removal of its rows, if it has any, is already in the plan.
     Delete {
         found_rows: bool,
     },
@@ -41,11 +41,12 @@ pub(super) enum Decision {
 }
 
 impl Plan {
-    /// `is_replaced`: nobody asked for this, but a new batch or transaction does not have the row.
+    /// Plans the removal of a row. `is_replaced` means that no deletion asked for it, but a new batch or transaction
+    /// lacks the row.
     pub fn remove(
         &mut self,
         run: &Arc<Run>,
-        place: Place,
+        place: InputPlace,
         feed: &Arc<Feed>,
         key: Arc<str>,
         seq: i32,
@@ -61,56 +62,56 @@ impl Decision {
     }
 }
 
-/// The stored rows that the rules need for some steps. They keep them up to date while they plan.
-struct Stored {
-    batches: batches::ToDeleteFrom,
-    single_rows: single_rows::Stored,
-    transactions: transactions::Stored,
+/// The stored rows that the rules need for some steps. The rules keep this copy up to date while they plan.
+struct StoredRows {
+    batches: batches::RowsToDelete,
+    single_rows: single_rows::StoredSingleRows,
+    transactions: transactions::StoredTransactions,
 }
 
 impl Applier<'_> {
-    pub(super) async fn plan_and_write(&mut self, db: &mut PgConnection, mut steps: Vec<Step>) -> sqlx::Result<()> {
-        let entries = steps.iter().filter_map(Step::entry);
-        let entries: Vec<&Entry> = entries.filter(|entry| !entry.record.key_is_missing()).collect();
+    pub(super) async fn plan_and_write(&mut self, db: &mut PgConnection, mut steps: Vec<LoadStep>) -> sqlx::Result<()> {
+        let entries = steps.iter().filter_map(LoadStep::entry);
+        let entries: Vec<&InputRecord> = entries.filter(|entry| !entry.record.key_is_missing()).collect();
         self.batches.open(db, &entries, &self.later).await?;
-        let mut stored = Stored {
-            batches: batches::ToDeleteFrom::read(db, &entries).await?,
-            single_rows: single_rows::Stored::read(db, &entries).await?,
-            transactions: transactions::Stored::read(db, &entries, &self.transactions).await?,
+        let mut stored = StoredRows {
+            batches: batches::RowsToDelete::read(db, &entries).await?,
+            single_rows: single_rows::StoredSingleRows::read(db, &entries).await?,
+            transactions: transactions::StoredTransactions::read(db, &entries, &self.transactions).await?,
         };
         let mut plan = Plan::default();
         for (index, step) in steps.iter_mut().enumerate() {
-            let Step::Apply(entry) = step else {
+            let LoadStep::Apply(entry) = step else {
                 self.transactions.end_load(&mut stored.transactions, &self.later, &mut self.journal, &mut plan);
-                self.single_rows = single_rows::Seen::default();
+                self.single_rows = single_rows::WrittenRows::default();
                 continue;
             };
-            self.transactions.go_on_to(entry, &mut stored.transactions, &self.later, &mut self.journal, &mut plan);
+            self.transactions.advance_to(entry, &mut stored.transactions, &self.later, &mut self.journal, &mut plan);
             if entry.is_applied {
                 continue;
             }
             let decision = self.decide(entry, &mut stored, &mut plan);
-            self.transactions.note(entry, &decision, self.tallies.of(entry.run.task_id, entry.place));
-            let changes = &mut self.tallies.of(entry.run.task_id, entry.place).changes;
+            self.transactions.record_decision(entry, &decision, self.counts.of(entry.run.task_id, entry.place));
+            let changes = &mut self.counts.of(entry.run.task_id, entry.place).changes;
             match decision {
                 Decision::Put(target) => plan.0.push(Planned::Put { step: index, target }),
                 Decision::Delete { found_rows } => changes.unchanged += u64::from(!found_rows),
                 Decision::Superseded => changes.superseded += 1,
-                Decision::Fail(reason) => self.tallies.fail(entry, reason),
+                Decision::Fail(reason) => self.counts.fail(entry, reason),
             }
-            self.batches.close_after(entry, &self.later, &mut self.journal, &mut plan);
+            self.batches.close_if_last(entry, &self.later, &mut self.journal, &mut plan);
         }
         self.write(db, &steps, plan).await?;
-        // Postgres would stand idle while a large chunk is freed.
+        // Free a large chunk on another thread, so that Postgres does not stand idle meanwhile.
         if steps.len() > 1_000 {
             tokio::task::spawn_blocking(|| drop(steps));
         }
         Ok(())
     }
 
-    fn decide(&mut self, entry: &mut Entry, stored: &mut Stored, plan: &mut Plan) -> Decision {
+    fn decide(&mut self, entry: &mut InputRecord, stored: &mut StoredRows, plan: &mut Plan) -> Decision {
         if batches::is_batch_row(&entry.record) {
-            return self.batches.place(entry, &self.later);
+            return self.batches.assign_row(entry, &self.later);
         }
         let record = &entry.record;
         if retry::is_superseded(record, entry.place, &self.later) {
@@ -138,7 +139,7 @@ impl Applier<'_> {
             }
             _ if record.feed.is_referred_to() && self.deletions.has(&record.feed.name, &record.key) => {
                 types::check_required(&record.feed, record.body()).map_or_else(Decision::bad_record, |()| {
-                    self.deletions.carry_out_before(entry, plan);
+                    self.deletions.apply_before(entry, plan);
                     Decision::Put(Some(target))
                 })
             }
@@ -150,11 +151,16 @@ impl Applier<'_> {
         decision
     }
 
-    pub(super) async fn write(&mut self, db: &mut PgConnection, steps: &[Step], Plan(plan): Plan) -> sqlx::Result<()> {
+    pub(super) async fn write(
+        &mut self,
+        db: &mut PgConnection,
+        steps: &[LoadStep],
+        Plan(plan): Plan,
+    ) -> sqlx::Result<()> {
         let entry = |step: usize| steps[step].entry().expect("only a record is planned");
         let edits = plan.iter().map(|planned| match planned {
             Planned::Put { step, .. } => {
-                let Entry { run, record, .. } = entry(*step);
+                let InputRecord { run, record, .. } = entry(*step);
                 Edit { run, feed: &record.feed, key: &record.key, seq: record.seq, change: Change::Put(record) }
             }
             Planned::Remove { run, feed, key, seq, .. } => Edit { run, feed, key, seq: *seq, change: Change::Remove },
@@ -163,22 +169,22 @@ impl Applier<'_> {
         for (planned, effect) in plan.iter().zip(effects) {
             match (planned, effect) {
                 (Planned::Put { step, .. }, Effect::Refused(problem)) => {
-                    self.tallies.fail(entry(*step), Reason::error(Code::BadRecord, problem));
+                    self.counts.fail(entry(*step), Reason::error(Code::BadRecord, problem));
                 }
                 (Planned::Put { step, target }, effect) => {
-                    let Entry { run, place, record, .. } = entry(*step);
-                    let tally = self.tallies.of(run.task_id, *place);
-                    effect.count(&mut tally.changes);
-                    tally.already_stored +=
+                    let InputRecord { run, place, record, .. } = entry(*step);
+                    let counts = self.counts.of(run.task_id, *place);
+                    effect.count(&mut counts.changes);
+                    counts.already_stored +=
                         u64::from(matches!(effect, Effect::Unchanged) && record.keyed_by == KeyedBy::Content);
                     if let Some(target) = target.filter(|_| !matches!(effect, Effect::Older)) {
                         self.journal.add(run, &record.feed, target, *place, false);
                     }
                 }
                 (Planned::Remove { run, place, is_replaced, .. }, effect) => {
-                    let tally = self.tallies.of(run.task_id, *place);
-                    effect.count(&mut tally.changes);
-                    tally.replaced += u64::from(*is_replaced);
+                    let counts = self.counts.of(run.task_id, *place);
+                    effect.count(&mut counts.changes);
+                    counts.replaced += u64::from(*is_replaced);
                 }
             }
         }

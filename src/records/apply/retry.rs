@@ -1,12 +1,12 @@
-//! A retry fills the gaps that its load left, and undoes no later work.
+//! Finds the records that a retry must skip. A retry applies what its load left out, but never overwrites later work.
 
 use super::single_rows;
 use crate::records::journal::{LaterWrites, Target};
 use crate::records::resolve::unresolved;
 use crate::records::row::Columns;
-use crate::records::{Action, KeyedBy, Place, Record};
+use crate::records::{Action, InputPlace, KeyedBy, Record};
 
-/// What a record writes or deletes.
+/// The rows that a record writes or deletes, as the journal names them.
 pub(super) fn target(record: &Record) -> Target {
     target_with(record, &record.key, &record.row.columns)
 }
@@ -25,12 +25,12 @@ fn target_with(record: &Record, key: &str, columns: &Columns) -> Target {
     }
 }
 
-/// Each way in which a later record may have meant this one.
+/// Lists every target under which the journal may have a later write of this record.
 ///
-/// A deletion may have come while the security or entity was still unknown, and then it is noted under the id as sent.
-/// A security may also have come and gone since, and then its primary id was its key.
+/// A deletion may have come while the security or entity was still unknown. The journal then has it under the id that
+/// was sent. A security may also have been added and deleted since, and its key was then its primary id.
 fn targets(record: &Record) -> Vec<Target> {
-    let (resolved, names) = (&record.row.columns, &record.names);
+    let (resolved, names) = (&record.row.columns, &record.sent_ids);
     let primary_id = names.security_ids.first().filter(|_| names.begins_with_primary_id).cloned().map(Some);
     let securities = [resolved.security.clone()].into_iter().chain(primary_id);
     let securities = securities.chain(names.security_ids.iter().map(|id| Some(unresolved(id))));
@@ -62,9 +62,9 @@ pub(super) fn announce(record: &Record, later: &mut LaterWrites) {
     }
 }
 
-/// Whether its key has been written or deleted by a later load, or after `place` in its own.
-pub(super) fn is_superseded(record: &Record, place: Place, later: &LaterWrites) -> bool {
+/// Whether the record's key has been written or deleted by a later load, or by its own load after `place`.
+pub(super) fn is_superseded(record: &Record, place: InputPlace, later: &LaterWrites) -> bool {
     !later.is_empty()
         && !record.key_is_missing()
-        && targets(record).into_iter().any(|target| later.supersede(target, place))
+        && targets(record).into_iter().any(|target| later.supersedes(target, place))
 }

@@ -1,4 +1,5 @@
-//! A position or lot without a `batchKey` inserts, merges or deletes one row, in whichever batch that is.
+//! A position or lot without a `batchKey` is a single row. It inserts, merges or deletes one row, in whichever batch
+//! holds that row.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -7,23 +8,23 @@ use futures_util::TryStreamExt;
 use sqlx::{PgConnection, Row};
 
 use super::plan::{Decision, Plan};
-use super::{Entry, Step};
+use super::{InputRecord, LoadStep};
 use crate::records::journal::{self, LaterWrites, Target};
 use crate::records::members::Member;
 use crate::records::row::{Columns, has_row_id};
 use crate::records::{Action, KeyedBy, Record};
 
-/// The rows that the load has written, by identity.
+/// The identity hashes of the single rows that the load has written.
 #[derive(Default)]
-pub(super) struct Seen(HashSet<u64>);
+pub(super) struct WrittenRows(HashSet<u64>);
 
 #[derive(Default)]
-pub(super) struct Stored {
-    /// By [holding](Columns::holding): the rows, each with the key of its batch.
+pub(super) struct StoredSingleRows {
+    /// The rows by their [holding hash](Columns::holding_hash), each with the key of its batch.
     rows: HashMap<u64, Vec<(Arc<str>, Member)>>,
-    /// By feed and by the key that a record derives: the batch that a new row joins.
-    homes: HashMap<(String, String), Arc<str>>,
-    /// By feed and batch.
+    /// The key of the batch that a new row joins, by feed and by the key that the row's own fields give.
+    batch_to_join: HashMap<(String, String), Arc<str>>,
+    /// The next free `seq`, by feed and batch.
     next_seqs: HashMap<(String, Arc<str>), i32>,
 }
 
@@ -31,14 +32,15 @@ pub(super) fn is_single_row(record: &Record) -> bool {
     record.keyed_by == KeyedBy::Batch && !record.has_batch_key
 }
 
-/// How many of these steps can be planned on one reading of the batches that new rows join.
+/// Counts the steps at the front that can be planned from one read of the batches that new rows join.
 ///
-/// A deletion may empty a batch, which changes that choice if the day has a batch with a key of its own.
-pub(super) async fn independent_steps(db: &mut PgConnection, steps: &[&Step]) -> sqlx::Result<usize> {
-    // By feed and derived key: whether the day has been looked at since its first deletion.
+/// A deletion may empty a batch. If the day also has a batch under another key, new rows then join a different batch.
+pub(super) async fn independent_steps(db: &mut PgConnection, steps: &[&LoadStep]) -> sqlx::Result<usize> {
+    // The days that have had a deletion, by feed and derived key. The value says whether the day has been checked for
+    // another batch since.
     let mut deleted_from = HashMap::new();
     for (index, step) in steps.iter().enumerate() {
-        let Step::Apply(entry) = step else { continue };
+        let LoadStep::Apply(entry) = step else { continue };
         let record = &entry.record;
         if !is_single_row(record) {
             continue;
@@ -56,23 +58,24 @@ pub(super) async fn independent_steps(db: &mut PgConnection, steps: &[&Step]) ->
     Ok(steps.len())
 }
 
-impl Stored {
-    pub async fn read(db: &mut PgConnection, entries: &[&Entry]) -> sqlx::Result<Self> {
-        let is_needed =
-            |Entry { run, record, .. }: &Entry| is_single_row(record) && (record.problem.is_none() || run.is_retry);
+impl StoredSingleRows {
+    pub async fn read(db: &mut PgConnection, entries: &[&InputRecord]) -> sqlx::Result<Self> {
+        let is_needed = |InputRecord { run, record, .. }: &InputRecord| {
+            is_single_row(record) && (record.problem.is_none() || run.is_retry)
+        };
         let records = || entries.iter().filter(|entry| is_needed(entry)).map(|entry| &entry.record);
         let mut stored = Self::default();
         if records().next().is_none() {
             return Ok(stored);
         }
         let holdings: HashMap<u64, &Record> =
-            records().map(|record| (record.row.columns.holding(&record.feed), record)).collect();
+            records().map(|record| (record.row.columns.holding_hash(&record.feed), record)).collect();
         let (holdings, records_of_holdings): (Vec<u64>, Vec<&Record>) = holdings.into_iter().unzip();
         let mut rows = query(include_str!("../sql/single_rows.sql"), &records_of_holdings).fetch(&mut *db);
         while let Some(row) = rows.try_next().await? {
             let index = row.try_get::<i64, _>(8)? as usize - 1;
             let feed = &records_of_holdings[index].feed;
-            if Columns::read(&row)?.holding(feed) == holdings[index] {
+            if Columns::read(&row)?.holding_hash(feed) == holdings[index] {
                 let found = (row.try_get::<&str, _>(7)?.into(), Member::read(feed, &row)?);
                 stored.rows.entry(holdings[index]).or_default().push(found);
             }
@@ -83,34 +86,35 @@ impl Stored {
         let days: HashMap<_, &Record> = records().map(|record| ((&record.feed.name, &record.key), record)).collect();
         let days: Vec<&Record> = days.into_values().collect();
         for row in query(include_str!("../sql/batch_for_single_rows.sql"), &days).fetch_all(db).await? {
-            let (record, home) =
+            let (record, batch_key) =
                 (days[row.try_get::<i64, _>(2)? as usize - 1], Arc::<str>::from(row.try_get::<&str, _>(0)?));
-            stored.next_seqs.insert((record.feed.name.clone(), home.clone()), row.try_get(1)?);
-            stored.homes.insert((record.feed.name.clone(), record.key.clone()), home);
+            stored.next_seqs.insert((record.feed.name.clone(), batch_key.clone()), row.try_get(1)?);
+            stored.batch_to_join.insert((record.feed.name.clone(), record.key.clone()), batch_key);
         }
         Ok(stored)
     }
 
     pub fn decide(
         &mut self,
-        entry: &mut Entry,
-        seen: &mut Seen,
+        entry: &mut InputRecord,
+        written: &mut WrittenRows,
         later: &LaterWrites,
-        journal: &mut journal::Pending,
+        journal: &mut journal::PendingWrites,
         plan: &mut Plan,
     ) -> Decision {
-        let Entry { run, place, record, .. } = entry;
+        let InputRecord { run, place, record, .. } = entry;
         let (feed, columns) = (record.feed.clone(), &record.row.columns);
-        let (rows, sent) = (self.rows.entry(columns.holding(&feed)).or_default(), Member::new(&feed, 0, true, columns));
+        let (rows, sent) =
+            (self.rows.entry(columns.holding_hash(&feed)).or_default(), Member::new(&feed, 0, true, columns));
         let found = find(rows, &sent);
         let index = found.unwrap_or_default();
-        let home = &self.homes[&(feed.name.clone(), record.key.clone())];
+        let batch_key = &self.batch_to_join[&(feed.name.clone(), record.key.clone())];
         let (key, identity) =
-            index.map_or((home.clone(), sent.identity), |index| (rows[index].0.clone(), rows[index].1.identity));
-        let target = Target::all(&feed, &key).narrowed(identity);
+            index.map_or((batch_key.clone(), sent.identity), |index| (rows[index].0.clone(), rows[index].1.identity));
+        let target = Target::all(&feed, &key).with_row(identity);
         let of_security = |row_id| Some(Target::holding(&feed, &key, columns.security.as_ref()?, row_id));
         let targets = || [Some(target), of_security(None), of_security(columns.row_id.as_deref())];
-        if run.is_retry && targets().into_iter().flatten().any(|target| later.supersede(target, *place)) {
+        if run.is_retry && targets().into_iter().flatten().any(|target| later.supersedes(target, *place)) {
             return Decision::Superseded;
         }
         if let Some(problem) = &record.problem {
@@ -122,7 +126,7 @@ impl Stored {
             ));
         }
         if record.action == Action::Delete {
-            seen.0.remove(&identity);
+            written.0.remove(&identity);
             journal.add(run, &feed, target, *place, true);
             let Some((_, row)) = index.map(|index| &mut rows[index]) else {
                 return Decision::Delete { found_rows: false };
@@ -131,13 +135,13 @@ impl Stored {
             plan.remove(run, *place, &feed, key, row.seq, false);
             return Decision::Delete { found_rows: true };
         }
-        if later.stored_by_load(target).is_some() || !seen.0.insert(identity) {
+        if later.stored_by_load(target).is_some() || !written.0.insert(identity) {
             return Decision::bad_record(
                 "An earlier row of this load has the same entity, day, source and security, so it is unclear whether \
                  this one corrects it or adds to it. Send them as a batch, with a batchKey.",
             );
         }
-        // A row that comes back goes on with the history that it had.
+        // A row that was deleted and is sent again gets its former `seq`, and so continues its history.
         let former = || rows.iter().position(|(own_key, row)| *own_key == key && row.identity == identity);
         let index = index.or_else(former).unwrap_or_else(|| {
             let next_seq = self.next_seqs.entry((feed.name.clone(), key.clone())).or_default();
@@ -150,18 +154,19 @@ impl Stored {
     }
 }
 
-/// The live row that a record means, or else how many it could mean. A side or lot that it leaves out fits any.
+/// Finds the live row that a record means. If it could mean several, the error is their number. A record that leaves
+/// out its side or lot id matches any.
 fn find(rows: &[(Arc<str>, Member)], sent: &Member) -> Result<Option<usize>, usize> {
     let live = || rows.iter().enumerate().filter(|(_, (_, row))| row.is_live);
-    let mut fitting: Vec<usize> =
+    let mut matching: Vec<usize> =
         live().filter(|(_, (_, row))| row.identity == sent.identity).map(|(index, _)| index).collect();
-    if fitting.is_empty() {
-        fitting = live()
+    if matching.is_empty() {
+        matching = live()
             .filter(|(_, (_, row))| has_row_id(row.row_id.as_deref(), sent.row_id.as_deref()))
             .map(|(index, _)| index)
             .collect();
     }
-    if fitting.len() > 1 { Err(fitting.len()) } else { Ok(fitting.pop()) }
+    if matching.len() > 1 { Err(matching.len()) } else { Ok(matching.pop()) }
 }
 
 fn query<'a>(
@@ -169,8 +174,8 @@ fn query<'a>(
     records: &[&'a Record],
 ) -> sqlx::query::Query<'a, sqlx::Postgres, sqlx::postgres::PgArguments> {
     let columns = || records.iter().map(|record| &record.row.columns);
-    // The indexes by security and by entity serve only a feed whose batches go by entity and day.
-    let is_by_day = |record: &&Record| {
+    // The indexes by security and by entity can be used only if the feed's batches are keyed by entity and day.
+    let has_entity_and_day = |record: &&Record| {
         ["entityId", "effectiveDate"].iter().all(|name| record.feed.key_fields().any(|field| field == *name))
     };
     sqlx::query(sql)
@@ -179,7 +184,7 @@ fn query<'a>(
         .bind(
             records
                 .iter()
-                .map(|record| record.row.columns.entity_id.as_deref().filter(|_| is_by_day(record)))
+                .map(|record| record.row.columns.entity_id.as_deref().filter(|_| has_entity_and_day(record)))
                 .collect::<Vec<_>>(),
         )
         .bind(columns().map(|columns| columns.effective_date).collect::<Vec<_>>())

@@ -1,4 +1,5 @@
-//! The objects of a transaction share its id, and each merges into the stored object at its place.
+//! Applies transactions, such as trades. The objects of a transaction share its id, and each merges into the stored
+//! object with the same `seq`.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -6,27 +7,28 @@ use std::sync::Arc;
 use sqlx::PgConnection;
 
 use super::plan::{Decision, Plan};
-use super::{Entry, Tally, retry};
+use super::{InputRecord, LoadCounts, retry};
 use crate::records::journal::{self, LaterWrites, Target};
 use crate::records::members::{self, Member};
 use crate::records::row::Columns;
-use crate::records::{Action, Feed, KeyedBy, Place, Run, key};
+use crate::records::{Action, Feed, InputPlace, KeyedBy, Run, key};
 
 /// A feed and a key.
 type TransactionId = (String, String);
 
-/// What is remembered of the load, and of the transaction element that is being planned.
+/// What the rules remember of the load, and of the transaction element that is being planned.
 #[derive(Default)]
-pub(super) struct Open {
+pub(super) struct TransactionState {
     /// For each row that the load has added, a hash of what it sent.
     added: HashMap<u64, u32>,
-    element: Option<(Arc<Run>, Place)>,
+    element: Option<(Arc<Run>, InputPlace)>,
     replacements: BTreeMap<TransactionId, Replacement>,
-    /// The last id that turned out to belong to another entity. Its other objects must fail too.
-    foreign: Option<TransactionId>,
+    /// The last transaction id that turned out to be stored for another entity. The remaining objects with that id must
+    /// fail too.
+    id_of_other_entity: Option<TransactionId>,
 }
 
-/// A REINSERT, which removes the stored objects beyond its own once all of those are stored.
+/// A REINSERT of a transaction. Once all its objects are stored, the stored objects beyond its `length` are removed.
 struct Replacement {
     feed: Arc<Feed>,
     length: i32,
@@ -36,26 +38,26 @@ struct Replacement {
 
 #[derive(Default)]
 struct Transaction {
-    /// The live objects, by their place.
+    /// The live objects, by `seq`.
     objects: BTreeMap<i32, Member>,
-    /// How many of them have each security.
+    /// How many of the objects have each security.
     securities: HashMap<u64, u32>,
 }
 
-pub(super) struct Stored(HashMap<TransactionId, Transaction>);
+pub(super) struct StoredTransactions(HashMap<TransactionId, Transaction>);
 
-fn id_of(entry: &Entry) -> TransactionId {
+fn id_of(entry: &InputRecord) -> TransactionId {
     (entry.record.feed.name.clone(), entry.record.key.clone())
 }
 
-impl Open {
-    /// Ends the element before, if this entry begins another.
-    pub fn go_on_to(
+impl TransactionState {
+    /// Moves on to this record. If it begins a new transaction element, the previous element is ended first.
+    pub fn advance_to(
         &mut self,
-        entry: &Entry,
-        stored: &mut Stored,
+        entry: &InputRecord,
+        stored: &mut StoredTransactions,
         later: &LaterWrites,
-        journal: &mut journal::Pending,
+        journal: &mut journal::PendingWrites,
         plan: &mut Plan,
     ) {
         let record = &entry.record;
@@ -73,7 +75,7 @@ impl Open {
         }
     }
 
-    pub fn note(&mut self, entry: &Entry, decision: &Decision, tally: &mut Tally) {
+    pub fn record_decision(&mut self, entry: &InputRecord, decision: &Decision, counts: &mut LoadCounts) {
         let (record, is_put) = (&entry.record, matches!(decision, Decision::Put(_)));
         if record.keyed_by != KeyedBy::Transaction && !(record.keyed_by == KeyedBy::Fields && record.feed.or_content) {
             return;
@@ -90,17 +92,17 @@ impl Open {
         } else if record.action == Action::Add && is_put && entry.may_repeat {
             let content = key::quick_hash(record.body()) as u32;
             if self.added.insert(row, content).is_some_and(|earlier| earlier != content) {
-                tally.repeated_keys += 1;
-                tally.first_repeated_key.get_or_insert_with(|| format!("{} {:.200}", record.feed.name, record.key));
+                counts.repeated_keys += 1;
+                counts.first_repeated_key.get_or_insert_with(|| format!("{} {:.200}", record.feed.name, record.key));
             }
         }
     }
 
     pub fn end_load(
         &mut self,
-        stored: &mut Stored,
+        stored: &mut StoredTransactions,
         later: &LaterWrites,
-        journal: &mut journal::Pending,
+        journal: &mut journal::PendingWrites,
         plan: &mut Plan,
     ) {
         self.end_element(stored, later, journal, plan);
@@ -109,12 +111,12 @@ impl Open {
 
     fn end_element(
         &mut self,
-        stored: &mut Stored,
+        stored: &mut StoredTransactions,
         later: &LaterWrites,
-        journal: &mut journal::Pending,
+        journal: &mut journal::PendingWrites,
         plan: &mut Plan,
     ) {
-        self.foreign = None;
+        self.id_of_other_entity = None;
         let Some((run, place)) = self.element.take() else { return };
         for (id, Replacement { feed, length, has_failure, has_new_object }) in std::mem::take(&mut self.replacements) {
             if has_new_object && !has_failure {
@@ -128,7 +130,7 @@ impl Open {
 
 struct Removal<'a> {
     run: &'a Arc<Run>,
-    place: Place,
+    place: InputPlace,
     feed: &'a Arc<Feed>,
     key: &'a str,
     is_replaced: bool,
@@ -142,7 +144,7 @@ impl Transaction {
         }
     }
 
-    /// Leaves the objects that later loads have written. Returns whether it found any other.
+    /// Removes the objects in this range, except those that later loads have written. Returns whether it removed any.
     fn remove(
         &mut self,
         places: std::ops::RangeInclusive<i32>,
@@ -152,7 +154,7 @@ impl Transaction {
     ) -> bool {
         let Removal { run, place, feed, key, is_replaced } = *removal;
         let is_later =
-            |seq: i32| !later.is_empty() && later.supersede(Target::row(feed, key, seq, &Columns::default()), place);
+            |seq: i32| !later.is_empty() && later.supersedes(Target::row(feed, key, seq, &Columns::default()), place);
         let mut found_rows = false;
         for (seq, object) in self.objects.extract_if(places, |seq, _| !is_later(*seq)) {
             *self.securities.entry(object.security).or_default() -= 1;
@@ -163,12 +165,12 @@ impl Transaction {
     }
 }
 
-impl Stored {
-    pub async fn read(db: &mut PgConnection, entries: &[&Entry], open: &Open) -> sqlx::Result<Self> {
+impl StoredTransactions {
+    pub async fn read(db: &mut PgConnection, entries: &[&InputRecord], state: &TransactionState) -> sqlx::Result<Self> {
         let named = entries.iter().filter(|entry| entry.record.keyed_by == KeyedBy::Transaction);
         let mut feeds: BTreeMap<TransactionId, &Feed> =
             named.map(|entry| (id_of(entry), &*entry.record.feed)).collect();
-        feeds.extend(open.replacements.iter().map(|(id, replacement)| (id.clone(), &*replacement.feed)));
+        feeds.extend(state.replacements.iter().map(|(id, replacement)| (id.clone(), &*replacement.feed)));
         let groups: Vec<_> = feeds.iter().map(|((_, key), feed)| (*feed, key.as_str())).collect();
         let transactions = members::of(db, &groups).await?.into_iter().map(|members| {
             let mut transaction = Transaction::default();
@@ -178,35 +180,42 @@ impl Stored {
         Ok(Self(feeds.into_keys().zip(transactions).collect()))
     }
 
-    pub fn decide(&mut self, entry: &Entry, open: &mut Open, later: &LaterWrites, plan: &mut Plan) -> Decision {
-        let (Entry { run, place, record, .. }, transaction) = (entry, self.0.entry(id_of(entry)).or_default());
+    pub fn decide(
+        &mut self,
+        entry: &InputRecord,
+        state: &mut TransactionState,
+        later: &LaterWrites,
+        plan: &mut Plan,
+    ) -> Decision {
+        let (InputRecord { run, place, record, .. }, transaction) = (entry, self.0.entry(id_of(entry)).or_default());
         if record.action == Action::Delete {
             let places = if record.deletes_only_itself { record.seq..=record.seq } else { 0..=i32::MAX };
             let removal = Removal { run, place: *place, feed: &record.feed, key: &record.key, is_replaced: false };
             return Decision::Delete { found_rows: transaction.remove(places, &removal, later, plan) };
         }
         let mut sent = Member::new(&record.feed, record.seq, true, &record.row.columns);
-        let there = transaction.objects.get(&record.seq).filter(|_| record.action != Action::Replace);
+        let stored_object = transaction.objects.get(&record.seq).filter(|_| record.action != Action::Replace);
         let differs = |sent: u64, stored: u64| sent != 0 && stored != 0 && sent != stored;
         if record.action == Action::Add
-            && (there.is_some_and(|there| differs(sent.entity, there.entity))
-                || open.foreign.is_some() && open.foreign == Some(id_of(entry)))
+            && (stored_object.is_some_and(|stored_object| differs(sent.entity, stored_object.entity))
+                || state.id_of_other_entity.is_some() && state.id_of_other_entity == Some(id_of(entry)))
         {
-            open.foreign = Some(id_of(entry));
+            state.id_of_other_entity = Some(id_of(entry));
             return Decision::bad_record(
                 "Its transactionId is stored for another entity. Give it an id of its own, or send UPDATE to move the \
                  stored transaction. If each entity numbers its own transactions, add entityId to the feed's key.",
             );
         }
-        if let Some(there) = there {
-            if differs(sent.security, there.security) && transaction.securities.get(&sent.security) > Some(&0) {
+        if let Some(stored_object) = stored_object {
+            if differs(sent.security, stored_object.security) && transaction.securities.get(&sent.security) > Some(&0) {
                 return Decision::bad_record(
                     "It would merge into a stored object of another security, though the transaction has one of its \
                      own. Send all objects of the transaction in their order, or REINSERT it.",
                 );
             }
             let or = |sent: u64, stored: u64| if sent == 0 { stored } else { sent };
-            (sent.entity, sent.security) = (or(sent.entity, there.entity), or(sent.security, there.security));
+            (sent.entity, sent.security) =
+                (or(sent.entity, stored_object.entity), or(sent.security, stored_object.security));
         }
         transaction.insert(sent);
         Decision::Put(Some(retry::target(record)))

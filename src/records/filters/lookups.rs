@@ -10,8 +10,8 @@ use crate::records::{Feed, KeyedBy, ids, key};
 const SECURITY_KEY: [&str; 2] = ["primaryAssetId", "primaryAssetType"];
 
 impl Filters {
-    /// The values of the look-ups as a key has them. A CUSIP, ISIN or SEDOL is in capitals there, so an id of no given type
-    /// may have several spellings.
+    /// Returns the values of the look-ups as a stored key would spell them. A key has a CUSIP, ISIN or SEDOL in
+    /// capitals, so an id whose type is not given may have several spellings.
     fn spellings(&self) -> Vec<HashMap<&str, String>> {
         let [id, kind] = SECURITY_KEY;
         let in_key = |field: &str, value: &str| match field {
@@ -26,12 +26,13 @@ impl Filters {
             return vec![given];
         };
         let caseless = ids::CASELESS_TYPES.into_iter().filter(|each| given.get(kind).is_none_or(|given| given == each));
-        let folded = caseless
+        let normalized = caseless
             .map(|each| given.clone().into_iter().chain([(id, capitals.clone()), (kind, each.into())]).collect());
-        folded.chain([given.clone()]).collect()
+        normalized.chain([given.clone()]).collect()
     }
 
-    /// The ranges of keys that the look-ups leave. None unless they give the key's beginning.
+    /// Returns the ranges of keys that can match the look-ups. The list is empty unless the look-ups give the beginning
+    /// of the key.
     pub(in crate::records) fn key_ranges(&self, feed: &Feed) -> Vec<RangeInclusive<String>> {
         let parts = feed.key_parts();
         let range = |values: HashMap<&str, String>| {
@@ -46,7 +47,8 @@ impl Filters {
         self.spellings().into_iter().filter_map(range).collect()
     }
 
-    /// Regular expressions for the look-ups that no range answers: on the key, and on the key of the record's security.
+    /// Returns regular expressions for the look-ups that [`Self::key_ranges`] does not cover. The first is for the
+    /// record's key, and the second for the key of its security.
     pub(super) fn key_patterns(&self, feed: &Feed) -> [Option<String>; 2] {
         let own: &[&str] = if feed.keyed_by == KeyedBy::Batch { &[] } else { &feed.key_parts() };
         let is_given = |part: &&str| self.lookups.iter().any(|(field, _)| field == part);
@@ -64,13 +66,13 @@ impl Filters {
     }
 }
 
-/// A regular expression for exactly this text.
+/// Returns a regular expression for Postgres that matches exactly this text.
 pub(super) fn regex_literal(text: &str) -> String {
     text.chars().map(|each| format!("\\U{:08x}", u32::from(each))).collect()
 }
 
 impl Feed {
-    /// The key fields that a record can be looked up by, apart from those that are filters.
+    /// The key fields that a record can be looked up by. Fields that have a filter are left out.
     pub fn lookup_fields(&self) -> Vec<&str> {
         let mut fields = self.key_parts();
         if self.refers_to(Reference::Security) && !fields.contains(&SECURITY_KEY[0]) {

@@ -1,6 +1,6 @@
-//! What an extract for a spoke does beyond the filters of any other.
+//! Chooses which securities an extract sends, and which cross-references it sends with them.
 //!
-//! It leaves out the records whose security the spoke does not get, since they could never be loaded there.
+//! The records that refer to a security which is left out are left out too, since the receiver could never load them.
 
 use serde::{Deserialize, Serialize};
 use sqlx::{Postgres, QueryBuilder};
@@ -8,17 +8,18 @@ use sqlx::{Postgres, QueryBuilder};
 use super::lookups::regex_literal;
 use crate::formats::xml::{Element, Writer, escape_text};
 
+/// The type of the cross-reference that carries an alias. Receivers know it by this name.
 const ALIAS_TYPE: &str = "HUB_SECURITY_ALIAS";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SecurityOptions {
-    /// Only the securities that have a cross-reference of one of these types.
+    /// Sends only the securities that have a cross-reference of one of these types.
     pub xref_types: Option<Vec<String>>,
-    /// Only forwards, or none.
+    /// `true` sends only forwards, and `false` only the other securities.
     pub forwards: Option<bool>,
-    /// The types of the cross-references that a security keeps.
+    /// Sends each security with only its cross-references of these types.
     pub xref_output: Option<Vec<String>>,
-    /// A security gains its alias as a cross-reference.
+    /// Adds each security's alias to it, as a cross-reference.
     pub with_alias: bool,
 }
 
@@ -46,19 +47,19 @@ impl SecurityOptions {
         );
     }
 
-    /// A regular expression on a security's canonical text.
+    /// Returns a regular expression that matches the XML of a security with one of the `xref_types`.
     fn xref_pattern(&self) -> Option<String> {
         let choices = self.xref_types.as_ref()?.iter().map(|kind| {
             let mut written = String::new();
             escape_text(kind, &mut written);
             regex_literal(&written)
         });
-        // With no type left to choose from, nothing may match.
+        // `\Z` cannot match here. It keeps an empty list of types from matching anything.
         let choices: Vec<String> = choices.chain([r"\Z".into()]).collect();
         Some(format!(r"<xIdType( [^>]*)?>\s*({})\s*</xIdType>", choices.join("|")))
     }
 
-    /// A security as it is sent, or `None` if that is as it is stored.
+    /// Returns the XML of a security as it is to be sent, or `None` if the stored XML is sent unchanged.
     pub(in crate::records) fn rewrite(&self, body: &str, alias: i64) -> Option<String> {
         if self.xref_output.is_none() && !self.with_alias {
             return None;
@@ -66,7 +67,7 @@ impl SecurityOptions {
         let is_kept = |reference: &Element<'_>| {
             let kind = reference.child_value("xIdType").unwrap_or_default();
             let is_listed = |kinds: &Vec<String>| kinds.iter().any(|each| each.eq_ignore_ascii_case(&kind));
-            // A hub that is a spoke too has the alias of its own hub.
+            // A security that came from another store has that store's alias, which ours replaces.
             self.xref_output.as_ref().is_none_or(is_listed) && !(self.with_alias && kind == ALIAS_TYPE)
         };
         let mut added = String::new();

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use sqlx::PgConnection;
 
-use super::{IsGoing, Unresolved, unresolved};
+use super::{IsBeingDeleted, Unresolved, unresolved};
 use crate::formats::eagleml::Code;
 use crate::records::feed::{ENTITIES, Reference};
 use crate::records::{Action, Record, ids};
@@ -15,13 +15,13 @@ type Matches = HashMap<String, Vec<(String, bool)>>;
 pub(super) async fn resolve(
     db: &mut PgConnection,
     records: &mut [&mut Record],
-    is_going: IsGoing<'_>,
+    is_being_deleted: IsBeingDeleted<'_>,
 ) -> sqlx::Result<()> {
     let refers = |record: &Record| record.feed.refers_to(Reference::Entity) && !record.key_is_missing();
     let (mut ids, mut xrefs) = (BTreeSet::new(), BTreeSet::new());
     for record in records.iter().filter(|record| refers(record)) {
-        ids.extend([&record.names.hints.entity_key, &record.row.columns.entity_id].into_iter().flatten());
-        xrefs.extend(&record.names.entity_xref);
+        ids.extend([&record.sent_ids.hints.entity_key, &record.row.columns.entity_id].into_iter().flatten());
+        xrefs.extend(&record.sent_ids.entity_xref);
     }
     if ids.is_empty() && xrefs.is_empty() {
         return Ok(());
@@ -35,21 +35,21 @@ pub(super) async fn resolve(
             Some(xref) => by_xref.entry(xref),
             None => by_id.entry(id.clone()),
         };
-        matches.or_default().push((id, !deleted && !is_going(ENTITIES, &key)));
+        matches.or_default().push((id, !deleted && !is_being_deleted(ENTITIES, &key)));
     }
     for record in records.iter_mut().filter(|record| refers(record)) {
         let mut found = choose(record, &by_id, &by_xref, true);
-        // What hangs on an entity can still be deleted after the entity itself.
+        // A record can still be deleted after its entity has been deleted.
         if record.action == Action::Delete && matches!(found, Err(Unresolved::Unknown(_))) {
             found = choose(record, &by_id, &by_xref, false).or(found);
         }
         match found {
             Ok(entity) => record.row.columns.entity_id = entity,
             Err(problem) => {
-                let is_stored = record.settle(Code::UnresolvedEntity, problem);
-                let by_xref = record.names.entity_xref.as_deref().filter(|_| !is_stored).map(unresolved);
+                let is_stored = record.handle_unresolved(Code::UnresolvedEntity, problem);
+                let by_xref = record.sent_ids.entity_xref.as_deref().filter(|_| !is_stored).map(unresolved);
                 let named = record.row.columns.entity_id.take();
-                record.row.columns.entity_id = record.names.hints.entity_key.clone().or(named).or(by_xref);
+                record.row.columns.entity_id = record.sent_ids.hints.entity_key.clone().or(named).or(by_xref);
                 record.keep_key_as_written();
             }
         }
@@ -57,30 +57,31 @@ pub(super) async fn resolve(
     Ok(())
 }
 
-/// `None` if the record names no entity.
+/// Chooses among the live entities, or among the deleted ones. Returns `None` if the record names no entity.
 fn choose(record: &Record, by_id: &Matches, by_xref: &Matches, live: bool) -> Result<Option<String>, Unresolved> {
     let find = |matches: &Matches, id: &Option<String>| -> Vec<String> {
         let found = id.as_ref().and_then(|id| matches.get(id)).into_iter().flatten();
         found.filter(|(_, is_live)| *is_live == live).map(|(entity, _)| entity.clone()).collect()
     };
-    let (hinted, id, xref) = (&record.names.hints.entity_key, &record.row.columns.entity_id, &record.names.entity_xref);
+    let (hinted, id, xref) =
+        (&record.sent_ids.hints.entity_key, &record.row.columns.entity_id, &record.sent_ids.entity_xref);
     if let Some(entity) = find(by_id, hinted).pop() {
         return Ok(Some(entity));
     }
-    let (mut fitting, xref_text) = (find(by_xref, xref), || ids::listed(xref));
+    let (mut matching, xref_text) = (find(by_xref, xref), || ids::list_for_message(xref));
     match (id, find(by_id, id).pop()) {
         (None, _) if xref.is_none() && hinted.is_none() => Ok(None),
-        (Some(id), known) if fitting.contains(id) || fitting.is_empty() && known.is_some() => Ok(known),
-        (Some(id), _) if !fitting.is_empty() => Err(Unresolved::Unclear(format!(
+        (Some(id), known) if matching.contains(id) || matching.is_empty() && known.is_some() => Ok(known),
+        (Some(id), _) if !matching.is_empty() => Err(Unresolved::Ambiguous(format!(
             "Its ids disagree: its entityId is {id:.60}, but xrefAccountId {} belongs to {}.",
             xref_text(),
-            ids::listed(&fitting)
+            ids::list_for_message(&matching)
         ))),
-        (None, _) if fitting.len() == 1 => Ok(fitting.pop()),
-        (None, _) if fitting.len() > 1 => Err(Unresolved::Unclear(format!(
+        (None, _) if matching.len() == 1 => Ok(matching.pop()),
+        (None, _) if matching.len() > 1 => Err(Unresolved::Ambiguous(format!(
             "xrefAccountId {} fits several entities: {}. Give the entityId.",
             xref_text(),
-            ids::listed(&fitting)
+            ids::list_for_message(&matching)
         ))),
         _ => Err(Unresolved::Unknown(match id.as_ref().or(hinted.as_ref()) {
             Some(id) => format!("No entity has the entityId {id:.60}. Load the entity first."),

@@ -8,27 +8,28 @@ use sqlx::{PgConnection, PgPool};
 use super::{Action, Record};
 use crate::formats::eagleml::Code;
 
-/// Whether the load has asked to delete the record with this feed and key, though it is still there.
-type IsGoing<'a> = &'a (dyn Fn(&str, &str) -> bool + Sync);
+/// Takes a feed and a key, and says whether the load has a deferred deletion of that record.
+type IsBeingDeleted<'a> = &'a (dyn Fn(&str, &str) -> bool + Sync);
 
-pub(super) struct Surroundings<'a> {
-    pub is_going: IsGoing<'a>,
-    /// For bringing the index of ids up to date in a commit of its own, so that other loads need not wait for this one.
-    /// `None` if the transaction has changed securities, which only it can see.
+pub(super) struct ResolveContext<'a> {
+    pub is_being_deleted: IsBeingDeleted<'a>,
+    /// With a pool, the index of security ids is updated in a commit of its own, so that other loads need not wait for
+    /// this one. It is `None` if the transaction has changed securities, since no other connection can see those
+    /// changes.
     pub pool: Option<&'a PgPool>,
 }
 
-/// Remembers what it has found, since funds hold the same securities. Make a new one when securities change.
+/// Caches what it has found, since many funds hold the same securities. Make a new resolver when securities change.
 #[derive(Default)]
 pub(super) struct Resolver {
-    securities: securities::Known,
+    securities: securities::SecurityCache,
 }
 
 /// Why a record's ids lead to no single entity or security.
 enum Unresolved {
     Unknown(String),
-    /// They fit several, or disagree.
-    Unclear(String),
+    /// The ids match several, or contradict each other.
+    Ambiguous(String),
 }
 
 impl Resolver {
@@ -39,31 +40,33 @@ impl Resolver {
         &mut self,
         db: &mut PgConnection,
         records: &mut [&mut Record],
-        surroundings: &Surroundings<'_>,
+        context: &ResolveContext<'_>,
     ) -> sqlx::Result<()> {
-        entities::resolve(db, records, surroundings.is_going).await?;
-        self.securities.resolve(db, records, surroundings).await?;
+        entities::resolve(db, records, context.is_being_deleted).await?;
+        self.securities.resolve(db, records, context).await?;
         records.iter_mut().for_each(|record| record.complete_key());
         Ok(())
     }
 }
 
 impl Record {
-    /// Returns whether the record is stored nevertheless. A deletion of what is not there has nothing to do.
-    fn settle(&mut self, code: Code, unresolved: Unresolved) -> bool {
-        if self.feed.keep_unresolved || self.names.hints.is_unchecked {
+    /// Fails a record whose reference is unresolved, unless it may be stored anyway, and returns whether it may. A
+    /// deletion with an unknown reference does not fail, since there is nothing to delete.
+    fn handle_unresolved(&mut self, code: Code, unresolved: Unresolved) -> bool {
+        if self.feed.keep_unresolved || self.sent_ids.hints.is_unchecked {
             self.row.is_unchecked |= !self.feed.keep_unresolved;
             return true;
         }
         match unresolved {
             Unresolved::Unknown(_) if self.action == Action::Delete => {}
-            Unresolved::Unknown(problem) | Unresolved::Unclear(problem) => self.fail(code, problem),
+            Unresolved::Unknown(problem) | Unresolved::Ambiguous(problem) => self.fail(code, problem),
         }
         false
     }
 }
 
-/// Stands for an id that found nothing, in the key of a record that is not stored. It equals no security's key.
+/// Returns a placeholder for an id that found nothing, for the key of a record that is not stored. No security has such
+/// a key.
 pub(super) fn unresolved(id: &str) -> String {
     format!("#{id}")
 }

@@ -1,7 +1,7 @@
-//! The records as they were stored at a moment.
+//! Reads the records as they were stored at a past moment.
 //!
-//! Those that have not changed since are read where they are. The others are taken out of the blocks that replaced them,
-//! and put into a temporary table, so that one query can filter and group both.
+//! Records that have not changed since are read from `records`. The old versions of the others are copied from their
+//! blocks into a temporary table, so that one query can filter and group both.
 
 use chrono::{DateTime, Utc};
 use sqlx::{PgConnection, PgExecutor};
@@ -14,7 +14,7 @@ use crate::records::{Selection, rekey};
 
 pub(in crate::records) const PAST_RECORDS: &str = "past_records";
 
-/// From when on all versions of these feeds are kept.
+/// Returns the earliest moment from which all versions of these feeds are still kept.
 pub async fn earliest_moment(db: impl PgExecutor<'_>, feeds: &[&str]) -> sqlx::Result<DateTime<Utc>> {
     let query = "SELECT greatest(versions_since, (SELECT max(versions_since) FROM feed_states WHERE feed = ANY ($1)))
                  FROM record_store WHERE only_row";
@@ -47,10 +47,11 @@ pub(in crate::records) async fn prepare(
                     entry.replaced_versions().filter(|each| each.changed_at <= cutoff && each.live().is_some())
                 {
                     let key = match Some(moment(version.changed_at)) < rekeyed_at {
-                        true => rekey::key_now(feed, &entry.key, &version.row),
+                        true => rekey::current_key(feed, &entry.key, &version.row),
                         false => entry.key.to_string(),
                     };
-                    // The query applies all filters. This only spares it most of what a look-up does not want.
+                    // The query applies all filters. This test only avoids copying most of the rows that a look-up does
+                    // not want.
                     if key_ranges.is_empty() || key_ranges.iter().any(|range| range.contains(&key)) {
                         past.push((key, entry.seq, version));
                     }

@@ -12,17 +12,17 @@ use crate::records::Run;
 use crate::records::row::{Row, Stamp, Version, moment};
 use crate::records::write::Edit;
 
-/// The history of one record reads a block for each version, so they are kept small.
-const MOST_ENTRIES: usize = 500;
+/// Blocks are kept small, because the history of one record reads a whole block for each version.
+const MAX_ENTRIES: usize = 500;
 
-/// One new version of a row.
+/// Describes one new version of a row, and holds what it replaced.
 #[derive(BorshSerialize, BorshDeserialize)]
-pub(in crate::records) struct Entry<'a> {
+pub(in crate::records) struct BlockEntry<'a> {
     pub key: Cow<'a, str>,
     pub seq: i32,
-    /// That of the new version.
+    /// The [`Version::restores`] of the new version.
     pub restores: Option<Stamp>,
-    /// Several only if a new key has made one record of them.
+    /// There are several only if a new key has merged several records into one.
     pub replaced: Vec<Replaced<'a>>,
 }
 
@@ -31,11 +31,11 @@ pub(in crate::records) enum Replaced<'a> {
     Nothing,
     Version(Version<'a>),
     Moved(Cow<'a, Moved>),
-    /// The row stayed as it was, since this was older.
+    /// This row was sent but not applied, because it was older than the stored row.
     Older(Cow<'a, Row>),
 }
 
-/// A record where it was before its feed got another key.
+/// A record with the address that it had before its feed's key changed.
 #[derive(Clone, BorshSerialize, BorshDeserialize)]
 pub(in crate::records) struct Moved {
     pub feed: String,
@@ -54,7 +54,7 @@ impl<'a> Replaced<'a> {
     }
 }
 
-impl<'a> Entry<'a> {
+impl<'a> BlockEntry<'a> {
     pub fn replaced_versions(&self) -> impl Iterator<Item = &Version<'a>> {
         self.replaced.iter().filter_map(Replaced::version)
     }
@@ -64,17 +64,17 @@ impl<'a> Entry<'a> {
     }
 }
 
-pub(super) fn entries(body: &[u8]) -> io::Result<Vec<Entry<'static>>> {
+pub(super) fn entries(body: &[u8]) -> io::Result<Vec<BlockEntry<'static>>> {
     let (bytes, mut entries) = (packing::unpack(body)?, Vec::new());
     let mut rest = bytes.as_slice();
     while !rest.is_empty() {
-        entries.push(Entry::deserialize(&mut rest)?);
+        entries.push(BlockEntry::deserialize(&mut rest)?);
     }
     Ok(entries)
 }
 
-/// The entries of a block, or none if it has been pruned.
-pub(super) async fn read(db: &mut PgConnection, feed: &str, stamp: Stamp) -> sqlx::Result<Vec<Entry<'static>>> {
+/// Reads the entries of a block. A block that has been pruned has none.
+pub(super) async fn read(db: &mut PgConnection, feed: &str, stamp: Stamp) -> sqlx::Result<Vec<BlockEntry<'static>>> {
     let query =
         sqlx::query_scalar("SELECT body FROM version_blocks WHERE feed = $1 AND changed_at = $2 AND body IS NOT NULL");
     let body: Option<Vec<u8>> = query.bind(feed).bind(moment(stamp)).fetch_optional(db).await?;
@@ -86,7 +86,7 @@ pub(in crate::records) struct Block<'a> {
     pub feed: &'a str,
     pub changed_at: Stamp,
     pub oldest_replaced: Option<Stamp>,
-    /// How many versions it has made.
+    /// How many new versions have this block's stamp.
     pub versions: i32,
     pub body: Vec<u8>,
     entries: usize,
@@ -95,16 +95,17 @@ pub(in crate::records) struct Block<'a> {
 /// The blocks of one round of edits.
 pub(in crate::records) struct Blocks<'a> {
     stamps: std::ops::RangeInclusive<Stamp>,
-    /// Those of the last task, at most one for each feed. Their bodies are not packed yet.
+    /// The blocks of the current task, at most one for each feed. Their bodies are not compressed yet.
     open: Vec<Block<'a>>,
     packed: Vec<Block<'a>>,
 }
 
 impl<'a> Blocks<'a> {
     pub async fn reserve(db: &mut PgConnection, edits: &[Edit<'_>]) -> sqlx::Result<Self> {
-        let stretches = edits.chunk_by(|a, b| a.run.task_id == b.run.task_id && a.feed.name == b.feed.name).count();
-        // Each stretch may begin a block for its changes, and another for its older data.
-        let count = (2 * stretches + edits.len() / MOST_ENTRIES) as i64;
+        let groups = edits.chunk_by(|a, b| a.run.task_id == b.run.task_id && a.feed.name == b.feed.name).count();
+        // Each group of edits by one task in one feed may begin a block for its changes, and another for its older
+        // data.
+        let count = (2 * groups + edits.len() / MAX_ENTRIES) as i64;
         let first: DateTime<Utc> = sqlx::query_scalar("SELECT reserve_stamps($1)").bind(count).fetch_one(db).await?;
         Ok(Self {
             stamps: first.timestamp_micros()..=first.timestamp_micros() + count - 1,
@@ -129,7 +130,7 @@ impl<'a> Blocks<'a> {
         restores: Option<Stamp>,
         replaced: Vec<Replaced<'_>>,
     ) -> io::Result<Stamp> {
-        self.pack(|block| block.run.task_id != run.task_id || block.entries == MOST_ENTRIES)?;
+        self.pack(|block| block.run.task_id != run.task_id || block.entries == MAX_ENTRIES)?;
         let feed = edit.feed.name.as_str();
         let index = self.open.iter().position(|block| block.feed == feed).unwrap_or_else(|| {
             let changed_at = self.first_stamp() + (self.open.len() + self.packed.len()) as i64;
@@ -144,7 +145,8 @@ impl<'a> Blocks<'a> {
             });
             self.open.len() - 1
         });
-        let (block, entry) = (&mut self.open[index], Entry { key: edit.key.into(), seq: edit.seq, restores, replaced });
+        let (block, entry) =
+            (&mut self.open[index], BlockEntry { key: edit.key.into(), seq: edit.seq, restores, replaced });
         let live =
             entry.replaced_versions().filter(|version| version.live().is_some()).map(|version| version.changed_at);
         block.oldest_replaced = live.chain(block.oldest_replaced).min();

@@ -1,4 +1,5 @@
-//! Keeps a security or entity that was older than the stored one as a version, once.
+//! A sent security or entity that is older than the stored one is not applied, but is kept as a version. Data that is
+//! sent again is kept only once.
 
 use std::borrow::Cow;
 use std::collections::HashSet;

@@ -1,4 +1,4 @@
-//! Puts back what one task changed, added or removed, and leaves what later loads have written.
+//! Reverts what one task changed, added or removed. Records that later loads have written are skipped.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use sqlx::{PgConnection, PgPool, Row as _};
 
-use super::block::{self, Entry};
+use super::block::{self, BlockEntry};
 use crate::formats::eagleml::{Changes, Code, Reason};
 use crate::platform::database::with_short_deadline;
 use crate::records::apply::referrers;
@@ -14,10 +14,10 @@ use crate::records::feed::{ENTITIES, Reference, SECURITIES};
 use crate::records::journal::{LaterWrites, Target};
 use crate::records::row::{Columns, Stamp, Version};
 use crate::records::write::{Change, Edit, Effect};
-use crate::records::{Failure, Feed, Feeds, Place, Run, Writer, key, record};
+use crate::records::{FailedRecord, Feed, Feeds, InputPlace, Run, Writer, key, record};
 
-/// So many blocks share their statements, unless they are large.
-const BYTES_AT_ONCE: usize = 3 << 20;
+/// Blocks are undone together until they hold this many bytes.
+const BYTES_PER_ROUND: usize = 3 << 20;
 
 pub struct Undo<'a> {
     run: &'a Run,
@@ -25,27 +25,27 @@ pub struct Undo<'a> {
     /// The stamps of the versions that the task made.
     stamps: HashSet<Stamp>,
     later: LaterWrites,
-    /// Those that are still to be undone, the next one last.
+    /// The blocks that are still to be undone. The next one is last.
     blocks: Vec<(Arc<Feed>, Stamp, Pass)>,
     pub changes: Changes,
 }
 
-/// Securities and entities come back before the records that refer to them, and go after those.
+/// Securities and entities are restored before the records that refer to them, and removed after those.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Pass {
-    RestoreReferents,
+    RestoreReferenced,
     Others,
-    RemoveReferents,
+    RemoveReferenced,
 }
 
 /// The row that an entry is about, as it is now.
-struct Current {
+struct CurrentRow {
     columns: Columns,
     origin: Stamp,
 }
 
 impl<'a> Undo<'a> {
-    /// `None` if some of the task's versions are no longer kept.
+    /// Returns `None` if some of the task's versions are no longer kept.
     pub async fn begin(
         db: &mut PgConnection,
         run: &'a Run,
@@ -65,8 +65,11 @@ impl<'a> Undo<'a> {
                 let columns = entry.replaced_versions().next().map(|version| version.row.columns.clone());
                 later.want(&feed, Target::row(&feed, &entry.key, entry.seq, &columns.unwrap_or_default()));
             }
-            let passes: &[Pass] =
-                if feed.is_referred_to() { &[Pass::RestoreReferents, Pass::RemoveReferents] } else { &[Pass::Others] };
+            let passes: &[Pass] = if feed.is_referred_to() {
+                &[Pass::RestoreReferenced, Pass::RemoveReferenced]
+            } else {
+                &[Pass::Others]
+            };
             blocks.extend(passes.iter().map(|pass| (feed.clone(), stamp, *pass)));
         }
         blocks.sort_by_key(|(feed, stamp, pass)| {
@@ -79,22 +82,26 @@ impl<'a> Undo<'a> {
         Ok(Some(Self { run, feeds, stamps, later, blocks, changes: Changes::default() }))
     }
 
-    /// Undoes the next few blocks, and returns the records of them that it left. `None` when all is done.
-    pub async fn next(&mut self, db: &mut PgConnection, writer: &mut Writer) -> sqlx::Result<Option<Vec<Failure>>> {
+    /// Undoes the next few blocks, and returns the records that it skipped. Returns `None` when all is done.
+    pub async fn next(
+        &mut self,
+        db: &mut PgConnection,
+        writer: &mut Writer,
+    ) -> sqlx::Result<Option<Vec<FailedRecord>>> {
         let Some((feed, _, pass)) = self.blocks.last().cloned() else { return Ok(None) };
         let (mut entries, mut bytes) = (Vec::new(), 0);
         while let Some((_, stamp, _)) = self
             .blocks
-            .pop_if(|(next, _, next_pass)| bytes < BYTES_AT_ONCE && next.name == feed.name && *next_pass == pass)
+            .pop_if(|(next, _, next_pass)| bytes < BYTES_PER_ROUND && next.name == feed.name && *next_pass == pass)
         {
             for entry in block::read(db, &feed.name, stamp).await? {
-                bytes += 400 + earlier(&entry).map_or(0, |version| version.row.body.len());
+                bytes += 400 + replaced_version(&entry).map_or(0, |version| version.row.body.len());
                 entries.extend(self.belongs_to(&entry, pass).then_some(entry));
             }
         }
         let currents = current_rows(db, &feed, &entries).await?;
-        let causes = self.causes_to_leave(db, &feed, pass, &entries, &currents).await?;
-        let (mut edits, mut left) = (Vec::new(), Vec::new());
+        let causes = self.reasons_to_skip(db, &feed, pass, &entries, &currents).await?;
+        let (mut edits, mut skipped) = (Vec::new(), Vec::new());
         for (entry, cause) in entries.iter().zip(causes) {
             let Some(cause) = cause else {
                 edits.push(Edit {
@@ -102,73 +109,78 @@ impl<'a> Undo<'a> {
                     feed: &feed,
                     key: &entry.key,
                     seq: entry.seq,
-                    change: Change::Restore(earlier(entry)),
+                    change: Change::Restore(replaced_version(entry)),
                 });
                 continue;
             };
             self.changes.superseded += 1;
-            let by_body = earlier(entry).and_then(Version::live).map(|row| record::identifier(&feed, &row.body).1);
+            let by_body =
+                replaced_version(entry).and_then(Version::live).map(|row| record::identifier(&feed, &row.body).1);
             let name = by_body
                 .filter(|name| !entry.key.contains(name.as_str()))
                 .map_or(String::new(), |name| format!(" {name}"));
-            left.push(Failure {
+            skipped.push(FailedRecord {
                 task_id: self.run.task_id,
-                place: Place { file: 0, number: self.changes.superseded.cast_signed() },
+                place: InputPlace { file: 0, number: self.changes.superseded.cast_signed() },
                 identifier: (feed.name.clone(), format!("{}{name}", entry.key.trim_end_matches('^'))),
                 reason: Reason::warning(Code::LeftByUndo, cause),
             });
         }
         writer.write(db, &edits).await?.iter().for_each(|effect: &Effect| effect.count(&mut self.changes));
-        Ok(Some(left))
+        Ok(Some(skipped))
     }
 
-    /// Only the task's first change of a row knows what was there before the task.
-    fn belongs_to(&self, entry: &Entry<'_>, pass: Pass) -> bool {
-        let is_first =
-            entry.older().is_none() && earlier(entry).is_none_or(|version| !self.stamps.contains(&version.changed_at));
-        let removes = earlier(entry).and_then(Version::live).is_none();
-        is_first && (pass == Pass::Others || removes == (pass == Pass::RemoveReferents))
+    /// Whether the entry is undone in this pass. Only the task's first change of a row is, since only that holds the
+    /// row as it was before the task.
+    fn belongs_to(&self, entry: &BlockEntry<'_>, pass: Pass) -> bool {
+        let is_first = entry.older().is_none()
+            && replaced_version(entry).is_none_or(|version| !self.stamps.contains(&version.changed_at));
+        let removes = replaced_version(entry).and_then(Version::live).is_none();
+        is_first && (pass == Pass::Others || removes == (pass == Pass::RemoveReferenced))
     }
 
-    async fn causes_to_leave(
+    async fn reasons_to_skip(
         &self,
         db: &mut PgConnection,
         feed: &Feed,
         pass: Pass,
-        entries: &[Entry<'_>],
-        currents: &[Option<Current>],
+        entries: &[BlockEntry<'_>],
+        currents: &[Option<CurrentRow>],
     ) -> sqlx::Result<Vec<Option<String>>> {
-        let restored =
-            || entries.iter().map(|entry| earlier(entry).and_then(Version::live).filter(|row| !row.is_unchecked));
+        let restored = || {
+            entries.iter().map(|entry| replaced_version(entry).and_then(Version::live).filter(|row| !row.is_unchecked))
+        };
         let securities =
             restored().map(|row| row?.columns.security.clone().filter(|_| feed.needs(Reference::Security)));
         let entities = restored()
             .map(|row| row?.columns.entity_id.as_deref().filter(|_| feed.needs(Reference::Entity)).map(key::escaped));
-        let (lacks_security, lacks_entity) =
-            (are_gone(db, SECURITIES, securities.collect()).await?, are_gone(db, ENTITIES, entities.collect()).await?);
+        let (lacks_security, lacks_entity) = (
+            are_missing(db, SECURITIES, securities.collect()).await?,
+            are_missing(db, ENTITIES, entities.collect()).await?,
+        );
         let keys: Vec<&str> =
-            entries.iter().map(|entry| &*entry.key).filter(|_| pass == Pass::RemoveReferents).collect();
+            entries.iter().map(|entry| &*entry.key).filter(|_| pass == Pass::RemoveReferenced).collect();
         let referrers = referrers::count(db, self.feeds, feed, &keys).await?;
 
-        let cause = |(index, (entry, current)): (usize, (&Entry<'_>, &Option<Current>))| {
-            let is_as_left =
-                |current: &&Current| self.stamps.contains(&current.origin) || Some(current.origin) == entry.restores;
-            let Some(current) = current.as_ref().filter(is_as_left) else {
+        let cause = |(index, (entry, current)): (usize, (&BlockEntry<'_>, &Option<CurrentRow>))| {
+            let is_unchanged_since =
+                |current: &&CurrentRow| self.stamps.contains(&current.origin) || Some(current.origin) == entry.restores;
+            let Some(current) = current.as_ref().filter(is_unchanged_since) else {
                 return Some("A later task has changed it.".into());
             };
-            let own_end = Place { number: i64::MAX - 1, ..Place::END };
+            let own_end = InputPlace { number: i64::MAX - 1, ..InputPlace::END };
             let target = Target::row(feed, &entry.key, entry.seq, &current.columns);
             let of_security = |row_id| {
                 current.columns.security.as_ref().map(|security| Target::holding(feed, &entry.key, security, row_id))
             };
             let targets = [Some(target), of_security(None), of_security(current.columns.row_id.as_deref())];
             match referrers.get(index) {
-                _ if targets.into_iter().flatten().any(|target| self.later.supersede(target, own_end)) => {
+                _ if targets.into_iter().flatten().any(|target| self.later.supersedes(target, own_end)) => {
                     Some("A later load has sent it again, or has replaced its batch.".into())
                 }
                 _ if lacks_security[index] => Some("Its security has been deleted since.".into()),
                 _ if lacks_entity[index] => Some("Its entity has been deleted since.".into()),
-                Some(count @ 1..) => Some(format!("{} to it.", referrers::described(*count))),
+                Some(count @ 1..) => Some(format!("{} to it.", referrers::describe_count(*count))),
                 _ => None,
             }
         };
@@ -181,24 +193,28 @@ pub async fn feeds_changed_by(pool: &PgPool, task_id: i64) -> sqlx::Result<BTree
     Ok(with_short_deadline("read a task's versions", query.fetch_all(pool)).await?.into_iter().collect())
 }
 
-fn earlier<'a>(entry: &'a Entry<'a>) -> Option<&'a Version<'a>> {
+fn replaced_version<'a>(entry: &'a BlockEntry<'a>) -> Option<&'a Version<'a>> {
     entry.replaced_versions().next()
 }
 
-async fn current_rows(db: &mut PgConnection, feed: &Feed, entries: &[Entry<'_>]) -> sqlx::Result<Vec<Option<Current>>> {
+async fn current_rows(
+    db: &mut PgConnection,
+    feed: &Feed,
+    entries: &[BlockEntry<'_>],
+) -> sqlx::Result<Vec<Option<CurrentRow>>> {
     let query = sqlx::query(include_str!("../sql/current_origins.sql"))
         .bind(entries.iter().map(|entry| &*entry.key).collect::<Vec<_>>())
         .bind(entries.iter().map(|entry| entry.seq).collect::<Vec<_>>());
-    let mut currents: Vec<Option<Current>> = entries.iter().map(|_| None).collect();
+    let mut currents: Vec<Option<CurrentRow>> = entries.iter().map(|_| None).collect();
     for row in query.bind(&feed.name).fetch_all(db).await? {
         let origin = row.try_get::<DateTime<Utc>, _>(5)?.timestamp_micros();
-        currents[row.try_get::<i64, _>(6)? as usize - 1] = Some(Current { columns: Columns::read(&row)?, origin });
+        currents[row.try_get::<i64, _>(6)? as usize - 1] = Some(CurrentRow { columns: Columns::read(&row)?, origin });
     }
     Ok(currents)
 }
 
 /// For each key that is given, whether the feed has no live record with it.
-async fn are_gone(db: &mut PgConnection, feed: &str, keys: Vec<Option<String>>) -> sqlx::Result<Vec<bool>> {
+async fn are_missing(db: &mut PgConnection, feed: &str, keys: Vec<Option<String>>) -> sqlx::Result<Vec<bool>> {
     let query = sqlx::query_scalar("SELECT key FROM records WHERE key = ANY ($1) AND feed = $2 AND NOT deleted");
     let live: Vec<String> = query.bind(keys.iter().flatten().collect::<Vec<_>>()).bind(feed).fetch_all(db).await?;
     let live: HashSet<String> = live.into_iter().collect();

@@ -17,7 +17,7 @@ const COLUMNS: &str = "(changed_at, restores, security_alias, seq, place, effect
 /// A feed, a key and a `seq`.
 pub(in crate::records) type Address<'a> = (&'a str, &'a str, i32);
 
-/// `table` is `records`, or a table like it.
+/// Inserts the rows into `table`, which is `records` or has the same columns.
 pub(in crate::records) async fn copy_rows(
     db: &mut PgConnection,
     table: &'static str,
@@ -81,7 +81,7 @@ impl Rows {
         self.bytes(date.map(|date| (date.num_days_from_ce() - EPOCH_DAYS_FROM_CE).to_be_bytes()));
     }
 
-    /// An empty array is NULL.
+    /// An empty array is written as NULL.
     fn text_array<'a>(&mut self, items: impl Iterator<Item = &'a String> + Clone) {
         let (count, size) =
             items.clone().fold((0, 20), |(count, size), item| (count + 1, size + 4 + item.len() as i32));

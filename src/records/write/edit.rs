@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 
 use super::copy::Address;
 use super::source_dates::SourceDates;
-use super::{Slot, Writer};
+use super::{RowState, Writer};
 use crate::formats::eagleml::Changes;
 use crate::formats::xml::Element;
 use crate::records::fields::Fields;
@@ -27,9 +27,9 @@ pub(in crate::records) enum Change<'a> {
     /// Inserts, merges or replaces, as the record's action says.
     Put(&'a Record),
     Remove,
-    /// For an undo: puts back this version, or removes the row if there was no live one.
+    /// For an undo: restores this version, or removes the row if it had no live version.
     Restore(Option<&'a Version<'a>>),
-    /// A stored record has a new key. It merges with one that has the same.
+    /// Stores a record under its new key, and merges it with a record that already has that key.
     MoveIn {
         row: &'a Row,
         from: &'a Moved,
@@ -65,11 +65,11 @@ impl<'a> Edit<'a> {
 }
 
 impl Writer {
-    pub(super) fn apply<'a>(&self, edit: &Edit<'a>, slot: &mut Slot<'a>, now: Stamp) -> Effect {
-        let (feed, current) = (edit.feed, slot.version.as_ref().filter(|version| version.live().is_some()));
+    pub(super) fn apply<'a>(&self, edit: &Edit<'a>, state: &mut RowState<'a>, now: Stamp) -> Effect {
+        let (feed, current) = (edit.feed, state.version.as_ref().filter(|version| version.live().is_some()));
         let tombstone = || current.map(|current| Cow::Owned(current.row.tombstone(feed, edit.key)));
-        let as_it_is = || slot.version.as_ref().map(|version| Cow::Owned(version.row.with_identifiers(feed)));
-        let (mut alias, mut restores) = (slot.version.as_ref().and_then(|version| version.alias), None);
+        let as_it_is = || state.version.as_ref().map(|version| Cow::Owned(version.row.with_identifiers(feed)));
+        let (mut alias, mut restores) = (state.version.as_ref().and_then(|version| version.alias), None);
         let next = match edit.change {
             Change::Put(record) => match self.put(record, current, now) {
                 Ok(row) => Some(row),
@@ -86,8 +86,8 @@ impl Writer {
             }
             Change::MoveIn { row, from } => {
                 alias = alias.or(from.version.alias);
-                slot.moved.push(Replaced::Moved(Cow::Borrowed(from)));
-                Some(self.move_in(feed, row, from, slot.version.as_ref()))
+                state.moved.push(Replaced::Moved(Cow::Borrowed(from)));
+                Some(self.move_in(feed, row, from, state.version.as_ref()))
             }
         };
         let Some(row) = next else { return Effect::Unchanged };
@@ -98,16 +98,16 @@ impl Writer {
             Some(current) if !current.row.has_content_of(&row) => Effect::Changed,
             Some(_) => Effect::Unchanged,
         };
-        match &mut slot.version {
+        match &mut state.version {
             // A row that has only moved within its batch gets no new version.
             Some(version) if matches!((&effect, edit.change), (Effect::Unchanged, Change::Put(_))) => {
                 if version.row.place != row.place {
-                    (version.row, slot.must_write) = (row, true);
+                    (version.row, state.must_write) = (row, true);
                 }
             }
             _ => {
-                let before = slot.version.replace(Version { row, changed_at: now, restores, alias });
-                slot.before_task.get_or_insert(before);
+                let before = state.version.replace(Version { row, changed_at: now, restores, alias });
+                state.before_task.get_or_insert(before);
             }
         }
         effect
@@ -120,13 +120,13 @@ impl Writer {
             if record.action != Action::Replace && (record.is_history_only || dates.has_later_than(&sent.columns)) {
                 return Err(Effect::Older);
             }
-            dates.note(&sent.columns, now, self.zone);
+            dates.update(&sent.columns, now, self.zone);
         }
         let mut row = match current.filter(|_| record.action != Action::Replace) {
             Some(current) => merged(feed, &current.row, sent, record.with_nils.as_deref()),
             None => Cow::Borrowed(sent),
         };
-        if let Some(dates) = dates.and_then(|dates| dates.beyond(&row.columns, now, self.zone)) {
+        if let Some(dates) = dates.and_then(|dates| dates.json_unless_implied(&row.columns, now, self.zone)) {
             row.to_mut().source_dates = Some(dates);
         }
         if row.body.len() as u64 > self.record_size {
@@ -142,14 +142,14 @@ impl Writer {
         format!("{subject} is larger than {} (setting max_record_size).", ByteSize(self.record_size))
     }
 
-    /// Records that come to share a key merge in the order in which they were stored. A deleted one gives way.
-    fn move_in<'a>(&self, feed: &Feed, row: &'a Row, from: &Moved, there: Option<&Version<'_>>) -> Cow<'a, Row> {
-        let Some(there) = there.filter(|there| there.live().is_some()) else { return Cow::Borrowed(row) };
-        let is_newer = there.changed_at > from.version.changed_at && Some(there.changed_at) < self.first_stamp;
-        let (older, newer) = if is_newer { (row, &*there.row) } else { (&*there.row, row) };
+    /// Merges records that get the same key, in the order in which they were stored. A deleted record is ignored.
+    fn move_in<'a>(&self, feed: &Feed, row: &'a Row, from: &Moved, existing: Option<&Version<'_>>) -> Cow<'a, Row> {
+        let Some(existing) = existing.filter(|existing| existing.live().is_some()) else { return Cow::Borrowed(row) };
+        let is_newer = existing.changed_at > from.version.changed_at && Some(existing.changed_at) < self.first_stamp;
+        let (older, newer) = if is_newer { (row, &*existing.row) } else { (&*existing.row, row) };
         let both = Some(merged(feed, older, newer, None)).filter(|both| both.body.len() as u64 <= self.record_size);
         let row = match both {
-            _ if row.deleted => &there.row,
+            _ if row.deleted => &existing.row,
             Some(ref both) => both,
             None => newer,
         };
@@ -163,7 +163,7 @@ fn merged<'a>(feed: &Feed, stored: &Row, sent: &'a Row, with_nils: Option<&str>)
     let (other_security, other_entity) =
         (differs(&old.security, &new.security), differs(&old.entity_id, &new.entity_id));
     let mut base = Cow::Borrowed(stored.body.as_str());
-    // The ids of the security or entity that it had would contradict those of the one that it has now.
+    // If the record now refers to another security or entity, drop its old ids, which would contradict the new ones.
     if other_security || other_entity {
         let is_outdated = |name: &str| {
             other_security && ids::names_a_security(name) || other_entity && ids::ENTITY_FIELDS.contains(&name)

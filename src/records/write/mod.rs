@@ -1,6 +1,7 @@
-//! The one way in which records change: a look-up, the edits in memory and one at a time, then a COPY of the result.
+//! Every change of a record goes through here. A round looks up the stored rows, applies the edits in memory one at a
+//! time, and writes the result with COPY.
 //!
-//! What an edit replaces goes into the [versions](super::versions) of the task that made it.
+//! What an edit replaces goes into the [versions](super::versions) of the task that made the edit.
 
 mod copy;
 mod edit;
@@ -22,33 +23,35 @@ use super::feed::SECURITIES;
 use super::row::{Stamp, Version, moment, version_columns};
 use super::versions::{Blocks, Replaced, older};
 
-/// A round ends at the first of these, so that it needs little memory and Postgres soon hears from the lane again.
-const MOST_EDITS: usize = 8_000;
-const MOST_STORED_BYTES: usize = 8 << 20;
-const LONGEST_MERGING: Duration = Duration::from_millis(200);
+/// A round ends at the first of these limits, so that it needs little memory and its transaction is never idle for
+/// long.
+const MAX_EDITS: usize = 8_000;
+const MAX_STORED_BYTES: usize = 8 << 20;
+const MAX_MERGE_TIME: Duration = Duration::from_millis(200);
 
 /// Writes the changes of one transaction.
 pub struct Writer {
-    /// No record may grow beyond this, or its extract would not load.
+    /// No record may grow beyond this size, or an extract of it could not be loaded.
     pub(super) record_size: u64,
     zone: Tz,
-    /// The last round was large and all new, as in a first load or a new day's prices, so the next may well be.
+    /// The last round was large and had only new rows, as in a first load or a new day's prices. The next round is
+    /// probably the same.
     expects_new: bool,
     first_stamp: Option<Stamp>,
     changed_feeds: BTreeSet<String>,
     changing_rounds: usize,
 }
 
-/// One row of the store, as it is and as it will be.
-struct Slot<'a> {
-    /// The first that is meant for this row.
+/// One row of the store while a round edits it.
+struct RowState<'a> {
+    /// The first edit of this row.
     edit: &'a Edit<'a>,
-    /// Where Postgres has it.
-    address: Option<String>,
+    /// The physical address of the stored row, if there is one.
+    ctid: Option<String>,
     version: Option<Version<'a>>,
-    /// What it was before the task whose edits are being applied, once that has changed it.
+    /// The row as it was before the current task. It is set once that task has changed the row.
     before_task: Option<Option<Version<'a>>>,
-    /// The records of other keys that this task has moved here.
+    /// The records that the current task has moved here from other keys.
     moved: Vec<Replaced<'a>>,
     must_write: bool,
 }
@@ -69,7 +72,7 @@ impl Writer {
     pub(super) async fn write(&mut self, db: &mut PgConnection, edits: &[Edit<'_>]) -> sqlx::Result<Vec<Effect>> {
         let mut effects = Vec::with_capacity(edits.len());
         while effects.len() < edits.len() {
-            let round = &edits[effects.len()..edits.len().min(effects.len() + chunk_size(MOST_EDITS))];
+            let round = &edits[effects.len()..edits.len().min(effects.len() + chunk_size(MAX_EDITS))];
             effects.extend(match self.write_if_all_new(db, round).await? {
                 Some(effects) => effects,
                 None => self.write_round(db, round, true).await?,
@@ -82,7 +85,8 @@ impl Writer {
         self.changed_feeds.contains(feed)
     }
 
-    /// Dates all changes of the transaction to now, so that no moment in the past shows a part of a load.
+    /// Gives all changes of the transaction the same `stored_at`, so that a read as of a past moment never shows part
+    /// of a load.
     pub async fn finish(self, db: &mut PgConnection) -> sqlx::Result<()> {
         if self.changing_rounds > 1 {
             let query = "UPDATE version_blocks SET stored_at = (SELECT reserve_stamps(1)) WHERE feed = ANY ($1) AND changed_at >= $2";
@@ -95,13 +99,14 @@ impl Writer {
         Ok(())
     }
 
-    /// Saves the look-up, which is a fifth of Postgres's work, by letting the primary key say whether it was needed.
+    /// Tries to write without the look-up, which is a fifth of Postgres's work. Returns `None` if the rows are not
+    /// expected to be new, or if the primary key shows that one was not.
     async fn write_if_all_new(
         &mut self,
         db: &mut PgConnection,
         edits: &[Edit<'_>],
     ) -> sqlx::Result<Option<Vec<Effect>>> {
-        // Only a record that is sure to be inserted gives the key a chance to object.
+        // The primary key reveals a wrong guess only if every edit is sure to insert a row.
         let inserts = |edit: &Edit<'_>| matches!(edit.change, Change::Put(_)) && edit.feed.required.is_empty();
         if !self.expects_new || !edits.iter().all(inserts) {
             return Ok(None);
@@ -116,30 +121,30 @@ impl Writer {
         }
     }
 
-    /// Applies the first edit at least.
+    /// Applies as many edits as fit into one round, and at least the first. Returns their effects.
     async fn write_round(
         &mut self,
         db: &mut PgConnection,
         edits: &[Edit<'_>],
         looks_up: bool,
     ) -> sqlx::Result<Vec<Effect>> {
-        let (mut slots, mut slot_of_edit) = slots_for(edits);
+        let (mut states, mut state_of_edit) = row_states(edits);
         if looks_up {
-            let known = read_stored(db, &mut slots).await?;
-            slot_of_edit.truncate(slot_of_edit.iter().take_while(|slot| **slot < known).count());
-            self.expects_new = slots.len() >= 500 && slots.iter().all(|slot| slot.version.is_none());
+            let known = read_stored(db, &mut states).await?;
+            state_of_edit.truncate(state_of_edit.iter().take_while(|state| **state < known).count());
+            self.expects_new = states.len() >= 500 && states.iter().all(|state| state.version.is_none());
         }
         let mut blocks = Blocks::reserve(db, edits).await?;
         self.first_stamp.get_or_insert(blocks.first_stamp());
 
         let (mut effects, mut changed, started) = (Vec::with_capacity(edits.len()), Vec::new(), Instant::now());
-        for (index, (edit, &slot)) in edits.iter().zip(&slot_of_edit).enumerate() {
-            let was_changed = slots[slot].before_task.is_some();
-            effects.push(self.apply(edit, &mut slots[slot], blocks.stored_at()));
-            changed.extend((!was_changed && slots[slot].before_task.is_some()).then_some(slot));
-            let is_last = index + 1 == slot_of_edit.len() || started.elapsed() > LONGEST_MERGING;
+        for (index, (edit, &state)) in edits.iter().zip(&state_of_edit).enumerate() {
+            let was_changed = states[state].before_task.is_some();
+            effects.push(self.apply(edit, &mut states[state], blocks.stored_at()));
+            changed.extend((!was_changed && states[state].before_task.is_some()).then_some(state));
+            let is_last = index + 1 == state_of_edit.len() || started.elapsed() > MAX_MERGE_TIME;
             if is_last || edits[index + 1].run.task_id != edit.run.task_id {
-                changed.drain(..).try_for_each(|slot| slots[slot].remember(edit, &mut blocks))?;
+                changed.drain(..).try_for_each(|state| states[state].add_version(edit, &mut blocks))?;
             }
             if is_last {
                 break;
@@ -147,29 +152,29 @@ impl Writer {
         }
         let older = edits.iter().zip(&effects).filter(|(_, effect)| matches!(effect, Effect::Older));
         older::keep(db, older.map(|(edit, _)| edit).collect(), &mut blocks).await?;
-        slots.retain(|slot| slot.must_write);
-        self.replace_rows(db, slots, blocks).await.map(|()| effects)
+        states.retain(|state| state.must_write);
+        self.replace_rows(db, states, blocks).await.map(|()| effects)
     }
 
     /// Postgres updates a row by deleting and inserting it, and COPY is by far its fastest way to insert.
     async fn replace_rows(
         &mut self,
         db: &mut PgConnection,
-        mut slots: Vec<Slot<'_>>,
+        mut states: Vec<RowState<'_>>,
         blocks: Blocks<'_>,
     ) -> sqlx::Result<()> {
         let (stored_at, blocks) = (blocks.stored_at(), blocks.finish()?);
-        if slots.is_empty() && blocks.is_empty() {
+        if states.is_empty() && blocks.is_empty() {
             return Ok(());
         }
         self.changed_feeds.extend(blocks.iter().map(|block| block.feed.to_owned()));
         self.changing_rounds += 1;
-        let needs_alias = |slot: &Slot<'_>| {
-            slot.edit.feed.name == SECURITIES && slot.version.as_ref().is_some_and(|each| each.alias.is_none())
+        let needs_alias = |state: &RowState<'_>| {
+            state.edit.feed.name == SECURITIES && state.version.as_ref().is_some_and(|each| each.alias.is_none())
         };
         let mut last_alias: i64 = sqlx::query_scalar(include_str!("../sql/delete_replaced_rows.sql"))
-            .bind(slots.iter().filter_map(|slot| slot.address.as_deref()).collect::<Vec<_>>())
-            .bind(slots.iter().filter(|slot| needs_alias(slot)).count() as i64)
+            .bind(states.iter().filter_map(|state| state.ctid.as_deref()).collect::<Vec<_>>())
+            .bind(states.iter().filter(|state| needs_alias(state)).count() as i64)
             .bind(moment(stored_at))
             .bind(blocks.iter().map(|block| moment(block.changed_at)).collect::<Vec<DateTime<Utc>>>())
             .bind(blocks.iter().map(|block| block.oldest_replaced.map(moment)).collect::<Vec<_>>())
@@ -183,18 +188,18 @@ impl Writer {
             .bind(blocks.iter().map(|block| block.body.as_slice()).collect::<Vec<_>>())
             .fetch_one(&mut *db)
             .await?;
-        for version in slots.iter_mut().filter(|slot| needs_alias(slot)).filter_map(|slot| slot.version.as_mut()) {
+        for version in states.iter_mut().filter(|state| needs_alias(state)).filter_map(|state| state.version.as_mut()) {
             last_alias += 1;
             version.alias = Some(last_alias);
         }
-        let rows = slots.iter().filter_map(|slot| Some((slot.edit.address(), slot.version.as_ref()?)));
+        let rows = states.iter().filter_map(|state| Some((state.edit.address(), state.version.as_ref()?)));
         copy_rows(db, "records", &rows.collect::<Vec<_>>()).await
     }
 }
 
-impl<'a> Slot<'a> {
-    /// Ends a task's edits of this row: all of them together are one version, or none if the row is as it was.
-    fn remember(&mut self, last_edit: &'a Edit<'a>, blocks: &mut Blocks<'a>) -> std::io::Result<()> {
+impl<'a> RowState<'a> {
+    /// Turns all of a task's edits of this row into one version, or into none if the row is as it was.
+    fn add_version(&mut self, last_edit: &'a Edit<'a>, blocks: &mut Blocks<'a>) -> std::io::Result<()> {
         let (before, moved) = (self.before_task.take().flatten(), std::mem::take(&mut self.moved));
         let Some(after) = &mut self.version else { return Ok(()) };
         let is_as_before = match (before.as_ref().and_then(Version::live), after.live()) {
@@ -213,40 +218,42 @@ impl<'a> Slot<'a> {
     }
 }
 
-/// A slot for each row, in the order in which the edits first name them, and the slot of each edit.
-fn slots_for<'a>(edits: &'a [Edit<'a>]) -> (Vec<Slot<'a>>, Vec<usize>) {
-    let (mut slots, mut by_address) = (Vec::with_capacity(edits.len()), HashMap::with_capacity(edits.len()));
-    let slot_of_edit = edits.iter().map(|edit| {
+/// Returns a state for each row, in the order in which the edits first name the rows, and the index of each edit's
+/// state.
+fn row_states<'a>(edits: &'a [Edit<'a>]) -> (Vec<RowState<'a>>, Vec<usize>) {
+    let (mut states, mut by_address) = (Vec::with_capacity(edits.len()), HashMap::with_capacity(edits.len()));
+    let state_of_edit = edits.iter().map(|edit| {
         *by_address.entry(edit.address()).or_insert_with(|| {
-            slots.push(Slot {
+            states.push(RowState {
                 edit,
-                address: None,
+                ctid: None,
                 version: None,
                 before_task: None,
                 moved: Vec::new(),
                 must_write: false,
             });
-            slots.len() - 1
+            states.len() - 1
         })
     });
-    let slot_of_edit = slot_of_edit.collect();
-    (slots, slot_of_edit)
+    let state_of_edit = state_of_edit.collect();
+    (states, state_of_edit)
 }
 
-/// Returns how many slots, from the first on, are now known.
-async fn read_stored(db: &mut PgConnection, slots: &mut [Slot<'_>]) -> sqlx::Result<usize> {
+/// Reads the stored rows into their states, up to [`MAX_STORED_BYTES`]. Returns how many states, from the first on,
+/// have been looked up.
+async fn read_stored(db: &mut PgConnection, states: &mut [RowState<'_>]) -> sqlx::Result<usize> {
     let mut rows =
         sqlx::query(concat!("SELECT ", version_columns!(), "\n", include_str!("../sql/rows_by_address.sql")))
-            .bind(slots.iter().map(|slot| slot.edit.key).collect::<Vec<_>>())
-            .bind(slots.iter().map(|slot| slot.edit.feed.name.as_str()).collect::<Vec<_>>())
-            .bind(slots.iter().map(|slot| slot.edit.seq).collect::<Vec<_>>())
-            .bind(MOST_STORED_BYTES as i64)
+            .bind(states.iter().map(|state| state.edit.key).collect::<Vec<_>>())
+            .bind(states.iter().map(|state| state.edit.feed.name.as_str()).collect::<Vec<_>>())
+            .bind(states.iter().map(|state| state.edit.seq).collect::<Vec<_>>())
+            .bind(MAX_STORED_BYTES as i64)
             .fetch(db);
     let (mut bytes, mut last) = (0, 0);
     while let Some(row) = rows.try_next().await? {
         let version = Version::read(&row)?;
         (bytes, last) = (bytes + version.row.body.len(), row.try_get::<i64, _>(14)? as usize);
-        (slots[last - 1].version, slots[last - 1].address) = (Some(version), row.try_get(15)?);
+        (states[last - 1].version, states[last - 1].ctid) = (Some(version), row.try_get(15)?);
     }
-    Ok(if bytes < MOST_STORED_BYTES { slots.len() } else { last })
+    Ok(if bytes < MAX_STORED_BYTES { states.len() } else { last })
 }

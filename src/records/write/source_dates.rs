@@ -1,4 +1,5 @@
-//! The date that each source last sent for a security or an entity, which tells old data from new.
+//! The date that each source last sent for a security or an entity. It tells whether sent data is older than the stored
+//! record.
 
 use std::collections::BTreeMap;
 
@@ -19,7 +20,7 @@ impl SourceDates {
 
     fn implied_by(columns: &Columns, stored_at: Stamp, zone: Tz) -> Self {
         let mut dates = Self::default();
-        dates.note(columns, stored_at, zone);
+        dates.update(columns, stored_at, zone);
         dates
     }
 
@@ -28,16 +29,16 @@ impl SourceDates {
         sent.effective_date.zip(last).is_some_and(|(date, last)| date < *last)
     }
 
-    /// A date in the future counts as today, or one mistyped year would make all that follows old.
-    pub fn note(&mut self, sent: &Columns, now: Stamp, zone: Tz) {
+    /// A date in the future counts as today. Otherwise one mistyped year would make all later data look old.
+    pub fn update(&mut self, sent: &Columns, now: Stamp, zone: Tz) {
         if let Some(date) = sent.effective_date {
             let today = moment(now).with_timezone(&zone).date_naive();
             self.0.insert(sent.source_name.clone().unwrap_or_default(), date.min(today));
         }
     }
 
-    /// As it is stored, unless the record's own source and date say it all.
-    pub fn beyond(self, columns: &Columns, now: Stamp, zone: Tz) -> Option<String> {
+    /// Returns the JSON to store, or `None` if the record's own source and date imply these dates.
+    pub fn json_unless_implied(self, columns: &Columns, now: Stamp, zone: Tz) -> Option<String> {
         (self != Self::implied_by(columns, now, zone)).then(|| serde_json::json!(self.0).to_string())
     }
 }

@@ -1,4 +1,4 @@
-//! A read of the data service: an extract without a task.
+//! A query of the data service. It reads records like an extract, but without a task.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,15 +11,17 @@ use crate::formats::eagleml::{Code, Reason};
 use crate::formats::export::Format;
 use crate::platform::database::with_deadline;
 use crate::queue::Fault;
-use crate::records::versions::history::{self, History, Listed};
-use crate::records::{Selection, Snapshot, Tally, versions};
+use crate::records::versions::history::{self, History, ListedVersion};
+use crate::records::{ReadCounts, Selection, Snapshot, versions};
 use crate::workflows::Context;
 
-/// For those that have no slot for long reads.
-const LONGEST_QUERY: Duration = Duration::from_secs(120);
+pub use as_of_problem as too_early; // SHIM: too_early -> as_of_problem
+
+/// The deadline for look-ups by key and for lists of versions, which take no slot for long reads.
+const MAX_QUERY_TIME: Duration = Duration::from_secs(120);
 
 pub struct Query {
-    /// At least one.
+    /// There is at least one selection.
     pub selections: Vec<Selection>,
     pub format: Format,
     pub max_rows: Option<u64>,
@@ -27,12 +29,12 @@ pub struct Query {
 }
 
 impl Query {
-    /// `quick` is the pool for look-ups by key, which must not wait behind long reads.
-    pub async fn run<W: Output>(self, context: Arc<Context>, quick: sqlx::PgPool, output: W) -> Result<W, Fault> {
+    /// Look-ups by key run on `lookup_pool`, so that they never wait behind long reads.
+    pub async fn run<W: Output>(self, context: Arc<Context>, lookup_pool: sqlx::PgPool, output: W) -> Result<W, Fault> {
         if self.as_of.is_none() && self.selections.iter().all(Selection::is_by_key) {
-            return with_deadline("answer a query", LONGEST_QUERY, self.read(&quick, output)).await;
+            return with_deadline("answer a query", MAX_QUERY_TIME, self.read(&lookup_pool, output)).await;
         }
-        super::slots::query(&context, &quick, &self, output).await
+        super::slots::query(&context, &lookup_pool, &self, output).await
     }
 
     pub(super) async fn read<W: Output>(&self, pool: &sqlx::PgPool, output: W) -> Result<W, Fault> {
@@ -48,8 +50,8 @@ impl Query {
         pipe.finish(reading, self.selections.first().map(|selection| selection.feed.transaction.as_str())).await
     }
 
-    /// The versions of the selected records, the oldest first.
-    pub async fn versions(&self, context: &Context) -> Result<Vec<Listed>, history::Error> {
+    /// Lists the versions of the selected records, the oldest first.
+    pub async fn versions(&self, context: &Context) -> Result<Vec<ListedVersion>, history::Error> {
         let reading = async {
             let (mut snapshot, mut history) =
                 (Snapshot::begin(&context.readers, None, None).await?, History::default());
@@ -59,11 +61,11 @@ impl Query {
             snapshot.end().await?;
             Ok(history.into_versions())
         };
-        with_deadline("read versions", LONGEST_QUERY, reading).await
+        with_deadline("read versions", MAX_QUERY_TIME, reading).await
     }
 }
 
-/// The versions may have been pruned since the request was checked.
+/// Begins a snapshot. It checks `as_of` again, because versions may have been pruned since the request was accepted.
 pub(super) async fn snapshot(
     pool: &PgPool,
     selections: &[Selection],
@@ -72,11 +74,11 @@ pub(super) async fn snapshot(
 ) -> Result<Snapshot, Fault> {
     let mut snapshot = Snapshot::begin(pool, max_rows, as_of).await?;
     let feeds: Vec<&str> = selections.iter().map(|selection| selection.feed.name.as_str()).collect();
-    too_early(snapshot.db(), &feeds, as_of).await?.map_or(Ok(snapshot), |problem| Err(Fault::Permanent(problem)))
+    as_of_problem(snapshot.db(), &feeds, as_of).await?.map_or(Ok(snapshot), |problem| Err(Fault::Permanent(problem)))
 }
 
-/// Why these feeds cannot be read as of that moment.
-pub async fn too_early(
+/// Says why these feeds cannot be read as of that moment, or returns `None` if they can.
+pub async fn as_of_problem(
     db: impl PgExecutor<'_>,
     feeds: &[&str],
     as_of: Option<DateTime<Utc>>,
@@ -88,15 +90,15 @@ pub async fn too_early(
         .then(|| format!("asof is before {written}, and older versions are not kept (setting retention.versions)")))
 }
 
-/// What the receiver of a result must know.
-pub(super) fn caveats(tally: Tally) -> Vec<Reason> {
+/// Returns the warnings that tell the receiver that a result is incomplete.
+pub(super) fn caveats(counts: ReadCounts) -> Vec<Reason> {
     let cut =
-        tally.is_cut.then(|| format!("The result was cut at {} records by maxrows. There are more.", tally.records));
-    let withheld = (tally.withheld > 0).then(|| {
+        counts.is_cut.then(|| format!("The result was cut at {} records by maxrows. There are more.", counts.records));
+    let withheld = (counts.withheld > 0).then(|| {
         format!(
             "The filters left {} records out of batches or transactions that are otherwise in the result. \
              Loading it into this gateway would remove them.",
-            tally.withheld
+            counts.withheld
         )
     });
     [(Code::ResultCut, cut), (Code::PartialBatch, withheld)]
