@@ -54,7 +54,7 @@ pub async fn follow_definitions(
     writer: Writer,
     mut retryable: Vec<Retryable>,
 ) -> sqlx::Result<()> {
-    let known = sqlx::query_as("SELECT feed, rules FROM feed_states WHERE feed >= '' AND rules IS NOT NULL");
+    let known = sqlx::query_as("SELECT feed, rules FROM feed_states WHERE rules IS NOT NULL");
     let known: HashMap<String, Value> = known.fetch_all(&mut *db).await?.into_iter().collect();
     let is_first_time =
         sqlx::query_scalar("SELECT rules IS NULL FROM record_store WHERE only_row").fetch_one(&mut *db).await?;
@@ -99,6 +99,7 @@ impl Rekeying<'_> {
     async fn rekey_feed(&mut self, db: &mut PgConnection, name: &str, former: FormerDefinition) -> sqlx::Result<()> {
         let (mut moving, mut count, mut resolver) =
             (BufWriter::new(tempfile::spooled_tempfile(1 << 20)), 0_u64, Resolver::default());
+        // `changed_at` is never null, but the partial index `records_by_change` needs the condition.
         let declare = concat!(
             "DECLARE stored CURSOR FOR SELECT ",
             version_columns!(),

@@ -15,6 +15,7 @@ pub(in crate::records) async fn count(
     referenced: &Feed,
     keys: &[&str],
 ) -> sqlx::Result<Vec<i64>> {
+    // `OFFSET 0` keeps the test of the feed out of the look-up, so that Postgres cannot choose an index by feed.
     macro_rules! by {
         ($column:literal) => {
             concat!(

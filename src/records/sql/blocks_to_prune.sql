@@ -1,4 +1,4 @@
--- The next blocks after $2 that were stored before $3, up to about a megabyte.
+-- Selects the next blocks of the feed $1 after the stamp $2 that were stored before $3, up to about a megabyte.
 SELECT changed_at, stored_at, body
 FROM (
     SELECT *, sum(octet_length(body)) OVER (ORDER BY changed_at) - octet_length(body) AS bytes_before

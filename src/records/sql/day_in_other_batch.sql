@@ -1,4 +1,4 @@
--- A row if a single row's day is stored under another batchKey than the one that it derives.
+-- Returns a row if the day of a single row is stored under another batchKey than the one that the row derives.
 SELECT
 FROM unnest($1::text[], $2::text[], $3::text[], $4::date[], $5::text[], $6::text[])
      AS wanted(feed, key, entity_id, effective_date, source_name, security),

@@ -1,7 +1,8 @@
--- Removes the rows that are about to be written anew, reserves $2 aliases, and stores the blocks of versions.
+-- Deletes the rows $1, which are about to be written again, and stores the blocks of versions.
+-- Also reserves $2 security aliases, and returns the number before the first of them.
 WITH replaced AS (
     DELETE FROM records WHERE ctid = ANY ($1::text[]::tid[])
-), remembered AS (
+), blocks AS (
     INSERT INTO version_blocks (
         stored_at, changed_at, oldest_replaced, task_id, load_order, kept_versions, feed, correlation_id, file_name, sender, body
     )

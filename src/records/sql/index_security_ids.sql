@@ -1,4 +1,4 @@
--- One slice of the securities that changed since the mark. It updates no row when there is none.
+-- Adds the ids of the next securities that have changed to security_ids. It updates no row when none is left.
 WITH changed AS (
     SELECT key, identifiers, changed_at FROM records
     WHERE feed = $1 AND changed_at > (SELECT indexed_until FROM security_ids_mark)

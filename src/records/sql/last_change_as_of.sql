@@ -1,4 +1,4 @@
--- The stamp of the feed's last change that was stored by $2, and when the feed last got a new key.
+-- Selects the stamp of the last change of the feed $1 that had been stored at $2, and when the feed was last rekeyed.
 SELECT greatest(
     (
         SELECT changed_at FROM version_blocks WHERE feed = $1 AND changed_at <= $2 AND stored_at <= $2

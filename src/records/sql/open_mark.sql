@@ -1,4 +1,6 @@
--- A consumer that changes its filters has the records of the old ones, and so is owed the deletions since then.
+-- Selects the mark of the consumer $1 for the feed $2 and the filters $3, and creates it on the first run.
+-- A consumer that changes its filters still has the records of its old filters. So first_run is taken from its other
+-- marks, and the new mark sends the deletions since then.
 INSERT INTO delta_marks (uid, feed, filters, name, first_run)
 VALUES ($1, $2, $3, (
     SELECT left(md5(home_id || $2), 12) || '.' || left(md5($1 || $3::jsonb::text), 12) FROM installation WHERE only_row

@@ -1,3 +1,4 @@
+-- Deletes some keys whose deletion a delta has sent, and whose mark has been confirmed since.
 DELETE FROM delta_keys
 WHERE ctid = ANY (ARRAY (
     SELECT passed.ctid

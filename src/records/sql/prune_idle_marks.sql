@@ -1,3 +1,4 @@
+-- Deletes the marks that have not run since $1, with their keys.
 WITH idle AS (
     DELETE FROM delta_marks WHERE last_run < $1 RETURNING id, uid, feed
 ), keys AS (

@@ -1,3 +1,4 @@
+-- Deletes some journal rows of the feed $1 that were written before $2, by loads that come before the order $3.
 DELETE FROM journal
 WHERE ctid = ANY (ARRAY (
     SELECT ctid

@@ -1,3 +1,6 @@
+-- Finds the securities that have one of the ids $1 beside their key. A row of security_ids may be out of date, so it is
+-- checked against the security's identifiers.
+-- LIMIT 1 is a fence that keeps this a look-up by key. Without it, a plan made on empty tables reads all securities.
 SELECT wanted, key, deleted
 FROM unnest($1::text[]) AS wanted,
 LATERAL (

@@ -1,4 +1,7 @@
--- The rows that single rows may mean: those of their security, entity and day, or else all of the batch that they derive.
+-- Selects the stored rows that each single row may mean: those with its security, entity and day. If it lacks one of
+-- those, they are the rows with its security in the batch whose key it derives.
+-- Each OFFSET 0 keeps the outer test of the feed out of its subquery, so that the first uses records_by_security and
+-- the second the primary key. With that test, the first could read the entity's whole day through records_by_entity.
 SELECT found.entity_id, found.effective_date, found.source_name, found.security, row_id, seq, deleted, found.key, number
 FROM unnest($1::text[], $2::text[], $3::text[], $4::date[], $5::text[], $6::text[])
      WITH ORDINALITY AS wanted(feed, key, entity_id, effective_date, source_name, security, number),

@@ -1,4 +1,5 @@
--- Skips through the index, from one feed to the next.
+-- Lists the feeds that have records, by skipping through records_by_change from one feed to the next.
+-- changed_at is never null, but that partial index needs the condition.
 WITH RECURSIVE found(feed) AS (
     SELECT min(feed) FROM records WHERE changed_at IS NOT NULL
     UNION ALL

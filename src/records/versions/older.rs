@@ -24,6 +24,7 @@ pub(in crate::records) async fn keep<'a>(
     if sent.is_empty() {
         return Ok(());
     }
+    // `OFFSET 0` keeps this a look-up for each record. Without it, a plan made on a small table reads the whole table.
     let known = "SELECT digest FROM unnest($1::text[], $2::text[], $3::bigint[]) AS sent(key, feed, digest)
                  WHERE EXISTS (SELECT FROM older_versions WHERE (key, feed, digest) = (sent.key, sent.feed, sent.digest) OFFSET 0)";
     let known = sqlx::query_scalar(known)

@@ -189,7 +189,9 @@ impl<'a> Undo<'a> {
 }
 
 pub async fn feeds_changed_by(pool: &PgPool, task_id: i64) -> sqlx::Result<BTreeSet<String>> {
-    let query = sqlx::query_scalar("SELECT DISTINCT feed || '' FROM version_blocks WHERE task_id = $1").bind(task_id);
+    // `OFFSET 0` keeps Postgres from reading the whole primary key to get the feeds in sorted order.
+    let query = "SELECT DISTINCT feed FROM (SELECT feed FROM version_blocks WHERE task_id = $1 OFFSET 0) blocks";
+    let query = sqlx::query_scalar(query).bind(task_id);
     Ok(with_short_deadline("read a task's versions", query.fetch_all(pool)).await?.into_iter().collect())
 }
 
