@@ -18,6 +18,7 @@ mod loads;
 mod manual;
 mod model;
 mod operating;
+mod plans;
 mod producer;
 mod properties;
 mod queue;

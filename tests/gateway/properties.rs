@@ -30,7 +30,7 @@ fn meaning_of(canonical: &str) -> String {
     meaning(roxmltree::Document::parse(&wrapped).unwrap().root_element().first_element_child().unwrap())
 }
 
-/// What an update has for a field.
+/// What an update sends for a field.
 #[derive(Clone, Copy, Debug)]
 enum Sent {
     Nothing,
@@ -41,7 +41,7 @@ enum Sent {
 
 const SENT: [Sent; 4] = [Sent::Nothing, Sent::Empty, Sent::Value, Sent::Nil];
 
-/// Each with whether it may follow a date.
+/// Texts to put after a date, each with whether the date is still valid.
 const AFTER_A_DATE: [(&str, bool); 10] = [
     ("", true),
     ("T10:00", true),
@@ -166,10 +166,10 @@ proptest! {
     fn a_date_is_read_as_what_it_says_or_not_at_all(
         (year, month, day) in (1900..2100_i32, 0..14_u32, 0..33_u32),
         separator in prop::sample::select(vec!["", "", "-", "-", "/", "é"]),
-        (rest, is_a_time) in prop::sample::select(AFTER_A_DATE.to_vec()),
+        (rest, may_follow) in prop::sample::select(AFTER_A_DATE.to_vec()),
     ) {
         let text = format!("{year}{separator}{month:02}{separator}{day:02}{rest}");
-        let is_readable = is_a_time && matches!(separator, "" | "-");
+        let is_readable = may_follow && matches!(separator, "" | "-");
         prop_assert_eq!(value::date(&text), NaiveDate::from_ymd_opt(year, month, day).filter(|_| is_readable), "{}", text);
     }
 
@@ -189,7 +189,14 @@ proptest! {
 }
 
 #[test]
-fn words_are_no_numbers() {
+fn known_dates_are_read_and_impossible_ones_are_not() {
+    let leap_day = NaiveDate::from_ymd_opt(2024, 2, 29).unwrap();
+    assert_eq!(["2024-02-29", "20240229", "2024-02-29T23:30:00-05:00"].map(value::date), [Some(leap_day); 3]);
+    assert_eq!(["2026-02-29", "2024-2-29", "2024-0229", "29.02.2024", ""].map(value::date), [None; 5]);
+}
+
+#[test]
+fn words_are_not_numbers() {
     assert_eq!(["", "-", ".", "N/A", "NaN", "inf", "-Infinity", "1e999", "0x10"].map(value::number), [None; 9]);
 }
 
