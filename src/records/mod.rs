@@ -61,7 +61,7 @@ pub use InputPlace as Place; // SHIM: Place -> InputPlace
 pub use InputRecord as Entry; // SHIM: Entry -> InputRecord
 pub use LoadCounts as LoadTally; // SHIM: LoadTally -> LoadCounts
 pub use LoadStep as Step; // SHIM: Step -> LoadStep
-pub use ReadCounts as Tally;
+pub use ReadCounts as Tally; // SHIM: Tally -> ReadCounts
 pub use RemoteMarks as Positions; // SHIM: Positions -> RemoteMarks
 pub use SecurityOptions as ForSpoke; // SHIM: ForSpoke -> SecurityOptions
-pub use SelectedRecord as Selected; // SHIM: Selected -> SelectedRecord // SHIM: Tally -> ReadCounts
+pub use SelectedRecord as Selected; // SHIM: Selected -> SelectedRecord
