@@ -10,31 +10,34 @@ use serde_json::Value;
 
 use crate::support::*;
 
-/// A scan of any table or feed that `plans.sql` fills reads more pages than this.
+/// The number of rows in a large feed.
+const LARGE: u32 = 20_000;
+/// A scan of a large feed reads more pages than this.
 const MAX_PAGES: u64 = 200;
 
 #[test]
 fn plans_made_on_empty_tables_stay_good_as_they_grow() {
     let gateway = gateway_that_logs_plans();
     send_small_requests(&gateway, 1);
-    gateway.home.sql(include_str!("plans.sql"));
+    fill(&gateway, 1, LARGE);
     assert_few_pages_are_read(&gateway, 2);
 }
 
 #[test]
 fn plans_made_from_the_statistics_of_small_tables_stay_good_as_they_grow() {
     let gateway = gateway_that_logs_plans();
-    send_small_requests(&gateway, 1);
+    // With the statistics of only a few dozen records, a query by entity scans the primary key until the next ANALYZE.
+    fill(&gateway, 1, 100);
     gateway.home.sql("ANALYZE");
-    send_small_requests(&gateway, 2);
-    gateway.home.sql(include_str!("plans.sql"));
-    assert_few_pages_are_read(&gateway, 3);
+    send_small_requests(&gateway, 1);
+    fill(&gateway, 101, LARGE);
+    assert_few_pages_are_read(&gateway, 2);
 }
 
 #[test]
 fn plans_made_on_large_tables_are_good_with_and_without_statistics() {
     let gateway = gateway_that_logs_plans();
-    gateway.home.sql(include_str!("plans.sql"));
+    fill(&gateway, 1, LARGE);
     assert_few_pages_are_read(&gateway, 1);
     gateway.home.sql("ANALYZE");
     assert_few_pages_are_read(&gateway, 2);
@@ -57,6 +60,12 @@ fn gateway_that_logs_plans() -> Gateway {
     home.start()
 }
 
+fn fill(gateway: &Gateway, first: u32, last: u32) {
+    gateway
+        .home
+        .sql(&include_str!("plans.sql").replace(":first", &first.to_string()).replace(":last", &last.to_string()));
+}
+
 #[track_caller]
 fn assert_few_pages_are_read(gateway: &Gateway, round: u32) {
     let log = || fs::read_to_string(gateway.home.path("postgres/postgres.log")).unwrap();
@@ -75,7 +84,7 @@ fn assert_few_pages_are_read(gateway: &Gateway, round: u32) {
     for plan in plans {
         let pages = ["Shared Hit Blocks", "Shared Read Blocks"].map(|name| plan["Plan"][name].as_u64().unwrap());
         let pages: u64 = pages.iter().sum();
-        assert!(pages <= MAX_PAGES, "{pages} pages were read by\n{}\n{:#}", text(&plan), plan["Plan"]);
+        assert!(pages <= MAX_PAGES, "{pages} pages were read by\n{}\n{}", text(&plan), plan["Plan"]);
     }
 }
 
