@@ -20,16 +20,16 @@ mod feed;
 mod fields;
 mod filters;
 mod ids;
-pub mod journal;
+pub(crate) mod journal;
 mod key;
-pub mod marks;
+pub(crate) mod marks;
 mod members;
 mod merge;
 mod nil;
-pub mod prune;
+pub(crate) mod prune;
 mod query;
 mod record;
-pub mod rekey;
+pub(crate) mod rekey;
 mod remote_marks;
 mod resolve;
 mod row;
@@ -39,29 +39,30 @@ mod selected;
 mod selection;
 mod snapshot;
 mod types;
-pub mod versions;
+pub(crate) mod versions;
 mod write;
 
-pub use apply::{Applier, InputRecord, LoadCounts, LoadStep};
-pub use chunks::chunk_size;
+pub(crate) use apply::{Applier, InputRecord, LoadCounts, LoadStep};
+pub(crate) use chunks::chunk_size;
 pub use feed::{Feed, Feeds, KeyedBy};
-pub use filters::{FILTERS, Filter, Filters, SecurityOptions, Syntax, time_span};
-pub use key::quick_hash;
+pub use filters::{FILTERS, Filters};
+pub(crate) use filters::{Filter, SecurityOptions, Syntax, time_span};
+pub(crate) use key::quick_hash;
 pub use merge::merge;
 pub use record::{Action, Record};
-pub use remote_marks::RemoteMarks;
-pub use run::{FailedRecord, InputPlace, Run};
-pub use selected::{ReadCounts, SelectedRecord};
-pub use selection::Selection;
-pub use snapshot::{Snapshot, stored_feeds};
-pub use write::Writer;
+pub(crate) use remote_marks::RemoteMarks;
+pub(crate) use run::{FailedRecord, InputPlace, Run};
+pub(crate) use selected::{ReadCounts, SelectedRecord};
+pub(crate) use selection::Selection;
+pub(crate) use snapshot::{Snapshot, stored_feeds};
+pub(crate) use write::Writer;
 
-pub use FailedRecord as Failure; // SHIM: Failure -> FailedRecord
-pub use InputPlace as Place; // SHIM: Place -> InputPlace
-pub use InputRecord as Entry; // SHIM: Entry -> InputRecord
-pub use LoadCounts as LoadTally; // SHIM: LoadTally -> LoadCounts
-pub use LoadStep as Step; // SHIM: Step -> LoadStep
-pub use ReadCounts as Tally; // SHIM: Tally -> ReadCounts
-pub use RemoteMarks as Positions; // SHIM: Positions -> RemoteMarks
-pub use SecurityOptions as ForSpoke; // SHIM: ForSpoke -> SecurityOptions
-pub use SelectedRecord as Selected; // SHIM: Selected -> SelectedRecord
+pub(crate) use FailedRecord as Failure; // SHIM: Failure -> FailedRecord
+pub(crate) use InputPlace as Place; // SHIM: Place -> InputPlace
+pub(crate) use InputRecord as Entry; // SHIM: Entry -> InputRecord
+pub(crate) use LoadCounts as LoadTally; // SHIM: LoadTally -> LoadCounts
+pub(crate) use LoadStep as Step; // SHIM: Step -> LoadStep
+pub(crate) use ReadCounts as Tally; // SHIM: Tally -> ReadCounts
+pub(crate) use RemoteMarks as Positions; // SHIM: Positions -> RemoteMarks
+pub(crate) use SecurityOptions as ForSpoke; // SHIM: ForSpoke -> SecurityOptions
+pub(crate) use SelectedRecord as Selected; // SHIM: Selected -> SelectedRecord

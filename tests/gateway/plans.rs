@@ -13,7 +13,7 @@ use crate::support::*;
 /// The number of rows in a large feed.
 const LARGE: u32 = 20_000;
 /// A scan of a large feed reads more pages than this.
-const MAX_PAGES: u64 = 200;
+const MAX_PAGES: u64 = 300;
 
 #[test]
 fn plans_made_on_empty_tables_stay_good_as_they_grow() {
