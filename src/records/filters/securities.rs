@@ -1,67 +1,73 @@
-//! What an extract for a spoke does beyond the filters of any other.
+//! Chooses which securities an extract sends, and which cross-references it sends with them.
 //!
-//! It leaves out the records whose security the spoke does not get, since they could never be loaded there.
+//! The records that refer to a security which is left out are left out too, since the receiver could never load them.
 
 use serde::{Deserialize, Serialize};
+use sqlx::{Postgres, QueryBuilder};
 
+use super::lookups::regex_literal;
 use crate::formats::xml::{Element, Writer, escape_text};
 
+/// The type of the cross-reference that carries an alias. Receivers know it by this name.
 const ALIAS_TYPE: &str = "HUB_SECURITY_ALIAS";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ForSpoke {
-    /// Only the securities that have a cross-reference of one of these types.
+pub struct SecurityOptions {
+    /// Sends only the securities that have a cross-reference of one of these types.
     pub xref_types: Option<Vec<String>>,
-    /// Only forwards, or none.
+    /// `true` sends only forwards, and `false` only the other securities.
     pub forwards: Option<bool>,
-    /// The types of the cross-references that a security keeps.
+    /// Sends each security with only its cross-references of these types.
     pub xref_output: Option<Vec<String>>,
-    /// A security gains its alias as a cross-reference.
+    /// Adds each security's alias to it, as a cross-reference.
     pub with_alias: bool,
 }
 
-impl ForSpoke {
-    pub(super) fn chooses_securities(&self) -> bool {
+impl SecurityOptions {
+    pub(in crate::records) fn chooses_securities(&self) -> bool {
         self.xref_types.is_some() || self.forwards.is_some()
     }
 
-    /// SQL that begins with AND, and holds for the rows of `records` whose security is chosen. A security is its own.
-    /// `bind` gives a value's placeholder.
-    pub(super) fn condition(&self, bind: impl FnOnce(String) -> String) -> Option<String> {
-        let by_xref = self.xref_pattern().map(|pattern| format!("own.body ~* {}", bind(pattern)));
-        let by_type = self
-            .forwards
-            .map(|forwards| format!(r"(own.body ~* '<processingSecurityType( [^>]*)?>\s*FW') = {forwards}"));
-        let choice = by_xref.into_iter().chain(by_type).reduce(|a, b| format!("{a} AND {b}"))?;
-        Some(format!(
-            "AND (security IS NULL AND security_alias IS NULL OR (
-                SELECT {choice} FROM records own
-                WHERE own.key = coalesce(records.security, records.key) AND own.feed = 'genericSMF' AND own.seq = 0
-            ) IS TRUE)"
-        ))
+    /// Appends `AND` and a condition on a row of `records`, if these options choose among the securities. The condition
+    /// holds for a chosen security, for a record that refers to one, and for a record that has no security.
+    pub(in crate::records) fn push_condition(&self, sql: &mut QueryBuilder<Postgres>) {
+        if !self.chooses_securities() {
+            return;
+        }
+        sql.push(" AND (security IS NULL AND security_alias IS NULL OR (SELECT true");
+        if let Some(pattern) = self.xref_pattern() {
+            sql.push(" AND own.body ~* ").push_bind(pattern);
+        }
+        if let Some(forwards) = self.forwards {
+            sql.push(format_args!(r" AND (own.body ~* '<processingSecurityType( [^>]*)?>\s*FW') = {forwards}"));
+        }
+        sql.push(
+            " FROM records own
+              WHERE own.key = coalesce(records.security, records.key) AND own.feed = 'genericSMF' AND own.seq = 0) IS TRUE)",
+        );
     }
 
-    /// A regular expression on a security's canonical text.
+    /// Returns a regular expression that matches the XML of a security with one of the `xref_types`.
     fn xref_pattern(&self) -> Option<String> {
         let choices = self.xref_types.as_ref()?.iter().map(|kind| {
             let mut written = String::new();
             escape_text(kind, &mut written);
-            super::filter::literal(&written)
+            regex_literal(&written)
         });
-        // With no type left to choose from, nothing may match.
+        // `\Z` cannot match here. It keeps an empty list of types from matching anything.
         let choices: Vec<String> = choices.chain([r"\Z".into()]).collect();
         Some(format!(r"<xIdType( [^>]*)?>\s*({})\s*</xIdType>", choices.join("|")))
     }
 
-    /// A security as it is sent, or `None` if that is as it is stored.
-    pub(super) fn rewrite(&self, body: &str, alias: i64) -> Option<String> {
+    /// Returns the XML of a security as it is to be sent, or `None` if the stored XML is sent unchanged.
+    pub(in crate::records) fn rewrite(&self, body: &str, alias: i64) -> Option<String> {
         if self.xref_output.is_none() && !self.with_alias {
             return None;
         }
         let is_kept = |reference: &Element<'_>| {
             let kind = reference.child_value("xIdType").unwrap_or_default();
             let is_listed = |kinds: &Vec<String>| kinds.iter().any(|each| each.eq_ignore_ascii_case(&kind));
-            // A hub that is a spoke too has the alias of its own hub.
+            // A security that came from another store has that store's alias, which ours replaces.
             self.xref_output.as_ref().is_none_or(is_listed) && !(self.with_alias && kind == ALIAS_TYPE)
         };
         let mut added = String::new();
