@@ -10,8 +10,8 @@ use actix_web::middleware::{Next, from_fn};
 use actix_web::{HttpResponse, web};
 
 use super::config::is_id;
+use super::failure_log::Trouble;
 use super::job::Request;
-use super::trouble::Trouble;
 use super::{Producer, store};
 use crate::entrances::http::{self, Listener, Problem};
 

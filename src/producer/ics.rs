@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::config::Types;
+use super::failure_log::Trouble;
 use super::job::{self, Request};
-use super::trouble::Trouble;
 use super::{Producer, store, successful, unanswered};
 
 /// ICS may replay every job before it answers a registration.

@@ -14,11 +14,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::backlog::{Backlog, table};
 use super::config::{InfoType, Source, Types};
-use super::courier::Courier;
-use super::crew::Crew;
 use super::job::Request;
+use super::job_sender::Courier;
 use super::router::Poller;
 use super::store::{self, Progress, StoredJob};
+use super::supervisor::Crew;
 use super::{Producer, ics, pause, tasks};
 use crate::platform::database::with_deadline;
 

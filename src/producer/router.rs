@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::backlog::Backlog;
 use super::batch::{Batch, Reply};
 use super::config::InfoType;
-use super::trouble::Trouble;
+use super::failure_log::Trouble;
 use super::{Producer, pause, store, successful, unanswered};
 
 const DEFAULT_WAIT_MS: u32 = 15_000;

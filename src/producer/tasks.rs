@@ -14,8 +14,8 @@ use tokio_util::sync::CancellationToken;
 use super::backlog::Backlog;
 use super::batch::Batch;
 use super::config::InfoType;
+use super::failure_log::Trouble;
 use super::pause;
-use super::trouble::Trouble;
 use crate::platform::database::with_short_deadline;
 use crate::queue::Standing;
 use crate::workflows::status_response;
@@ -48,7 +48,8 @@ async fn run_once(
 ) -> anyhow::Result<()> {
     let Some(settled) = stop.run_until_cancelled(settled_moment(pool)).await.transpose()? else { return Ok(()) };
     while stop.run_until_cancelled(backlog.wanted()).await.is_some() {
-        let query = sqlx::query_as(include_str!("sql/ended_tasks.sql")).bind(&info_type.id).bind(settled);
+        let query =
+            sqlx::query_as(include_str!("../queue/history/sql/finished_after.sql")).bind(&info_type.id).bind(settled);
         let page: Vec<Ended> = with_short_deadline("read ended tasks", query.fetch_all(pool)).await?;
         let Some(last) = page.last().map(|ended| (ended.finished_at, ended.standing.id)) else { break };
         let responses: Vec<_> = page.into_iter().map(|ended| status_response(ended.standing)).collect();

@@ -156,7 +156,7 @@ impl Writer {
     async fn recognise(&self, task: &NewTask, conflict: Box<Conflict>, started: Instant) -> Result<i64, Refusal> {
         let is_itself = async {
             let mut connection = self.queue.pool.acquire().await?;
-            sqlx::query_scalar(include_str!("sql/stored_already.sql"))
+            sqlx::query_scalar(include_str!("sql/is_same_request.sql"))
                 .bind(conflict.holder.id)
                 // With a second for this statement to get there.
                 .bind(started.elapsed().as_secs_f64() + 1.0)

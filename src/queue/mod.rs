@@ -15,21 +15,21 @@
 
 mod connection;
 mod counters;
-mod finder;
 mod finish;
-mod floors;
+mod history;
 mod intake;
 mod lane;
 mod lease;
 mod line_up;
+mod lower_bounds;
 mod meter;
+mod operator;
+mod polls;
 mod readiness;
 mod runner;
 mod signals;
 mod stalls;
-mod steering;
 mod task;
-mod walk;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -44,6 +44,7 @@ use crate::platform::database::with_short_deadline;
 use crate::platform::payloads::Payload;
 use crate::platform::supervisor::supervise;
 pub use counters::Counters;
+pub use history::Stretch;
 pub use intake::{Conflict, Refusal};
 pub use lane::{Footprint, lock_lane, try_lock_lane};
 pub use lease::{Lease, LeaseTransaction, Step};
@@ -51,7 +52,6 @@ pub use line_up::{NotLinedUp, not_lined_up};
 pub use meter::Meter;
 pub use signals::Watch;
 pub use task::{End, Fault, Identity, Kept, NewTask, Outcome, Policy, Standing, Task};
-pub use walk::Stretch;
 
 /// What gives tasks their meaning.
 pub trait Worker: Send + Sync + 'static {
@@ -90,7 +90,7 @@ pub struct Queue {
     pool: PgPool,
     options: Options,
     intake: intake::Intake,
-    finder: finder::Finder,
+    finder: polls::Finder,
     signals: signals::Signals,
     readiness: readiness::Readiness,
     stalls: stalls::Stalls,
@@ -121,7 +121,7 @@ impl Queue {
         let queue = Arc::new(Self {
             counters: Counters::for_streams(options.policies.keys()),
             intake: intake::Intake::new(&options),
-            finder: finder::Finder::new(),
+            finder: polls::Finder::new(),
             signals: signals::Signals::default(),
             readiness: readiness::Readiness::default(),
             stalls: stalls::Stalls::default(),
@@ -132,7 +132,7 @@ impl Queue {
             options,
         });
         queue.spawn_loop("the intake", intake::run);
-        queue.spawn_loop("the finder", finder::run);
+        queue.spawn_loop("the finder", polls::run);
         queue.spawn_loop("the exchange of hints", signals::run);
         queue
     }
@@ -179,7 +179,7 @@ impl Workers {
 
 /// For each task that may yet run again in the lane with an earlier turn: when it first ran, and that turn.
 pub async fn retryable_turns(db: impl PgExecutor<'_>) -> sqlx::Result<Vec<(chrono::DateTime<chrono::Utc>, i64)>> {
-    sqlx::query_as(include_str!("sql/retryable_turns.sql")).fetch_all(db).await
+    sqlx::query_as(include_str!("lane/sql/retryable_turns.sql")).fetch_all(db).await
 }
 
 /// When the task first ran, if it has had a turn in the lane.
@@ -194,20 +194,19 @@ pub async fn first_run_in_lane(
 
 /// The task that a client sent under this id.
 pub async fn find(db: impl PgExecutor<'_>, correlation_id: &str) -> sqlx::Result<Option<Standing>> {
-    let query = concat!(include_str!("sql/standing.sql"), "WHERE from_client AND correlation_id = $1");
+    let query = concat!(include_str!("sql/status.sql"), "WHERE from_client AND correlation_id = $1");
     with_short_deadline("find a task", sqlx::query_as(query).bind(correlation_id).fetch_optional(db)).await
 }
 
 pub async fn standing(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Standing> {
-    let query = sqlx::query_as(concat!(include_str!("sql/standing.sql"), "WHERE id = $1")).bind(task_id);
+    let query = sqlx::query_as(concat!(include_str!("sql/status.sql"), "WHERE id = $1")).bind(task_id);
     with_short_deadline("read a task", query.fetch_one(db)).await
 }
 
 /// The children that a task waits for, in the order in which it made them.
 pub async fn children(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Vec<Standing>> {
     // The sum keeps the planner from walking the primary key for its order.
-    let query =
-        concat!(include_str!("sql/standing.sql"), "WHERE parent_id = $1 AND NOT follows_parent ORDER BY id + 0");
+    let query = concat!(include_str!("sql/status.sql"), "WHERE parent_id = $1 AND NOT follows_parent ORDER BY id + 0");
     with_short_deadline("read a task's steps", sqlx::query_as(query).bind(task_id).fetch_all(db)).await
 }
 
@@ -219,7 +218,7 @@ pub async fn payload(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Opti
 
 /// The task that holds one of its [`NewTask::keys`].
 pub async fn key_holder(db: impl PgExecutor<'_>, key: &str) -> sqlx::Result<Option<Standing>> {
-    let query = concat!(include_str!("sql/standing.sql"), "WHERE id = (SELECT task_id FROM task_keys WHERE key = $1)");
+    let query = concat!(include_str!("sql/status.sql"), "WHERE id = (SELECT task_id FROM task_keys WHERE key = $1)");
     with_short_deadline("find a key", sqlx::query_as(query).bind(key).fetch_optional(db)).await
 }
 

@@ -15,9 +15,9 @@ use tracing::Instrument;
 
 use super::connection::KeptConnection;
 use super::finish::{Ended, finish};
-use super::floors::DueFloor;
 use super::lane::admitted;
 use super::lease::lock_held;
+use super::lower_bounds::DueFloor;
 use super::{Fault, Lease, Outcome, Queue, Step, Stop, Task, Worker};
 use crate::platform::database::{is_outage, watch_transactions};
 use crate::platform::supervisor::catch_panic;

@@ -83,7 +83,7 @@ impl Queue {
         let ids: Vec<String> = self.signals.watches.lock().keys().cloned().collect();
         if !ids.is_empty() {
             let query = concat!(
-                include_str!("sql/standing.sql"),
+                include_str!("sql/status.sql"),
                 "WHERE from_client AND correlation_id = ANY ($1) AND finished_at IS NOT NULL"
             );
             let ended = sqlx::query_as(query).bind(ids).fetch_all(&self.pool);

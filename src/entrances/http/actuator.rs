@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use tracing::level_filters::LevelFilter;
 
 use super::Problem;
-use super::visit::Visit;
+use super::admin_request::Visit;
 use crate::platform::audit;
 use crate::platform::logging::{self, Levels, Log};
 use crate::platform::users::Role;

@@ -20,8 +20,8 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::Problem;
+use super::body_limiter::Room;
 use super::content_encoding::{Decoded, Inflater};
-use super::room::Room;
 use crate::formats::eagleml::{Attachments, Base64Decoder};
 use crate::formats::limits::{Exceeded, Limits};
 use crate::formats::xml::encoding_named;

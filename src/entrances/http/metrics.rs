@@ -6,7 +6,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use super::visit::Visit;
+use super::admin_request::Visit;
 use super::{Problem, Service};
 use crate::delivery::pgp::{KeyInfo, Keyring};
 use crate::entrances::schedules::Schedule;

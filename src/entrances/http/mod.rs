@@ -1,7 +1,9 @@
 //! The HTTP entrance: SOAP, the REST routes under `/eagle/v2`, the console and the metrics.
 
 mod actuator;
+mod admin_request;
 mod body;
+mod body_limiter;
 mod configurations;
 mod console;
 mod content_encoding;
@@ -11,12 +13,10 @@ mod metrics;
 mod operations;
 mod problem;
 mod relay;
-mod room;
 mod server;
 mod sign_in;
 mod soap;
 mod tasks;
-mod visit;
 
 use std::sync::Arc;
 
@@ -29,7 +29,7 @@ pub use server::{Certificate, Listener, read_certificate, serve};
 use crate::entrances::schedules::Schedules;
 use crate::gateway::Gateway;
 use crate::platform::users::SignIn;
-use room::Room;
+use body_limiter::Room;
 
 pub struct Service {
     pub gateway: Arc<Gateway>,

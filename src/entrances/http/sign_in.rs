@@ -9,7 +9,7 @@ use actix_web::{HttpMessage, HttpRequest, web};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use encoding_rs::mem::decode_latin1;
 
-use super::room::Room;
+use super::body_limiter::Room;
 use super::{Problem, Service, body};
 use crate::formats::soap::Password;
 use crate::platform::users::{Role, User};

@@ -11,8 +11,8 @@ use chrono::Utc;
 use tokio::task::spawn_blocking;
 
 use super::body::{Body, Incoming, MediaType};
+use super::body_limiter::Room;
 use super::relay::{self, Relay};
-use super::room::Room;
 use super::{Problem, Service, sign_in};
 use crate::formats::eagleml::{Kind, Reply, outgoing};
 use crate::formats::soap::{self, Blame, Envelope, Form, Request, Version};

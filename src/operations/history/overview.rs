@@ -58,14 +58,19 @@ pub struct SinkState {
 }
 
 pub async fn buckets(pool: &PgPool, period: Period) -> sqlx::Result<Vec<Bucket>> {
-    let query = sqlx::query_as(include_str!("sql/buckets.sql")).bind(period.bucket_seconds).bind(period.buckets);
+    let query = sqlx::query_as(include_str!("../../queue/history/sql/buckets.sql"))
+        .bind(period.bucket_seconds)
+        .bind(period.buckets);
     with_short_deadline("read the charts", query.fetch_all(pool)).await
 }
 
 pub async fn streams(pool: &PgPool, streams: &Streams) -> sqlx::Result<Vec<StreamState>> {
     let names: Vec<&str> = streams.all().iter().map(|stream| stream.name.as_str()).collect();
-    with_short_deadline("read the streams", sqlx::query_as(include_str!("sql/streams.sql")).bind(names).fetch_all(pool))
-        .await
+    with_short_deadline(
+        "read the streams",
+        sqlx::query_as(include_str!("../../queue/history/sql/streams.sql")).bind(names).fetch_all(pool),
+    )
+    .await
 }
 
 pub async fn sinks(pool: &PgPool) -> sqlx::Result<Vec<SinkState>> {

@@ -20,7 +20,7 @@ macro_rules! ended {
             " AND ",
             $to,
             " AND (finished_at < $6 OR id < $7) AND\n",
-            include_str!("sql/filter.sql"),
+            include_str!("../../queue/history/sql/filter.sql"),
             "ORDER BY finished_at DESC, id DESC LIMIT $8"
         )
     };
@@ -29,7 +29,7 @@ macro_rules! ended {
 // The index is chosen here, since the plan is made before the filters are known.
 const OPEN: &str = entries!(
     "SELECT * FROM open_tasks WHERE id < $7 AND\n",
-    include_str!("sql/filter.sql"),
+    include_str!("../../queue/history/sql/filter.sql"),
     "ORDER BY id + 0 DESC LIMIT $8"
 );
 const BY_END: &str = entries!(ended!("tasks WHERE", "$5", "$6"));
@@ -43,7 +43,7 @@ const BY_ID: &str = entries!(ended!(
 ));
 const BY_LABEL: &str = entries!(
     "SELECT task.* FROM (",
-    include_str!("sql/spans.sql"),
+    include_str!("../../queue/history/sql/spans.sql"),
     ") span, LATERAL (",
     ended!("tasks WHERE", "greatest($5, first_end)", "least($6, last_end)"),
     ") task LIMIT $8"

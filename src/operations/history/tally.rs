@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use sqlx::PgPool;
 
 use super::Period;
-use super::entry::sink_name;
+use super::task_view::sink_name;
 use crate::queue::Stretch;
 use crate::workflows::{Job, distribute};
 
@@ -19,7 +19,7 @@ pub async fn run_once(pool: &PgPool) -> sqlx::Result<()> {
     while let Some(Stretch { mut transaction, from, to }) =
         Stretch::next(pool, "tally", settled, LONGEST_STRETCH).await?
     {
-        let tally = sqlx::query_as(include_str!("sql/tally.sql")).bind(from).bind(to);
+        let tally = sqlx::query_as(include_str!("../../queue/history/sql/tally.sql")).bind(from).bind(to);
         let tally = tally.bind(Period::ALL.map(|period| period.bucket_seconds)).bind(distribute::STREAM);
         let deliveries: Vec<(String, String, bool, DateTime<Utc>)> = tally.fetch_all(&mut *transaction).await?;
         let (mut sinks, mut ids, mut successes, mut ends) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -40,5 +40,10 @@ pub async fn run_once(pool: &PgPool) -> sqlx::Result<()> {
 
 /// Removes one batch of what no page shows any more, and says whether there may be more.
 pub async fn prune(pool: &PgPool, before: DateTime<Utc>) -> sqlx::Result<bool> {
-    Ok(sqlx::query(include_str!("sql/prune_tally.sql")).bind(before).execute(pool).await?.rows_affected() > 0)
+    Ok(sqlx::query(include_str!("../../queue/history/sql/prune_tally.sql"))
+        .bind(before)
+        .execute(pool)
+        .await?
+        .rows_affected()
+        > 0)
 }

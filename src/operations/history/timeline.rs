@@ -59,7 +59,7 @@ impl Timeline {
     }
 
     async fn read(pool: &PgPool, number: i64) -> sqlx::Result<Self> {
-        let family = sqlx::query_as(entries!(include_str!("sql/family.sql"))).bind(number);
+        let family = sqlx::query_as(entries!(include_str!("../../queue/history/sql/family.sql"))).bind(number);
         let mut family: Vec<Entry> = family.fetch_all(pool).await?;
         family.sort_by_key(|entry| entry.standing.id);
         let numbers: Vec<i64> = family.iter().map(|entry| entry.standing.id).collect();

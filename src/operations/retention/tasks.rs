@@ -33,7 +33,8 @@ impl Stage {
         let Some(Stretch { mut transaction, from, to }) = Stretch::next(pool, walk, until, BATCH).await? else {
             return Ok(false);
         };
-        let families = sqlx::query_as(include_str!("sql/ended_families.sql")).bind(from).bind(to);
+        let families =
+            sqlx::query_as(include_str!("../../queue/history/sql/finished_families.sql")).bind(from).bind(to);
         let (succeeded, failed): (Vec<i64>, Vec<i64>) = families.fetch_one(&mut *transaction).await?;
         let (db, all, mut files) = (&mut *transaction, [&succeeded[..], &failed].concat(), Vec::new());
         match self {
@@ -47,9 +48,16 @@ impl Stage {
                 // One load may have millions, so these commit on their own.
                 let failures = || sqlx::query(include_str!("sql/drop_failed_records.sql")).bind(&all);
                 while failures().execute(pool).await?.rows_affected() > 0 {}
-                sqlx::query(include_str!("sql/drop_history.sql")).bind(all).bind(from).bind(to).execute(db).await?;
+                sqlx::query(include_str!("../../queue/history/sql/drop_history.sql"))
+                    .bind(all)
+                    .bind(from)
+                    .bind(to)
+                    .execute(db)
+                    .await?;
             }
-            Self::Ids => _ = sqlx::query(include_str!("sql/drop_ids.sql")).bind(all).execute(db).await?,
+            Self::Ids => {
+                _ = sqlx::query(include_str!("../../queue/history/sql/drop_ids.sql")).bind(all).execute(db).await?
+            }
         }
         transaction.commit().await?;
         // What a kill leaves here, the sweep of the payload folder finds.
@@ -62,5 +70,5 @@ impl Stage {
 
 /// Returns the files that they were in.
 async fn drop_payloads(db: &mut PgConnection, tasks: &[i64]) -> sqlx::Result<Vec<String>> {
-    sqlx::query_scalar(include_str!("sql/drop_payloads.sql")).bind(tasks).fetch_all(db).await
+    sqlx::query_scalar(include_str!("../../queue/history/sql/drop_payloads.sql")).bind(tasks).fetch_all(db).await
 }

@@ -16,7 +16,7 @@ pub(super) use window::{Entry, Mark};
 
 use super::batch::Batch;
 use super::config::OnUnavailable;
-use super::trouble::Trouble;
+use super::failure_log::Trouble;
 
 /// How many bytes a source may be ahead of its fastest job.
 const LEAD: i64 = 1 << 20;

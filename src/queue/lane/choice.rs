@@ -108,7 +108,7 @@ pub(super) async fn choose(
     }
     if !changes.is_empty() {
         choice.has_more = true;
-        sqlx::query(include_str!("../sql/hold_or_admit.sql"))
+        sqlx::query(include_str!("sql/hold_or_admit.sql"))
             .bind(changes.iter().map(|(id, ..)| *id).collect::<Vec<_>>())
             .bind(changes.iter().map(|(_, footprint, _)| footprint.as_str()).collect::<Vec<_>>())
             .bind(changes.iter().map(|(.., is_admitted)| *is_admitted).collect::<Vec<_>>())
@@ -132,7 +132,7 @@ async fn find_barriers(
     barriers: &mut Barriers,
     choice: &mut Choice,
 ) -> sqlx::Result<Vec<String>> {
-    let kinds: Vec<Kind> = sqlx::query_as(include_str!("../sql/held_back.sql")).fetch_all(db).await?;
+    let kinds: Vec<Kind> = sqlx::query_as(include_str!("sql/footprint_groups.sql")).fetch_all(db).await?;
     let kinds: Vec<(Footprint, Kind)> =
         kinds.into_iter().map(|kind| (Footprint::parse(&kind.footprint), kind)).collect();
     kinds.iter().filter(|(_, kind)| kind.has_admitted).for_each(|(footprint, _)| barriers.add(footprint, i64::MIN));
@@ -151,7 +151,7 @@ async fn find_barriers(
 }
 
 async fn candidates(db: &mut PgConnection, floor: i64, limit: usize, free: &[String]) -> sqlx::Result<Vec<Candidate>> {
-    let rows = sqlx::query(include_str!("../sql/next_in_lane.sql"))
+    let rows = sqlx::query(include_str!("sql/next_in_lane.sql"))
         .bind(limit as i64)
         .bind(floor)
         .bind(free)

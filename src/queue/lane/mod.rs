@@ -21,7 +21,7 @@ pub use footprint::Footprint;
 
 use super::connection::KeptConnection;
 use super::finish::{Ended, finish};
-use super::floors::TurnFloor;
+use super::lower_bounds::TurnFloor;
 use super::{Fault, Queue, Stop, Task, Worker};
 use crate::platform::database::{Marker, watch_transactions, with_deadline};
 use crate::platform::supervisor::catch_panic;
@@ -260,7 +260,7 @@ async fn show_until_cancelled(queue: &Queue, task: &Task) {
 
 /// False if it has ended.
 async fn show_running(queue: &Queue, task: &Task) -> sqlx::Result<bool> {
-    let show = sqlx::query(include_str!("../sql/show_running.sql")).bind(task.id).bind(task.now);
+    let show = sqlx::query(include_str!("sql/show_running.sql")).bind(task.id).bind(task.now);
     let show = show.bind(task.meter.reading()).bind(HOLD.as_secs_f64()).execute(&queue.pool);
     Ok(with_deadline("show a load as running", queue.options.lease, show).await?.rows_affected() == 1)
 }

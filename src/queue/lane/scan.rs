@@ -39,7 +39,7 @@ impl Scanner {
         if self.0.is_some() {
             return Ok(());
         }
-        let Some(task) = sqlx::query_as::<_, Task>(include_str!("../sql/next_to_scan.sql")).fetch_optional(db).await?
+        let Some(task) = sqlx::query_as::<_, Task>(include_str!("sql/next_to_scan.sql")).fetch_optional(db).await?
         else {
             return Ok(());
         };

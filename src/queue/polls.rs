@@ -28,7 +28,7 @@ impl Finder {
 pub(super) async fn run(queue: Arc<Queue>) {
     let (mut polls, mut batch) = (queue.finder.receiver.lock().await, Vec::new());
     while polls.recv_many(&mut batch, LARGEST_BATCH).await > 0 {
-        let query = concat!(include_str!("sql/standing.sql"), "WHERE from_client AND correlation_id = ANY ($1)");
+        let query = concat!(include_str!("sql/status.sql"), "WHERE from_client AND correlation_id = ANY ($1)");
         let query = sqlx::query_as(query).bind(batch.iter().map(|(id, _)| id.as_str()).collect::<Vec<_>>());
         let found = with_deadline("answer polls", queue.options.lease, query.fetch_all(&queue.pool));
         let found: Result<Vec<Standing>, _> = found.await.map_err(Arc::new);

@@ -20,7 +20,7 @@ impl Queue {
         let retry = async {
             let mut transaction = self.pool.begin().await?;
             let mut changes = 0;
-            for statement in [include_str!("sql/hurry.sql"), include_str!("sql/retry.sql")] {
+            for statement in [include_str!("sql/end_backoff.sql"), include_str!("sql/retry.sql")] {
                 changes +=
                     sqlx::query(statement).bind(task.id).bind(by).execute(&mut *transaction).await?.rows_affected();
             }

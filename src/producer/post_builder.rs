@@ -7,8 +7,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::backlog::{Entry, Next};
 use super::config::Delivery;
-use super::courier::Courier;
 use super::filter::Kept;
+use super::job_sender::Courier;
 
 /// A buffer that holds this many bytes is sent, whatever its `maxSize`.
 const FULL: usize = 16 << 20;

@@ -13,10 +13,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::backlog::{Backlog, Next};
 use super::config::OnUnavailable;
+use super::failure_log::Trouble;
 use super::job::Job;
-use super::packer::{Packer, Parcel};
+use super::post_builder::{Packer, Parcel};
 use super::store::Progress;
-use super::trouble::Trouble;
 use super::{Producer, pause, successful};
 use crate::queue::Fault;
 

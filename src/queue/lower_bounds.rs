@@ -26,9 +26,11 @@ impl TurnFloor {
         if self.checked.is_none_or(|checked| checked.elapsed() > INTERVAL) {
             // A statement locks the table before it draws a turn, so the order of these three matters.
             let number = sqlx::query_scalar("SELECT last_value FROM task_numbers").fetch_one(&mut *db).await?;
-            let writers: Vec<String> = sqlx::query_scalar(include_str!("sql/writers.sql")).fetch_all(&mut *db).await?;
+            let writers: Vec<String> =
+                sqlx::query_scalar(include_str!("sql/open_writers.sql")).fetch_all(&mut *db).await?;
             if !self.drawn.1.iter().any(|writer| writers.contains(writer)) {
-                let lowest = sqlx::query_scalar(include_str!("sql/lowest_turn.sql")).bind(self.turn).bind(self.drawn.0);
+                let lowest =
+                    sqlx::query_scalar(include_str!("lane/sql/min_open_turn.sql")).bind(self.turn).bind(self.drawn.0);
                 (self.turn, self.drawn) = (lowest.fetch_one(db).await?, (number, writers));
             }
             self.checked = Some(Instant::now());
@@ -48,7 +50,7 @@ impl DueFloor {
     pub async fn get(&mut self, queue: &Queue, db: &mut PgConnection) -> sqlx::Result<DateTime<Utc>> {
         let started = Instant::now();
         if self.next_look.is_none_or(|next_look| next_look < started) {
-            let earliest = sqlx::query_scalar(include_str!("sql/earliest_due.sql")).bind(queue.streams());
+            let earliest = sqlx::query_scalar(include_str!("sql/min_due_time.sql")).bind(queue.streams());
             self.due_at = earliest.fetch_one(db).await?;
             // This does read from the start, so it is done less often as it gets slower.
             self.next_look = Some(started + (started.elapsed() * 20).clamp(INTERVAL, 10 * INTERVAL));

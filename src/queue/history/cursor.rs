@@ -16,7 +16,7 @@ impl Stretch {
         // One snapshot, so that a write to a task that has been retried meanwhile fails.
         let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL idle_in_transaction_session_timeout = '20s'";
         let mut transaction = pool.begin_with(begin).await?;
-        let advance = sqlx::query_as(include_str!("sql/advance_walk.sql")).bind(walk).bind(until).bind(length);
+        let advance = sqlx::query_as(include_str!("sql/advance_cursor.sql")).bind(walk).bind(until).bind(length);
         match advance.fetch_optional(&mut *transaction).await {
             Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some("40001") => Ok(None),
             advanced => Ok(advanced?.map(|(from, to)| Self { transaction, from, to })),

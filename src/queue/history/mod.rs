@@ -1,0 +1,3 @@
+mod cursor;
+
+pub use cursor::Stretch;
