@@ -4,6 +4,7 @@ pub(crate) mod arrivals;
 pub(crate) mod audit;
 pub mod database;
 pub mod definitions;
+pub(crate) mod failures;
 pub mod home;
 pub mod logging;
 pub(crate) mod payloads;

@@ -10,18 +10,18 @@ use actix_web::middleware::{Next, from_fn};
 use actix_web::{HttpResponse, web};
 
 use super::config::is_id;
-use super::failure_log::Trouble;
+use super::failure_log::FailureLog;
 use super::job::Request;
 use super::{Producer, store};
 use crate::entrances::http::{self, Listener, Problem};
 
-const LARGEST_JOB: usize = 64 << 10;
+const MAX_JOB_SIZE: usize = 64 << 10;
 
 pub(super) fn serve(producer: Arc<Producer>, listeners: Vec<Listener>) -> std::io::Result<Server> {
     let producer = web::Data::from(producer);
     http::serve(listeners, move |app| {
         let json = web::JsonConfig::default()
-            .limit(LARGEST_JOB)
+            .limit(MAX_JOB_SIZE)
             .error_handler(|error, _| Problem::new(actix_web::ResponseError::status_code(&error), error).into());
         let routes = web::scope("/{_:dmaap_dataproducer|generic_dataproducer}")
             .wrap(from_fn(only_from_ics))
@@ -41,16 +41,16 @@ pub(super) fn serve(producer: Arc<Producer>, listeners: Vec<Listener>) -> std::i
 /// Looks the name of ICS up again and again, so that no caller can make us do it.
 pub(super) async fn follow_ics_addresses(producer: &Producer) {
     let host = producer.config.application.ics_url.host_str().unwrap_or_default();
-    let mut trouble = Trouble::new("finding the address of ICS", host);
+    let mut failures = FailureLog::new("finding the address of ICS", host);
     loop {
         match tokio::net::lookup_host(format!("{host}:0")).await {
             Ok(found) => {
                 producer.ics_addresses.send_replace(Some(found.map(|address| address.ip()).collect()));
-                trouble.ended();
+                failures.succeeded();
             }
             Err(error) => {
                 producer.ics_addresses.send_modify(|known| _ = known.get_or_insert_default());
-                trouble.failed(error);
+                failures.failed(error);
             }
         }
         tokio::time::sleep(producer.config.settings.ics_interval).await;

@@ -1,42 +1,43 @@
-//! A run of failures of one partner: two lines in the log however long it lasts, and growing pauses.
+//! Logs a run of failures in two lines, however long it lasts: one when it begins, and one when it ends.
 
 use std::fmt::Display;
 use std::time::Duration;
 
-pub(super) struct Trouble {
-    /// What fails, as in "polling".
+use crate::platform::failures::{FailureStreak, backoff};
+
+pub(super) struct FailureLog {
+    /// Names the work in the log, as in "polling fails".
     work: &'static str,
     subject: String,
-    failures: u32,
+    streak: FailureStreak,
 }
 
-impl Trouble {
+impl FailureLog {
     pub fn new(work: &'static str, subject: impl Into<String>) -> Self {
-        Self { work, subject: subject.into(), failures: 0 }
+        Self { work, subject: subject.into(), streak: FailureStreak::default() }
     }
 
-    pub fn failures(&self) -> u32 {
-        self.failures
+    /// The number of failures since the last success.
+    pub fn count(&self) -> u32 {
+        self.streak.count()
     }
 
     pub fn failed(&mut self, error: impl Display) {
         let (subject, error) = (self.subject.as_str(), format!("{error:#}"));
-        match self.failures {
-            0 => tracing::warn!(subject, error, "{} fails", self.work),
-            _ => tracing::debug!(subject, error, "{} still fails", self.work),
+        match self.streak.fail() {
+            true => tracing::warn!(subject, error, "{} fails", self.work),
+            false => tracing::debug!(subject, error, "{} still fails", self.work),
         }
-        self.failures = self.failures.saturating_add(1);
     }
 
-    pub fn ended(&mut self) {
-        let failures = std::mem::take(&mut self.failures);
-        if failures > 0 {
+    pub fn succeeded(&mut self) {
+        if let Some(failures) = self.streak.succeed() {
             tracing::info!(subject = self.subject, failures, "{} works again", self.work);
         }
     }
 
-    /// Doubles with each failure.
+    /// The pause before the next try.
     pub fn delay(&self, first: Duration, longest: Duration) -> Duration {
-        first.saturating_mul(1 << self.failures.saturating_sub(1).min(30)).min(longest)
+        backoff(first, longest, self.count())
     }
 }

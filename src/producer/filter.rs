@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::json_path::Path;
 
-const LONGEST: usize = 4_000;
+const MAX_LENGTH: usize = 4_000;
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -22,7 +22,7 @@ pub(super) enum Filter {
     Path(Path),
 }
 
-pub(super) enum Kept {
+pub(super) enum Filtered {
     Nothing,
     All,
     /// JSON that takes the place of the message.
@@ -31,7 +31,7 @@ pub(super) enum Kept {
 
 impl Filter {
     pub fn new(kind: Kind, text: &str) -> anyhow::Result<Self> {
-        ensure!(text.chars().count() <= LONGEST, "the filter has more than {LONGEST} characters");
+        ensure!(text.chars().count() <= MAX_LENGTH, "the filter has more than {MAX_LENGTH} characters");
         Ok(match kind {
             Kind::Regexp => {
                 Self::Regexp(Regex::new(text).map_err(|error| anyhow!("the filter is no regexp: {error}"))?)
@@ -40,16 +40,16 @@ impl Filter {
         })
     }
 
-    pub fn apply(&self, text: &[u8]) -> Kept {
+    pub fn apply(&self, text: &[u8]) -> Filtered {
         match self {
-            Self::Regexp(regexp) if regexp.is_match(text) => Kept::All,
-            Self::Regexp(_) => Kept::Nothing,
+            Self::Regexp(regexp) if regexp.is_match(text) => Filtered::All,
+            Self::Regexp(_) => Filtered::Nothing,
             Self::Path(path) => {
-                let Ok(message) = serde_json::from_slice(text) else { return Kept::Nothing };
+                let Ok(message) = serde_json::from_slice(text) else { return Filtered::Nothing };
                 match (path.query(&message).as_slice(), path.is_singular) {
-                    ([], _) | ([Value::Null], true) => Kept::Nothing,
-                    ([only], true) => Kept::Part(only.to_string()),
-                    (all, _) => Kept::Part(serde_json::json!(all).to_string()),
+                    ([], _) | ([Value::Null], true) => Filtered::Nothing,
+                    ([only], true) => Filtered::Part(only.to_string()),
+                    (all, _) => Filtered::Part(serde_json::json!(all).to_string()),
                 }
             }
         }

@@ -12,13 +12,13 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::config::Types;
-use super::failure_log::Trouble;
+use super::failure_log::FailureLog;
 use super::job::{self, Request};
 use super::{Producer, store, successful, unanswered};
 
 /// ICS may replay every job before it answers a registration.
-const PATIENCE: Duration = Duration::from_secs(60);
-const LARGEST_ANSWER: usize = 64 << 20;
+const TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_ANSWER_SIZE: usize = 64 << 20;
 
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Registration {
@@ -39,13 +39,13 @@ struct Ics {
 pub(super) async fn run(producer: Arc<Producer>) {
     let (mut changes, interval) = (producer.types.subscribe(), producer.config.settings.ics_interval);
     let id = producer.config.application.own_url("").replace('/', "_");
-    let mut trouble = Trouble::new("the contact with ICS", &id);
+    let mut failures = FailureLog::new("the contact with ICS", &id);
     let mut ics = Ics { producer, id, has_registered: false, differences: HashMap::new() };
     loop {
         let types = changes.borrow_and_update().clone();
         match ics.run_once(&types).await {
-            Ok(()) => trouble.ended(),
-            Err(error) => trouble.failed(error),
+            Ok(()) => failures.succeeded(),
+            Err(error) => failures.failed(error),
         }
         _ = timeout(interval, changes.changed()).await;
     }
@@ -108,21 +108,21 @@ impl Ics {
     }
 
     async fn put(&self, path: &[&str], body: &impl Serialize) -> anyhow::Result<()> {
-        let request = self.producer.direct.put(self.url(path)).timeout(PATIENCE).json(body);
+        let request = self.producer.direct.put(self.url(path)).timeout(TIMEOUT).json(body);
         successful(self.producer.send(request).await?).await?;
         Ok(())
     }
 
     /// `None` if ICS does not know it.
     async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> anyhow::Result<Option<T>> {
-        let response = self.producer.send(self.producer.direct.get(self.url(path)).timeout(PATIENCE)).await?;
+        let response = self.producer.send(self.producer.direct.get(self.url(path)).timeout(TIMEOUT)).await?;
         if response.status() == StatusCode::NOT_FOUND {
             return Ok(None);
         }
         let (mut response, mut body) = (successful(response).await?, Vec::new());
         while let Some(chunk) = response.chunk().await.map_err(unanswered)? {
             body.extend_from_slice(&chunk);
-            ensure!(body.len() <= LARGEST_ANSWER, "its answer has more than {LARGEST_ANSWER} bytes");
+            ensure!(body.len() <= MAX_ANSWER_SIZE, "its answer has more than {MAX_ANSWER_SIZE} bytes");
         }
         serde_json::from_slice(&body).map(Some).context("its answer cannot be read")
     }

@@ -16,8 +16,8 @@ use crate::delivery::transport::http::parse_url;
 /// Tells ICS what [`Definition`] takes.
 pub(super) const SCHEMA: &str = include_str!("job_schema.json");
 /// Each POST in flight holds a connection and its body.
-const MOST_CONCURRENT: usize = 64;
-const LONGEST_BUFFERING_MS: u64 = 160_000;
+const MAX_CONCURRENCY: usize = 64;
+const MAX_BUFFERING_MS: u64 = 160_000;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Request {
@@ -67,15 +67,15 @@ impl Request {
         ensure!(max_concurrency != Some(0), "maxConcurrency must be at least 1");
         ensure!(buffer_timeout.is_none_or(|buffering| buffering.max_size > 0), "maxSize must be at least 1");
         ensure!(
-            buffer_timeout.is_none_or(|buffering| buffering.max_time_milliseconds <= LONGEST_BUFFERING_MS),
-            "maxTimeMilliseconds must be at most {LONGEST_BUFFERING_MS}"
+            buffer_timeout.is_none_or(|buffering| buffering.max_time_milliseconds <= MAX_BUFFERING_MS),
+            "maxTimeMilliseconds must be at most {MAX_BUFFERING_MS}"
         );
         Ok(Job {
             id,
             info_type: info_type.clone(),
             target,
             filter: filter.map(|text| Filter::new(filter_type.unwrap_or_default(), &text)).transpose()?,
-            concurrency: max_concurrency.unwrap_or(1).min(MOST_CONCURRENT),
+            concurrency: max_concurrency.unwrap_or(1).min(MAX_CONCURRENCY),
             // As in the adapter, no time to wait means no buffer.
             buffering: buffer_timeout.filter(|buffering| buffering.max_time_milliseconds > 0),
         })

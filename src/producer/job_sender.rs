@@ -13,28 +13,28 @@ use tokio_util::sync::CancellationToken;
 
 use super::backlog::{Backlog, Next};
 use super::config::OnUnavailable;
-use super::failure_log::Trouble;
+use super::failure_log::FailureLog;
 use super::job::Job;
-use super::post_builder::{Packer, Parcel};
+use super::post_builder::{Post, PostBuilder};
 use super::store::Progress;
 use super::{Producer, pause, successful};
 use crate::queue::Fault;
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
-const LONGEST_DELAY: Duration = Duration::from_secs(5);
+const MAX_DELAY: Duration = Duration::from_secs(5);
 /// How long a POST in flight may take once the job is stopped. If it is cut off, it is sent again.
-const LAST_CALL: Duration = Duration::from_secs(2);
+const STOP_GRACE: Duration = Duration::from_secs(2);
 /// In discard mode, this many failures in a row show that the consumer is away.
-const AWAY_AFTER: u32 = 3;
+const DOWN_AFTER: u32 = 3;
 
-pub(super) struct Courier {
+pub(super) struct JobSender {
     pub job: Job,
     number: i64,
     producer: Arc<Producer>,
     backlog: Arc<Backlog>,
-    trouble: Mutex<Trouble>,
+    failures: Mutex<FailureLog>,
     /// In discard mode, the messages before this position came while the consumer was away.
-    away_until: AtomicI64,
+    down_until: AtomicI64,
 }
 
 enum Failure {
@@ -43,92 +43,93 @@ enum Failure {
     Unavailable(Fault),
 }
 
-impl Courier {
+impl JobSender {
     pub fn new(job: Job, number: i64, producer: Arc<Producer>, backlog: Arc<Backlog>) -> Self {
-        let trouble = Mutex::new(Trouble::new("delivery", &job.id));
-        Self { job, number, producer, backlog, trouble, away_until: AtomicI64::new(0) }
+        let failures = Mutex::new(FailureLog::new("delivery", &job.id));
+        Self { job, number, producer, backlog, failures, down_until: AtomicI64::new(0) }
     }
 
     pub async fn run(self, progress: Arc<Mutex<Progress>>, stop: CancellationToken) {
-        let parcels = Packer::new(&self, progress.lock().position).parcels();
-        let deliveries = parcels.take_until(stop.clone().cancelled_owned()).map(|parcel| self.deliver(parcel, &stop));
+        let posts = PostBuilder::new(&self, progress.lock().position).posts();
+        let deliveries = posts.take_until(stop.clone().cancelled_owned()).map(|post| self.deliver(post, &stop));
         let count = async {
             let mut deliveries = pin!(deliveries.buffered(self.job.concurrency));
-            while let Some(Some((parcel, is_sent))) = deliveries.next().await {
+            while let Some(Some((post, is_sent))) = deliveries.next().await {
                 let mut progress = progress.lock();
-                progress.position = parcel.end;
-                progress.dropped += parcel.missed;
+                progress.position = post.end;
+                progress.dropped += post.missed;
                 if is_sent {
-                    progress.sent += parcel.messages as i64;
-                    progress.sent_bytes += parcel.body.len() as i64;
+                    progress.sent += post.messages as i64;
+                    progress.sent_bytes += post.body.len() as i64;
                 } else {
-                    progress.dropped += parcel.messages as i64;
+                    progress.dropped += post.messages as i64;
                 }
             }
         };
         tokio::select! {
             () = count => {}
-            () = async { stop.cancelled().await; sleep(LAST_CALL).await } => {}
+            () = async { stop.cancelled().await; sleep(STOP_GRACE).await } => {}
         }
-        self.backlog.report(self.number, None);
+        self.backlog.report_position(self.number, None);
     }
 
     /// Reads the backlog, and lets its source know how far this job is.
     pub async fn read(&self, position: i64) -> Option<Next> {
-        let report = |bytes| self.backlog.report(self.number, (self.trouble.lock().failures() == 0).then_some(bytes));
+        let report =
+            |bytes| self.backlog.report_position(self.number, (self.failures.lock().count() == 0).then_some(bytes));
         let head = self.backlog.head();
         if position >= head.messages {
             report(head.bytes);
         }
         let next = self.backlog.read(position).await;
-        if let Some(Next::Batch(entry)) = &next {
-            report(entry.end.bytes);
+        if let Some(Next::Batch(numbered)) = &next {
+            report(numbered.end.bytes);
         }
         next
     }
 
     /// The parcel and whether it was sent, or `None` if the job is stopped before that is settled.
-    async fn deliver(&self, parcel: Parcel, stop: &CancellationToken) -> Option<(Parcel, bool)> {
-        while parcel.messages > 0 && parcel.end > self.backlog.floor().max(self.away_until.load(Ordering::Relaxed)) {
+    async fn deliver(&self, post: Post, stop: &CancellationToken) -> Option<(Post, bool)> {
+        while post.messages > 0 && post.end > self.backlog.floor().max(self.down_until.load(Ordering::Relaxed)) {
             let arrived = self.backlog.head().messages;
-            let fault = match self.post(&parcel).await {
+            let fault = match self.send(&post).await {
                 Ok(()) => {
-                    self.trouble.lock().ended();
-                    return Some((parcel, true));
+                    self.failures.lock().succeeded();
+                    return Some((post, true));
                 }
                 Err(Failure::Rejected(fault)) => {
-                    self.trouble.lock().failed(format_args!("{fault}. What it rejects is dropped"));
+                    self.failures.lock().failed(format_args!("{fault}. What it rejects is dropped"));
                     break;
                 }
                 Err(Failure::Unavailable(fault)) => fault,
             };
-            self.backlog.report(self.number, None);
+            self.backlog.report_position(self.number, None);
             let (failures, delay) = {
-                let mut trouble = self.trouble.lock();
-                trouble.failed(fault);
-                (trouble.failures(), trouble.delay(FIRST_DELAY, LONGEST_DELAY))
+                let mut failures = self.failures.lock();
+                failures.failed(fault);
+                (failures.count(), failures.delay(FIRST_DELAY, MAX_DELAY))
             };
             if self.job.info_type.on_unavailable == OnUnavailable::Discard {
                 // To try each message on a dead consumer would take the processor from the living.
-                if failures >= AWAY_AFTER {
-                    self.away_until.fetch_max(arrived, Ordering::Relaxed);
+                if failures >= DOWN_AFTER {
+                    self.down_until.fetch_max(arrived, Ordering::Relaxed);
                     pause(FIRST_DELAY, stop).await;
                 }
                 break;
             }
             pause(delay, stop).await.then_some(())?;
         }
-        Some((parcel, false))
+        Some((post, false))
     }
 
-    async fn post(&self, parcel: &Parcel) -> Result<(), Failure> {
+    async fn send(&self, post: &Post) -> Result<(), Failure> {
         let Producer { config, direct, proxied, .. } = &*self.producer;
         let client = if self.job.info_type.use_http_proxy { proxied } else { direct };
         let request = client
             .post(self.job.target.clone())
             .header(CONTENT_TYPE, HeaderValue::from_static(self.job.content_type()))
             .timeout(config.settings.delivery_timeout)
-            .body(parcel.body.clone());
+            .body(post.body.clone());
         let response = self.producer.send(request).await.map_err(Failure::Unavailable)?;
         // Any other status may come from a consumer that is being deployed, or from a proxy before it.
         let is_rejected = matches!(response.status().as_u16(), 400 | 413 | 415 | 422);
@@ -136,7 +137,7 @@ impl Courier {
         let mut response = successful(response).await.map_err(failure)?;
         // The connection is used again only if the answer has been read.
         while let Ok(Some(_)) = response.chunk().await {}
-        tracing::debug!(job = self.job.id, messages = parcel.messages, "delivered");
+        tracing::debug!(job = self.job.id, messages = post.messages, "delivered");
         Ok(())
     }
 }

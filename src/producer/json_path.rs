@@ -10,7 +10,7 @@ use serde_json::Value;
 use serde_json_path::JsonPath;
 
 /// The parser of paths recurses and backtracks.
-const DEEPEST: usize = 6;
+const MAX_DEPTH: usize = 6;
 
 pub(super) struct Path {
     steps: Vec<Step>,
@@ -107,7 +107,7 @@ fn outer_brackets(syntax: &str) -> anyhow::Result<Vec<(usize, usize)>> {
             "(" | "[" => open.push(index),
             _ => pairs.extend(open.pop().filter(|_| open.is_empty()).map(|start| (start, index))),
         }
-        ensure!(open.len() <= DEEPEST, "the filter has brackets more than {DEEPEST} deep");
+        ensure!(open.len() <= MAX_DEPTH, "the filter has brackets more than {MAX_DEPTH} deep");
     }
     Ok(pairs)
 }

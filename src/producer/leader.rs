@@ -15,41 +15,42 @@ use tokio_util::task::AbortOnDropHandle;
 use super::backlog::{Backlog, table};
 use super::config::{InfoType, Source, Types};
 use super::job::Request;
-use super::job_sender::Courier;
+use super::job_sender::JobSender;
 use super::router::Poller;
 use super::store::{self, Progress, StoredJob};
-use super::supervisor::Crew;
+use super::supervisor::Supervisor;
 use super::{Producer, ics, pause, tasks};
 use crate::platform::database::with_deadline;
 
 const TICK: Duration = Duration::from_millis(200);
 const STANDBY_PAUSE: Duration = Duration::from_millis(500);
 /// A leader that cannot reach the database gives up before [`take_lock`]'s timeout lets another begin.
-const PATIENCE: Duration = Duration::from_secs(10);
+const DATABASE_TIMEOUT: Duration = Duration::from_secs(10);
 /// At a stop, jobs get this many ticks to send what has arrived.
-const LAST_TICKS: u32 = 5;
+const DRAIN_TICKS: u32 = 5;
 
 struct Leader {
     producer: Arc<Producer>,
     lock: PgConnection,
     backlogs: HashMap<String, Arc<Backlog>>,
-    /// By job number, like `couriers`.
+    /// By job number, like `senders`.
     progress: HashMap<i64, Arc<Mutex<Progress>>>,
-    couriers: Crew<i64, (Request, Arc<InfoType>)>,
-    sources: Crew<Source, Vec<Arc<InfoType>>>,
+    senders: Supervisor<i64, (Request, Arc<InfoType>)>,
+    sources: Supervisor<Source, Vec<Arc<InfoType>>>,
 }
 
 pub(super) async fn run(producer: &Arc<Producer>) {
     loop {
-        if let Ok(Some(lock)) = with_deadline("ask who leads the producer", PATIENCE, take_lock(producer)).await {
+        if let Ok(Some(lock)) = with_deadline("ask who leads the producer", DATABASE_TIMEOUT, take_lock(producer)).await
+        {
             tracing::info!("this node polls and delivers for the information producer");
             let leader = Leader {
                 producer: producer.clone(),
                 lock,
                 backlogs: HashMap::new(),
                 progress: HashMap::new(),
-                couriers: Crew::new(CancellationToken::new()),
-                sources: Crew::new(producer.stopping.child_token()),
+                senders: Supervisor::new(CancellationToken::new()),
+                sources: Supervisor::new(producer.stopping.child_token()),
             };
             leader.lead().await;
         }
@@ -81,22 +82,22 @@ impl Leader {
             Err(error) => {
                 tracing::warn!(error = error.to_string(), "the information producer has lost the database");
                 drop(self.lock);
-                tokio::join!(self.couriers.stop(), self.sources.stop());
+                tokio::join!(self.senders.stop(), self.sources.stop());
             }
         }
     }
 
     async fn lead_until_stopped(&mut self) -> anyhow::Result<()> {
         while !(self.producer.stopping.is_cancelled() && self.sources.is_idle()) {
-            timeout(PATIENCE, self.run_once()).await??;
+            timeout(DATABASE_TIMEOUT, self.run_once()).await??;
             sleep(TICK).await;
         }
         self.backlogs.values().for_each(|backlog| backlog.close());
-        for _ in (0..LAST_TICKS).take_while(|_| !self.couriers.is_idle()) {
+        for _ in (0..DRAIN_TICKS).take_while(|_| !self.senders.is_idle()) {
             sleep(TICK).await;
         }
-        self.couriers.stop().await;
-        Ok(timeout(PATIENCE, self.save()).await??)
+        self.senders.stop().await;
+        Ok(timeout(DATABASE_TIMEOUT, self.save()).await??)
     }
 
     async fn run_once(&mut self) -> sqlx::Result<()> {
@@ -108,11 +109,11 @@ impl Leader {
             }
         }
         self.save().await?;
-        for extent in table::trim(&mut self.lock, &self.producer.config.settings).await? {
-            self.backlogs.get(&extent.id).inspect(|backlog| backlog.advance(extent.head, extent.floor));
+        for bounds in table::trim(&mut self.lock, &self.producer.config.settings).await? {
+            self.backlogs.get(&bounds.id).inspect(|backlog| backlog.advance(bounds.head, bounds.floor));
         }
         let jobs = store::jobs(&mut self.lock).await?;
-        self.assign_couriers(jobs, &types);
+        self.assign_senders(jobs, &types);
         self.assign_sources(&types);
         Ok(())
     }
@@ -125,7 +126,7 @@ impl Leader {
         store::save_progress(&mut self.lock, &progress).await
     }
 
-    fn assign_couriers(&mut self, jobs: Vec<StoredJob>, types: &Types) {
+    fn assign_senders(&mut self, jobs: Vec<StoredJob>, types: &Types) {
         let (mut known, mut wanted) = (std::mem::take(&mut self.progress), HashMap::new());
         for StoredJob { number, request, progress } in jobs {
             self.progress.insert(number, known.remove(&number).unwrap_or_else(|| Arc::new(Mutex::new(progress))));
@@ -133,16 +134,16 @@ impl Leader {
                 wanted.insert(number, (request, info_type.clone()));
             }
         }
-        self.couriers.assign(wanted, |number, (request, info_type), stop| {
+        self.senders.assign(wanted, |number, (request, info_type), stop| {
             let (backlog, progress) = (self.backlogs[&info_type.id].clone(), self.progress[number].clone());
             // The allowed hosts may have changed since the job was taken.
             let job = request.check(info_type, &self.producer.config.settings).inspect_err(|problem| {
                 tracing::warn!(job = request.info_job_identity, problem = format!("{problem:#}"), "a job cannot run");
             });
-            let courier = job.map(|job| Courier::new(job, *number, self.producer.clone(), backlog));
+            let sender = job.map(|job| JobSender::new(job, *number, self.producer.clone(), backlog));
             async move {
-                if let Ok(courier) = courier {
-                    courier.run(progress, stop).await;
+                if let Ok(sender) = sender {
+                    sender.run(progress, stop).await;
                 }
             }
         });

@@ -144,8 +144,8 @@ async fn successful(mut response: Response) -> Result<Response, Fault> {
     if response.status().is_success() {
         return Ok(response);
     }
-    let words = response.chunk().await.ok().flatten().unwrap_or_default();
-    Err(transport::http::refusal(response.status(), &words))
+    let body = response.chunk().await.ok().flatten().unwrap_or_default();
+    Err(transport::http::refusal(response.status(), &body))
 }
 
 /// False if the pause was cut short.

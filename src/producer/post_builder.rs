@@ -5,17 +5,17 @@ use futures_util::stream::{self, BoxStream};
 use serde::de::IgnoredAny;
 use tokio::time::{Instant, timeout_at};
 
-use super::backlog::{Entry, Next};
+use super::backlog::{Next, NumberedBatch};
 use super::config::Delivery;
-use super::filter::Kept;
-use super::job_sender::Courier;
+use super::filter::Filtered;
+use super::job_sender::JobSender;
 
 /// A buffer that holds this many bytes is sent, whatever its `maxSize`.
-const FULL: usize = 16 << 20;
+const MAX_BUFFER: usize = 16 << 20;
 
 /// What a job does with the messages up to `end`. Those that are neither in it nor missed were filtered out.
 #[derive(Default)]
-pub(super) struct Parcel {
+pub(super) struct Post {
     pub body: Bytes,
     pub messages: usize,
     /// How many were gone from the backlog.
@@ -23,48 +23,49 @@ pub(super) struct Parcel {
     pub end: i64,
 }
 
-pub(super) struct Packer<'a> {
-    courier: &'a Courier,
+pub(super) struct PostBuilder<'a> {
+    sender: &'a JobSender,
     position: i64,
-    entry: Option<Entry>,
+    current: Option<NumberedBatch>,
 }
 
-impl<'a> Packer<'a> {
-    pub fn new(courier: &'a Courier, position: i64) -> Self {
-        Self { courier, position, entry: None }
+impl<'a> PostBuilder<'a> {
+    pub fn new(sender: &'a JobSender, position: i64) -> Self {
+        Self { sender, position, current: None }
     }
 
     /// They end when the backlog is closed.
-    pub fn parcels(self) -> BoxStream<'a, Parcel> {
-        Box::pin(stream::unfold(self, |mut packer| async { Some((packer.next().await?, packer)) }))
+    pub fn posts(self) -> BoxStream<'a, Post> {
+        Box::pin(stream::unfold(self, |mut builder| async { Some((builder.next().await?, builder)) }))
     }
 
-    async fn next(&mut self) -> Option<Parcel> {
-        let (job, start) = (&self.courier.job, self.position);
-        let (mut parcel, mut array, mut deadline) = (Parcel::default(), Vec::new(), None);
-        let most = job.buffering.map_or(if job.sends_arrays() { usize::MAX } else { 1 }, |buffer| buffer.max_size);
-        while parcel.messages < most && (deadline.is_none() || array.len() < FULL) {
-            let Some(entry) = self.entry.as_ref().filter(|entry| self.position < entry.end.messages) else {
-                self.entry = None;
+    async fn next(&mut self) -> Option<Post> {
+        let (job, start) = (&self.sender.job, self.position);
+        let (mut post, mut array, mut deadline) = (Post::default(), Vec::new(), None);
+        let max_messages =
+            job.buffering.map_or(if job.sends_arrays() { usize::MAX } else { 1 }, |buffer| buffer.max_size);
+        while post.messages < max_messages && (deadline.is_none() || array.len() < MAX_BUFFER) {
+            let Some(current) = self.current.as_ref().filter(|current| self.position < current.end.messages) else {
+                self.current = None;
                 let is_complete = self.position > start && deadline.is_none();
-                if is_complete || !self.read(deadline, &mut parcel).await {
+                if is_complete || !self.read(deadline, &mut post).await {
                     break;
                 }
                 continue;
             };
-            if job.takes_whole_batches() && self.position == entry.start() {
-                (parcel.body, parcel.messages) = (entry.batch.body.clone(), entry.batch.count());
-                self.position = entry.end.messages;
+            if job.takes_whole_batches() && self.position == current.start() {
+                (post.body, post.messages) = (current.batch.body.clone(), current.batch.count());
+                self.position = current.end.messages;
                 break;
             }
-            if let Some(message) = self.message(entry) {
-                parcel.messages += 1;
+            if let Some(message) = self.message(current) {
+                post.messages += 1;
                 deadline = deadline.or_else(|| job.buffering.map(|buffer| Instant::now() + buffer.max_time()));
                 if job.sends_arrays() {
                     array.push(if array.is_empty() { b'[' } else { b',' });
                     array.extend_from_slice(&message);
                 } else {
-                    parcel.body = message;
+                    post.body = message;
                 }
             }
             self.position += 1;
@@ -73,14 +74,14 @@ impl<'a> Packer<'a> {
         }
         if !array.is_empty() {
             array.push(b']');
-            parcel.body = array.into();
+            post.body = array.into();
         }
-        (self.position > start).then_some(Parcel { end: self.position, ..parcel })
+        (self.position > start).then_some(Post { end: self.position, ..post })
     }
 
     /// False if nothing has come in time, or ever will.
-    async fn read(&mut self, deadline: Option<Instant>, parcel: &mut Parcel) -> bool {
-        let next = self.courier.read(self.position);
+    async fn read(&mut self, deadline: Option<Instant>, post: &mut Post) -> bool {
+        let next = self.sender.read(self.position);
         let next = match deadline {
             // A busy topic always has something ready, and would never let the time run out.
             Some(deadline) if deadline <= Instant::now() => None,
@@ -88,20 +89,20 @@ impl<'a> Packer<'a> {
             None => next.await,
         };
         match next {
-            Some(Next::Batch(entry)) => self.entry = Some(entry),
-            Some(Next::Gap(end)) => parcel.missed += end - std::mem::replace(&mut self.position, end),
+            Some(Next::Batch(current)) => self.current = Some(current),
+            Some(Next::Gap(end)) => post.missed += end - std::mem::replace(&mut self.position, end),
             None => return false,
         }
         true
     }
 
     /// The message at our position in the form in which it is sent, unless it is filtered out.
-    fn message(&self, entry: &Entry) -> Option<Bytes> {
-        let (job, batch, index) = (&self.courier.job, &entry.batch, (self.position - entry.start()) as usize);
-        let part = match job.filter.as_ref().map_or(Kept::All, |filter| filter.apply(batch.text(index))) {
-            Kept::Nothing => return None,
-            Kept::All => None,
-            Kept::Part(json) => Some(json),
+    fn message(&self, current: &NumberedBatch) -> Option<Bytes> {
+        let (job, batch, index) = (&self.sender.job, &current.batch, (self.position - current.start()) as usize);
+        let part = match job.filter.as_ref().map_or(Filtered::All, |filter| filter.apply(batch.text(index))) {
+            Filtered::Nothing => return None,
+            Filtered::All => None,
+            Filtered::Part(json) => Some(json),
         };
         let element = batch.element(index);
         let is_unquoted = job.info_type.delivery == Delivery::Message && job.info_type.is_json;

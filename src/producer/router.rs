@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::backlog::Backlog;
 use super::batch::{Batch, Reply};
 use super::config::InfoType;
-use super::failure_log::Trouble;
+use super::failure_log::FailureLog;
 use super::{Producer, pause, store, successful, unanswered};
 
 const DEFAULT_WAIT_MS: u32 = 15_000;
@@ -20,7 +20,7 @@ const MARGIN: Duration = Duration::from_secs(30);
 /// More than ten empty polls a minute trip the router's rate limit.
 const EMPTY_POLL_PERIOD: Duration = Duration::from_millis(6_500);
 const FIRST_DELAY: Duration = Duration::from_secs(1);
-const LONGEST_DELAY: Duration = Duration::from_secs(30);
+const MAX_DELAY: Duration = Duration::from_secs(30);
 
 /// Types that name the same URL share its polls, and each gets every message.
 pub(super) struct Poller {
@@ -32,24 +32,24 @@ impl Poller {
     /// `stop` never cuts a poll short.
     pub async fn run(self, mut url: Url, stop: CancellationToken) {
         let deadline = MARGIN + ensure_wait(&mut url);
-        let mut trouble = Trouble::new("polling", url.path());
+        let mut failures = FailureLog::new("polling", url.path());
         loop {
-            let wanted = select_all(self.types.iter().map(|(_, backlog)| Box::pin(backlog.wanted())));
+            let wanted = select_all(self.types.iter().map(|(_, backlog)| Box::pin(backlog.wait_for_demand())));
             if stop.run_until_cancelled(wanted).await.is_none() {
                 return;
             }
             let started = Instant::now();
             match self.poll(&url, deadline).await {
                 Ok(messages) => {
-                    trouble.ended();
+                    failures.succeeded();
                     tracing::debug!(topic = url.path(), messages, "polled");
                     if messages == 0 {
                         pause(EMPTY_POLL_PERIOD.saturating_sub(started.elapsed()), &stop).await;
                     }
                 }
                 Err(error) => {
-                    trouble.failed(error);
-                    pause(trouble.delay(FIRST_DELAY, LONGEST_DELAY), &stop).await;
+                    failures.failed(error);
+                    pause(failures.delay(FIRST_DELAY, MAX_DELAY), &stop).await;
                 }
             }
         }

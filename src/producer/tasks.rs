@@ -14,10 +14,10 @@ use tokio_util::sync::CancellationToken;
 use super::backlog::Backlog;
 use super::batch::Batch;
 use super::config::InfoType;
-use super::failure_log::Trouble;
+use super::failure_log::FailureLog;
 use super::pause;
 use crate::platform::database::with_short_deadline;
-use crate::queue::Standing;
+use crate::queue::TaskStatus;
 use crate::workflows::status_response;
 
 const PAUSE: Duration = Duration::from_millis(200);
@@ -26,16 +26,16 @@ const WRITER_PAUSE: Duration = Duration::from_millis(20);
 #[derive(FromRow)]
 struct Ended {
     #[sqlx(flatten)]
-    standing: Standing,
+    standing: TaskStatus,
     finished_at: DateTime<Utc>,
 }
 
 pub(super) async fn run(pool: PgPool, info_type: Arc<InfoType>, backlog: Arc<Backlog>, stop: CancellationToken) {
-    let mut trouble = Trouble::new("reading the tasks", &info_type.id);
+    let mut failures = FailureLog::new("reading the tasks", &info_type.id);
     while pause(PAUSE, &stop).await {
         match run_once(&pool, &info_type, &backlog, &stop).await {
-            Ok(()) => trouble.ended(),
-            Err(error) => trouble.failed(error),
+            Ok(()) => failures.succeeded(),
+            Err(error) => failures.failed(error),
         }
     }
 }
@@ -47,13 +47,13 @@ async fn run_once(
     stop: &CancellationToken,
 ) -> anyhow::Result<()> {
     let Some(settled) = stop.run_until_cancelled(settled_moment(pool)).await.transpose()? else { return Ok(()) };
-    while stop.run_until_cancelled(backlog.wanted()).await.is_some() {
+    while stop.run_until_cancelled(backlog.wait_for_demand()).await.is_some() {
         let query =
             sqlx::query_as(include_str!("../queue/history/sql/finished_after.sql")).bind(&info_type.id).bind(settled);
         let page: Vec<Ended> = with_short_deadline("read ended tasks", query.fetch_all(pool)).await?;
         let Some(last) = page.last().map(|ended| (ended.finished_at, ended.standing.id)) else { break };
         let responses: Vec<_> = page.into_iter().map(|ended| status_response(ended.standing)).collect();
-        let (batch, _) = Batch::salvage(serde_json::to_vec(&responses)?);
+        let (batch, _) = Batch::parse_prefix(serde_json::to_vec(&responses)?);
         backlog.append(Arc::new(batch), info_type.on_unavailable, Some(last)).await;
     }
     Ok(())

@@ -7,14 +7,14 @@ use sqlx::{PgConnection, PgPool, Postgres};
 
 use crate::platform::database::{is_outage, with_deadline};
 
-pub(super) struct KeptConnection {
+pub(super) struct DedicatedConnection {
     pool: PgPool,
     /// For each call of [`Self::run`].
     deadline: Duration,
     connection: Option<PoolConnection<Postgres>>,
 }
 
-impl KeptConnection {
+impl DedicatedConnection {
     pub fn new(pool: &PgPool, deadline: Duration) -> Self {
         Self { pool: pool.clone(), deadline, connection: None }
     }

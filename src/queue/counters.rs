@@ -6,7 +6,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use super::{NewTask, Standing};
+use super::{NewTask, TaskStatus};
 
 type ByStream = [(&'static str, String); 1];
 
@@ -56,9 +56,9 @@ impl Counters {
         self.faults.get_or_create(&[("stream", stream.into())]).inc();
     }
 
-    pub(super) fn finished(&self, stream: String, standing: &Standing) {
-        let seconds = (Utc::now() - standing.accepted_at).as_seconds_f64().max(0.0);
+    pub(super) fn finished(&self, stream: String, status: &TaskStatus) {
+        let seconds = (Utc::now() - status.accepted_at).as_seconds_f64().max(0.0);
         self.durations.get_or_create(&[("stream", stream.clone())]).observe(seconds);
-        self.finished.get_or_create(&[("stream", stream), ("state", standing.state.clone())]).inc();
+        self.finished.get_or_create(&[("stream", stream), ("state", status.state.clone())]).inc();
     }
 }

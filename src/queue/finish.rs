@@ -4,18 +4,18 @@ use std::time::Duration;
 
 use sqlx::PgConnection;
 
-use super::{End, Fault, Kept, Outcome, Queue, Standing, Task};
+use super::{End, Fault, Kept, Outcome, Queue, Task, TaskStatus};
 
 /// Tasks that have ended in a transaction that is not yet committed.
 #[derive(Default)]
-pub(super) struct Ended {
+pub(super) struct Finished {
     /// Each with its stream.
-    standings: Vec<(String, Standing)>,
+    statuses: Vec<(String, TaskStatus)>,
     released_watchers: bool,
 }
 
 /// Fails if one of the tasks has been cancelled meanwhile, so that what it did is rolled back.
-pub(super) async fn finish(db: &mut PgConnection, tasks: Vec<(&Task, Outcome)>) -> sqlx::Result<Ended> {
+pub(super) async fn finish(db: &mut PgConnection, tasks: Vec<(&Task, Outcome)>) -> sqlx::Result<Finished> {
     let ids: Vec<i64> = tasks.iter().map(|(task, _)| task.id).collect();
     let watchers: Vec<Option<Vec<i64>>> = sqlx::query_scalar(include_str!("sql/finish.sql"))
         .bind(&ids)
@@ -31,7 +31,7 @@ pub(super) async fn finish(db: &mut PgConnection, tasks: Vec<(&Task, Outcome)>) 
     if !watchers.is_empty() {
         sqlx::query(include_str!("sql/release_watchers.sql")).bind(&watchers).bind(&ids).execute(db).await?;
     }
-    let standing = |task: &Task, outcome: Outcome| Standing {
+    let status = |task: &Task, outcome: Outcome| TaskStatus {
         id: task.id,
         identity: task.identity.clone(),
         accepted_at: task.accepted_at,
@@ -41,8 +41,8 @@ pub(super) async fn finish(db: &mut PgConnection, tasks: Vec<(&Task, Outcome)>) 
         report: outcome.report,
         kept: Kept::All,
     };
-    let standings = tasks.into_iter().map(|(task, outcome)| (task.stream.clone(), standing(task, outcome)));
-    Ok(Ended { standings: standings.collect(), released_watchers: !watchers.is_empty() })
+    let statuses = tasks.into_iter().map(|(task, outcome)| (task.stream.clone(), status(task, outcome)));
+    Ok(Finished { statuses: statuses.collect(), released_watchers: !watchers.is_empty() })
 }
 
 pub(super) async fn postpone(
@@ -51,14 +51,19 @@ pub(super) async fn postpone(
     state: &str,
     delay: Duration,
     error: Option<&str>,
-) -> sqlx::Result<Ended> {
+) -> sqlx::Result<Finished> {
     let query = sqlx::query(include_str!("sql/postpone.sql")).bind(task.id).bind(state).bind(delay.as_secs_f64());
-    query.bind(error).execute(db).await.map(|_| Ended::default())
+    query.bind(error).execute(db).await.map(|_| Finished::default())
 }
 
 impl Queue {
     /// Schedules another attempt, or fails the task if that cannot help or none is left.
-    pub(super) async fn record_fault(&self, db: &mut PgConnection, task: &Task, fault: &Fault) -> sqlx::Result<Ended> {
+    pub(super) async fn record_fault(
+        &self,
+        db: &mut PgConnection,
+        task: &Task,
+        fault: &Fault,
+    ) -> sqlx::Result<Finished> {
         // The text may come from a remote server, and Postgres cannot store NUL.
         let error = fault.to_string().replace(char::is_control, " ");
         let (policy, failures) = (self.policy(&task.stream), task.failures.unsigned_abs() + 1);
@@ -83,20 +88,20 @@ impl Queue {
     }
 
     /// To be called after the commit.
-    pub(super) fn publish(&self, ended: Ended) {
+    pub(super) fn publish(&self, ended: Finished) {
         if ended.released_watchers {
             self.signals.wake_runner();
         }
-        for (stream, standing) in ended.standings {
-            self.counters.finished(stream, &standing);
-            let (id, task, state) = (standing.identity.correlation_id.as_str(), standing.id, standing.state.as_str());
-            match standing.end() {
+        for (stream, status) in ended.statuses {
+            self.counters.finished(stream, &status);
+            let (id, task, state) = (status.identity.correlation_id.as_str(), status.id, status.state.as_str());
+            match status.end() {
                 Some(End::Failed) => {
-                    tracing::warn!(correlationId = id, task, state, error = standing.error, "finished")
+                    tracing::warn!(correlationId = id, task, state, error = status.error, "finished")
                 }
                 _ => tracing::info!(correlationId = id, task, state, "finished"),
             }
-            self.signals.ended(standing);
+            self.signals.ended(status);
         }
     }
 }

@@ -6,12 +6,12 @@ use std::time::Instant;
 use sqlx::{Connection, PgConnection};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
-use super::connection::KeptConnection;
-use super::{NewTask, Options, Queue, Standing};
+use super::connection::DedicatedConnection;
+use super::{NewTask, Options, Queue, TaskStatus};
 use crate::platform::database::{is_outage, with_short_deadline};
 use crate::platform::payloads::Payload;
 
-const LARGEST_BATCH: usize = 256;
+const MAX_BATCH: usize = 256;
 
 /// Why a task was not committed.
 #[derive(Debug, thiserror::Error)]
@@ -29,33 +29,33 @@ pub enum Refusal {
 pub struct Conflict {
     /// The key that is taken, or `None` for the correlation id.
     pub key: Option<String>,
-    pub holder: Standing,
+    pub holder: TaskStatus,
 }
 
 pub(super) struct Intake {
-    arrivals: mpsc::UnboundedSender<Arrival>,
+    sender: mpsc::UnboundedSender<PendingCommit>,
     /// Kept here, so that it outlives a panic of the loop.
-    receiver: Mutex<mpsc::UnboundedReceiver<Arrival>>,
-    free_places: Arc<Semaphore>,
+    receiver: Mutex<mpsc::UnboundedReceiver<PendingCommit>>,
+    free_tasks: Arc<Semaphore>,
     free_bytes: Arc<Semaphore>,
 }
 
-struct Arrival {
+struct PendingCommit {
     tasks: Vec<NewTask>,
     answer: oneshot::Sender<Vec<Result<i64, Refusal>>>,
-    _room: [OwnedSemaphorePermit; 2],
+    _permits: [OwnedSemaphorePermit; 2],
 }
 
 impl Intake {
     pub fn new(options: &Options) -> Self {
-        let (arrivals, receiver) = mpsc::unbounded_channel();
-        let [free_places, free_bytes] =
-            [options.max_pending_tasks, options.max_pending_bytes].map(|room| Arc::new(Semaphore::new(room)));
-        Self { arrivals, receiver: receiver.into(), free_places, free_bytes }
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let [free_tasks, free_bytes] =
+            [options.max_pending_tasks, options.max_pending_bytes].map(|limit| Arc::new(Semaphore::new(limit)));
+        Self { sender, receiver: receiver.into(), free_tasks, free_bytes }
     }
 
-    pub fn has_room(&self) -> bool {
-        self.free_places.available_permits() > 0
+    pub fn has_capacity(&self) -> bool {
+        self.free_tasks.available_permits() > 0
     }
 }
 
@@ -69,14 +69,14 @@ impl Queue {
     pub async fn submit_all(&self, tasks: Vec<NewTask>) -> Vec<Result<i64, Refusal>> {
         let count = tasks.len();
         let refuse_all = |refusal: fn() -> Refusal| (0..count).map(|_| Err(refusal())).collect();
-        let take = |free: &Arc<Semaphore>, wanted: usize, most: usize| {
-            free.clone().try_acquire_many_owned(u32::try_from(wanted.min(most)).unwrap_or(u32::MAX))
+        let take = |free: &Arc<Semaphore>, wanted: usize, limit: usize| {
+            free.clone().try_acquire_many_owned(u32::try_from(wanted.min(limit)).unwrap_or(u32::MAX))
         };
-        let places = take(&self.intake.free_places, count, self.options.max_pending_tasks);
+        let task_permits = take(&self.intake.free_tasks, count, self.options.max_pending_tasks);
         let bytes = take(&self.intake.free_bytes, tasks.iter().map(size).sum(), self.options.max_pending_bytes);
-        let (Ok(places), Ok(bytes)) = (places, bytes) else { return refuse_all(|| Refusal::Full) };
+        let (Ok(task_permits), Ok(bytes)) = (task_permits, bytes) else { return refuse_all(|| Refusal::Full) };
         let (answer, answered) = oneshot::channel();
-        _ = self.intake.arrivals.send(Arrival { tasks, answer, _room: [places, bytes] });
+        _ = self.intake.sender.send(PendingCommit { tasks, answer, _permits: [task_permits, bytes] });
         answered.await.unwrap_or_else(|_| refuse_all(|| Refusal::Unavailable("the commit was cut off".into())))
     }
 }
@@ -87,10 +87,11 @@ fn size(task: &NewTask) -> usize {
 }
 
 pub(super) async fn run(queue: Arc<Queue>) {
-    let mut writer = Writer { queue: queue.clone(), connection: KeptConnection::new(&queue.pool, queue.options.lease) };
-    let (mut arrivals, mut batch) = (queue.intake.receiver.lock().await, Vec::new());
-    while arrivals.recv_many(&mut batch, LARGEST_BATCH).await > 0 {
-        let tasks: Vec<&NewTask> = batch.iter().flat_map(|arrival| &arrival.tasks).collect();
+    let mut writer =
+        Writer { queue: queue.clone(), connection: DedicatedConnection::new(&queue.pool, queue.options.lease) };
+    let (mut pending, mut batch) = (queue.intake.receiver.lock().await, Vec::new());
+    while pending.recv_many(&mut batch, MAX_BATCH).await > 0 {
+        let tasks: Vec<&NewTask> = batch.iter().flat_map(|commit| &commit.tasks).collect();
         let answers = writer.commit(&tasks).await;
         for (task, answer) in tasks.iter().zip(&answers) {
             match answer {
@@ -100,7 +101,7 @@ pub(super) async fn run(queue: Arc<Queue>) {
             }
         }
         let mut answers = answers.into_iter();
-        for Arrival { tasks, answer, .. } in batch.drain(..) {
+        for PendingCommit { tasks, answer, .. } in batch.drain(..) {
             _ = answer.send(answers.by_ref().take(tasks.len()).collect());
         }
     }
@@ -108,7 +109,7 @@ pub(super) async fn run(queue: Arc<Queue>) {
 
 struct Writer {
     queue: Arc<Queue>,
-    connection: KeptConnection,
+    connection: DedicatedConnection,
 }
 
 impl Writer {
@@ -138,8 +139,10 @@ impl Writer {
                     stored = Err(error);
                     Err(refusal)
                 }
-                refused => match self.explain(task, refused.err()).await {
-                    Refusal::Conflict(conflict) if is_second_try => self.recognise(task, conflict, started).await,
+                refused => match self.find_refusal(task, refused.err()).await {
+                    Refusal::Conflict(conflict) if is_second_try => {
+                        self.recognise_own_commit(task, conflict, started).await
+                    }
                     refusal => Err(refusal),
                 },
             });
@@ -153,7 +156,12 @@ impl Writer {
     }
 
     /// The first try may have been committed and only its answer lost. Then the task conflicts with itself.
-    async fn recognise(&self, task: &NewTask, conflict: Box<Conflict>, started: Instant) -> Result<i64, Refusal> {
+    async fn recognise_own_commit(
+        &self,
+        task: &NewTask,
+        conflict: Box<Conflict>,
+        started: Instant,
+    ) -> Result<i64, Refusal> {
         let is_itself = async {
             let mut connection = self.queue.pool.acquire().await?;
             sqlx::query_scalar(include_str!("sql/is_same_request.sql"))
@@ -175,7 +183,7 @@ impl Writer {
         }
     }
 
-    async fn explain(&self, task: &NewTask, error: Option<sqlx::Error>) -> Refusal {
+    async fn find_refusal(&self, task: &NewTask, error: Option<sqlx::Error>) -> Refusal {
         match self.queue.conflict(task.identity.from_client.then_some(&task.identity.correlation_id), &task.keys).await
         {
             Ok(Some(conflict)) => Refusal::Conflict(Box::new(conflict)),

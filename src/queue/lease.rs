@@ -8,7 +8,7 @@ use sqlx::pool::PoolConnection;
 use sqlx::{PgConnection, PgExecutor, PgPool, Postgres, SqlSafeStr, Transaction};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::finish::{Ended, finish, postpone};
+use super::finish::{Finished, finish, postpone};
 use super::{Fault, NewTask, Outcome, Queue, Task, intake};
 use crate::platform::database::{Marker, with_deadline};
 use crate::platform::payloads::Payload;
@@ -178,7 +178,7 @@ impl Lease {
             other => (self.begin().await?, other),
         };
         let db = &mut *transaction;
-        let mut ended = Ended::default();
+        let mut ended = Finished::default();
         let awaiting = |ids: Vec<i64>| sqlx::query(include_str!("sql/await.sql")).bind(task.id).bind(ids);
         match &result {
             Ok(Step::AwaitParent) => _ = awaiting(task.parent_id.into_iter().collect()).execute(db).await?,

@@ -14,14 +14,14 @@ const INTERVAL: Duration = Duration::from_millis(500);
 
 /// No task with a lower turn is open and not held back, or ever will be. This must be exact, or a load could overtake an earlier one.
 #[derive(Default)]
-pub(super) struct TurnFloor {
+pub(super) struct MinOpenTurn {
     turn: i64,
     /// The last number that had been drawn, and the transactions that might still commit one up to it.
     drawn: (i64, Vec<String>),
     checked: Option<Instant>,
 }
 
-impl TurnFloor {
+impl MinOpenTurn {
     pub async fn get(&mut self, db: &mut PgConnection) -> sqlx::Result<i64> {
         if self.checked.is_none_or(|checked| checked.elapsed() > INTERVAL) {
             // A statement locks the table before it draws a turn, so the order of these three matters.
@@ -41,12 +41,12 @@ impl TurnFloor {
 
 /// No task was due earlier at the last look. One that turns up below it is found at the next.
 #[derive(Default)]
-pub(super) struct DueFloor {
+pub(super) struct MinDueTime {
     due_at: DateTime<Utc>,
     next_look: Option<Instant>,
 }
 
-impl DueFloor {
+impl MinDueTime {
     pub async fn get(&mut self, queue: &Queue, db: &mut PgConnection) -> sqlx::Result<DateTime<Utc>> {
         let started = Instant::now();
         if self.next_look.is_none_or(|next_look| next_look < started) {

@@ -28,7 +28,7 @@ impl Meter {
     }
 
     /// Records are read before bytes are sent, so the bytes are the later news.
-    pub(super) fn reading(&self) -> Option<String> {
+    pub(super) fn activity(&self) -> Option<String> {
         match (self.0.records.load(Relaxed), self.0.bytes.load(Relaxed)) {
             (0, 0) => None,
             (records, 0) => Some(format!("Records so far: {records}")),

@@ -44,14 +44,15 @@ use crate::platform::database::with_short_deadline;
 use crate::platform::payloads::Payload;
 use crate::platform::supervisor::supervise;
 pub use counters::Counters;
-pub use history::Stretch;
+pub use history::FinishedRange;
 pub use intake::{Conflict, Refusal};
 pub use lane::{Footprint, lock_lane, try_lock_lane};
 pub use lease::{Lease, LeaseTransaction, Step};
 pub use line_up::{NotLinedUp, not_lined_up};
 pub use meter::Meter;
 pub use signals::Watch;
-pub use task::{End, Fault, Identity, Kept, NewTask, Outcome, Policy, Standing, Task};
+pub use task::{End, Fault, Identity, Kept, NewTask, Outcome, Policy, Task, TaskStatus};
+pub use {TaskStatus as Standing, status as standing}; // SHIM: Standing -> TaskStatus, standing -> status
 
 /// What gives tasks their meaning.
 pub trait Worker: Send + Sync + 'static {
@@ -90,10 +91,10 @@ pub struct Queue {
     pool: PgPool,
     options: Options,
     intake: intake::Intake,
-    finder: polls::Finder,
+    polls: polls::PollBatcher,
     signals: signals::Signals,
     readiness: readiness::Readiness,
-    stalls: stalls::Stalls,
+    stalls: stalls::StallDetector,
     outage_grace: runner::OutageGrace,
     /// By stream.
     large_slots: HashMap<String, Arc<Semaphore>>,
@@ -121,18 +122,18 @@ impl Queue {
         let queue = Arc::new(Self {
             counters: Counters::for_streams(options.policies.keys()),
             intake: intake::Intake::new(&options),
-            finder: polls::Finder::new(),
+            polls: polls::PollBatcher::new(),
             signals: signals::Signals::default(),
             readiness: readiness::Readiness::default(),
-            stalls: stalls::Stalls::default(),
+            stalls: stalls::StallDetector::default(),
             outage_grace: runner::OutageGrace::new(),
             large_slots: options.policies.iter().map(slots).collect(),
-            admitted_slots: Semaphore::new(lane::admitted::AT_A_TIME),
+            admitted_slots: Semaphore::new(lane::admitted::CONCURRENCY),
             pool,
             options,
         });
         queue.spawn_loop("the intake", intake::run);
-        queue.spawn_loop("the finder", polls::run);
+        queue.spawn_loop("the loop that answers polls", polls::run);
         queue.spawn_loop("the exchange of hints", signals::run);
         queue
     }
@@ -193,18 +194,18 @@ pub async fn first_run_in_lane(
 }
 
 /// The task that a client sent under this id.
-pub async fn find(db: impl PgExecutor<'_>, correlation_id: &str) -> sqlx::Result<Option<Standing>> {
+pub async fn find(db: impl PgExecutor<'_>, correlation_id: &str) -> sqlx::Result<Option<TaskStatus>> {
     let query = concat!(include_str!("sql/status.sql"), "WHERE from_client AND correlation_id = $1");
     with_short_deadline("find a task", sqlx::query_as(query).bind(correlation_id).fetch_optional(db)).await
 }
 
-pub async fn standing(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Standing> {
+pub async fn status(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<TaskStatus> {
     let query = sqlx::query_as(concat!(include_str!("sql/status.sql"), "WHERE id = $1")).bind(task_id);
     with_short_deadline("read a task", query.fetch_one(db)).await
 }
 
 /// The children that a task waits for, in the order in which it made them.
-pub async fn children(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Vec<Standing>> {
+pub async fn children(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Vec<TaskStatus>> {
     // The sum keeps the planner from walking the primary key for its order.
     let query = concat!(include_str!("sql/status.sql"), "WHERE parent_id = $1 AND NOT follows_parent ORDER BY id + 0");
     with_short_deadline("read a task's steps", sqlx::query_as(query).bind(task_id).fetch_all(db)).await
@@ -217,7 +218,7 @@ pub async fn payload(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Opti
 }
 
 /// The task that holds one of its [`NewTask::keys`].
-pub async fn key_holder(db: impl PgExecutor<'_>, key: &str) -> sqlx::Result<Option<Standing>> {
+pub async fn key_holder(db: impl PgExecutor<'_>, key: &str) -> sqlx::Result<Option<TaskStatus>> {
     let query = concat!(include_str!("sql/status.sql"), "WHERE id = (SELECT task_id FROM task_keys WHERE key = $1)");
     with_short_deadline("find a key", sqlx::query_as(query).bind(key).fetch_optional(db)).await
 }

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::finish::finish;
-use super::{End, Outcome, Queue, Standing, Task};
+use super::{End, Outcome, Queue, Task, TaskStatus};
 use crate::platform::audit;
 use crate::platform::database::with_deadline;
 
@@ -16,7 +16,7 @@ const DEADLINE: Duration = Duration::from_secs(120);
 impl Queue {
     /// Sends a failed task back to the step that failed, or else its failed notifications. What is between two
     /// attempts has its next one now. False if there is nothing of either kind.
-    pub async fn retry(&self, task: &Standing, by: &str) -> sqlx::Result<bool> {
+    pub async fn retry(&self, task: &TaskStatus, by: &str) -> sqlx::Result<bool> {
         let retry = async {
             let mut transaction = self.pool.begin().await?;
             let mut changes = 0;
@@ -36,7 +36,7 @@ impl Queue {
     }
 
     /// Fails a task and all that it waits for. Their workers can write nothing more. False if it has ended.
-    pub async fn cancel(&self, task: &Standing, by: &str, key_to_release: Option<&str>) -> sqlx::Result<bool> {
+    pub async fn cancel(&self, task: &TaskStatus, by: &str, key_to_release: Option<&str>) -> sqlx::Result<bool> {
         let cancel = async {
             let mut transaction = self.pool.begin().await?;
             let mut family: Vec<Task> = Vec::new();

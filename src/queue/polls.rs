@@ -4,36 +4,36 @@ use std::sync::Arc;
 
 use tokio::sync::{Mutex, mpsc, oneshot};
 
-use super::{Queue, Standing};
+use super::{Queue, TaskStatus};
 use crate::platform::database::with_deadline;
 
-const LARGEST_BATCH: usize = 256;
+const MAX_BATCH: usize = 256;
 
-type Found = Result<Option<Standing>, Arc<sqlx::Error>>;
+type Found = Result<Option<TaskStatus>, Arc<sqlx::Error>>;
 type Poll = (String, oneshot::Sender<Found>);
 
-pub(super) struct Finder {
-    polls: mpsc::UnboundedSender<Poll>,
+pub(super) struct PollBatcher {
+    sender: mpsc::UnboundedSender<Poll>,
     /// Kept here, so that it outlives a panic of the loop.
     receiver: Mutex<mpsc::UnboundedReceiver<Poll>>,
 }
 
-impl Finder {
+impl PollBatcher {
     pub fn new() -> Self {
-        let (polls, receiver) = mpsc::unbounded_channel();
-        Self { polls, receiver: receiver.into() }
+        let (sender, receiver) = mpsc::unbounded_channel();
+        Self { sender, receiver: receiver.into() }
     }
 }
 
 pub(super) async fn run(queue: Arc<Queue>) {
-    let (mut polls, mut batch) = (queue.finder.receiver.lock().await, Vec::new());
-    while polls.recv_many(&mut batch, LARGEST_BATCH).await > 0 {
+    let (mut polls, mut batch) = (queue.polls.receiver.lock().await, Vec::new());
+    while polls.recv_many(&mut batch, MAX_BATCH).await > 0 {
         let query = concat!(include_str!("sql/status.sql"), "WHERE from_client AND correlation_id = ANY ($1)");
         let query = sqlx::query_as(query).bind(batch.iter().map(|(id, _)| id.as_str()).collect::<Vec<_>>());
         let found = with_deadline("answer polls", queue.options.lease, query.fetch_all(&queue.pool));
-        let found: Result<Vec<Standing>, _> = found.await.map_err(Arc::new);
+        let found: Result<Vec<TaskStatus>, _> = found.await.map_err(Arc::new);
         for (id, answer) in batch.drain(..) {
-            let own = |all: &Vec<Standing>| all.iter().find(|task| task.identity.correlation_id == id).cloned();
+            let own = |all: &Vec<TaskStatus>| all.iter().find(|task| task.identity.correlation_id == id).cloned();
             _ = answer.send(found.as_ref().map(own).map_err(Arc::clone));
         }
     }
@@ -43,7 +43,7 @@ impl Queue {
     /// [`super::find`] for callers, of whom there may be thousands. The id must hold no NUL.
     pub async fn poll(&self, correlation_id: &str) -> Found {
         let (answer, answered) = oneshot::channel();
-        _ = self.finder.polls.send((correlation_id.into(), answer));
+        _ = self.polls.sender.send((correlation_id.into(), answer));
         answered.await.unwrap_or_else(|_| Err(sqlx::Error::PoolClosed.into()))
     }
 }

@@ -12,33 +12,33 @@ use crate::platform::database::with_deadline;
 use crate::platform::payloads::{INLINE_LIMIT, Payload};
 
 /// Anyone may ask, so a result is used again for this long.
-const FRESH_FOR: Duration = Duration::from_millis(250);
+const REUSE_FOR: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub(super) struct Readiness {
     /// A commit or a probe has failed, and no probe has succeeded since.
-    is_in_doubt: AtomicBool,
+    has_failed: AtomicBool,
     /// When the last probe ended, and what was wrong.
     last_probe: Mutex<Option<(Instant, Option<String>)>>,
 }
 
 impl Readiness {
     pub fn note_failed_commit(&self) {
-        self.is_in_doubt.store(true, Relaxed);
+        self.has_failed.store(true, Relaxed);
     }
 }
 
 impl Queue {
     pub async fn check_ready(&self) -> anyhow::Result<()> {
-        ensure!(self.intake.has_room(), "too many requests are waiting for their commit");
+        ensure!(self.intake.has_capacity(), "too many requests are waiting for their commit");
         let mut last_probe = self.readiness.last_probe.lock().await;
-        let is_in_doubt = self.readiness.is_in_doubt.load(Relaxed);
-        let recent = last_probe.take_if(|(at, problem)| at.elapsed() < FRESH_FOR && problem.is_some() == is_in_doubt);
+        let has_failed = self.readiness.has_failed.load(Relaxed);
+        let recent = last_probe.take_if(|(at, problem)| at.elapsed() < REUSE_FOR && problem.is_some() == has_failed);
         let probe = match recent {
             Some(probe) => probe,
             None => {
-                let probe = with_deadline("check readiness", self.options.lease, self.probe(is_in_doubt)).await;
-                self.readiness.is_in_doubt.store(probe.is_err(), Relaxed);
+                let probe = with_deadline("check readiness", self.options.lease, self.probe(has_failed)).await;
+                self.readiness.has_failed.store(probe.is_err(), Relaxed);
                 (Instant::now(), probe.err().map(|error| error.to_string()))
             }
         };

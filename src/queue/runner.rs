@@ -13,11 +13,11 @@ use tokio::time::{MissedTickBehavior, interval, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::connection::KeptConnection;
-use super::finish::{Ended, finish};
+use super::connection::DedicatedConnection;
+use super::finish::{Finished, finish};
 use super::lane::admitted;
 use super::lease::lock_held;
-use super::lower_bounds::DueFloor;
+use super::lower_bounds::MinDueTime;
 use super::{Fault, Lease, Outcome, Queue, Step, Stop, Task, Worker};
 use crate::platform::database::{is_outage, watch_transactions};
 use crate::platform::supervisor::catch_panic;
@@ -34,9 +34,9 @@ struct Runner<W> {
     worker: Arc<W>,
     stop: Stop,
     runs: JoinSet<RunEnd>,
-    held: HashMap<task::Id, Held>,
-    floor: DueFloor,
-    connection: KeptConnection,
+    active: HashMap<task::Id, ActiveRun>,
+    min_due_time: MinDueTime,
+    connection: DedicatedConnection,
     /// After an outage, tasks may stand as ours that we do not run: a claim's answer was lost, or a run's end.
     may_have_orphans: bool,
 }
@@ -65,7 +65,7 @@ impl OutageGrace {
     }
 }
 
-struct Held {
+struct ActiveRun {
     lease: Arc<Lease>,
     abandon: CancellationToken,
 }
@@ -77,13 +77,13 @@ pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop)
     let mut runner = Runner {
         id: rand::random(),
         // No lease is renewed while we wait, so a silent connection must be given up well before they end.
-        connection: KeptConnection::new(&queue.pool, queue.options.lease / 2),
+        connection: DedicatedConnection::new(&queue.pool, queue.options.lease / 2),
         queue,
         worker,
         stop,
         runs: JoinSet::new(),
-        held: HashMap::new(),
-        floor: DueFloor::default(),
+        active: HashMap::new(),
+        min_due_time: MinDueTime::default(),
         may_have_orphans: false,
     };
     loop {
@@ -96,7 +96,7 @@ pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop)
             runner.note_outage(claimed);
         }
         tokio::select! {
-            Some(first) = runner.runs.join_next_with_id() => runner.reap(first).await,
+            Some(first) = runner.runs.join_next_with_id() => runner.collect_runs(first).await,
             _ = renewal.tick() => match runner.renew().await {
                 Ok(true) => {}
                 Ok(false) => renewal.reset_after(RENEWAL_RETRY),
@@ -112,16 +112,17 @@ pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop)
 impl<W: Worker> Runner<W> {
     async fn claim(&mut self) -> sqlx::Result<()> {
         let queue = &self.queue;
-        let running: Vec<i64> = self.held.values().map(|held| held.lease.task.id).collect();
+        let running: Vec<i64> = self.active.values().map(|run| run.lease.task.id).collect();
         if self.may_have_orphans {
             let orphans = sqlx::query_scalar(include_str!("sql/hand_back_orphans.sql")).bind(self.id).bind(&running);
             self.may_have_orphans =
                 self.connection.run("hand back tasks", async |db| orphans.fetch_one(db).await).await?;
         }
-        let floor = self.connection.run("claim tasks", async |db| self.floor.get(queue, db).await).await?;
-        let (streams, are_large, slots): (Vec<&str>, Vec<bool>, Vec<i64>) = free_slots(queue, &self.held).collect();
+        let min_due_time =
+            self.connection.run("claim tasks", async |db| self.min_due_time.get(queue, db).await).await?;
+        let (streams, are_large, slots): (Vec<&str>, Vec<bool>, Vec<i64>) = free_slots(queue, &self.active).collect();
         let claim = sqlx::query_as(include_str!("sql/claim.sql")).bind(streams).bind(are_large).bind(slots);
-        let claim = claim.bind(queue.options.lease.as_secs_f64()).bind(floor).bind(self.id);
+        let claim = claim.bind(queue.options.lease.as_secs_f64()).bind(min_due_time).bind(self.id);
         let claim = claim.bind(queue.outage_grace.is_over()).bind(running);
         let tasks: Vec<Task> = self.connection.run("claim tasks", async |db| claim.fetch_all(db).await).await?;
         for task in tasks {
@@ -129,7 +130,7 @@ impl<W: Worker> Runner<W> {
             let lease = Arc::new(Lease::new(queue.clone(), task));
             let abandon = self.stop.abandoning.child_token();
             let run = self.runs.spawn(run_task(self.worker.clone(), lease.clone(), abandon.clone()).instrument(span));
-            self.held.insert(run.id(), Held { lease, abandon });
+            self.active.insert(run.id(), ActiveRun { lease, abandon });
         }
         Ok(())
     }
@@ -153,13 +154,13 @@ impl<W: Worker> Runner<W> {
     }
 
     /// Frees the slots of all runs that have ended.
-    async fn reap(&mut self, first: Result<(task::Id, RunEnd), JoinError>) {
+    async fn collect_runs(&mut self, first: Result<(task::Id, RunEnd), JoinError>) {
         let mut outcomes = Vec::new();
         for ended in [first].into_iter().chain(std::iter::from_fn(|| self.runs.try_join_next_with_id())) {
             let (run, end) = ended.unwrap_or_else(|error| (error.id(), RunEnd::Concluded(Err(error.into()))));
-            let held = self.held.remove(&run);
+            let active = self.active.remove(&run);
             match end {
-                RunEnd::Finished(outcome) => outcomes.extend(held.map(|held| (held.lease, outcome))),
+                RunEnd::Finished(outcome) => outcomes.extend(active.map(|run| (run.lease, outcome))),
                 // After any other fault the lease runs out, and the attempt counts.
                 RunEnd::Concluded(result) => self.may_have_orphans |= matches!(result, Err(Fault::Outage(_))),
             }
@@ -173,9 +174,9 @@ impl<W: Worker> Runner<W> {
             // One by one, so that a fault stays with its own task.
             Err(_) => {
                 for (lease, outcome) in outcomes {
-                    let held = Held { lease: lease.clone(), abandon: CancellationToken::new() };
+                    let run = ActiveRun { lease: lease.clone(), abandon: CancellationToken::new() };
                     let conclude = async move { RunEnd::Concluded(lease.conclude(Ok(Step::Finish(outcome))).await) };
-                    self.held.insert(self.runs.spawn(conclude).id(), held);
+                    self.active.insert(self.runs.spawn(conclude).id(), run);
                 }
             }
         }
@@ -183,27 +184,30 @@ impl<W: Worker> Runner<W> {
 
     /// False if a lease was passed over, because its row was locked.
     async fn renew(&mut self) -> sqlx::Result<bool> {
-        if self.held.is_empty() {
+        if self.active.is_empty() {
             return Ok(true);
         }
-        let leases = self.held.values().map(|held| (held.lease.task.id, held.lease.task.attempt));
+        let leases = self.active.values().map(|run| (run.lease.task.id, run.lease.task.attempt));
         let (ids, attempts): (Vec<i64>, Vec<i32>) = leases.unzip();
         let renew = sqlx::query_as(include_str!("sql/renew.sql")).bind(ids).bind(attempts);
-        let readings: Vec<_> = self.held.values().map(|held| held.lease.task.meter.reading()).collect();
-        let renew = renew.bind(self.queue.options.lease.as_secs_f64()).bind(readings);
-        let kept: Vec<(i64, i32, bool)> =
+        let activities: Vec<_> = self.active.values().map(|run| run.lease.task.meter.activity()).collect();
+        let renew = renew.bind(self.queue.options.lease.as_secs_f64()).bind(activities);
+        let still_held: Vec<(i64, i32, bool)> =
             self.connection.run("renew leases", async |db| renew.fetch_all(db).await).await?;
-        let is_kept = |task: &Task| kept.iter().any(|&(id, attempt, _)| (id, attempt) == (task.id, task.attempt));
-        self.held.values().filter(|held| !is_kept(&held.lease.task)).for_each(|held| held.abandon.cancel());
-        Ok(kept.iter().all(|&(_, _, is_renewed)| is_renewed))
+        let is_held = |task: &Task| still_held.iter().any(|&(id, attempt, _)| (id, attempt) == (task.id, task.attempt));
+        self.active.values().filter(|run| !is_held(&run.lease.task)).for_each(|run| run.abandon.cancel());
+        Ok(still_held.iter().all(|&(_, _, is_renewed)| is_renewed))
     }
 }
 
 /// A stream, whether these are its slots for large tasks, and how many are free.
-fn free_slots<'a>(queue: &'a Queue, held: &HashMap<task::Id, Held>) -> impl Iterator<Item = (&'a str, bool, i64)> {
+fn free_slots<'a>(
+    queue: &'a Queue,
+    active: &HashMap<task::Id, ActiveRun>,
+) -> impl Iterator<Item = (&'a str, bool, i64)> {
     let free = queue.options.policies.iter().flat_map(|(stream, policy)| {
         // Admitted tasks have slots of their own.
-        let leases = held.values().map(|held| &held.lease).filter(|lease| lease.task.turn.is_none());
+        let leases = active.values().map(|run| &run.lease).filter(|lease| lease.task.turn.is_none());
         let small = leases.filter(|lease| lease.task.stream == *stream && !lease.has_large_slot()).count();
         let large_slots = queue.large_slots[stream].available_permits();
         [(false, policy.concurrency.saturating_sub(small)), (true, large_slots)]
@@ -212,7 +216,11 @@ fn free_slots<'a>(queue: &'a Queue, held: &HashMap<task::Id, Held>) -> impl Iter
     free.filter(|&(_, _, slots)| slots > 0)
 }
 
-async fn finish_held(queue: &Queue, db: &mut PgConnection, outcomes: &[(Arc<Lease>, Outcome)]) -> sqlx::Result<Ended> {
+async fn finish_held(
+    queue: &Queue,
+    db: &mut PgConnection,
+    outcomes: &[(Arc<Lease>, Outcome)],
+) -> sqlx::Result<Finished> {
     let mut transaction = db.begin_with(queue.begin_statement()).await?;
     let held = lock_held(&mut transaction, &outcomes.iter().map(|(lease, _)| &lease.task).collect::<Vec<_>>()).await?;
     let mut outcomes: Vec<_> = outcomes.iter().map(|(lease, outcome)| (&lease.task, outcome.clone())).collect();

@@ -11,7 +11,7 @@ use sqlx::postgres::PgListener;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
-use super::{NewTask, Queue, Standing};
+use super::{NewTask, Queue, TaskStatus};
 use crate::platform::database::with_deadline;
 
 const HINT_PAUSE: Duration = Duration::from_millis(50);
@@ -24,7 +24,7 @@ pub(super) struct Signals {
     pub waiting: Notify,
     other_nodes: Notify,
     /// By correlation id.
-    watches: Mutex<HashMap<String, watch::Sender<Option<Standing>>>>,
+    watches: Mutex<HashMap<String, watch::Sender<Option<TaskStatus>>>>,
 }
 
 impl Signals {
@@ -50,16 +50,16 @@ impl Signals {
         task.children.iter().for_each(|child| self.announce(child));
     }
 
-    pub fn ended(&self, standing: Standing) {
+    pub fn ended(&self, status: TaskStatus) {
         self.other_nodes.notify_one();
-        self.tell_watchers(standing);
+        self.tell_watchers(status);
     }
 
-    fn tell_watchers(&self, standing: Standing) {
-        if standing.identity.from_client
-            && let Some(watchers) = self.watches.lock().get(&standing.identity.correlation_id)
+    fn tell_watchers(&self, status: TaskStatus) {
+        if status.identity.from_client
+            && let Some(watchers) = self.watches.lock().get(&status.identity.correlation_id)
         {
-            watchers.send_replace(Some(standing));
+            watchers.send_replace(Some(status));
         }
     }
 }
@@ -68,7 +68,7 @@ impl Signals {
 pub struct Watch<'a> {
     signals: &'a Signals,
     correlation_id: String,
-    ended: watch::Receiver<Option<Standing>>,
+    ended: watch::Receiver<Option<TaskStatus>>,
 }
 
 impl Queue {
@@ -87,15 +87,15 @@ impl Queue {
                 "WHERE from_client AND correlation_id = ANY ($1) AND finished_at IS NOT NULL"
             );
             let ended = sqlx::query_as(query).bind(ids).fetch_all(&self.pool);
-            let ended: Vec<Standing> = with_deadline("look for ended tasks", self.options.lease, ended).await?;
-            ended.into_iter().for_each(|standing| self.signals.tell_watchers(standing));
+            let ended: Vec<TaskStatus> = with_deadline("look for ended tasks", self.options.lease, ended).await?;
+            ended.into_iter().for_each(|status| self.signals.tell_watchers(status));
         }
         Ok(())
     }
 }
 
 impl Watch<'_> {
-    pub async fn ended(&mut self) -> Option<Standing> {
+    pub async fn ended(&mut self) -> Option<TaskStatus> {
         self.ended.changed().await.ok()?;
         self.ended.borrow().clone()
     }

@@ -11,7 +11,7 @@ const LEASES_UNTIL_STALLED: u32 = 3;
 
 /// By a stream that has ready tasks, and a text that changes whenever it gets further.
 #[derive(Default)]
-pub(super) struct Stalls(Mutex<HashMap<(String, String), Unchanged>>);
+pub(super) struct StallDetector(Mutex<HashMap<(String, String), Unchanged>>);
 
 struct Unchanged {
     /// By this node's steady clock, which cannot step.

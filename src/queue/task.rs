@@ -5,6 +5,7 @@ use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
 
 use super::Meter;
+use crate::platform::failures::backoff;
 use crate::platform::payloads::Payload;
 
 /// Whose task this is, and what they call it.
@@ -89,7 +90,7 @@ impl FromRow<'_, PgRow> for Task {
 
 /// A task as someone who asks after it sees it.
 #[derive(Clone, Debug, FromRow)]
-pub struct Standing {
+pub struct TaskStatus {
     pub id: i64,
     #[sqlx(flatten)]
     pub identity: Identity,
@@ -113,7 +114,7 @@ pub enum Kept {
     All = 2,
 }
 
-impl Standing {
+impl TaskStatus {
     /// What an operator calls it. The gateway's own tasks need their number, and no correlation id holds a slash.
     pub fn reference(&self) -> String {
         let id = &self.identity.correlation_id;
@@ -235,8 +236,7 @@ impl Default for Policy {
 impl Policy {
     /// Doubles with each failure. The jitter keeps tasks that failed together from coming back together.
     pub(super) fn delay_after(&self, failures: u32) -> Duration {
-        let doubled = self.first_delay.saturating_mul(1 << failures.saturating_sub(1).min(30));
-        doubled.min(self.longest_delay).mul_f64(rand::random_range(0.75..=1.0))
+        backoff(self.first_delay, self.longest_delay, failures).mul_f64(rand::random_range(0.75..=1.0))
     }
 
     pub(super) fn overrun(&self) -> Fault {

@@ -36,10 +36,10 @@ impl Rig {
         Queue::start(self.pool.clone(), options)
     }
 
-    async fn end_of(&self, id: i64) -> Standing {
+    async fn end_of(&self, id: i64) -> TaskStatus {
         for _ in 0..3_000 {
-            match standing(&self.pool, id).await.unwrap() {
-                standing if standing.end().is_some() => return standing,
+            match status(&self.pool, id).await.unwrap() {
+                status if status.end().is_some() => return status,
                 _ => tokio::time::sleep(Duration::from_millis(20)).await,
             }
         }
@@ -144,9 +144,9 @@ async fn a_load_that_panics_or_ends_its_session_each_time_fails_alone() {
     let ids = queue.submit_all(loads.into()).await;
     let _workers = queue.work(Scripted::default());
     for (id, error) in ids.into_iter().zip(["", "hit a bug", "", "lost the database", ""]) {
-        let standing = rig.end_of(id.unwrap()).await;
-        assert_eq!(standing.end() == Some(End::Succeeded), error.is_empty(), "{standing:?}");
-        crate::support::assert_has(&standing.error.unwrap_or_default(), error);
+        let status = rig.end_of(id.unwrap()).await;
+        assert_eq!(status.end() == Some(End::Succeeded), error.is_empty(), "{status:?}");
+        crate::support::assert_has(&status.error.unwrap_or_default(), error);
     }
 }
 
@@ -155,8 +155,8 @@ async fn a_healthy_load_may_outlast_the_lease() {
     let rig = Rig::new().await;
     let queue = rig.node(Duration::from_secs(1));
     let _workers = queue.work(Scripted::default());
-    let standing = rig.end_of(queue.submit(NewTask { in_lane: true, ..task("outlast") }).await.unwrap()).await;
-    assert_eq!((standing.end(), standing.failures), (Some(End::Succeeded), 0), "{standing:?}");
+    let status = rig.end_of(queue.submit(NewTask { in_lane: true, ..task("outlast") }).await.unwrap()).await;
+    assert_eq!((status.end(), status.failures), (Some(End::Succeeded), 0), "{status:?}");
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use tracing::level_filters::LevelFilter;
 
 use super::Problem;
-use super::admin_request::Visit;
+use super::admin_request::AdminRequest;
 use crate::platform::audit;
 use crate::platform::logging::{self, Levels, Log};
 use crate::platform::users::Role;
@@ -20,34 +20,34 @@ pub(super) fn routes(app: &mut web::ServiceConfig) {
         .service(web::resource("/actuator/loggers/{name}").get(logger).post(set_level));
 }
 
-async fn health(visit: Visit) -> Result<HttpResponse, Problem> {
-    visit.require(Role::Read, "the health check")?;
-    Ok(match visit.service.gateway.is_ready().await {
+async fn health(request: AdminRequest) -> Result<HttpResponse, Problem> {
+    request.require(Role::Read, "the health check")?;
+    Ok(match request.service.gateway.is_ready().await {
         true => HttpResponse::Ok().json(json!({"status": "UP"})),
         false => HttpResponse::ServiceUnavailable().json(json!({"status": "DOWN"})),
     })
 }
 
 /// The log may quote what partners and users have sent, which the role `read` does not see.
-async fn logfile(visit: Visit) -> Result<HttpResponse, Problem> {
-    let file = NamedFile::open(&log(&visit, Role::Admin)?.file);
+async fn logfile(request: AdminRequest) -> Result<HttpResponse, Problem> {
+    let file = NamedFile::open(&log(&request, Role::Admin)?.file);
     let file = file.map_err(|error| Problem::unavailable(format!("the log cannot be read: {error}")))?;
     let file = file.set_content_type(mime::TEXT_PLAIN_UTF_8).disable_content_disposition();
     // The file changes more often than its time in seconds can tell.
-    let mut response = file.use_last_modified(false).into_response(&visit.request);
+    let mut response = file.use_last_modified(false).into_response(&request.http);
     response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     Ok(response)
 }
 
-async fn loggers(visit: Visit) -> Result<HttpResponse, Problem> {
-    let levels = log(&visit, Role::Read)?.levels();
+async fn loggers(request: AdminRequest) -> Result<HttpResponse, Problem> {
+    let levels = log(&request, Role::Read)?.levels();
     let loggers: Map<_, _> = levels.loggers().map(|name| (name.clone(), describe(&levels, &name))).collect();
     let known = ["OFF", "ERROR", "WARN", "INFO", "DEBUG", "TRACE"];
     Ok(HttpResponse::Ok().json(json!({"levels": known, "loggers": loggers, "groups": {}})))
 }
 
-async fn logger(visit: Visit, name: web::Path<String>) -> Result<HttpResponse, Problem> {
-    Ok(HttpResponse::Ok().json(describe(&log(&visit, Role::Read)?.levels(), &name)))
+async fn logger(request: AdminRequest, name: web::Path<String>) -> Result<HttpResponse, Problem> {
+    Ok(HttpResponse::Ok().json(describe(&log(&request, Role::Read)?.levels(), &name)))
 }
 
 #[derive(Deserialize)]
@@ -57,17 +57,17 @@ struct Change {
 }
 
 async fn set_level(
-    visit: Visit,
+    request: AdminRequest,
     name: web::Path<String>,
     change: actix_web::Result<web::Json<Change>>,
 ) -> Result<HttpResponse, Problem> {
-    let log = log(&visit, Role::Admin)?;
+    let log = log(&request, Role::Admin)?;
     let given = change.map_err(Problem::bad_request)?.into_inner().configured_level;
     let level = given.as_deref().map(logging::parse_level).transpose().map_err(Problem::bad_request)?;
     log.set_level(&name, level).map_err(Problem::bad_request)?;
     let subject = format!("{name}: {}", level.map_or("that of its parent".into(), level_name));
     // Logs are wanted most while the database is away, so this cannot depend on it.
-    _ = audit::record(&visit.service.gateway.pool, &visit.user.name, "set the log level", &subject).await;
+    _ = audit::record(&request.service.gateway.pool, &request.user.name, "set the log level", &subject).await;
     Ok(HttpResponse::NoContent().finish())
 }
 
@@ -80,7 +80,7 @@ fn level_name(level: LevelFilter) -> String {
     level.to_string().to_uppercase()
 }
 
-fn log(visit: &Visit, role: Role) -> Result<&'static Log, Problem> {
-    visit.require(role, "this part of the log API")?;
+fn log(request: &AdminRequest, role: Role) -> Result<&'static Log, Problem> {
+    request.require(role, "this part of the log API")?;
     logging::current().ok_or_else(|| Problem::not_found("this process keeps no log"))
 }

@@ -8,13 +8,13 @@ use super::{Problem, Service, sign_in};
 use crate::platform::users::{Role, User};
 
 /// A signed-in user's request on the admin listener. On the other, a handler that takes one answers 404.
-pub(super) struct Visit {
+pub(super) struct AdminRequest {
     pub user: User,
     pub service: web::Data<Service>,
-    pub request: HttpRequest,
+    pub http: HttpRequest,
 }
 
-impl Visit {
+impl AdminRequest {
     fn of(request: &HttpRequest) -> Result<Self, Problem> {
         let signed_in = request.extensions().get::<User>().cloned().zip(request.app_data::<web::Data<Service>>());
         let (user, service) = signed_in.expect("the route lies behind the sign-in");
@@ -22,7 +22,7 @@ impl Visit {
             let port = service.admin_address.port();
             return Err(Problem::not_found(format!("this is served only on the admin listener, at port {port}")));
         }
-        Ok(Self { user, service: service.clone(), request: request.clone() })
+        Ok(Self { user, service: service.clone(), http: request.clone() })
     }
 
     pub fn may(&self, role: Role) -> bool {
@@ -38,12 +38,12 @@ impl Visit {
     }
 
     pub fn parameter(&self, name: &str) -> Option<String> {
-        let pairs = web::Query::<Vec<(String, String)>>::from_query(self.request.query_string()).ok()?;
+        let pairs = web::Query::<Vec<(String, String)>>::from_query(self.http.query_string()).ok()?;
         pairs.0.into_iter().find_map(|(key, value)| (key == name).then_some(value))
     }
 }
 
-impl FromRequest for Visit {
+impl FromRequest for AdminRequest {
     type Error = Problem;
     type Future = Ready<Result<Self, Problem>>;
 

@@ -20,7 +20,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::Problem;
-use super::body_limiter::Room;
+use super::body_limiter::BodyLimiter;
 use super::content_encoding::{Decoded, Inflater};
 use crate::formats::eagleml::{Attachments, Base64Decoder};
 use crate::formats::limits::{Exceeded, Limits};
@@ -30,9 +30,9 @@ use crate::platform::payloads::Input;
 /// Up to this size a body stays in memory, and is parsed without leaving the HTTP worker.
 const SMALL: usize = 128 << 10;
 /// The multipart parser holds all that stands before a part's content. This is more than one read can bring.
-const MOST_UNPARSED: usize = 1 << 20;
+const MAX_UNPARSED: usize = 1 << 20;
 /// A client that is silent for this long is taken to be waiting for its 401.
-const PAUSE_BEFORE_CHALLENGE: Duration = Duration::from_secs(5);
+const SILENCE_BEFORE_401: Duration = Duration::from_secs(5);
 
 /// What the Content-Type header says.
 #[derive(Default)]
@@ -63,13 +63,13 @@ impl MediaType {
 }
 
 /// A body that is still coming in.
-pub(super) struct Incoming<'a> {
+pub(super) struct IncomingBody<'a> {
     source: Source,
     pub charset: Option<&'static Encoding>,
     head: Vec<u8>,
     is_whole: bool,
     limits: &'a Limits,
-    room: &'a Room,
+    limiter: &'a BodyLimiter,
     received: u64,
     /// The bytes that the multipart parser has taken since it last gave any content.
     unparsed: Arc<AtomicUsize>,
@@ -92,13 +92,13 @@ pub(super) struct Body {
     pub is_small: bool,
 }
 
-impl<'a> Incoming<'a> {
+impl<'a> IncomingBody<'a> {
     pub fn new(
         request: &HttpRequest,
         payload: web::Payload,
         media: &MediaType,
         limits: &'a Limits,
-        room: &'a Room,
+        limiter: &'a BodyLimiter,
     ) -> Self {
         let unparsed = Arc::<AtomicUsize>::default();
         let (inflater, refusal) =
@@ -109,7 +109,7 @@ impl<'a> Incoming<'a> {
             None => Source::Plain(body),
         };
         let (charset, head) = (media.charset, Vec::new());
-        Self { source, charset, head, is_whole: false, limits, room, received: 0, unparsed, base64: None, refusal }
+        Self { source, charset, head, is_whole: false, limits, limiter, received: 0, unparsed, base64: None, refusal }
     }
 
     /// The beginning of the XML: enough for a SOAP header, and all that is read before the caller is known.
@@ -164,7 +164,7 @@ impl<'a> Incoming<'a> {
             }
         };
         match problem {
-            Some(problem) => drain_before(problem, payload, self.limits, self.room).await,
+            Some(problem) => drain_before(problem, payload, self.limits, self.limiter).await,
             None => drain(payload).await,
         }
     }
@@ -180,8 +180,12 @@ impl<'a> Incoming<'a> {
     async fn next_part(&mut self) -> Result<Option<String>, Problem> {
         let Source::Multipart(parts, current, _) = &mut self.source else { return Ok(None) };
         *current = None;
-        *current =
-            self.room.await_client(parts.next_field()).await?.map_err(|error| multipart_problem(&error))?.map(Box::new);
+        *current = self
+            .limiter
+            .await_client(parts.next_field())
+            .await?
+            .map_err(|error| multipart_problem(&error))?
+            .map(Box::new);
         self.base64 = current.as_deref().map(transfer_decoder).transpose()?.flatten();
         let id = |part: &multer::Field<'_>| {
             Some(part.headers().get("content-id")?.to_str().ok()?.trim_matches(['<', '>', ' ']).into())
@@ -198,10 +202,11 @@ impl<'a> Incoming<'a> {
         }
         let chunk = match &mut self.source {
             Source::Plain(body) => {
-                self.room.await_client(body.next()).await?.transpose().map_err(Problem::bad_request)?
+                self.limiter.await_client(body.next()).await?.transpose().map_err(Problem::bad_request)?
             }
             Source::Multipart(_, Some(part), _) => {
-                let chunk = self.room.await_client(part.chunk()).await?.map_err(|error| multipart_problem(&error))?;
+                let chunk =
+                    self.limiter.await_client(part.chunk()).await?.map_err(|error| multipart_problem(&error))?;
                 self.unparsed.store(0, Ordering::Relaxed);
                 chunk
             }
@@ -252,7 +257,7 @@ fn multipart(mut body: Decoded, boundary: &str, limit: u64, unparsed: Arc<Atomic
         // A silent client must not keep this task, and with it the connection, after the answer.
         while let Some(chunk) = tokio::select! { chunk = body.next() => chunk, () = sender.closed() => None } {
             let chunk = chunk.and_then(|chunk| {
-                let is_held = unparsed.fetch_add(chunk.len(), Ordering::Relaxed) > MOST_UNPARSED;
+                let is_held = unparsed.fetch_add(chunk.len(), Ordering::Relaxed) > MAX_UNPARSED;
                 if is_held { Err("no part begins at the boundary that Content-Type names".into()) } else { Ok(chunk) }
             });
             if sender.send(chunk).await.is_err() {
@@ -286,14 +291,14 @@ pub(super) async fn drain_before<E>(
     problem: &Problem,
     mut payload: impl Stream<Item = Result<Bytes, E>> + Unpin,
     limits: &Limits,
-    room: &Room,
+    limiter: &BodyLimiter,
 ) {
     if problem.status != StatusCode::UNAUTHORIZED {
         return drain(payload).await;
     }
     let mut drained = 0;
     while drained <= limits.request_size
-        && let Ok(Ok(Some(Ok(chunk)))) = timeout(PAUSE_BEFORE_CHALLENGE, room.await_client(payload.next())).await
+        && let Ok(Ok(Some(Ok(chunk)))) = timeout(SILENCE_BEFORE_401, limiter.await_client(payload.next())).await
     {
         drained += chunk.len() as u64;
     }

@@ -16,24 +16,24 @@ use tokio::time::{sleep, timeout};
 use super::Problem;
 use crate::formats::limits::Exceeded;
 
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// Each may hold several times `max_record_size`.
-const LARGE_PARSES: usize = 4;
+const MAX_LARGE_PARSES: usize = 4;
 
-pub(super) struct Room {
+pub(super) struct BodyLimiter {
     /// The requests that wait for their client, the longest silent first. Dropping an entry sends its request away.
     waiting: Mutex<BTreeMap<u64, oneshot::Sender<()>>>,
-    next_place: AtomicU64,
-    most_waiting: u64,
+    next_number: AtomicU64,
+    max_waiting: u64,
     parsers: Arc<Semaphore>,
 }
 
-struct Place<'a>(&'a Room, u64);
+struct Waiter<'a>(&'a BodyLimiter, u64);
 
-impl Room {
-    pub fn new(most_waiting: u64) -> Self {
-        let parsers = Arc::new(Semaphore::new(LARGE_PARSES));
-        Self { waiting: Mutex::default(), next_place: AtomicU64::new(0), most_waiting, parsers }
+impl BodyLimiter {
+    pub fn new(max_waiting: u64) -> Self {
+        let parsers = Arc::new(Semaphore::new(MAX_LARGE_PARSES));
+        Self { waiting: Mutex::default(), next_number: AtomicU64::new(0), max_waiting, parsers }
     }
 
     /// Waits for more of a body. A full room sends away the longest silent, so slow clients cannot keep others out.
@@ -42,12 +42,12 @@ impl Room {
         if let Some(read) = read.as_mut().now_or_never() {
             return Ok(read);
         }
-        let (_place, sent_away) = self.enter();
+        let (_waiter, evicted) = self.enter();
         tokio::select! {
             biased;
             read = read => Ok(read),
-            _ = sent_away => Err(Problem::unavailable(Exceeded::SlowRequests(self.most_waiting))),
-            () = sleep(LONGEST_WAIT) => Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "the body stopped coming")),
+            _ = evicted => Err(Problem::unavailable(Exceeded::SlowRequests(self.max_waiting))),
+            () = sleep(TIMEOUT) => Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "the body stopped coming")),
         }
     }
 
@@ -56,24 +56,24 @@ impl Room {
         &self,
         parse: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Problem> {
-        let turn = timeout(LONGEST_WAIT, self.parsers.clone().acquire_owned()).await;
-        let turn = turn.map_err(|_| Problem::unavailable("too many large requests are waiting to be read"))?;
+        let permit = timeout(TIMEOUT, self.parsers.clone().acquire_owned()).await;
+        let permit = permit.map_err(|_| Problem::unavailable("too many large requests are waiting to be read"))?;
         // The thread keeps the turn, since it goes on when the client hangs up.
-        web::block(move || (parse(), turn).0).await.map_err(Problem::unavailable)
+        web::block(move || (parse(), permit).0).await.map_err(Problem::unavailable)
     }
 
-    fn enter(&self) -> (Place<'_>, oneshot::Receiver<()>) {
-        let (place, (stay, sent_away)) = (self.next_place.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+    fn enter(&self) -> (Waiter<'_>, oneshot::Receiver<()>) {
+        let (number, (keep, evicted)) = (self.next_number.fetch_add(1, Ordering::Relaxed), oneshot::channel());
         let mut waiting = self.waiting.lock();
-        if waiting.len() as u64 >= self.most_waiting {
+        if waiting.len() as u64 >= self.max_waiting {
             waiting.pop_first();
         }
-        waiting.insert(place, stay);
-        (Place(self, place), sent_away)
+        waiting.insert(number, keep);
+        (Waiter(self, number), evicted)
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         self.0.waiting.lock().remove(&self.1);
     }

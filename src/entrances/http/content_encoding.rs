@@ -75,13 +75,13 @@ impl Decoded {
             match self.payload.next().await {
                 Some(Ok(chunk)) => self.pending = chunk,
                 Some(Err(error)) => return Some(Err(error.to_string())),
-                None => return Some(explained(self.inflater.take()?.finish())),
+                None => return Some(with_context(self.inflater.take()?.finish())),
             }
         }
-        Some(explained(inflater.step(&mut self.pending)))
+        Some(with_context(inflater.step(&mut self.pending)))
     }
 }
 
-fn explained(inflated: io::Result<Vec<u8>>) -> Result<Bytes, String> {
+fn with_context(inflated: io::Result<Vec<u8>>) -> Result<Bytes, String> {
     inflated.map(Bytes::from).map_err(|error| format!("the body does not fit its Content-Encoding: {error}"))
 }

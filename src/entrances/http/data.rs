@@ -10,7 +10,7 @@ use super::{Problem, Service, relay, sign_in, tasks};
 use crate::formats::eagleml::{Parameter, Status};
 use crate::formats::export::Format;
 use crate::gateway::BadQuery;
-use crate::operations::history::Entry;
+use crate::operations::history::TaskView;
 use crate::platform::payloads::Payload;
 use crate::platform::users::{Role, User};
 use crate::queue::{self, End, Kept};
@@ -74,16 +74,16 @@ pub(super) async fn input(
     user: web::ReqData<User>,
     service: web::Data<Service>,
 ) -> Result<HttpResponse, Problem> {
-    let standing = tasks::visible(&service, &user, &id).await?;
-    if standing.identity.owner != user.name {
+    let task = tasks::visible(&service, &user, &id).await?;
+    if task.identity.owner != user.name {
         sign_in::require(&user, Role::Admin, "reading what another user has sent")?;
     }
-    let name = Entry::numbered(&service.history, standing.id).await?.and_then(|entry| entry.loaded_file());
-    let payload = if name.is_some() { queue::payload(&service.gateway.pool, standing.id).await? } else { None };
+    let name = TaskView::by_id(&service.history, task.id).await?.and_then(|entry| entry.loaded_file());
+    let payload = if name.is_some() { queue::payload(&service.gateway.pool, task.id).await? } else { None };
     let why = match (name, payload) {
         (Some(name), Some(payload)) => return download(&service, payload, name, "application/octet-stream").await,
-        (None, _) if standing.kept != Kept::Ids => "only a load has one",
-        _ if standing.kept == Kept::All && standing.end() != Some(End::Succeeded) => "it has not arrived",
+        (None, _) if task.kept != Kept::Ids => "only a load has one",
+        _ if task.kept == Kept::All && task.end() != Some(End::Succeeded) => "it has not arrived",
         _ => "it is no longer kept (settings retention.payloads and retention.failed_payloads)",
     };
     Err(Problem::not_found(format!("{id} has no input: {why}")))
@@ -98,8 +98,8 @@ pub(super) async fn result(
     if user.role != Role::Spoke {
         sign_in::require(&user, Role::Submit, "reading records")?;
     }
-    let standing = tasks::visible(&service, &user, &id).await?;
-    let (task_id, kept, response) = (standing.id, standing.kept, status_response(standing));
+    let task = tasks::visible(&service, &user, &id).await?;
+    let (task_id, kept, response) = (task.id, task.kept, status_response(task));
     let details = response.report.extract_details;
     let payload = if details.is_some() { queue::payload(&service.gateway.pool, task_id).await? } else { None };
     let Some((details, payload)) = details.zip(payload) else {

@@ -12,7 +12,7 @@ use crate::platform::users::User;
 use crate::workflows::load::failures;
 use crate::workflows::status_response;
 
-pub(super) const BEFORE_THE_FIRST: (i32, i64) = (-1, 0);
+pub(super) const FIRST_PAGE: (i32, i64) = (-1, 0);
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -24,7 +24,7 @@ enum Format {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Wanted {
+pub(super) struct Options {
     #[serde(default)]
     format: Format,
 }
@@ -40,15 +40,15 @@ struct Line<'a> {
 /// Between pages it holds no connection.
 pub(super) async fn download(
     id: web::Path<String>,
-    wanted: actix_web::Result<web::Query<Wanted>>,
+    options: actix_web::Result<web::Query<Options>>,
     user: web::ReqData<User>,
     service: web::Data<Service>,
 ) -> Result<HttpResponse, Problem> {
-    let format = wanted.map_err(|_| Problem::bad_request("format is json or csv"))?.format;
-    let standing = tasks::visible(&service, &user, &id).await?;
-    let task_id = standing.id;
-    let files = status_response(standing).report.load_details.map(|details| details.files).unwrap_or_default();
-    let start = (service, files, BEFORE_THE_FIRST);
+    let format = options.map_err(|_| Problem::bad_request("format is json or csv"))?.format;
+    let task = tasks::visible(&service, &user, &id).await?;
+    let task_id = task.id;
+    let files = status_response(task).report.load_details.map(|details| details.files).unwrap_or_default();
+    let start = (service, files, FIRST_PAGE);
     let pages = futures_util::stream::try_unfold(start, move |(service, files, after)| async move {
         let page = failures::page(&service.gateway.pool, task_id, after).await?;
         let Some(last) = page.last().map(|failure| (failure.file, failure.number)) else { return Ok(None) };
@@ -58,7 +58,7 @@ pub(super) async fn download(
         });
         let text = match format {
             Format::Json => as_json(lines),
-            Format::Csv => as_csv(lines, after == BEFORE_THE_FIRST),
+            Format::Csv => as_csv(lines, after == FIRST_PAGE),
         };
         Ok::<_, Problem>(Some((Bytes::from(text?), (service, files, last))))
     });

@@ -6,13 +6,13 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use super::admin_request::Visit;
+use super::admin_request::AdminRequest;
 use super::{Problem, Service};
 use crate::delivery::pgp::{KeyInfo, Keyring};
 use crate::entrances::schedules::Schedule;
 use crate::operations::history;
 use crate::platform::users::Role;
-use crate::queue::{self, End, Standing};
+use crate::queue::{self, End, TaskStatus};
 
 impl Service {
     pub(super) async fn keys(&self) -> Result<Vec<KeyInfo>, Problem> {
@@ -21,7 +21,7 @@ impl Service {
     }
 
     /// Each schedule, with the task of its last tick.
-    pub(super) async fn last_ticks(&self) -> sqlx::Result<Vec<(&Schedule, Option<Standing>)>> {
+    pub(super) async fn last_ticks(&self) -> sqlx::Result<Vec<(&Schedule, Option<TaskStatus>)>> {
         let mut ticks = Vec::new();
         for schedule in self.schedules.all() {
             ticks.push((schedule, queue::find(&self.history, &schedule.last_task_id().unwrap_or_default()).await?));
@@ -30,9 +30,9 @@ impl Service {
     }
 }
 
-pub(super) async fn scrape(visit: Visit) -> Result<HttpResponse, Problem> {
-    visit.require(Role::Read, "reading the metrics")?;
-    let service = &visit.service;
+pub(super) async fn scrape(request: AdminRequest) -> Result<HttpResponse, Problem> {
+    request.require(Role::Read, "reading the metrics")?;
+    let service = &request.service;
     let (gateway, pool) = (&service.gateway, &service.history);
     let mut registry = Registry::with_prefix("eaglegate");
     gateway.queue.counters.register(&mut registry);
@@ -78,19 +78,19 @@ pub(super) async fn scrape(visit: Visit) -> Result<HttpResponse, Problem> {
 struct Gauges<'a, T> {
     registry: &'a mut Registry,
     label: &'static str,
-    things: &'a [T],
+    items: &'a [T],
     name: fn(&T) -> &String,
 }
 
 impl<'a, T> Gauges<'a, T> {
-    fn new(registry: &'a mut Registry, label: &'static str, things: &'a [T], name: fn(&T) -> &String) -> Self {
-        Self { registry, label, things, name }
+    fn new(registry: &'a mut Registry, label: &'static str, items: &'a [T], name: fn(&T) -> &String) -> Self {
+        Self { registry, label, items, name }
     }
 
     fn add(&mut self, name: &str, help: &str, value: impl Fn(&T) -> Option<i64>) {
         let family = Family::<[(&str, String); 1], Gauge>::default();
-        for (thing, value) in self.things.iter().filter_map(|thing| Some((thing, value(thing)?))) {
-            family.get_or_create(&[(self.label, (self.name)(thing).clone())]).set(value);
+        for (item, value) in self.items.iter().filter_map(|item| Some((item, value(item)?))) {
+            family.get_or_create(&[(self.label, (self.name)(item).clone())]).set(value);
         }
         self.registry.register(name, help, family);
     }

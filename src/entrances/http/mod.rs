@@ -29,7 +29,7 @@ pub use server::{Certificate, Listener, read_certificate, serve};
 use crate::entrances::schedules::Schedules;
 use crate::gateway::Gateway;
 use crate::platform::users::SignIn;
-use body_limiter::Room;
+use body_limiter::BodyLimiter;
 
 pub struct Service {
     pub gateway: Arc<Gateway>,
@@ -44,9 +44,9 @@ pub struct Service {
 
 impl Service {
     pub fn serve(self, listeners: [Listener; 2]) -> std::io::Result<actix_web::dev::Server> {
-        let room = web::Data::new(Room::new(self.gateway.context.arrivals.limits.slow_requests));
+        let limiter = web::Data::new(BodyLimiter::new(self.gateway.context.arrivals.limits.slow_requests));
         let service = web::Data::new(self);
-        serve(listeners, move |app| routes(app.app_data(service.clone()).app_data(room.clone())))
+        serve(listeners, move |app| routes(app.app_data(service.clone()).app_data(limiter.clone())))
     }
 }
 

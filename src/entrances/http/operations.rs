@@ -9,7 +9,7 @@ use serde_json::json;
 use super::sign_in::require;
 use super::{Problem, Service, tasks};
 use crate::formats::eagleml::{Reply, value};
-use crate::operations::history::{self, Entry, Page, Query, Search};
+use crate::operations::history::{self, Page, Query, Search, TaskView};
 use crate::platform::audit;
 use crate::platform::users::{Role, User};
 use crate::queue::{self, End, Kept};
@@ -39,22 +39,22 @@ impl Service {
         })
     }
 
-    /// The task with this [reference](crate::queue::Standing::reference).
-    pub(super) async fn entry(&self, user: &User, reference: &str) -> Result<Entry, Problem> {
+    /// The task with this [reference](crate::queue::TaskStatus::reference).
+    pub(super) async fn entry(&self, user: &User, reference: &str) -> Result<TaskView, Problem> {
         let number = match reference.rsplit_once('/').and_then(|(_, number)| number.parse().ok()) {
             Some(number) => number,
             None => {
-                let standing = tasks::visible(self, user, reference).await?;
-                if standing.kept == Kept::Ids {
-                    let gone = format!("{reference} ended as {}, and its history is no longer kept", standing.state);
+                let task = tasks::visible(self, user, reference).await?;
+                if task.kept == Kept::Ids {
+                    let gone = format!("{reference} ended as {}, and its history is no longer kept", task.state);
                     return Err(Problem::new(StatusCode::GONE, gone));
                 }
-                standing.id
+                task.id
             }
         };
-        let entry = Entry::numbered(&self.history, number).await?.filter(|Entry { standing, .. }| {
-            standing.reference() == reference && user.sees_tasks_of(&standing.identity.owner)
-        });
+        let entry = TaskView::by_id(&self.history, number)
+            .await?
+            .filter(|TaskView { task, .. }| task.reference() == reference && user.sees_tasks_of(&task.identity.owner));
         entry.ok_or_else(|| Problem::not_found(format!("no task that you may see is called {reference:.200}")))
     }
 
@@ -81,7 +81,7 @@ pub(super) fn query(request: &HttpRequest) -> Result<Query, Problem> {
 pub(super) async fn search(request: HttpRequest, user: web::ReqData<User>, service: web::Data<Service>) -> Answer {
     let Page { entries, next } = service.search(&user, &query(&request)?).await?;
     Ok(HttpResponse::Ok()
-        .json(json!({ "tasks": entries.iter().map(Entry::summary).collect::<Vec<_>>(), "next": next })))
+        .json(json!({ "tasks": entries.iter().map(TaskView::summary).collect::<Vec<_>>(), "next": next })))
 }
 
 pub(super) async fn retry(
@@ -92,8 +92,8 @@ pub(super) async fn retry(
 ) -> Answer {
     require(&user, Role::Admin, "a retry")?;
     let entry = service.entry(&user, &id).await?;
-    let problem = match &entry.standing {
-        task if entry.is_a_step() && task.end().is_some() => {
+    let problem = match &entry.status {
+        task if entry.is_step() && task.end().is_some() => {
             format!("{id} is a step of {}; retry that", task.identity.correlation_id)
         }
         task if service.gateway.queue.retry(task, &user.name).await? => {
@@ -115,7 +115,7 @@ pub(super) async fn cancel(
 ) -> Answer {
     require(&user, Role::Admin, "cancelling")?;
     let entry = service.entry(&user, &id).await?;
-    if !service.gateway.queue.cancel(&entry.standing, &user.name, entry.unused_name().as_deref()).await? {
+    if !service.gateway.queue.cancel(&entry.status, &user.name, entry.unused_name_key().as_deref()).await? {
         return Err(Problem::new(StatusCode::CONFLICT, format!("{id} has ended, so there is nothing to cancel")));
     }
     status(&request, &service, &entry).await
@@ -144,9 +144,9 @@ pub(super) async fn undo(
     Ok(tasks::respond(&request, StatusCode::OK, &Reply::Status(status_response(undo))))
 }
 
-async fn status(request: &HttpRequest, service: &Service, entry: &Entry) -> Answer {
-    let standing = queue::standing(&service.history, entry.standing.id).await?;
-    Ok(tasks::respond(request, StatusCode::OK, &Reply::Status(status_response(standing))))
+async fn status(request: &HttpRequest, service: &Service, entry: &TaskView) -> Answer {
+    let task = queue::status(&service.history, entry.status.id).await?;
+    Ok(tasks::respond(request, StatusCode::OK, &Reply::Status(status_response(task))))
 }
 
 pub(super) async fn streams(user: web::ReqData<User>, service: web::Data<Service>) -> Answer {

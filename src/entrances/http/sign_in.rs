@@ -9,7 +9,7 @@ use actix_web::{HttpMessage, HttpRequest, web};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use encoding_rs::mem::decode_latin1;
 
-use super::body_limiter::Room;
+use super::body_limiter::BodyLimiter;
 use super::{Problem, Service, body};
 use crate::formats::soap::Password;
 use crate::platform::users::{Role, User};
@@ -17,14 +17,15 @@ use crate::platform::users::{Role, User};
 /// Lets only signed-in requests through. Handlers get the user as `web::ReqData<User>`.
 pub(super) async fn required(
     service: web::Data<Service>,
-    room: web::Data<Room>,
+    limiter: web::Data<BodyLimiter>,
     mut request: ServiceRequest,
     next: Next<impl MessageBody>,
 ) -> actix_web::Result<ServiceResponse<impl MessageBody>> {
     match check(&service, request.request(), basic(request.request())).await {
         Ok(user) => request.extensions_mut().insert(user),
         Err(problem) => {
-            body::drain_before(&problem, request.take_payload(), &service.gateway.context.arrivals.limits, &room).await;
+            body::drain_before(&problem, request.take_payload(), &service.gateway.context.arrivals.limits, &limiter)
+                .await;
             return Err(problem.into());
         }
     };

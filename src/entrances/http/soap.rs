@@ -10,8 +10,8 @@ use actix_web::{HttpRequest, HttpResponse, web};
 use chrono::Utc;
 use tokio::task::spawn_blocking;
 
-use super::body::{Body, Incoming, MediaType};
-use super::body_limiter::Room;
+use super::body::{Body, IncomingBody, MediaType};
+use super::body_limiter::BodyLimiter;
 use super::relay::{self, Relay};
 use super::{Problem, Service, sign_in};
 use crate::formats::eagleml::{Kind, Reply, outgoing};
@@ -36,10 +36,10 @@ pub(super) async fn wsdl(request: HttpRequest, service: web::Data<Service>) -> H
 }
 
 pub(super) async fn call(request: HttpRequest, payload: web::Payload, service: web::Data<Service>) -> HttpResponse {
-    let mut exchange = Exchange::new(&request, &service);
-    let answer = exchange.answer(payload, None).await;
-    let action = exchange.action().to_owned();
-    let Exchange { media, envelope, may_have_data, .. } = exchange;
+    let mut message = MessageRequest::new(&request, &service);
+    let answer = message.answer(payload, None).await;
+    let action = message.action().to_owned();
+    let MessageRequest { media, envelope, may_have_data, .. } = message;
     let by_media_type = if media.is_soap_12 { Version::Soap12 } else { Version::Soap11 };
     let version = if envelope.has_root { envelope.version } else { Some(by_media_type) };
     let form = Form { version, mtom: media.boundary.is_some() };
@@ -69,7 +69,7 @@ pub(super) async fn call(request: HttpRequest, payload: web::Payload, service: w
 
 /// `?wait=`: how long a poll may be held until its task ends.
 pub(super) fn wait(request: &HttpRequest) -> Result<Duration, Problem> {
-    const LONGEST: u64 = 3_600;
+    const MAX_SECONDS: u64 = 3_600;
     #[derive(serde::Deserialize)]
     struct Wait {
         #[serde(default)]
@@ -77,7 +77,7 @@ pub(super) fn wait(request: &HttpRequest) -> Result<Duration, Problem> {
     }
     let query = web::Query::<Wait>::from_query(request.query_string());
     Ok(Duration::from_secs(
-        query.map_err(|_| Problem::bad_request("wait is a whole number of seconds"))?.wait.min(LONGEST),
+        query.map_err(|_| Problem::bad_request("wait is a whole number of seconds"))?.wait.min(MAX_SECONDS),
     ))
 }
 
@@ -109,7 +109,7 @@ async fn with_archive(service: &Service, reply: &Reply, text: String, is_allowed
 }
 
 /// One message and its answer.
-pub(super) struct Exchange<'a> {
+pub(super) struct MessageRequest<'a> {
     request: &'a HttpRequest,
     service: &'a Service,
     media: MediaType,
@@ -118,7 +118,7 @@ pub(super) struct Exchange<'a> {
     may_have_data: bool,
 }
 
-impl<'a> Exchange<'a> {
+impl<'a> MessageRequest<'a> {
     pub fn new(request: &'a HttpRequest, service: &'a Service) -> Self {
         Self { request, service, media: MediaType::of(request), envelope: Envelope::default(), may_have_data: false }
     }
@@ -127,8 +127,9 @@ impl<'a> Exchange<'a> {
     pub async fn answer(&mut self, payload: web::Payload, user: Option<User>) -> Result<Reply, Problem> {
         let gateway = &self.service.gateway;
         let arrivals = &gateway.context.arrivals;
-        let room = self.request.app_data::<web::Data<Room>>().expect("the routes are served with a room");
-        let mut incoming = Incoming::new(self.request, payload, &self.media, &arrivals.limits, room);
+        let limiter =
+            self.request.app_data::<web::Data<BodyLimiter>>().expect("the routes are served with a body limiter");
+        let mut incoming = IncomingBody::new(self.request, payload, &self.media, &arrivals.limits, limiter);
         let (began, received) = (Utc::now(), self.receive(&mut incoming, user).await);
         let charset = incoming.charset;
         if received.is_err() || self.media.boundary.is_some() {
@@ -141,7 +142,7 @@ impl<'a> Exchange<'a> {
             let (mut reader, mut envelope) = (Reader::new(body.xml, charset, &limits), Envelope::default());
             (Request::read(&mut reader, &mut envelope, &mut body.parts, &mut bulk), envelope, bulk)
         };
-        let (request, envelope, bulk) = if is_small { parse() } else { room.parse_large(parse).await? };
+        let (request, envelope, bulk) = if is_small { parse() } else { limiter.parse_large(parse).await? };
         (self.envelope, self.may_have_data) = (envelope, sender.role != Role::Read);
         let Request { message, synchronous_operation } = request?;
         self.envelope.headers.check_expiry(began).map_err(Problem::bad_request)?;
@@ -158,7 +159,7 @@ impl<'a> Exchange<'a> {
             .await?)
     }
 
-    async fn receive(&mut self, incoming: &mut Incoming<'_>, user: Option<User>) -> Result<(User, Body), Problem> {
+    async fn receive(&mut self, incoming: &mut IncomingBody<'_>, user: Option<User>) -> Result<(User, Body), Problem> {
         let arrivals = &self.service.gateway.context.arrivals;
         let user = match (user, sign_in::basic(self.request)) {
             (Some(user), _) => user,

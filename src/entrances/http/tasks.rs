@@ -6,12 +6,12 @@ use actix_web::http::StatusCode;
 use actix_web::http::header::ACCEPT;
 use actix_web::{HttpRequest, HttpResponse, web};
 
-use super::soap::{Exchange, wait};
+use super::soap::{MessageRequest, wait};
 use super::{Problem, Service};
 use crate::formats::eagleml::Reply;
 use crate::gateway::unknown_task;
 use crate::platform::users::User;
-use crate::queue::Standing;
+use crate::queue::TaskStatus;
 use crate::workflows::status_response;
 
 pub(super) async fn submit(
@@ -20,7 +20,7 @@ pub(super) async fn submit(
     user: web::ReqData<User>,
     service: web::Data<Service>,
 ) -> Result<HttpResponse, Problem> {
-    let reply = Exchange::new(&request, &service).answer(payload, Some(user.into_inner())).await?;
+    let reply = MessageRequest::new(&request, &service).answer(payload, Some(user.into_inner())).await?;
     Ok(respond(&request, StatusCode::OK, &reply))
 }
 
@@ -31,12 +31,12 @@ pub(super) async fn status(
     service: web::Data<Service>,
 ) -> Result<HttpResponse, Problem> {
     Ok(match service.gateway.find(&user, &id, wait(&request)?).await? {
-        Some(standing) => respond(&request, StatusCode::OK, &Reply::Status(status_response(standing))),
+        Some(task) => respond(&request, StatusCode::OK, &Reply::Status(status_response(task))),
         None => respond(&request, StatusCode::NOT_FOUND, &Reply::Status(unknown_task(&id))),
     })
 }
 
-pub(super) async fn visible(service: &Service, user: &User, id: &str) -> Result<Standing, Problem> {
+pub(super) async fn visible(service: &Service, user: &User, id: &str) -> Result<TaskStatus, Problem> {
     let found = service.gateway.find(user, id, Duration::ZERO).await?;
     found.ok_or_else(|| Problem::not_found(format!("no task that you may see has the correlationId {id:.200}")))
 }

@@ -20,7 +20,7 @@ const FAILED: &str = "failed";
 pub(super) struct Claim {
     /// The watched folder.
     folder: PathBuf,
-    holder: PathBuf,
+    claim_folder: PathBuf,
     pub token: String,
     pub name: OsString,
     /// Nobody can be writing to it any more.
@@ -49,11 +49,11 @@ impl Claim {
     /// `None` if another node was faster.
     pub fn take(folder: &Path, name: &OsStr) -> io::Result<Option<Self>> {
         let token = value::token();
-        let holder = folder.join(CLAIMED).join(format!("{:020}-{token}", chrono::Utc::now().timestamp_micros()));
-        fs::create_dir_all(&holder)?;
-        let claim = lock(&holder).map(|_lock| Self {
+        let claim_folder = folder.join(CLAIMED).join(format!("{:020}-{token}", chrono::Utc::now().timestamp_micros()));
+        fs::create_dir_all(&claim_folder)?;
+        let claim = lock(&claim_folder).map(|_lock| Self {
             folder: folder.into(),
-            holder,
+            claim_folder,
             token,
             name: name.into(),
             is_final: false,
@@ -63,7 +63,7 @@ impl Claim {
         match fs::rename(folder.join(name), claim.path()) {
             Ok(()) => Ok(Some(claim)),
             Err(error) => {
-                _ = fs::remove_dir(&claim.holder);
+                _ = fs::remove_dir(&claim.claim_folder);
                 if error.kind() == ErrorKind::NotFound { Ok(None) } else { Err(error) }
             }
         }
@@ -71,11 +71,18 @@ impl Claim {
 
     /// For a message that an endpoint keeps until its task is committed. `None` if another node is working on it.
     pub fn adopt(folder: &Path, token: &str, name: &str, copy: NamedTempFile) -> io::Result<Option<Self>> {
-        let holder = folder.join(CLAIMED).join(format!("{:020}-{token}", 0));
-        fs::create_dir_all(&holder)?;
-        let Some(_lock) = lock(&holder) else { return Ok(None) };
-        copy.persist(holder.join(name))?;
-        Ok(Some(Self { folder: folder.into(), holder, token: token.into(), name: name.into(), is_final: true, _lock }))
+        let claim_folder = folder.join(CLAIMED).join(format!("{:020}-{token}", 0));
+        fs::create_dir_all(&claim_folder)?;
+        let Some(_lock) = lock(&claim_folder) else { return Ok(None) };
+        copy.persist(claim_folder.join(name))?;
+        Ok(Some(Self {
+            folder: folder.into(),
+            claim_folder,
+            token: token.into(),
+            name: name.into(),
+            is_final: true,
+            _lock,
+        }))
     }
 
     /// The claims that nobody is working on, in the order in which they were made.
@@ -84,22 +91,22 @@ impl Claim {
         let mut holders: Vec<PathBuf> =
             fs::read_dir(folder.join(CLAIMED))?.flatten().map(|entry| entry.path()).collect();
         holders.sort();
-        let claims = holders.into_iter().filter_map(|holder| {
-            let _lock = lock(&holder)?;
-            let Some(file) = fs::read_dir(&holder).ok()?.flatten().next() else {
-                return fs::remove_dir(&holder).ok().and(None);
+        let claims = holders.into_iter().filter_map(|claim_folder| {
+            let _lock = lock(&claim_folder)?;
+            let Some(file) = fs::read_dir(&claim_folder).ok()?.flatten().next() else {
+                return fs::remove_dir(&claim_folder).ok().and(None);
             };
-            let token = holder.file_name()?.to_str()?.rsplit('-').next()?.to_owned();
-            Some(Self { folder: folder.into(), holder, token, name: file.file_name(), is_final: false, _lock })
+            let token = claim_folder.file_name()?.to_str()?.rsplit('-').next()?.to_owned();
+            Some(Self { folder: folder.into(), claim_folder, token, name: file.file_name(), is_final: false, _lock })
         });
         Ok(claims)
     }
 
     pub fn path(&self) -> PathBuf {
-        self.holder.join(&self.name)
+        self.claim_folder.join(&self.name)
     }
 
-    pub fn shown_name(&self) -> String {
+    pub fn display_name(&self) -> String {
         self.name.to_string_lossy().replace(char::is_control, "_")
     }
 
@@ -110,26 +117,28 @@ impl Claim {
 
     /// Moves the file to `processed/`, or with the reasons for its refusal to `failed/`. Nothing is overwritten.
     pub fn put_away(self, refusal: Option<&[Reason]>, secrets: &Secrets) -> io::Result<()> {
-        let (source, shelf) = (self.path(), self.folder.join(if refusal.is_some() { FAILED } else { PROCESSED }));
+        let (source, target_folder) =
+            (self.path(), self.folder.join(if refusal.is_some() { FAILED } else { PROCESSED }));
         let name = self.name.to_string_lossy();
         let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, "file"));
         let unique = format!("{}.{}.{extension:.10}", &stem[..stem.floor_char_boundary(180)], self.token);
         let place = |file: &Path| -> io::Result<PathBuf> {
-            let mut targets =
-                [shelf.join(&self.name), shelf.join(&unique)].into_iter().skip(usize::from(name.len() > 240));
+            let mut targets = [target_folder.join(&self.name), target_folder.join(&unique)]
+                .into_iter()
+                .skip(usize::from(name.len() > 240));
             let moved = targets.find_map(|target| match Folder::rename_new(file, &target) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => None,
                 moved => Some(moved.map(|()| target)),
             });
             // The unique name is taken only by this file's own copy, from before a crash.
-            moved.unwrap_or_else(|| Ok(shelf.join(&unique)))
+            moved.unwrap_or_else(|| Ok(target_folder.join(&unique)))
         };
         let mut kept = match secrets {
-            Secrets::At(holes) if holes.is_empty() => place(&source)?,
-            Secrets::At(holes) => {
+            Secrets::At(ranges) if ranges.is_empty() => place(&source)?,
+            Secrets::At(ranges) => {
                 let mut blanked = scratch_file(&self.folder)?;
                 let mut writer = BufWriter::new(blanked.as_file_mut());
-                xml::copy_without(BufReader::new(File::open(&source)?), holes, &mut writer)?;
+                xml::copy_without(BufReader::new(File::open(&source)?), ranges, &mut writer)?;
                 writer.into_inner()?.sync_all()?;
                 place(blanked.path())?
             }
@@ -142,12 +151,12 @@ impl Claim {
             kept.as_mut_os_string().push(".reason.txt");
             fs::write(kept, reasons.iter().map(|reason| format!("{}\n", reason.description)).collect::<String>())?;
         }
-        fs::remove_dir_all(&self.holder)
+        fs::remove_dir_all(&self.claim_folder)
     }
 }
 
-fn lock(holder: &Path) -> Option<File> {
-    File::open(holder).ok().filter(|file| !matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)))
+fn lock(claim_folder: &Path) -> Option<File> {
+    File::open(claim_folder).ok().filter(|file| !matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)))
 }
 
 /// A file that belongs to whoever dropped it is replaced by a copy of our own. One that we cannot read stays as it is.

@@ -21,7 +21,7 @@ use crate::workflows::streams::Handler;
 /// Eagle's mark on the name of an archive that is to be loaded.
 const ARCHIVE_MARK: &str = "EAGLE_ML";
 
-enum Reading {
+enum Parsed {
     Message(Box<Message>, Spool),
     Refused(Reason, Secrets),
     /// Another file took its name just before it was claimed, and is still being written.
@@ -40,41 +40,42 @@ impl Inbox {
         let read = move || claims.into_iter().map(|claim| (inbox.read_or_refuse(&claim), claim)).collect::<Vec<_>>();
         let (mut outcomes, mut answered) = (Vec::new(), Vec::new());
         let (mut submissions, mut submitted) = (Vec::new(), Vec::new());
-        for (reading, claim) in spawn_blocking(read).await? {
-            let dropped = Dropped { stream: self.stream.clone(), token: claim.token.clone(), name: claim.shown_name() };
-            match reading {
-                Ok(Reading::Message(mut message, bulk)) => {
+        for (parsed, claim) in spawn_blocking(read).await? {
+            let dropped =
+                Dropped { stream: self.stream.clone(), token: claim.token.clone(), name: claim.display_name() };
+            match parsed {
+                Ok(Parsed::Message(mut message, bulk)) => {
                     submitted.push((claim, Secrets::At(std::mem::take(&mut message.secrets))));
                     let (sender, dropped) = (self.sender.clone(), Some(dropped));
                     submissions.push(Submission { message: *message, bulk, sender, dropped, file_name: None });
                 }
-                Ok(Reading::Refused(reason, secrets)) => {
+                Ok(Parsed::Refused(reason, secrets)) => {
                     answered.push(((claim, secrets), self.gateway.refuse_file(&dropped, &self.sender, reason).await))
                 }
-                Ok(Reading::Unfinished) => outcomes.push(Ok(false)),
+                Ok(Parsed::Unfinished) => outcomes.push(Ok(false)),
                 Err(error) => outcomes.push(Err(anyhow::Error::from(error).context(dropped.name))),
             }
         }
         answered.extend(submitted.into_iter().zip(self.gateway.accept_all(submissions).await));
         let put_away = |((claim, secrets), answer): ((Claim, Secrets), Result<Acknowledgement, Denied>)| {
-            let (Acknowledgement { is_negative, reasons, .. }, name) = (answer?, claim.shown_name());
+            let (Acknowledgement { is_negative, reasons, .. }, name) = (answer?, claim.display_name());
             claim.put_away(is_negative.then_some(&reasons), &secrets).context(name).map(|()| true)
         };
         outcomes.extend(spawn_blocking(move || answered.into_iter().map(put_away).collect::<Vec<_>>()).await?);
         Ok(outcomes)
     }
 
-    fn read_or_refuse(&self, claim: &Claim) -> io::Result<Reading> {
+    fn read_or_refuse(&self, claim: &Claim) -> io::Result<Parsed> {
         catch_blocking_panic(|| self.read(claim)).unwrap_or_else(|panic| {
-            let text = format!("{} was not accepted: {panic}.", claim.shown_name());
-            Ok(Reading::Refused(Reason::error(Code::BadMessage, text), Secrets::Unknown))
+            let text = format!("{} was not accepted: {panic}.", claim.display_name());
+            Ok(Parsed::Refused(Reason::error(Code::BadMessage, text), Secrets::Unknown))
         })
     }
 
-    fn read(&self, claim: &Claim) -> io::Result<Reading> {
-        let name = &claim.shown_name();
+    fn read(&self, claim: &Claim) -> io::Result<Parsed> {
+        let name = &claim.display_name();
         let refuse = |code: Code, problem: &dyn std::fmt::Display| {
-            Reading::Refused(Reason::error(code, format!("{name} was not accepted: {problem}.")), Secrets::Unknown)
+            Parsed::Refused(Reason::error(code, format!("{name} was not accepted: {problem}.")), Secrets::Unknown)
         };
         let arrivals = &self.gateway.context.arrivals;
         let (path, takes_data) = (
@@ -92,9 +93,9 @@ impl Inbox {
         if Format::of(&mut file)? != Format::Plain || arrivals::decoded_name(name).is_some() {
             return Ok(match takes_data && name.to_ascii_uppercase().contains(ARCHIVE_MARK) {
                 true => match arrivals.take(&path, None)? {
-                    Found::Ready(copy, _) => Reading::Message(Box::new(load_request(name)), copy),
+                    Found::Ready(copy, _) => Parsed::Message(Box::new(load_request(name)), copy),
                     Found::Unusable(problem) => refuse(Code::BadMessage, &problem),
-                    Found::Missing | Found::Unfinished => Reading::Unfinished,
+                    Found::Missing | Found::Unfinished => Parsed::Unfinished,
                 },
                 false if takes_data => refuse(
                     Code::BadMessage,
@@ -115,12 +116,12 @@ impl Inbox {
             Ok(Request { message, .. }) if takes_data && message.kind() != Kind::Data => {
                 let text =
                     format!("{name} was not accepted: this folder takes data, and control messages go to inbound.");
-                Reading::Refused(Reason::error(Code::BadMessage, text), Secrets::At(message.secrets))
+                Parsed::Refused(Reason::error(Code::BadMessage, text), Secrets::At(message.secrets))
             }
-            Ok(Request { message, .. }) => Reading::Message(Box::new(message), bulk),
+            Ok(Request { message, .. }) => Parsed::Message(Box::new(message), bulk),
             Err(error) => match error.cause {
                 Cause::Io(error) => return Err(error),
-                Cause::EndsEarly if !claim.is_final && arrivals.wait_for_file(&path)?.is_some() => Reading::Unfinished,
+                Cause::EndsEarly if !claim.is_final && arrivals.wait_for_file(&path)?.is_some() => Parsed::Unfinished,
                 Cause::Exceeded(_) => refuse(Code::LimitExceeded, &error),
                 _ => refuse(Code::BadMessage, &error),
             },

@@ -17,10 +17,10 @@ use crate::workflows::streams::Handler;
 
 /// A file is renamed to `<name>.<token>.claimed`, so that it keeps its token through a crash.
 const CLAIMED: &str = ".claimed";
-const RETRY: Duration = Duration::from_secs(2);
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
 /// By name: the size of a file that ends early, and since when it has had it.
-type Unfinished = HashMap<String, (u64, Instant)>;
+type UnfinishedFiles = HashMap<String, (u64, Instant)>;
 
 impl Inbox {
     pub(super) async fn read_endpoint(self: Arc<Self>) {
@@ -28,7 +28,7 @@ impl Inbox {
         else {
             return;
         };
-        let (mut unfinished, mut last_problem) = (Unfinished::new(), None);
+        let (mut unfinished, mut last_problem) = (UnfinishedFiles::new(), None);
         let reading = async {
             loop {
                 let problem = self.read_once(&mut unfinished).await.err().map(|problem| format!("{problem:#}"));
@@ -37,14 +37,14 @@ impl Inbox {
                     Some(problem) => tracing::warn!(stream = self.stream, problem, "cannot read the endpoint"),
                     None => tracing::info!(stream = self.stream, "the endpoint can be read again"),
                 }
-                tokio::time::sleep(if problem.is_some() { RETRY } else { stream.poll_interval }).await;
+                tokio::time::sleep(if problem.is_some() { RETRY_PAUSE } else { stream.poll_interval }).await;
                 last_problem = problem;
             }
         };
         self.gateway.stopping.run_until_cancelled(reading).await;
     }
 
-    async fn read_once(self: &Arc<Self>, unfinished: &mut Unfinished) -> anyhow::Result<()> {
+    async fn read_once(self: &Arc<Self>, unfinished: &mut UnfinishedFiles) -> anyhow::Result<()> {
         let (context, name) = (&self.gateway.context, self.stream.clone());
         match context.configured(move |profiles| profiles.endpoint(&name, None)).await?.endpoint {
             Endpoint::Queue { server, login, tls, queue, .. } => {
@@ -80,7 +80,11 @@ impl Inbox {
     }
 
     /// A file that fails holds up no other. Only `.xml` files are messages; archives may lie beside them.
-    async fn read_files(self: &Arc<Self>, server: &mut Connection, unfinished: &mut Unfinished) -> anyhow::Result<()> {
+    async fn read_files(
+        self: &Arc<Self>,
+        server: &mut Connection,
+        unfinished: &mut UnfinishedFiles,
+    ) -> anyhow::Result<()> {
         let mut names = server.run(|transport| transport.folder()?.list()).await?;
         names.retain(|name| !name.starts_with('.') && !name.contains(['/', '\r', '\n']));
         names.sort();
@@ -106,7 +110,7 @@ impl Inbox {
         &self,
         server: &mut Connection,
         name: &str,
-        unfinished: &mut Unfinished,
+        unfinished: &mut UnfinishedFiles,
     ) -> anyhow::Result<Option<String>> {
         let Some(copy) = self.download(server, name).await? else { return Ok(None) };
         let size = copy.as_file().metadata()?.len();

@@ -13,9 +13,9 @@ use crate::platform::home::sync_folder;
 use crate::platform::supervisor::catch_blocking_panic;
 
 /// So many files share one sync of the folder.
-const LARGEST_BATCH: usize = 64;
+const MAX_BATCH: usize = 64;
 /// Bounds the memory for a folder. One with more files is listed again when these have been taken.
-const MOST_REMEMBERED: usize = 20_000;
+const MAX_REMEMBERED: usize = 20_000;
 /// What copying tools, browsers and integration frameworks add to a name until they rename the file.
 const TEMPORARY_ENDINGS: [&str; 15] = [
     ".tmp",
@@ -45,8 +45,8 @@ pub(super) struct Scanner {
 struct Unfinished {
     stamp: Stamp,
     /// When to look again if it has changed, and if it has not.
-    if_changed: Instant,
-    if_not: Instant,
+    next_look_if_changed: Instant,
+    next_look_if_unchanged: Instant,
 }
 
 impl Scanner {
@@ -56,12 +56,12 @@ impl Scanner {
 
     /// The claims that were left behind, and then new ones.
     pub fn claim_ready(&mut self, folder: &Path, arrivals: &Arrivals) -> io::Result<Vec<Claim>> {
-        let mut claims = Claim::abandoned(folder)?.take(LARGEST_BATCH).collect::<Vec<_>>();
+        let mut claims = Claim::abandoned(folder)?.take(MAX_BATCH).collect::<Vec<_>>();
         if self.listed.is_empty() {
             self.list(folder)?;
         }
         let left_behind = claims.len();
-        while claims.len() < LARGEST_BATCH
+        while claims.len() < MAX_BATCH
             && let Some((name, stamp)) = self.listed.pop_front()
         {
             let started = Instant::now();
@@ -69,12 +69,12 @@ impl Scanner {
             let wait = catch_blocking_panic(|| arrivals.wait_for_file(&folder.join(&name)).unwrap_or_default());
             match wait.unwrap_or_default() {
                 None => claims.extend(Claim::take(folder, &name)?),
-                Some(_) if self.unfinished.len() >= MOST_REMEMBERED => {}
+                Some(_) if self.unfinished.len() >= MAX_REMEMBERED => {}
                 Some(wait) => {
                     // Each look reads all of the file, so a large one is looked at less often.
-                    let if_changed = Instant::now() + started.elapsed() * 4;
-                    let if_not = Instant::now() + wait + Duration::from_millis(10);
-                    self.unfinished.insert(name, Unfinished { stamp, if_changed, if_not });
+                    let next_look_if_changed = Instant::now() + started.elapsed() * 4;
+                    let next_look_if_unchanged = Instant::now() + wait + Duration::from_millis(10);
+                    self.unfinished.insert(name, Unfinished { stamp, next_look_if_changed, next_look_if_unchanged });
                 }
             }
         }
@@ -98,13 +98,15 @@ impl Scanner {
             if self.writers.is_just_written(&entry.path(), stamp) {
                 continue;
             }
-            let is_early =
-                |seen: &Unfinished| Instant::now() < if seen.stamp == stamp { seen.if_not } else { seen.if_changed };
+            let is_early = |seen: &Unfinished| {
+                Instant::now()
+                    < if seen.stamp == stamp { seen.next_look_if_unchanged } else { seen.next_look_if_changed }
+            };
             match self.unfinished.remove(&name).filter(is_early) {
                 Some(seen) => _ = still_unfinished.insert(name, seen),
                 None => oldest.push((stamp.modified, name, stamp)),
             }
-            if oldest.len() > MOST_REMEMBERED {
+            if oldest.len() > MAX_REMEMBERED {
                 oldest.pop();
             }
         }

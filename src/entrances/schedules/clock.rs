@@ -9,13 +9,13 @@ use croner::parser::{CronParser, FixedTimeRule, Year};
 
 pub struct Clock {
     cron: Cron,
-    written: String,
+    expression: String,
     zone: Tz,
 }
 
 impl Clock {
-    pub fn new(expression: &str, zone: Tz) -> Result<Self, String> {
-        let fields: Vec<&str> = expression.split_whitespace().collect();
+    pub fn new(text: &str, zone: Tz) -> Result<Self, String> {
+        let fields: Vec<&str> = text.split_whitespace().collect();
         // Quartz, whose expressions have six fields, counts Sunday as 1.
         if let [_, _, _, _, _, weekdays] = fields[..]
             && weekdays.split(',').any(|part| part.starts_with(|first: char| first.is_ascii_digit()))
@@ -26,11 +26,11 @@ impl Clock {
         }
         // As in cron itself, `30 1,13 * * *` neither skips nor repeats a tick when the clocks change.
         let parser = CronParser::builder().year(Year::Disallowed).fixed_time_rule(FixedTimeRule::NoWildcard).build();
-        let written = fields.join(" ");
-        let cron = parser.parse(&written).map_err(|error| {
+        let expression = fields.join(" ");
+        let cron = parser.parse(&expression).map_err(|error| {
             format!("{} Write minute, hour, day, month and weekday, such as \"30 6 * * MON-FRI\"", sentence(&error))
         })?;
-        let clock = Self { cron, written, zone };
+        let clock = Self { cron, expression, zone };
         if clock.next(Utc::now()).is_none() { Err("no day ever fits it".into()) } else { Ok(clock) }
     }
 
@@ -48,7 +48,7 @@ impl Clock {
 
 impl fmt::Display for Clock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.written, self.zone)
+        write!(f, "{} ({})", self.expression, self.zone)
     }
 }
 

@@ -15,8 +15,8 @@ use crate::workflows::scheduled::{self, Expectation, Scheduled};
 use crate::workflows::streams;
 
 /// The clocks of this machine and of the database may drift apart, or be set.
-const LONGEST_SLEEP: Duration = Duration::from_secs(30);
-const MOST_LATE_CHECKS: usize = 100;
+const MAX_SLEEP: Duration = Duration::from_secs(30);
+const MAX_LATE_CHECKS: usize = 100;
 
 impl Schedule {
     /// Starts the ticks that are due, and returns how long to wait for the next.
@@ -25,15 +25,15 @@ impl Schedule {
         let mark = sqlx::query_as(include_str!("sql/open_mark.sql")).bind(&self.name).bind(&clock);
         let (done_until, now): (DateTime<Utc>, DateTime<Utc>) = mark.fetch_one(pool).await?;
         // After a time in which no node ran, a request is sent once, but each deadline is checked.
-        let most = if matches!(self.action, Action::Send { .. }) { 1 } else { MOST_LATE_CHECKS };
-        let due: Vec<_> = self.clock.ticks_until(now).take_while(|tick| *tick > done_until).take(most).collect();
+        let limit = if matches!(self.action, Action::Send { .. }) { 1 } else { MAX_LATE_CHECKS };
+        let due: Vec<_> = self.clock.ticks_until(now).take_while(|tick| *tick > done_until).take(limit).collect();
         for tick in due.into_iter().rev() {
             self.start(gateway, tick).await?;
             let done = sqlx::query(include_str!("sql/advance_mark.sql")).bind(&self.name).bind(&clock).bind(tick);
             done.execute(pool).await?;
         }
         let wait = self.clock.next(now).and_then(|next| (next - now).to_std().ok());
-        Ok(wait.map_or(LONGEST_SLEEP, |wait| wait.min(LONGEST_SLEEP)))
+        Ok(wait.map_or(MAX_SLEEP, |wait| wait.min(MAX_SLEEP)))
     }
 
     async fn start(&self, gateway: &Gateway, tick: DateTime<Utc>) -> Result<(), Denied> {

@@ -8,14 +8,15 @@ pub mod tally;
 mod task_view;
 mod timeline;
 
+pub use StatusFilter as Wanted; // SHIM: Wanted -> StatusFilter
 pub use display::{ago, indented, span};
 pub use overview::{Bucket, Period, SinkState, StreamState, buckets, sinks, streams};
-pub use query::{Query, Search, Wanted};
+pub use query::{Query, Search, StatusFilter};
 pub use search::Page;
-pub use task_view::{Entry, Summary};
+pub use task_view::{Summary, TaskView};
 pub use timeline::Timeline;
 
-/// Makes the rows of `tasks` that a query finds into [`Entry`]s, the latest first.
+/// Makes the rows of `tasks` that a query finds into [`TaskView`]s, the latest first.
 macro_rules! entries {
     ($($found:tt)+) => {
         concat!("WITH found AS (", $($found)+, ") ", include_str!("../../queue/history/sql/details.sql"))

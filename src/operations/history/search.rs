@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use sqlx::{PgConnection, PgPool};
 
-use super::{Entry, Search, Wanted, entries};
+use super::{Search, StatusFilter, TaskView, entries};
 use crate::platform::database::with_deadline;
 
 /// Up to so many tasks whose ids begin alike are fetched by id and sorted.
@@ -50,7 +50,7 @@ const BY_LABEL: &str = entries!(
 );
 
 pub struct Page {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<TaskView>,
     pub next: Option<String>,
 }
 
@@ -64,16 +64,16 @@ impl Search {
         // In one snapshot, a task that ends meanwhile is neither missed nor listed twice.
         let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL statement_timeout = '30s'";
         let (mut db, mut entries) = (pool.begin_with(begin).await?, Vec::new());
-        let only_open = matches!(self.status, Some(Wanted::InProgress | Wanted::Retrying));
+        let only_open = matches!(self.status, Some(StatusFilter::InProgress | StatusFilter::Retrying));
         if self.after.0.is_none() && (only_open || self.status.is_none()) {
             entries = self.fetch(&mut db, OPEN).await?;
         }
         if entries.len() <= self.limit && !only_open {
             let statement = match self.status {
-                Some(Wanted::Refused) => REFUSED,
+                Some(StatusFilter::Refused) => REFUSED,
                 _ if self.names_few(&mut db).await? => BY_ID,
-                Some(Wanted::Failed) => FAILED,
-                Some(Wanted::NoData) => WITHOUT_DATA,
+                Some(StatusFilter::Failed) => FAILED,
+                Some(StatusFilter::NoData) => WITHOUT_DATA,
                 _ if self.label().is_some() => BY_LABEL,
                 _ => BY_END,
             };
@@ -84,20 +84,20 @@ impl Search {
         entries.truncate(self.limit);
         let next = entries.last().filter(|_| has_more).map(|last| {
             let end = last.finished_at.map_or_else(|| "open".into(), |end| end.timestamp_micros().to_string());
-            format!("{end}.{}", last.standing.id)
+            format!("{end}.{}", last.status.id)
         });
         Ok(Page { entries, next })
     }
 
-    async fn fetch(&self, db: &mut PgConnection, statement: &'static str) -> sqlx::Result<Vec<Entry>> {
+    async fn fetch(&self, db: &mut PgConnection, statement: &'static str) -> sqlx::Result<Vec<TaskView>> {
         let (end, number) = self.after;
         let state = match self.status {
-            Some(Wanted::Success) => Some("succeeded"),
-            Some(Wanted::Failed) => Some("failed"),
-            Some(Wanted::NoData) => Some("no_data"),
-            Some(Wanted::Refused) => Some("refused"),
-            Some(Wanted::Retrying) => Some("retrying"),
-            Some(Wanted::InProgress) | None => None,
+            Some(StatusFilter::Success) => Some("succeeded"),
+            Some(StatusFilter::Failed) => Some("failed"),
+            Some(StatusFilter::NoData) => Some("no_data"),
+            Some(StatusFilter::Refused) => Some("refused"),
+            Some(StatusFilter::Retrying) => Some("retrying"),
+            Some(StatusFilter::InProgress) | None => None,
         };
         let pruned = sqlx::query_scalar("SELECT reached FROM walks WHERE name = 'history'");
         let pruned_until: DateTime<Utc> = pruned.fetch_one(&mut *db).await?;

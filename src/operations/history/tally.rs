@@ -9,15 +9,15 @@ use sqlx::PgPool;
 
 use super::Period;
 use super::task_view::sink_name;
-use crate::queue::Stretch;
+use crate::queue::FinishedRange;
 use crate::workflows::{Job, distribute};
 
 const LONGEST_STRETCH: i64 = 20_000;
 
 pub async fn run_once(pool: &PgPool) -> sqlx::Result<()> {
     let settled = sqlx::query_scalar(include_str!("sql/settled.sql")).fetch_one(pool).await?;
-    while let Some(Stretch { mut transaction, from, to }) =
-        Stretch::next(pool, "tally", settled, LONGEST_STRETCH).await?
+    while let Some(FinishedRange { mut transaction, from, to }) =
+        FinishedRange::next(pool, "tally", settled, LONGEST_STRETCH).await?
     {
         let tally = sqlx::query_as(include_str!("../../queue/history/sql/tally.sql")).bind(from).bind(to);
         let tally = tally.bind(Period::ALL.map(|period| period.bucket_seconds)).bind(distribute::STREAM);

@@ -6,16 +6,16 @@ use serde::{Deserialize, Serialize};
 
 use super::span;
 use crate::formats::eagleml::{Reason, Report, Status};
-use crate::queue::{End, Kept, Standing};
+use crate::queue::{End, Kept, TaskStatus};
 use crate::workflows::distribute::Deliver;
 use crate::workflows::notify::Notify;
 use crate::workflows::scheduled::Scheduled;
 use crate::workflows::{Job, Receipt, status_response};
 
 #[derive(sqlx::FromRow)]
-pub struct Entry {
+pub struct TaskView {
     #[sqlx(flatten)]
-    pub standing: Standing,
+    pub status: TaskStatus,
     pub parent_id: Option<i64>,
     pub follows_parent: bool,
     pub stream: String,
@@ -53,56 +53,56 @@ pub struct Summary {
     pub finished_at: Option<DateTime<Utc>>,
 }
 
-impl Entry {
+impl TaskView {
     pub fn summary(&self) -> Summary {
-        let (standing, response) = (&self.standing, status_response(self.standing.clone()));
+        let (status, response) = (&self.status, status_response(self.status.clone()));
         let job = self.job();
         // All that is stored of a refused message is the task that told its sender.
         let is_refusal = self.follows_parent && self.parent_id.is_none() && response.status == Status::Success;
-        let (state, detail) = match standing.end() {
-            _ if is_refusal => ("refused", job.as_ref().map(why_refused).unwrap_or_default()),
+        let (state, detail) = match status.end() {
+            _ if is_refusal => ("refused", job.as_ref().map(refusal_reason).unwrap_or_default()),
             Some(End::Failed) => ("failed", first_error(&response.report.reasons)),
             Some(End::NoData) => ("no_data", String::new()),
-            Some(End::Succeeded) => ("success", self.achievement(&response.report)),
-            None => self.doing(),
+            Some(End::Succeeded) => ("success", self.result_text(&response.report)),
+            None => self.progress(),
         };
         // A job is stored under the name of its kind.
         let kind = if is_refusal { "message" } else { self.job.split('"').nth(1).unwrap_or_default() };
         let (kind, subject) = (kind.replace('_', " "), job.filter(|_| !is_refusal).map(subject).unwrap_or_default());
         Summary {
-            reference: standing.reference(),
-            correlation_id: standing.identity.correlation_id.clone(),
+            reference: status.reference(),
+            correlation_id: status.identity.correlation_id.clone(),
             status: if is_refusal { Status::Failed } else { response.status },
             state: state.into(),
             kind,
             subject,
             detail,
             stream: self.stream.clone(),
-            owner: standing.identity.owner.clone(),
-            accepted_at: standing.accepted_at,
+            owner: status.identity.owner.clone(),
+            accepted_at: status.accepted_at,
             finished_at: self.finished_at,
         }
     }
 
     /// What arrived, if this is a delivery.
     pub fn receipt(&self) -> Option<Receipt> {
-        serde_json::from_str(self.standing.report.as_ref().filter(|_| self.standing.end().is_some())?).ok()
+        serde_json::from_str(self.status.report.as_ref().filter(|_| self.status.end().is_some())?).ok()
     }
 
     /// A step that its parent waits for is retried with that, or the parent's TSR would stay FAILED.
-    pub fn is_a_step(&self) -> bool {
+    pub fn is_step(&self) -> bool {
         self.parent_id.is_some() && !self.follows_parent
     }
 
     pub fn can_be_retried(&self) -> bool {
-        match self.standing.end() {
-            Some(end) => end == End::Failed && self.standing.kept == Kept::All && !self.is_a_step(),
-            None => self.doing().0 == "retrying",
+        match self.status.end() {
+            Some(end) => end == End::Failed && self.status.kept == Kept::All && !self.is_step(),
+            None => self.progress().0 == "retrying",
         }
     }
 
     /// The key of its archive's name, while nothing has been loaded under that.
-    pub fn unused_name(&self) -> Option<String> {
+    pub fn unused_name_key(&self) -> Option<String> {
         self.job().filter(|_| !self.has_report)?.input()?.name_key.clone()
     }
 
@@ -110,7 +110,7 @@ impl Entry {
     pub fn loaded_file(&self) -> Option<String> {
         match self.job()? {
             Job::Load(load) => Some(load.input.file_name().into()),
-            Job::Pull(_) => Some(status_response(self.standing.clone()).report.extract_details?.extract_file_name),
+            Job::Pull(_) => Some(status_response(self.status.clone()).report.extract_details?.extract_file_name),
             _ => None,
         }
     }
@@ -119,8 +119,8 @@ impl Entry {
         serde_json::from_str(&self.job).ok()
     }
 
-    fn doing(&self) -> (&'static str, String) {
-        let Standing { state, error, .. } = &self.standing;
+    fn progress(&self) -> (&'static str, String) {
+        let TaskStatus { state, error, .. } = &self.status;
         match (state.as_str(), error, self.due_at) {
             ("running", ..) => ("running", self.activity.clone().unwrap_or_default()),
             _ if self.is_paused => ("paused", "Its stream is paused".into()),
@@ -141,7 +141,7 @@ impl Entry {
         }
     }
 
-    fn achievement(&self, report: &Report) -> String {
+    fn result_text(&self, report: &Report) -> String {
         let loaded = report.load_details.as_ref().map(|load| load.files.iter().map(|file| file.total_records).sum());
         let records = loaded.or(report.extract_details.as_ref().map(|extract| extract.total_records));
         let sinks: Vec<&str> = report.delivery_details.iter().map(|sink| sink.name.as_str()).collect();
@@ -162,7 +162,7 @@ fn first_error(reasons: &[Reason]) -> String {
     reasons.iter().find(|reason| reason.is_error()).map(|reason| reason.description.clone()).unwrap_or_default()
 }
 
-fn why_refused(job: &Job) -> String {
+fn refusal_reason(job: &Job) -> String {
     match job {
         Job::Notify(Notify { acknowledgement: Some((_, refusal)), .. }) => first_error(&refusal.reasons),
         Job::Answer(answer) => first_error(&answer.acknowledgement.reasons),

@@ -15,18 +15,18 @@ use crate::platform::home::{EXTRACT_FOLDER, Home, REPLY_FOLDER};
 const ABANDONED_AFTER: Duration = Duration::from_secs(86_400);
 
 /// Replies, results and unfinished uploads. Their folders may be links to places that hold other people's files too.
-static OURS: LazyLock<Regex> =
+static OWN_FILE_NAME: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"_(ACK|TSR)\.xml$|_\d+_\d{8}\.\w+$|^\..*\.[A-Z0-9]{16}\.part$").expect("it is valid"));
 
 /// `failed/` is left alone, since nothing in it has been read into a task.
 pub(super) fn prune_folders(home: &Home, watched: &[PathBuf], period: Duration) {
-    let put_out =
+    let written =
         [REPLY_FOLDER, EXTRACT_FOLDER].into_iter().flat_map(|folder| list(home.message_center().join(folder)));
-    let put_out = put_out.filter(|(file, _)| OURS.is_match(&file.file_name().to_string_lossy()));
-    let put_away = watched.iter().flat_map(|folder| list(folder.join("processed")));
+    let written = written.filter(|(file, _)| OWN_FILE_NAME.is_match(&file.file_name().to_string_lossy()));
+    let processed = watched.iter().flat_map(|folder| list(folder.join("processed")));
     // A claim is a folder. A file beside the claims is a copy that was being written.
     let copies = watched.iter().flat_map(|folder| list(folder.join(".claimed")));
-    for (file, metadata) in put_out.chain(put_away).chain(copies.filter(|(_, metadata)| is_abandoned(metadata))) {
+    for (file, metadata) in written.chain(processed).chain(copies.filter(|(_, metadata)| is_abandoned(metadata))) {
         // A dropped file keeps the modification time that its sender gave it. Its status changed when it was moved.
         let arrived = SystemTime::UNIX_EPOCH + Duration::from_secs(metadata.ctime().unsigned_abs() + 1);
         if metadata.is_file() && arrived.elapsed().is_ok_and(|age| age > period) {

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use sqlx::{PgConnection, PgPool};
 
 use crate::platform::payloads::{Payload, Payloads};
-use crate::queue::Stretch;
+use crate::queue::FinishedRange;
 
 const BATCH: i64 = 1_000;
 
@@ -30,7 +30,8 @@ impl Stage {
         // No walk overtakes the one before it, whichever nodes run them.
         let until = sqlx::query_scalar("SELECT least(reached, $2) FROM walks WHERE name = $1").bind(earlier_walk);
         let until = until.bind(before).fetch_one(pool).await?;
-        let Some(Stretch { mut transaction, from, to }) = Stretch::next(pool, walk, until, BATCH).await? else {
+        let Some(FinishedRange { mut transaction, from, to }) = FinishedRange::next(pool, walk, until, BATCH).await?
+        else {
             return Ok(false);
         };
         let families =

@@ -12,16 +12,16 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::{sleep, timeout};
 
 use window::Window;
-pub(super) use window::{Entry, Mark};
+pub(super) use window::{NumberedBatch, Offset};
 
 use super::batch::Batch;
 use super::config::OnUnavailable;
-use super::failure_log::Trouble;
+use super::failure_log::FailureLog;
 
 /// How many bytes a source may be ahead of its fastest job.
-const LEAD: i64 = 1 << 20;
+const MAX_LEAD: i64 = 1 << 20;
 /// The Message Router forgets a consumer after two minutes.
-const LONGEST_HOLD: Duration = Duration::from_secs(60);
+const MAX_WAIT_FOR_DEMAND: Duration = Duration::from_secs(60);
 const DATABASE_PAUSE: Duration = Duration::from_millis(500);
 
 pub(super) struct Backlog {
@@ -35,7 +35,7 @@ pub(super) struct Backlog {
 }
 
 pub(super) enum Next {
-    Batch(Entry),
+    Batch(NumberedBatch),
     /// The messages before this position are gone.
     Gap(i64),
 }
@@ -45,7 +45,7 @@ impl Backlog {
         Self { type_id, pool, window: Default::default(), readers: Default::default(), appending: Mutex::new(()) }
     }
 
-    pub fn head(&self) -> Mark {
+    pub fn head(&self) -> Offset {
         self.window.borrow().head
     }
 
@@ -53,7 +53,7 @@ impl Backlog {
         self.window.borrow().floor
     }
 
-    pub fn advance(&self, head: Mark, floor: i64) {
+    pub fn advance(&self, head: Offset, floor: i64) {
         self.window.send_modify(|window| window.advance(head, floor));
     }
 
@@ -67,11 +67,11 @@ impl Backlog {
         let (head, keep) = (self.head(), mode == OnUnavailable::Retry);
         // Without readers, only the database knows whether there is a job.
         let end = if keep || last_task.is_some() || self.readers.borrow().is_empty() {
-            self.persist(|| table::append(&self.pool, &self.type_id, head, &batch, keep, last_task)).await
+            self.with_retries(|| table::append(&self.pool, &self.type_id, head, &batch, keep, last_task)).await
         } else {
-            Mark { messages: head.messages + batch.count() as i64, bytes: head.bytes + batch.body.len() as i64 }
+            Offset { messages: head.messages + batch.count() as i64, bytes: head.bytes + batch.body.len() as i64 }
         };
-        self.window.send_modify(|window| window.push(Entry { batch, end }));
+        self.window.send_modify(|window| window.push(NumberedBatch { batch, end }));
     }
 
     /// Waits for what comes at a position. `None` once the backlog is closed and read to its end.
@@ -82,18 +82,18 @@ impl Backlog {
             match window.after(position) {
                 _ if position >= window.head.messages => return None,
                 _ if position < window.floor => return Some(Next::Gap(window.floor)),
-                Some(entry) if entry.start() <= position => return Some(Next::Batch(entry.clone())),
-                later => later.map_or(window.head.messages, Entry::start),
+                Some(numbered) if numbered.start() <= position => return Some(Next::Batch(numbered.clone())),
+                later => later.map_or(window.head.messages, NumberedBatch::start),
             }
         };
-        Some(match self.persist(|| table::after(&self.pool, &self.type_id, position)).await {
-            Some(entry) if entry.start() <= position => Next::Batch(entry),
-            later => Next::Gap(later.map_or(in_memory_from, |entry| entry.start().min(in_memory_from))),
+        Some(match self.with_retries(|| table::after(&self.pool, &self.type_id, position)).await {
+            Some(numbered) if numbered.start() <= position => Next::Batch(numbered),
+            later => Next::Gap(later.map_or(in_memory_from, |numbered| numbered.start().min(in_memory_from))),
         })
     }
 
     /// Says how many bytes a job has read, or with `None` that it is not worth waiting for.
-    pub fn report(&self, job: i64, bytes: Option<i64>) {
+    pub fn report_position(&self, job: i64, bytes: Option<i64>) {
         self.readers.send_modify(|readers| match bytes {
             Some(bytes) => _ = readers.insert(job, bytes),
             None => _ = readers.remove(&job),
@@ -101,21 +101,24 @@ impl Backlog {
     }
 
     /// Waits until some job is ready for more. What no consumer can take yet is safest where it is.
-    pub async fn wanted(&self) {
-        let (near, mut readers) = (self.head().bytes - LEAD, self.readers.subscribe());
+    pub async fn wait_for_demand(&self) {
+        let (near, mut readers) = (self.head().bytes - MAX_LEAD, self.readers.subscribe());
         let is_wanted = |readers: &HashMap<_, i64>| readers.is_empty() || readers.values().any(|bytes| *bytes >= near);
-        _ = timeout(LONGEST_HOLD, readers.wait_for(is_wanted)).await;
+        _ = timeout(MAX_WAIT_FOR_DEMAND, readers.wait_for(is_wanted)).await;
     }
 
-    async fn persist<T, E: std::fmt::Display, F: Future<Output = Result<T, E>>>(&self, attempt: impl Fn() -> F) -> T {
-        let mut trouble = Trouble::new("the backlog", &self.type_id);
+    async fn with_retries<T, E: std::fmt::Display, F: Future<Output = Result<T, E>>>(
+        &self,
+        attempt: impl Fn() -> F,
+    ) -> T {
+        let mut failures = FailureLog::new("the backlog", &self.type_id);
         loop {
             match attempt().await {
                 Ok(done) => {
-                    trouble.ended();
+                    failures.succeeded();
                     return done;
                 }
-                Err(error) => trouble.failed(error),
+                Err(error) => failures.failed(error),
             }
             sleep(DATABASE_PAUSE).await;
         }

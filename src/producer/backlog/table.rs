@@ -8,17 +8,17 @@ use sqlx::{FromRow, PgConnection, PgPool};
 
 use super::super::batch::Batch;
 use super::super::config::Settings;
-use super::window::{Entry, Mark};
+use super::window::{NumberedBatch, Offset};
 use crate::platform::database::with_short_deadline;
 
 /// When the last task of a batch of TSRs ended, and its id.
 pub type LastTask = (DateTime<Utc>, i64);
 
 #[derive(FromRow)]
-pub struct Extent {
+pub struct Bounds {
     pub id: String,
     #[sqlx(flatten)]
-    pub head: Mark,
+    pub head: Offset,
     pub floor: i64,
 }
 
@@ -26,11 +26,11 @@ pub struct Extent {
 pub async fn append(
     pool: &PgPool,
     type_id: &str,
-    head: Mark,
+    head: Offset,
     batch: &Batch,
     keep: bool,
     last_task: Option<LastTask>,
-) -> sqlx::Result<Mark> {
+) -> sqlx::Result<Offset> {
     let query = sqlx::query_as(include_str!("../sql/append.sql"))
         .bind(type_id)
         .bind(head.messages)
@@ -44,7 +44,7 @@ pub async fn append(
 }
 
 /// The first batch that ends after a position.
-pub async fn after(pool: &PgPool, type_id: &str, position: i64) -> anyhow::Result<Option<Entry>> {
+pub async fn after(pool: &PgPool, type_id: &str, position: i64) -> anyhow::Result<Option<NumberedBatch>> {
     let query = sqlx::query_as(
         "SELECT end_message, end_byte, body FROM producer_batches
          WHERE type_id = $1 AND end_message > $2 ORDER BY end_message LIMIT 1",
@@ -52,13 +52,13 @@ pub async fn after(pool: &PgPool, type_id: &str, position: i64) -> anyhow::Resul
     let row: Option<(i64, i64, Vec<u8>)> =
         with_short_deadline("read a batch", query.bind(type_id).bind(position).fetch_optional(pool)).await?;
     let Some((messages, bytes, body)) = row else { return Ok(None) };
-    let (batch, damage) = Batch::salvage(lz4_flex::block::decompress_size_prepended(&body)?);
+    let (batch, damage) = Batch::parse_prefix(lz4_flex::block::decompress_size_prepended(&body)?);
     ensure!(damage.is_none(), "a stored batch is damaged");
-    Ok(Some(Entry { batch: Arc::new(batch), end: Mark { messages, bytes } }))
+    Ok(Some(NumberedBatch { batch: Arc::new(batch), end: Offset { messages, bytes } }))
 }
 
 /// Notes the heads of backlogs that have moved on without storing.
-pub async fn save_heads(db: &mut PgConnection, heads: &[(&str, Mark)]) -> sqlx::Result<()> {
+pub async fn save_heads(db: &mut PgConnection, heads: &[(&str, Offset)]) -> sqlx::Result<()> {
     sqlx::query(include_str!("../sql/save_heads.sql"))
         .bind(heads.iter().map(|(id, _)| *id).collect::<Vec<_>>())
         .bind(heads.iter().map(|(_, head)| head.messages).collect::<Vec<_>>())
@@ -69,7 +69,7 @@ pub async fn save_heads(db: &mut PgConnection, heads: &[(&str, Mark)]) -> sqlx::
 }
 
 /// Deletes the batches that all jobs have passed, or that have passed a bound, and says what is left.
-pub async fn trim(db: &mut PgConnection, settings: &Settings) -> sqlx::Result<Vec<Extent>> {
+pub async fn trim(db: &mut PgConnection, settings: &Settings) -> sqlx::Result<Vec<Bounds>> {
     let query = sqlx::query_as(include_str!("../sql/trim.sql")).bind(settings.max_backlog_age.as_secs_f64());
     query.bind(settings.max_backlog_size.0 as i64).fetch_all(db).await
 }

@@ -5,22 +5,22 @@ use std::sync::Arc;
 
 use super::super::batch::Batch;
 
-const LARGEST: usize = 64 << 20;
+const MAX_MEMORY: usize = 64 << 20;
 
 /// How much of a type lies before a point.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, sqlx::FromRow)]
-pub struct Mark {
+pub struct Offset {
     pub messages: i64,
     pub bytes: i64,
 }
 
 #[derive(Clone)]
-pub struct Entry {
+pub struct NumberedBatch {
     pub batch: Arc<Batch>,
-    pub end: Mark,
+    pub end: Offset,
 }
 
-impl Entry {
+impl NumberedBatch {
     /// The position of its first message.
     pub fn start(&self) -> i64 {
         self.end.messages - self.batch.count() as i64
@@ -29,9 +29,9 @@ impl Entry {
 
 #[derive(Default)]
 pub struct Window {
-    entries: VecDeque<Entry>,
-    weight: usize,
-    pub head: Mark,
+    batches: VecDeque<NumberedBatch>,
+    memory_size: usize,
+    pub head: Offset,
     /// What lies before this position is no longer to be sent.
     pub floor: i64,
     /// Nothing more will arrive.
@@ -39,29 +39,29 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn push(&mut self, entry: Entry) {
-        self.head = self.head.max(entry.end);
-        self.weight += entry.batch.weight();
-        self.entries.push_back(entry);
+    pub fn push(&mut self, numbered: NumberedBatch) {
+        self.head = self.head.max(numbered.end);
+        self.memory_size += numbered.batch.memory_size();
+        self.batches.push_back(numbered);
         self.shrink();
     }
 
-    pub fn advance(&mut self, head: Mark, floor: i64) {
+    pub fn advance(&mut self, head: Offset, floor: i64) {
         (self.head, self.floor) = (self.head.max(head), self.floor.max(floor));
         self.shrink();
     }
 
     /// The first batch that ends after a position.
-    pub fn after(&self, position: i64) -> Option<&Entry> {
-        self.entries.get(self.entries.partition_point(|entry| entry.end.messages <= position))
+    pub fn after(&self, position: i64) -> Option<&NumberedBatch> {
+        self.batches.get(self.batches.partition_point(|numbered| numbered.end.messages <= position))
     }
 
     fn shrink(&mut self) {
-        while let Some(oldest) = self.entries.front()
-            && (oldest.end.messages <= self.floor || (self.weight > LARGEST && self.entries.len() > 1))
+        while let Some(oldest) = self.batches.front()
+            && (oldest.end.messages <= self.floor || (self.memory_size > MAX_MEMORY && self.batches.len() > 1))
         {
-            self.weight -= oldest.batch.weight();
-            self.entries.pop_front();
+            self.memory_size -= oldest.batch.memory_size();
+            self.batches.pop_front();
         }
     }
 }

@@ -19,7 +19,7 @@ pub struct Batch {
 
 impl Batch {
     /// The whole messages at the beginning of `bytes`, and what is wrong after them.
-    pub fn salvage(bytes: Vec<u8>) -> (Self, Option<Damage>) {
+    pub fn parse_prefix(bytes: Vec<u8>) -> (Self, Option<Damage>) {
         // One bad byte must not cost the messages behind it.
         let mut text =
             String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
@@ -41,7 +41,7 @@ impl Batch {
     }
 
     /// About how much memory it holds.
-    pub(super) fn weight(&self) -> usize {
+    pub(super) fn memory_size(&self) -> usize {
         256 + self.body.len() + 48 * self.count()
     }
 
@@ -94,7 +94,7 @@ impl Reply {
     }
 
     pub fn finish(self) -> (Batch, Option<Damage>) {
-        Batch::salvage(self.unread)
+        Batch::parse_prefix(self.unread)
     }
 }
 

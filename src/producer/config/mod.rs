@@ -133,8 +133,8 @@ impl Config {
                 match last.insert(read) {
                     Ok(types) => {
                         tracing::info!(%file, types = ?types.ids(), "read the information types");
-                        if !types.of_kafka.is_empty() {
-                            tracing::warn!(types = ?types.of_kafka, "types that read from Kafka are left out");
+                        if !types.kafka_ids.is_empty() {
+                            tracing::warn!(types = ?types.kafka_ids, "types that read from Kafka are left out");
                         }
                         current.send_if_modified(|current| std::mem::replace(current, types.clone()) != *types);
                     }

@@ -16,7 +16,7 @@ use crate::platform::definitions::read_text;
 pub struct Types {
     by_id: BTreeMap<String, Arc<InfoType>>,
     /// The ids of those that are left out.
-    pub of_kafka: Vec<String>,
+    pub kafka_ids: Vec<String>,
 }
 
 #[derive(PartialEq)]
@@ -59,7 +59,7 @@ struct File<T> {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-struct Entry {
+struct RawType {
     id: String,
     dmaap_topic_url: Option<String>,
     source: Option<String>,
@@ -79,41 +79,41 @@ struct Entry {
 impl Types {
     pub fn read(file: &Path, router_url: Option<&Url>) -> anyhow::Result<Self> {
         let text = &read_text(file)?;
-        let (entries, places): (File<Entry>, File<&RawValue>) =
+        let (raw_types, places): (File<RawType>, File<&RawValue>) =
             (serde_json::from_str(text)?, serde_json::from_str(text)?);
         let mut types = Self::default();
-        for (entry, place) in entries.types.into_iter().zip(places.types) {
+        for (raw, place) in raw_types.types.into_iter().zip(places.types) {
             let before = &text[..place.get().as_ptr().addr() - text.as_ptr().addr()];
-            types.add(entry, router_url).with_context(|| format!("the type at line {}", before.split('\n').count()))?;
+            types.add(raw, router_url).with_context(|| format!("the type at line {}", before.split('\n').count()))?;
         }
         Ok(types)
     }
 
-    fn add(&mut self, entry: Entry, router_url: Option<&Url>) -> anyhow::Result<()> {
-        let Entry { use_http_proxy, delivery, on_unavailable, allowed_hosts, .. } = entry;
-        let id = entry.id.trim().to_owned();
+    fn add(&mut self, raw: RawType, router_url: Option<&Url>) -> anyhow::Result<()> {
+        let RawType { use_http_proxy, delivery, on_unavailable, allowed_hosts, .. } = raw;
+        let id = raw.id.trim().to_owned();
         ensure!(is_id(&id), "id must have 1 to 500 bytes, and no control character");
         ensure!(!self.by_id.contains_key(&id), "an earlier type has the id {id}");
-        let topic = entry.dmaap_topic_url.as_deref().map(str::trim).filter(|topic| !topic.is_empty());
-        let source = match (topic, entry.source.map(|source| source.trim().to_lowercase()).as_deref()) {
+        let topic = raw.dmaap_topic_url.as_deref().map(str::trim).filter(|topic| !topic.is_empty());
+        let source = match (topic, raw.source.map(|source| source.trim().to_lowercase()).as_deref()) {
             (Some(topic), None) => Source::Topic(topic_url(router_url, topic)?),
             (None, Some("tasks")) if allowed_hosts.is_some() => Source::Tasks,
             (None, Some("tasks")) => bail!("the source tasks needs allowedHosts, the hosts that may receive TSRs"),
-            (None, None) if entry.kafka_input_topic.is_some() => {
-                self.of_kafka.push(id);
+            (None, None) if raw.kafka_input_topic.is_some() => {
+                self.kafka_ids.push(id);
                 return Ok(());
             }
             (None, Some(other)) => bail!(r#"source is {other:?}, but can only be "tasks""#),
             _ => bail!(r#"it needs either dmaapTopicUrl or "source": "tasks""#),
         };
         // The adapter would fetch the files that the messages name, or start a job that feeds the topic.
-        let is_pm_data = entry.data_type.is_some_and(|kind| kind.eq_ignore_ascii_case("pmData"));
+        let is_pm_data = raw.data_type.is_some_and(|kind| kind.eq_ignore_ascii_case("pmData"));
         ensure!(!is_pm_data, "the dataType pmData is not offered; without it, the messages are passed on as they are");
         ensure!(
-            entry.input_job_type.is_none_or(|kind| kind.is_empty()),
+            raw.input_job_type.is_none_or(|kind| kind.is_empty()),
             "inputJobType is not offered; make that job in ICS yourself, and remove the key"
         );
-        let is_json = entry.is_json || source == Source::Tasks;
+        let is_json = raw.is_json || source == Source::Tasks;
         let info_type =
             InfoType { id: id.clone(), source, use_http_proxy, delivery, is_json, on_unavailable, allowed_hosts };
         self.by_id.insert(id, Arc::new(info_type));

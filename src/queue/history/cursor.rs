@@ -4,13 +4,13 @@ use chrono::{DateTime, Utc};
 use sqlx::{PgPool, Postgres, Transaction};
 
 /// The tasks that ended after `from` and by `to`. Committing the transaction moves the walk past them.
-pub struct Stretch {
+pub struct FinishedRange {
     pub transaction: Transaction<'static, Postgres>,
     pub from: DateTime<Utc>,
     pub to: DateTime<Utc>,
 }
 
-impl Stretch {
+impl FinishedRange {
     /// About `length` tasks that ended by `until`. `None` if there is none, or another node has just taken them.
     pub async fn next(pool: &PgPool, walk: &str, until: DateTime<Utc>, length: i64) -> sqlx::Result<Option<Self>> {
         // One snapshot, so that a write to a task that has been retried meanwhile fails.

@@ -1,3 +1,3 @@
 mod cursor;
 
-pub use cursor::Stretch;
+pub use cursor::FinishedRange;

@@ -3,7 +3,7 @@
 use crate::queue::{Fault, Lease, Step, Task, Worker};
 
 /// So many run at a time on each node. Each has a thread that reads, and chunks of records in memory.
-pub(in crate::queue) const AT_A_TIME: usize = 2;
+pub(in crate::queue) const CONCURRENCY: usize = 2;
 
 pub(in crate::queue) async fn run(worker: &impl Worker, lease: &Lease) -> Result<Step, Fault> {
     let _slot = lease.queue.admitted_slots.acquire().await;
@@ -17,5 +17,5 @@ pub(in crate::queue) async fn run(worker: &impl Worker, lease: &Lease) -> Result
 
 /// Whether the task has been cut off so often that a further outage counts as a failed attempt.
 pub(in crate::queue) fn may_cause_outages(task: &Task) -> bool {
-    task.turn.is_some() && task.attempt.abs_diff(task.failures) > super::FREE_OUTAGES
+    task.turn.is_some() && task.attempt.abs_diff(task.failures) > super::UNCOUNTED_OUTAGES
 }

@@ -11,14 +11,14 @@ use super::Footprint;
 use crate::queue::{Fault, Task, Worker};
 
 /// The loads of one batch are this large together at most, so that it is soon over.
-const BATCH_BYTES: usize = 512 << 10;
+const MAX_BATCH_BYTES: usize = 512 << 10;
 
 #[derive(Default)]
 pub(super) struct Choice {
     /// Small tasks, to be applied together.
     pub batch: Vec<Task>,
     /// The first task is shown as running, so its node has died or has lost the database.
-    pub was_cut_off: bool,
+    pub was_interrupted: bool,
     pub has_admitted: bool,
     pub has_more: bool,
     /// A task waits only because the footprint of a large one is unknown, or may do so.
@@ -27,7 +27,7 @@ pub(super) struct Choice {
 
 /// The held and admitted tasks that have one footprint.
 #[derive(FromRow)]
-struct Kind {
+struct FootprintGroup {
     footprint: String,
     has_admitted: bool,
     /// Of the first that is held.
@@ -41,7 +41,7 @@ struct Candidate {
     is_held: bool,
     /// It is neither paused nor in backoff.
     is_ready: bool,
-    was_cut_off: bool,
+    was_interrupted: bool,
 }
 
 /// Footprints that keep the tasks after some turn from running.
@@ -65,16 +65,16 @@ pub(super) async fn choose(
     db: &mut PgConnection,
     pool: &PgPool,
     worker: &impl Worker,
-    floor: i64,
+    min_turn: i64,
     limit: usize,
 ) -> Result<Choice, Fault> {
     let (mut choice, mut barriers) = (Choice::default(), Barriers::default());
-    let free = find_barriers(db, &mut barriers, &mut choice).await?;
-    let mut candidates = candidates(db, floor, limit, &free).await?;
+    let unblocked = find_barriers(db, &mut barriers, &mut choice).await?;
+    let mut candidates = candidates(db, min_turn, limit, &unblocked).await?;
     choice.has_more = candidates.len() == limit;
 
-    let stands_in_the_way = |candidate: &Candidate| !candidate.is_ready || is_large(&candidate.task);
-    if !barriers.0.is_empty() || candidates.iter().any(stands_in_the_way) {
+    let blocks_others = |candidate: &Candidate| !candidate.is_ready || is_large(&candidate.task);
+    if !barriers.0.is_empty() || candidates.iter().any(blocks_others) {
         let (unknown, tasks): (Vec<_>, Vec<_>) = candidates
             .iter_mut()
             .filter(|each| each.footprint.is_none() && !has_large_input(&each.task))
@@ -84,25 +84,29 @@ pub(super) async fn choose(
     }
 
     let (mut changes, mut bytes) = (Vec::new(), 0);
-    for Candidate { task, footprint, is_held, is_ready, was_cut_off } in candidates {
+    for Candidate { task, footprint, is_held, is_ready, was_interrupted } in candidates {
         let (footprint, turn) = (footprint.unwrap_or(Footprint::Unknown), task.turn.unwrap_or_default());
         // One that has failed runs alone, so that its faults cost no other task an attempt.
         let runs_alone = |task: &Task| task.failures > 0;
         if !is_ready || barriers.block(&footprint, turn) {
             barriers.add(&footprint, turn);
             changes.extend((!is_held).then(|| (task.id, footprint.to_string(), false)));
-        } else if is_large(&task) && !was_cut_off {
+        } else if is_large(&task) && !was_interrupted {
             barriers.add(&footprint, i64::MIN);
             changes.push((task.id, footprint.to_string(), true));
             choice.has_admitted = true;
         } else if choice.batch.first().is_some_and(|first| {
-            choice.was_cut_off || was_cut_off || runs_alone(first) || runs_alone(&task) || bytes > BATCH_BYTES
+            choice.was_interrupted
+                || was_interrupted
+                || runs_alone(first)
+                || runs_alone(&task)
+                || bytes > MAX_BATCH_BYTES
         }) {
             choice.has_more = true;
             break;
         } else {
             bytes += task.payload.as_ref().and_then(|payload| payload.inline()).map_or(0, <[u8]>::len);
-            choice.was_cut_off = was_cut_off;
+            choice.was_interrupted = was_interrupted;
             choice.batch.push(task);
         }
     }
@@ -132,35 +136,41 @@ async fn find_barriers(
     barriers: &mut Barriers,
     choice: &mut Choice,
 ) -> sqlx::Result<Vec<String>> {
-    let kinds: Vec<Kind> = sqlx::query_as(include_str!("sql/footprint_groups.sql")).fetch_all(db).await?;
-    let kinds: Vec<(Footprint, Kind)> =
-        kinds.into_iter().map(|kind| (Footprint::parse(&kind.footprint), kind)).collect();
-    kinds.iter().filter(|(_, kind)| kind.has_admitted).for_each(|(footprint, _)| barriers.add(footprint, i64::MIN));
-    let (has_unknown, mut free) = (kinds.iter().any(|(footprint, _)| *footprint == Footprint::Unknown), Vec::new());
-    for (footprint, kind) in kinds {
-        let Some((turn, is_ready)) = kind.turn.zip(kind.is_ready) else { continue };
+    let groups: Vec<FootprintGroup> = sqlx::query_as(include_str!("sql/footprint_groups.sql")).fetch_all(db).await?;
+    let groups: Vec<(Footprint, FootprintGroup)> =
+        groups.into_iter().map(|group| (Footprint::parse(&group.footprint), group)).collect();
+    groups.iter().filter(|(_, group)| group.has_admitted).for_each(|(footprint, _)| barriers.add(footprint, i64::MIN));
+    let (has_unknown, mut unblocked) =
+        (groups.iter().any(|(footprint, _)| *footprint == Footprint::Unknown), Vec::new());
+    for (footprint, group) in groups {
+        let Some((turn, is_ready)) = group.turn.zip(group.is_ready) else { continue };
         if is_ready && !barriers.block(&footprint, turn) {
-            free.push(kind.footprint);
+            unblocked.push(group.footprint);
         } else {
             // Behind a paused task of unknown footprint, other such tasks may be ready.
             choice.needs_scan |= has_unknown && (is_ready || footprint == Footprint::Unknown);
             barriers.add(&footprint, turn);
         }
     }
-    Ok(free)
+    Ok(unblocked)
 }
 
-async fn candidates(db: &mut PgConnection, floor: i64, limit: usize, free: &[String]) -> sqlx::Result<Vec<Candidate>> {
+async fn candidates(
+    db: &mut PgConnection,
+    min_turn: i64,
+    limit: usize,
+    unblocked: &[String],
+) -> sqlx::Result<Vec<Candidate>> {
     let rows = sqlx::query(include_str!("sql/next_in_lane.sql"))
         .bind(limit as i64)
-        .bind(floor)
-        .bind(free)
+        .bind(min_turn)
+        .bind(unblocked)
         .fetch_all(db)
         .await?;
     let candidate = |row: &PgRow| {
         let footprint = row.try_get::<Option<&str>, _>("footprint")?.map(Footprint::parse);
-        let (is_ready, was_cut_off) = (row.try_get("is_ready")?, row.try_get("was_cut_off")?);
-        Ok(Candidate { task: Task::from_row(row)?, is_held: footprint.is_some(), footprint, is_ready, was_cut_off })
+        let (is_ready, was_interrupted) = (row.try_get("is_ready")?, row.try_get("was_interrupted")?);
+        Ok(Candidate { task: Task::from_row(row)?, is_held: footprint.is_some(), footprint, is_ready, was_interrupted })
     };
     rows.iter().map(candidate).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 /// An index holds it as text.
-const LONGEST: usize = 1_500;
+const MAX_LENGTH: usize = 1_500;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Footprint {
@@ -21,7 +21,7 @@ impl Footprint {
     /// A name must hold no line break.
     pub fn of(writes: BTreeSet<String>, reads: BTreeSet<String>) -> Self {
         let length: usize = writes.iter().chain(&reads).map(|name| name.len() + 2).sum();
-        if length > LONGEST { Self::Everything } else { Self::Only { reads: &reads - &writes, writes } }
+        if length > MAX_LENGTH { Self::Everything } else { Self::Only { reads: &reads - &writes, writes } }
     }
 
     /// Whether the two tasks must keep their order.

@@ -19,11 +19,12 @@ use tokio::time::{sleep, timeout};
 
 pub use footprint::Footprint;
 
-use super::connection::KeptConnection;
-use super::finish::{Ended, finish};
-use super::lower_bounds::TurnFloor;
+use super::connection::DedicatedConnection;
+use super::finish::{Finished, finish};
+use super::lower_bounds::MinOpenTurn;
 use super::{Fault, Queue, Stop, Task, Worker};
 use crate::platform::database::{Marker, watch_transactions, with_deadline};
+use crate::platform::failures::FailureStreak;
 use crate::platform::supervisor::catch_panic;
 use choice::Choice;
 
@@ -41,28 +42,28 @@ macro_rules! admitted_lock {
 use admitted_lock;
 
 /// A batch that takes longer is given up. Its tasks go on in smaller batches, and one that is slow alone is admitted.
-const LONGEST_BATCH: Duration = Duration::from_secs(1);
-const LARGEST_BATCH: usize = 256;
+const BATCH_TIMEOUT: Duration = Duration::from_secs(1);
+const MAX_BATCH: usize = 256;
 const POLL: Duration = Duration::from_millis(500);
 const LOCK_RETRY: Duration = Duration::from_millis(20);
 /// While tasks stream in and nobody waits for one, they gather for so long and share a batch.
-const GATHER: Duration = Duration::from_millis(10);
+const BATCH_DELAY: Duration = Duration::from_millis(10);
 /// Other nodes leave a task alone for so long after it was last shown as running. If only the lane's connection
 /// was lost, its own node so gets to hand it back.
-const HOLD: Duration = Duration::from_secs(2);
+const TAKEOVER_DELAY: Duration = Duration::from_secs(2);
 /// A task may be what ends its session each time. So further outages during it count as failed attempts.
-const FREE_OUTAGES: u32 = 3;
+const UNCOUNTED_OUTAGES: u32 = 3;
 
 struct Lane<W> {
     queue: Arc<Queue>,
     worker: Arc<W>,
-    connection: KeptConnection,
+    connection: DedicatedConnection,
     /// After a batch has failed, this many tasks go one by one, so that the fault lands on the right one.
     /// So does the first batch after a start, since it may be what ended the process before.
-    suspects: usize,
+    run_singly: usize,
     /// Halves when a batch takes too long, and grows again.
     batch_size: usize,
-    floor: TurnFloor,
+    min_turn: MinOpenTurn,
     scanner: scan::Scanner,
     /// The task that may be shown as running. After an outage it stays here until it is handed back.
     current: Option<i64>,
@@ -72,29 +73,29 @@ struct Lane<W> {
 
 pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop) {
     let mut lane = Lane {
-        connection: KeptConnection::new(&queue.pool, queue.options.lease),
+        connection: DedicatedConnection::new(&queue.pool, queue.options.lease),
         queue: queue.clone(),
         worker,
-        suspects: LARGEST_BATCH,
-        batch_size: LARGEST_BATCH,
-        floor: TurnFloor::default(),
+        run_singly: MAX_BATCH,
+        batch_size: MAX_BATCH,
+        min_turn: MinOpenTurn::default(),
         scanner: scan::Scanner::default(),
         current: None,
         outages: (0, 0),
     };
-    let mut in_outage = false;
+    let mut outage = FailureStreak::default();
     loop {
         let is_last_round = stop.draining.is_cancelled();
         let round = watch_transactions("apply loads", &queue.pool, queue.options.lease, Box::pin(lane.run_once()));
         let pause = match stop.abandoning.run_until_cancelled(round).await {
             Some(Ok(pause)) => {
-                if std::mem::take(&mut in_outage) {
+                if outage.succeed().is_some() {
                     tracing::info!("the database is back");
                 }
                 pause
             }
             Some(Err(error)) => {
-                if !std::mem::replace(&mut in_outage, true) {
+                if outage.fail() {
                     tracing::warn!(%error, "tasks are waiting for the database");
                 }
                 lane.disconnect();
@@ -123,27 +124,27 @@ impl<W: Worker> Lane<W> {
     async fn run_once(&mut self) -> Result<Duration, Fault> {
         self.hand_back().await?;
         let (connection, marker) = (self.connection.get().await?, Marker::for_new_transaction());
-        let floor = self.floor.get(connection).await?;
+        let min_turn = self.min_turn.get(connection).await?;
         let mut transaction = connection.begin_with(marker.begin(&self.queue.begin_statement().0)).await?;
         let try_lock = sqlx::query_scalar(concat!("SELECT pg_try_advisory_xact_lock(", lane_lock!(), ")"));
         if !try_lock.fetch_one(&mut *transaction).await? {
             return Ok(transaction.rollback().await.map(|()| LOCK_RETRY)?);
         }
         let has_scanned = self.scanner.store(&mut transaction).await?;
-        let limit = if self.suspects > 0 { 1 } else { self.batch_size };
-        let Choice { batch: tasks, was_cut_off, has_admitted, has_more, needs_scan } =
-            choice::choose(&mut transaction, &self.queue.pool, &*self.worker, floor, limit).await?;
+        let limit = if self.run_singly > 0 { 1 } else { self.batch_size };
+        let Choice { batch: tasks, was_interrupted, has_admitted, has_more, needs_scan } =
+            choice::choose(&mut transaction, &self.queue.pool, &*self.worker, min_turn, limit).await?;
         match needs_scan {
             true => self.scanner.begin(&mut transaction, &self.queue, &self.worker).await?,
             false => self.scanner.stop(),
         }
         let pause = if has_more || has_scanned { Duration::ZERO } else { POLL };
-        let Some(first) = tasks.first().filter(|_| !was_cut_off) else {
+        let Some(first) = tasks.first().filter(|_| !was_interrupted) else {
             let fault = Fault::Transient("its node died or lost the database while it ran".into());
-            let cut_off = tasks.first().filter(|_| self.queue.outage_grace.is_over());
-            let ended = match cut_off {
+            let interrupted = tasks.first().filter(|_| self.queue.outage_grace.is_over());
+            let ended = match interrupted {
                 Some(task) => self.queue.record_fault(&mut transaction, task, &fault).await?,
-                None => Ended::default(),
+                None => Finished::default(),
             };
             transaction.commit().await?;
             self.queue.publish(ended);
@@ -151,11 +152,11 @@ impl<W: Worker> Lane<W> {
                 self.queue.signals.wake_runner();
             }
             if tasks.is_empty() && !has_more {
-                self.suspects = 0;
+                self.run_singly = 0;
             }
-            return Ok(if was_cut_off && cut_off.is_none() {
+            return Ok(if was_interrupted && interrupted.is_none() {
                 POLL
-            } else if was_cut_off {
+            } else if was_interrupted {
                 Duration::ZERO
             } else {
                 pause
@@ -163,15 +164,15 @@ impl<W: Worker> Lane<W> {
         };
         self.current = Some(first.id);
         // Shown at once, so that the attempt counts even if it ends the process at once.
-        if self.suspects > 0 || first.failures > 0 {
+        if self.run_singly > 0 || first.failures > 0 {
             show_running(&self.queue, first).await?;
         }
-        self.suspects = self.suspects.saturating_sub(1);
+        self.run_singly = self.run_singly.saturating_sub(1);
 
         let applied = async {
             let apply = self.worker.apply(&mut transaction, &self.queue.pool, &tasks);
             let outcomes = tokio::select! {
-                outcomes = timeout(LONGEST_BATCH, catch_panic(apply)) => outcomes,
+                outcomes = timeout(BATCH_TIMEOUT, catch_panic(apply)) => outcomes,
                 () = show_until_cancelled(&self.queue, first) => return Err(Fault::LeaseLost),
             };
             let outcomes = outcomes.map_err(|_| Fault::Large)???;
@@ -190,34 +191,43 @@ impl<W: Worker> Lane<W> {
                 if has_admitted {
                     self.queue.signals.wake_runner();
                 }
-                self.batch_size = LARGEST_BATCH.min(self.batch_size + self.batch_size.div_ceil(4));
-                Ok(if pause == POLL && tasks.len() > 1 && !self.queue.signals.is_watched() { GATHER } else { pause })
+                self.batch_size = MAX_BATCH.min(self.batch_size + self.batch_size.div_ceil(4));
+                Ok(if pause == POLL && tasks.len() > 1 && !self.queue.signals.is_watched() {
+                    BATCH_DELAY
+                } else {
+                    pause
+                })
             }
             Err(fault @ Fault::Outage(_)) => Err(fault),
             Err(fault) => {
-                with_deadline("record a load's fault", self.queue.options.lease, self.blame(&tasks, &fault)).await?;
+                with_deadline(
+                    "record a load's fault",
+                    self.queue.options.lease,
+                    self.handle_failed_batch(&tasks, &fault),
+                )
+                .await?;
                 Ok(Duration::ZERO)
             }
         }
     }
 
-    async fn blame(&mut self, tasks: &[Task], fault: &Fault) -> Result<(), Fault> {
+    async fn handle_failed_batch(&mut self, tasks: &[Task], fault: &Fault) -> Result<(), Fault> {
         self.disconnect();
         let [task] = tasks else {
             match fault {
                 Fault::Large => self.batch_size = tasks.len() / 2,
-                _ => self.suspects = tasks.len(),
+                _ => self.run_singly = tasks.len(),
             }
             return Ok(());
         };
         let mut transaction = self.queue.pool.begin_with(self.queue.begin_statement()).await?;
         // Since the failed transaction let go of the lock, another node may have applied the task or counted the attempt.
         sqlx::query(concat!("SELECT pg_advisory_xact_lock(", lane_lock!(), ")")).execute(&mut *transaction).await?;
-        let standing = super::standing(&mut *transaction, task.id).await?;
+        let status = super::status(&mut *transaction, task.id).await?;
         let is_in_lane =
             sqlx::query_scalar("SELECT num_nulls(admitted_turn, finished_at) = 2 FROM tasks WHERE id = $1");
         let is_in_lane: bool = is_in_lane.bind(task.id).fetch_one(&mut *transaction).await?;
-        if is_in_lane && (standing.failures == task.failures || matches!(fault, Fault::Permanent(_))) {
+        if is_in_lane && (status.failures == task.failures || matches!(fault, Fault::Permanent(_))) {
             let ended = self.queue.record_fault(&mut transaction, task, fault).await?;
             transaction.commit().await?;
             self.queue.publish(ended);
@@ -229,13 +239,13 @@ impl<W: Worker> Lane<W> {
     async fn hand_back(&mut self) -> sqlx::Result<()> {
         let Some(id) = self.current else { return Ok(()) };
         let outages = if self.outages.0 == id { self.outages.1 + 1 } else { 1 };
-        if outages <= FREE_OUTAGES {
+        if outages <= UNCOUNTED_OUTAGES {
             let ready = sqlx::query(
                 "UPDATE tasks SET state = 'ready', due_at = now() WHERE id = $1 AND state = 'running' AND admitted_turn IS NULL",
             );
             self.connection.run("hand back a load", async |db| ready.bind(id).execute(db).await).await?;
         } else {
-            self.suspects = LARGEST_BATCH;
+            self.run_singly = MAX_BATCH;
         }
         (self.current, self.outages) = (None, (id, outages));
         Ok(())
@@ -244,7 +254,7 @@ impl<W: Worker> Lane<W> {
     fn disconnect(&mut self) {
         self.connection.close();
         // After a crash, Postgres may give out numbers again that were never committed.
-        self.floor = TurnFloor::default();
+        self.min_turn = MinOpenTurn::default();
     }
 }
 
@@ -261,7 +271,7 @@ async fn show_until_cancelled(queue: &Queue, task: &Task) {
 /// False if it has ended.
 async fn show_running(queue: &Queue, task: &Task) -> sqlx::Result<bool> {
     let show = sqlx::query(include_str!("sql/show_running.sql")).bind(task.id).bind(task.now);
-    let show = show.bind(task.meter.reading()).bind(HOLD.as_secs_f64()).execute(&queue.pool);
+    let show = show.bind(task.meter.activity()).bind(TAKEOVER_DELAY.as_secs_f64()).execute(&queue.pool);
     Ok(with_deadline("show a load as running", queue.options.lease, show).await?.rows_affected() == 1)
 }
 

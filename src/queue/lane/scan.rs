@@ -43,11 +43,11 @@ impl Scanner {
         else {
             return Ok(());
         };
-        let ((tell, found), task_id, queue, worker) = (oneshot::channel(), task.id, queue.clone(), worker.clone());
+        let ((sender, found), task_id, queue, worker) = (oneshot::channel(), task.id, queue.clone(), worker.clone());
         let running = tokio::spawn(async move {
             // Whatever keeps it from being read, the task will meet and report when it runs.
             let footprint = worker.footprints(&queue.pool, &[&task]).await.ok().and_then(|mut found| found.pop());
-            _ = tell.send(footprint.unwrap_or(Footprint::Everything));
+            _ = sender.send(footprint.unwrap_or(Footprint::Everything));
             queue.signals.lane.notify_one();
         });
         self.0 = Some(Scan { task_id, found, running: AbortOnDropHandle::new(running) });

@@ -3,14 +3,14 @@
 use actix_web::HttpResponse;
 use maud::html;
 
-use super::Visit;
+use super::AdminRequest;
 use super::parts::{encoded, table};
 use crate::entrances::http::operations::AUDIT_PAGE;
 
-pub(super) async fn page(visit: Visit) -> HttpResponse {
-    let content = visit.service.audit(&visit.user, &visit.request).await.map(|entries| {
+pub(super) async fn page(request: AdminRequest) -> HttpResponse {
+    let content = request.service.audit(&request.user, &request.http).await.map(|entries| {
         let rows = entries.iter().map(|entry| {
-            let time = visit.time_as(entry.at, entry.at.with_timezone(&visit.zone()).format("%Y-%m-%d %H:%M:%S"));
+            let time = request.time_as(entry.at, entry.at.with_timezone(&request.zone()).format("%Y-%m-%d %H:%M:%S"));
             html! { tr {
                 td.tight { (time) }
                 td.tight { (entry.user) }
@@ -30,5 +30,5 @@ pub(super) async fn page(visit: Visit) -> HttpResponse {
             }
         }
     });
-    visit.page("Audit trail", content)
+    request.page("Audit trail", content)
 }

@@ -3,7 +3,7 @@
 use chrono::TimeDelta;
 use maud::{Markup, html};
 
-use super::Visit;
+use super::AdminRequest;
 use super::parts::{number, tasks_page};
 use crate::formats::eagleml::value::timestamp;
 use crate::operations::history::{Bucket, Period};
@@ -16,11 +16,11 @@ pub struct Chart<'a> {
 }
 
 impl Chart<'_> {
-    pub fn draw(&self, visit: &Visit, period: Period, buckets: &[Bucket]) -> Markup {
+    pub fn draw(&self, request: &AdminRequest, period: Period, buckets: &[Bucket]) -> Markup {
         let counts = || buckets.iter().map(self.count);
         let (top, width) = (round_up(counts().max().unwrap_or(0)), TimeDelta::seconds(period.bucket_seconds.into()));
         let format = if width > TimeDelta::hours(1) { "%a %H:%M" } else { "%H:%M" };
-        let label = |bucket: &Bucket| bucket.start.with_timezone(&visit.zone()).format(format).to_string();
+        let label = |bucket: &Bucket| bucket.start.with_timezone(&request.zone()).format(format).to_string();
         let bars = buckets.iter().zip(counts()).enumerate().filter(|(_, (_, count))| *count > 0);
         let marks = buckets.iter().step_by(buckets.len().div_ceil(4).max(1));
         html! {

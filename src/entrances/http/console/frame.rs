@@ -4,7 +4,7 @@ use actix_web::HttpResponse;
 use actix_web::http::StatusCode;
 use maud::{DOCTYPE, Markup, html};
 
-use super::{Problem, Visit};
+use super::{AdminRequest, Problem};
 use crate::platform::users::Role;
 
 const SECTIONS: [(&str, &str, Option<Role>); 4] = [
@@ -14,7 +14,7 @@ const SECTIONS: [(&str, &str, Option<Role>); 4] = [
     ("Audit", "/console/audit", Some(Role::Admin)),
 ];
 
-impl Visit {
+impl AdminRequest {
     pub fn page(&self, title: &str, content: Result<Markup, Problem>) -> HttpResponse {
         let status = content.as_ref().map_or_else(|problem| problem.status, |_| StatusCode::OK);
         let content = content.unwrap_or_else(|problem| html! { h1 { (title) } (super::parts::problem(&problem)) });
@@ -37,7 +37,7 @@ impl Visit {
                         nav {
                             @for (name, path, role) in SECTIONS {
                                 @if role.is_none_or(|role| self.may(role)) {
-                                    @let current = self.request.path().starts_with(path).then_some("page");
+                                    @let current = self.http.path().starts_with(path).then_some("page");
                                     a href=(path) aria-current=[current] { (name) }
                                 }
                             }

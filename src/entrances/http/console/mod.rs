@@ -17,7 +17,7 @@ use actix_web::middleware::DefaultHeaders;
 use actix_web::{HttpResponse, web};
 
 use super::Problem;
-use super::admin_request::Visit;
+use super::admin_request::AdminRequest;
 use crate::platform::users::Role;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -25,17 +25,17 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 pub(super) fn routes(app: &mut web::ServiceConfig) {
     let asset = |kind: &'static str, content: &'static str| {
-        web::get().to(move |_: Visit| async move { HttpResponse::Ok().content_type(kind).body(content) })
+        web::get().to(move |_: AdminRequest| async move { HttpResponse::Ok().content_type(kind).body(content) })
     };
     let headers = DefaultHeaders::new()
         .add((CONTENT_SECURITY_POLICY, POLICY))
         .add((X_CONTENT_TYPE_OPTIONS, "nosniff"))
         .add((CACHE_CONTROL, "no-store"));
-    app.route("/", web::get().to(front_door)).service(
+    app.route("/", web::get().to(start_page)).service(
         web::scope("/console")
             .wrap(headers)
-            .route("", web::get().to(front_door))
-            .route("/", web::get().to(front_door))
+            .route("", web::get().to(start_page))
+            .route("/", web::get().to(start_page))
             .route("/overview", web::get().to(overview::page))
             .route("/tasks", web::get().to(tasks::page))
             .route("/tasks/{id}", web::get().to(task::page))
@@ -47,6 +47,6 @@ pub(super) fn routes(app: &mut web::ServiceConfig) {
     );
 }
 
-async fn front_door(visit: Visit) -> web::Redirect {
-    web::Redirect::to(if visit.may(Role::Read) { "/console/overview" } else { "/console/tasks" })
+async fn start_page(request: AdminRequest) -> web::Redirect {
+    web::Redirect::to(if request.may(Role::Read) { "/console/overview" } else { "/console/tasks" })
 }

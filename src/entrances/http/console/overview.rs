@@ -6,30 +6,30 @@ use maud::{Markup, html};
 
 use super::chart::Chart;
 use super::parts::{badge, encoded, number, table, task_page, tasks_page};
-use super::{Problem, Visit};
+use super::{AdminRequest, Problem};
 use crate::delivery::pgp::KeyInfo;
 use crate::entrances::schedules::{Action, Schedule};
 use crate::operations::history::{self, Period, Query, SinkState, StreamState};
 use crate::platform::users::Role;
-use crate::queue::Standing;
+use crate::queue::TaskStatus;
 use crate::workflows::status_response;
 
-const SOON: TimeDelta = TimeDelta::days(30);
+const KEY_EXPIRY_WARNING: TimeDelta = TimeDelta::days(30);
 
-pub(super) async fn page(visit: Visit) -> HttpResponse {
-    visit.page("Overview", content(&visit).await)
+pub(super) async fn page(request: AdminRequest) -> HttpResponse {
+    request.page("Overview", content(&request).await)
 }
 
-async fn content(visit: &Visit) -> Result<Markup, Problem> {
-    visit.require(Role::Read, "the overview")?;
-    let (service, wanted) = (&visit.service, visit.parameter("period"));
+async fn content(request: &AdminRequest) -> Result<Markup, Problem> {
+    request.require(Role::Read, "the overview")?;
+    let (service, wanted) = (&request.service, request.parameter("period"));
     let period = Period::ALL.into_iter().find(|period| Some(period.name) == wanted.as_deref()).unwrap_or(Period::DAY);
     let buckets = history::buckets(&service.history, period).await?;
     let streams = history::streams(&service.history, &service.gateway.streams).await?;
     let (sinks, ticks) = (history::sinks(&service.history).await?, service.last_ticks().await?);
     let mut keys = service.keys().await?;
     keys.retain(|key| {
-        (key.problem.is_some() && !key.has_secret) || key.expires.is_some_and(|at| at < Utc::now() + SOON)
+        (key.problem.is_some() && !key.has_secret) || key.expires.is_some_and(|at| at < Utc::now() + KEY_EXPIRY_WARNING)
     });
     let charts = [
         Chart { title: "Succeeded", status: "success", count: |bucket| bucket.succeeded },
@@ -44,28 +44,28 @@ async fn content(visit: &Visit) -> Result<Markup, Problem> {
                 }
             }
         }
-        div #trouble data-live { (trouble(visit, period, &streams).await?) }
-        div #charts.pair data-live { @for chart in &charts { (chart.draw(visit, period, &buckets)) } }
+        div #trouble data-live { (problems(request, period, &streams).await?) }
+        div #charts.pair data-live { @for chart in &charts { (chart.draw(request, period, &buckets)) } }
         div.pair {
             section #streams.card data-live {
                 h2 { "Streams" }
-                @let rows = streams.iter().map(|each| stream(visit, each));
+                @let rows = streams.iter().map(|each| stream(request, each));
                 (table(&["Stream", "Depth", "Oldest task", ""], rows, ""))
             }
             div {
                 section #sinks.card data-live {
                     h2 { "Sinks" }
-                    @let rows = sinks.iter().map(|each| sink(visit, each));
+                    @let rows = sinks.iter().map(|each| sink(request, each));
                     (table(&["Sink", "Last delivery", "Last success"], rows, "Nothing has been delivered yet."))
                 }
                 section #schedules.card data-live {
                     h2 { "Schedules" }
-                    @let rows = ticks.iter().map(|each| schedule(visit, each));
+                    @let rows = ticks.iter().map(|each| schedule(request, each));
                     (table(&["Schedule", "Last", "Next"], rows, "The home has no file in schedules/."))
                 }
                 section #keys.card data-live {
                     h2 { "Keys that expire soon" }
-                    @let rows = keys.iter().map(|each| key(visit, each));
+                    @let rows = keys.iter().map(|each| key(request, each));
                     (table(&["Key", "Expires"], rows, "No OpenPGP key expires within 30 days."))
                 }
             }
@@ -74,18 +74,18 @@ async fn content(visit: &Visit) -> Result<Markup, Problem> {
 }
 
 /// What has failed and has not been put right, what is about to fail, and what is held up.
-async fn trouble(visit: &Visit, period: Period, streams: &[StreamState]) -> Result<Markup, Problem> {
+async fn problems(request: &AdminRequest, period: Period, streams: &[StreamState]) -> Result<Markup, Problem> {
     let mut lists = Vec::new();
-    let lately = |what: &str| format!("{what} in the last {}", period.name);
+    let recent = |what: &str| format!("{what} in the last {}", period.name);
     for (title, status) in
-        [(lately("Failed"), "failed"), ("Being retried".into(), "retrying"), (lately("Refused"), "refused")]
+        [(recent("Failed"), "failed"), ("Being retried".into(), "retrying"), (recent("Refused"), "refused")]
     {
         let query = Query { status: status.into(), since: period.name.into(), limit: "5".into(), ..Query::default() };
-        let found = visit.service.search(&visit.user, &query).await?;
+        let found = request.service.search(&request.user, &query).await?;
         lists.extend((!found.entries.is_empty()).then_some((title, status, found)));
     }
     let stalled_for =
-        |stream: &StreamState| TimeDelta::from_std(visit.service.gateway.queue.stalled_for(&stream.name)?).ok();
+        |stream: &StreamState| TimeDelta::from_std(request.service.gateway.queue.stalled_for(&stream.name)?).ok();
     let stalled: Vec<_> = streams.iter().filter_map(|stream| Some((&stream.name, stalled_for(stream)?))).collect();
     Ok(html! {
         @for &(name, time) in &stalled {
@@ -97,7 +97,7 @@ async fn trouble(visit: &Visit, period: Period, streams: &[StreamState]) -> Resu
         @if lists.is_empty() && stalled.is_empty() { p.message.good { "Nothing from the last " (period.name) " needs attention." } }
         @for stream in streams {
             @if let Some((by, at)) = stream.paused_by.as_ref().zip(stream.paused_at) {
-                p.message.warning { (by) " paused " strong { (stream.name) } " " (visit.ago(at)) "." }
+                p.message.warning { (by) " paused " strong { (stream.name) } " " (request.ago(at)) "." }
             }
         }
         @for (title, status, found) in lists {
@@ -108,13 +108,13 @@ async fn trouble(visit: &Visit, period: Period, streams: &[StreamState]) -> Resu
                         @if found.next.is_some() { "There are more" } @else { "Open the list" }
                     }
                 }
-                (visit.task_table(&found.entries, false, ""))
+                (request.task_table(&found.entries, false, ""))
             }
         }
     })
 }
 
-fn stream(visit: &Visit, stream: &StreamState) -> Markup {
+fn stream(request: &AdminRequest, stream: &StreamState) -> Markup {
     let route = format!("/eagle/v2/streams/{}", encoded(&stream.name));
     html! { tr {
         td.name {
@@ -131,22 +131,22 @@ fn stream(visit: &Visit, stream: &StreamState) -> Markup {
             }
         }
         td.tight {
-            @if stream.paused_at.is_some() { (visit.button("Resume", &(route + "/resume"), None)) }
-            @else { (visit.button("Pause", &(route + "/pause"), Some(&format!("Pause {}?", stream.name)))) }
+            @if stream.paused_at.is_some() { (request.button("Resume", &(route + "/resume"), None)) }
+            @else { (request.button("Pause", &(route + "/pause"), Some(&format!("Pause {}?", stream.name)))) }
         }
     } }
 }
 
-fn sink(visit: &Visit, sink: &SinkState) -> Markup {
+fn sink(request: &AdminRequest, sink: &SinkState) -> Markup {
     let last = if sink.last_failure > sink.last_success { "failed" } else { "success" };
     html! { tr {
         td.name { (sink.name) }
         td.tight { a href=(task_page(&sink.correlation_id)) { (badge(last)) } }
-        td.tight { @match sink.last_success { Some(at) => (visit.ago(at)), None => "never" } }
+        td.tight { @match sink.last_success { Some(at) => (request.ago(at)), None => "never" } }
     } }
 }
 
-fn schedule(visit: &Visit, (schedule, last): &(&Schedule, Option<Standing>)) -> Markup {
+fn schedule(request: &AdminRequest, (schedule, last): &(&Schedule, Option<TaskStatus>)) -> Markup {
     html! { tr {
         td.name {
             a href=(tasks_page(&[("id", &format!("{}_", schedule.name))])) { (schedule.name) }
@@ -165,16 +165,16 @@ fn schedule(visit: &Visit, (schedule, last): &(&Schedule, Option<Standing>)) -> 
                 }
             }
         }
-        td.tight { @if let Some(next) = schedule.clock.next(Utc::now()) { (visit.time(next)) } }
+        td.tight { @if let Some(next) = schedule.clock.next(Utc::now()) { (request.time(next)) } }
     } }
 }
 
-fn key(visit: &Visit, key: &KeyInfo) -> Markup {
+fn key(request: &AdminRequest, key: &KeyInfo) -> Markup {
     html! { tr {
         td.name { (key.user_ids.join("; ")) div.quiet { (key.problem.as_ref().unwrap_or(&key.fingerprint)) } }
         td.tight {
             @match key.expires {
-                Some(at) => span.badge.warning { "in " (visit.time_as(at, history::span(at - Utc::now()))) },
+                Some(at) => span.badge.warning { "in " (request.time_as(at, history::span(at - Utc::now()))) },
                 None => span.badge.failed { "unusable" },
             }
         }

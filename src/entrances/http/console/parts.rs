@@ -4,8 +4,8 @@ use chrono::{DateTime, Utc};
 use maud::{Markup, html};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{Problem, Visit};
-use crate::operations::history::{self, Entry};
+use super::{AdminRequest, Problem};
+use crate::operations::history::{self, TaskView};
 use crate::platform::users::Role;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -57,7 +57,7 @@ pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Markup>, if_empty
     }
 }
 
-impl Visit {
+impl AdminRequest {
     pub fn time(&self, at: DateTime<Utc>) -> Markup {
         self.time_as(at, at.with_timezone(&self.zone()).format("%b %-d %H:%M:%S"))
     }
@@ -76,8 +76,8 @@ impl Visit {
     }
 
     /// Retry and Cancel, as far as the task allows them.
-    pub fn task_button(&self, entry: &Entry) -> Markup {
-        let reference = entry.standing.reference();
+    pub fn task_button(&self, entry: &TaskView) -> Markup {
+        let reference = entry.status.reference();
         let (route, question) = (task_route(&reference), format!("Cancel {reference}?"));
         html! {
             @if entry.can_be_retried() { (self.button("Retry", &format!("{route}/retry"), None)) }
@@ -85,7 +85,7 @@ impl Visit {
         }
     }
 
-    pub fn task_table(&self, entries: &[Entry], with_choice: bool, if_empty: &str) -> Markup {
+    pub fn task_table(&self, entries: &[TaskView], with_checkboxes: bool, if_empty: &str) -> Markup {
         let rows = entries.iter().map(|entry| {
             let task = entry.summary();
             // The page of a client's task has all that lies under it.
@@ -94,7 +94,7 @@ impl Visit {
             let actions = actions.into_iter().flatten().collect::<Vec<_>>().join(" ");
             html! { tr {
                 td.tight {
-                    @if with_choice && !actions.is_empty() {
+                    @if with_checkboxes && !actions.is_empty() {
                         input type="checkbox" value=(task_route(&task.reference))
                             data-allows=(actions) aria-label={ "Select " (task.reference) };
                     }

@@ -3,10 +3,10 @@
 use actix_web::HttpResponse;
 use maud::html;
 
-use super::Visit;
+use super::AdminRequest;
 use crate::platform::users::Role;
 
-pub(super) async fn page(visit: Visit) -> HttpResponse {
+pub(super) async fn page(request: AdminRequest) -> HttpResponse {
     let forms = html! {
         h1 { "Submit" }
         div.pair {
@@ -27,5 +27,5 @@ pub(super) async fn page(visit: Visit) -> HttpResponse {
             }
         }
     };
-    visit.page("Submit", visit.require(Role::Load, "submitting").map(|()| forms))
+    request.page("Submit", request.require(Role::Load, "submitting").map(|()| forms))
 }

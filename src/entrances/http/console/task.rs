@@ -6,26 +6,26 @@ use actix_web::{HttpResponse, web};
 use maud::{Markup, html};
 
 use super::parts::{badge, table, task_route, tasks_page};
-use super::{Problem, Visit, task_details};
+use super::{AdminRequest, Problem, task_details};
 use crate::formats::eagleml::Severity;
-use crate::operations::history::{self, Entry, Timeline};
+use crate::operations::history::{self, TaskView, Timeline};
 use crate::platform::users::Role;
 use crate::queue::{self, End, Kept};
 use crate::workflows::status_response;
 
 /// A notification may be tried hundreds of times.
-const LONGEST_TIMELINE: usize = 200;
+const MAX_EVENTS: usize = 200;
 
-pub(super) async fn page(visit: Visit, reference: web::Path<String>) -> HttpResponse {
-    visit.page(&reference, content(&visit, &reference).await)
+pub(super) async fn page(request: AdminRequest, reference: web::Path<String>) -> HttpResponse {
+    request.page(&reference, content(&request, &reference).await)
 }
 
-async fn content(visit: &Visit, reference: &str) -> Result<Markup, Problem> {
-    let (entry, pool) = (visit.service.entry(&visit.user, reference).await?, &visit.service.history);
-    let (task, timeline) = (entry.summary(), Timeline::of(pool, entry.standing.id).await?);
-    let response = status_response(queue::standing(pool, entry.standing.id).await?);
+async fn content(request: &AdminRequest, reference: &str) -> Result<Markup, Problem> {
+    let (entry, pool) = (request.service.entry(&request.user, reference).await?, &request.service.history);
+    let (task, timeline) = (entry.summary(), Timeline::of(pool, entry.status.id).await?);
+    let response = status_response(queue::status(pool, entry.status.id).await?);
     let (report, steps) = (&response.report, timeline.family.get(1..).unwrap_or_default());
-    let has_result = timeline.has_payload && report.extract_details.is_some() && visit.may(Role::Submit);
+    let has_result = timeline.has_payload && report.extract_details.is_some() && request.may(Role::Submit);
     // The parts that change only with the task's state are left alone, since someone may be reading them.
     let version = format!("{} {:?}", task.state, task.finished_at);
     Ok(html! {
@@ -35,14 +35,14 @@ async fn content(visit: &Visit, reference: &str) -> Result<Markup, Problem> {
                 (badge(&task.state))
                 span.grow {}
                 @if has_result { a.button href={ (task_route(reference)) "/result" } { "Download the result" } }
-                (visit.task_button(&entry))
+                (request.task_button(&entry))
             }
             dl.facts {
                 div { dt { "Work" } dd { (task.kind) " " (task.subject) } }
                 div { dt { "Stream" } dd { a href=(tasks_page(&[("stream", &task.stream)])) { (task.stream) } } }
                 div { dt { "Sender" } dd { (task.owner) } }
                 @if let Some(changes) = report.changes { div { dt { "Records" } dd { (changes) } } }
-                div { dt { "Accepted" } dd { (visit.time(task.accepted_at)) } }
+                div { dt { "Accepted" } dd { (request.time(task.accepted_at)) } }
                 @if let Some(end) = task.finished_at {
                     div { dt { "Took" } dd { (history::span(end - task.accepted_at)) } }
                 }
@@ -56,26 +56,26 @@ async fn content(visit: &Visit, reference: &str) -> Result<Markup, Problem> {
             @for reason in report.reasons.iter().filter(|_| task.finished_at.is_some()).take(20) {
                 p.message.bad[reason.is_error()].warning[reason.severity == Severity::Warning] { (reason.description) }
             }
-            @if entry.standing.end() == Some(End::Failed) && entry.standing.kept != Kept::All {
+            @if entry.status.end() == Some(End::Failed) && entry.status.kept != Kept::All {
                 p.message { "Its input is no longer kept, so it cannot be retried." }
             }
             @if !steps.is_empty() {
-                @let rows = steps.iter().map(|each| step(visit, each));
+                @let rows = steps.iter().map(|each| step(request, each));
                 section.card { h2 { "Steps" } (table(&["Status", "Step", "Detail", "Attempts", ""], rows, "")) }
             }
         }
-        div #records data-live data-version=(version) { (task_details::records(visit, &entry, report).await?) }
+        div #records data-live data-version=(version) { (task_details::records(request, &entry, report).await?) }
         div.pair {
-            section #timeline.card data-live { h2 { "Timeline" } (events(visit, &timeline)) }
+            section #timeline.card data-live { h2 { "Timeline" } (events(request, &timeline)) }
             div #documents data-live data-version=(version) {
                 (task_details::request(timeline.request.as_deref()))
-                @if entry.standing.identity.from_client { (task_details::status(reference, response)?) }
+                @if entry.status.identity.from_client { (task_details::status(reference, response)?) }
             }
         }
     })
 }
 
-fn step(visit: &Visit, entry: &Entry) -> Markup {
+fn step(request: &AdminRequest, entry: &TaskView) -> Markup {
     let step = entry.summary();
     html! { tr {
         td.tight { (badge(&step.state)) }
@@ -86,20 +86,20 @@ fn step(visit: &Visit, entry: &Entry) -> Markup {
                 div.quiet.id { (receipt.bytes) " bytes, SHA-256 " (receipt.sha256) }
             }
         }
-        td.tight { (entry.standing.failures + i32::from(step.finished_at.is_some() || step.state == "running")) }
-        td.tight { (visit.task_button(entry)) }
+        td.tight { (entry.status.failures + i32::from(step.finished_at.is_some() || step.state == "running")) }
+        td.tight { (request.task_button(entry)) }
     } }
 }
 
-fn events(visit: &Visit, Timeline { family, events, .. }: &Timeline) -> Markup {
-    let steps: HashMap<_, _> = family.iter().skip(1).map(|step| (step.standing.id, step.summary())).collect();
-    let left_out = events.len().saturating_sub(LONGEST_TIMELINE);
+fn events(request: &AdminRequest, Timeline { family, events, .. }: &Timeline) -> Markup {
+    let steps: HashMap<_, _> = family.iter().skip(1).map(|step| (step.status.id, step.summary())).collect();
+    let left_out = events.len().saturating_sub(MAX_EVENTS);
     html! {
         ol.timeline {
             @if left_out > 0 { li { span {} span.quiet { (left_out) " earlier events are left out." } } }
             @for event in &events[left_out..] {
                 li.fault[event.is_fault] {
-                    (visit.time(event.at))
+                    (request.time(event.at))
                     span {
                         @if let Some(step) = steps.get(&event.task_id) {
                             span.quiet { (step.kind) " " (step.subject) " · " }

@@ -4,20 +4,21 @@ use maud::{Markup, html};
 use serde_json::{Map, Value};
 
 use super::parts::{number, table, task_route};
-use super::{Problem, Visit};
-use crate::entrances::http::failures::BEFORE_THE_FIRST;
+use super::{AdminRequest, Problem};
+use crate::entrances::http::failures::FIRST_PAGE;
 use crate::formats::eagleml::{FailedRecord, Reply, Report, StatusResponse};
-use crate::operations::history::{self, Entry};
+use crate::operations::history::{self, TaskView};
 use crate::workflows::load::failures;
 
 const ROWS: usize = 50;
-const LONGEST_TSR: usize = 32 << 10;
+const MAX_TSR_BYTES: usize = 32 << 10;
 
-pub async fn records(visit: &Visit, entry: &Entry, report: &Report) -> Result<Markup, Problem> {
+pub async fn records(request: &AdminRequest, entry: &TaskView, report: &Report) -> Result<Markup, Problem> {
     let Some(files) = report.load_details.as_ref().map(|load| &load.files) else { return Ok(html! {}) };
-    let place = |text: &str| text.split_once('.').and_then(|(file, number)| file.parse().ok().zip(number.parse().ok()));
-    let after = visit.parameter("after").as_deref().and_then(place);
-    let page = failures::page(&visit.service.history, entry.standing.id, after.unwrap_or(BEFORE_THE_FIRST)).await?;
+    let parse_cursor =
+        |text: &str| text.split_once('.').and_then(|(file, number)| file.parse().ok().zip(number.parse().ok()));
+    let after = request.parameter("after").as_deref().and_then(parse_cursor);
+    let page = failures::page(&request.service.history, entry.status.id, after.unwrap_or(FIRST_PAGE)).await?;
     let next = page
         .get(ROWS - 1)
         .filter(|_| page.len() > ROWS)
@@ -51,7 +52,7 @@ pub async fn records(visit: &Visit, entry: &Entry, report: &Report) -> Result<Ma
             section #failures.card {
                 h2 {
                     "Failed records"
-                    a href={ (task_route(&entry.standing.reference())) "/failures?format=csv" } {
+                    a href={ (task_route(&entry.status.reference())) "/failures?format=csv" } {
                         "Download all as CSV"
                     }
                 }
@@ -88,7 +89,7 @@ pub fn request(json: Option<&str>) -> Markup {
 
 pub fn status(reference: &str, response: StatusResponse) -> Result<Markup, Problem> {
     let document = history::indented(&Reply::Status(response)).map_err(Problem::unavailable)?;
-    let shown = &document[..document.floor_char_boundary(LONGEST_TSR)];
+    let shown = &document[..document.floor_char_boundary(MAX_TSR_BYTES)];
     Ok(html! {
         section #status.card {
             h2 { "TSR" a href=(task_route(reference)) download={ (reference) "_TSR.xml" } { "Download" } }

@@ -4,27 +4,27 @@ use actix_web::HttpResponse;
 use maud::{Markup, html};
 
 use super::parts::{problem, tasks_page};
-use super::{Problem, Visit};
+use super::{AdminRequest, Problem};
 use crate::entrances::http::operations;
 use crate::operations::history::{Page, Query};
 use crate::platform::users::Role;
 
 const STATUSES: [&str; 6] = ["in_progress", "retrying", "failed", "refused", "success", "no_data"];
 
-pub(super) async fn page(visit: Visit) -> HttpResponse {
-    visit.page("Tasks", content(&visit).await)
+pub(super) async fn page(request: AdminRequest) -> HttpResponse {
+    request.page("Tasks", content(&request).await)
 }
 
-async fn content(visit: &Visit) -> Result<Markup, Problem> {
-    let query = operations::query(&visit.request)?;
-    let found = visit.service.search(&visit.user, &query).await;
-    let streams = visit.service.gateway.streams.all().iter().filter(|_| visit.may(Role::Read));
+async fn content(request: &AdminRequest) -> Result<Markup, Problem> {
+    let query = operations::query(&request.http)?;
+    let found = request.service.search(&request.user, &query).await;
+    let streams = request.service.gateway.streams.all().iter().filter(|_| request.may(Role::Read));
     Ok(html! {
         h1 { "Tasks" }
         form.filters action="/console/tasks" {
             label { "Id begins with" input name="id" value=(query.id) type="search"; }
-            label { "Status" (choice("status", STATUSES.into_iter(), &query.status)) }
-            label { "Stream" (choice("stream", streams.map(|stream| stream.name.as_str()), &query.stream)) }
+            label { "Status" (select("status", STATUSES.into_iter(), &query.status)) }
+            label { "Stream" (select("stream", streams.map(|stream| stream.name.as_str()), &query.stream)) }
             label { "Ended since" input name="since" value=(query.since) placeholder="12h" size="16"; }
             label { "Until" input name="until" value=(query.until) placeholder="2026-03-02 06:00" size="16"; }
             label {
@@ -36,7 +36,7 @@ async fn content(visit: &Visit) -> Result<Markup, Problem> {
             button.primary { "Search" }
         }
         section.card {
-            @if visit.may(Role::Admin) {
+            @if request.may(Role::Admin) {
                 div.toolbar {
                     label { input #all type="checkbox"; " Select all" }
                     button data-bulk="retry" disabled { "Retry" }
@@ -45,7 +45,7 @@ async fn content(visit: &Visit) -> Result<Markup, Problem> {
             }
             div #tasks data-live {
                 @match &found {
-                    Ok(page) => (list(visit, &query, page)),
+                    Ok(page) => (list(request, &query, page)),
                     Err(refusal) => (problem(refusal)),
                 }
             }
@@ -53,7 +53,7 @@ async fn content(visit: &Visit) -> Result<Markup, Problem> {
     })
 }
 
-fn choice<'a>(name: &str, values: impl Iterator<Item = &'a str>, chosen: &str) -> Markup {
+fn select<'a>(name: &str, values: impl Iterator<Item = &'a str>, chosen: &str) -> Markup {
     html! {
         select name=(name) {
             option value="" { "any" }
@@ -62,7 +62,7 @@ fn choice<'a>(name: &str, values: impl Iterator<Item = &'a str>, chosen: &str) -
     }
 }
 
-fn list(visit: &Visit, query: &Query, page: &Page) -> Markup {
+fn list(request: &AdminRequest, query: &Query, page: &Page) -> Markup {
     let Query { id, status, stream, since, until, limit, after } = query;
     let filters = [("id", id), ("status", status), ("stream", stream), ("since", since), ("until", until)];
     let filters = filters.map(|(name, value)| (name, value.as_str()));
@@ -70,7 +70,7 @@ fn list(visit: &Visit, query: &Query, page: &Page) -> Markup {
     let is_filtered = filters.iter().any(|(_, value)| !value.is_empty());
     let if_empty = if is_filtered { "No task matches." } else { "There is no task yet." };
     html! {
-        (visit.task_table(&page.entries, visit.may(Role::Admin), if_empty))
+        (request.task_table(&page.entries, request.may(Role::Admin), if_empty))
         nav.pages {
             @if !after.is_empty() { a href=(link("")) { "← Newest" } }
             @if let Some(next) = &page.next { a href=(link(next)) rel="next" { "Older →" } }

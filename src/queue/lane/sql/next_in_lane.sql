@@ -1,7 +1,7 @@
 -- The next $1 tasks from the turn $2 on that are not held back, together with the held ones of the footprints $3.
 SELECT id, parent_id, correlation_id, business_task_id, reply_to, owner, from_client, stream, attempt, failures, accepted_at,
        now() AS now, turn, first_turn, is_large, progress, report, job, payload, payload_file, footprint,
-       state = 'running' AS was_cut_off,
+       state = 'running' AS was_interrupted,
        -- Only a backoff or another node's hold can be in the way, so no other load depends on the clock.
        (failures = 0 AND state <> 'running' OR due_at <= clock_timestamp())
        AND NOT ARRAY[stream, entry_stream] && ARRAY (SELECT name FROM paused_streams) AS is_ready
