@@ -12,6 +12,7 @@ use crate::operations::history::tally;
 use crate::operations::retention::{self, Retention};
 use crate::platform::audit;
 use crate::platform::database::with_deadline;
+use crate::platform::failures::FailureStreak;
 use crate::platform::supervisor::{catch_panic, supervise};
 
 const OFTEN: Duration = Duration::from_secs(1);
@@ -67,15 +68,12 @@ async fn every<E: Into<anyhow::Error>, F: Future<Output = Result<(), E>>>(
 
 /// A chore says how long to wait before its next round. A fault that lasts is logged once.
 async fn repeat<F: Future<Output = anyhow::Result<Duration>>>(what: &str, deadline: Duration, chore: impl Fn() -> F) {
-    let mut was_failing = false;
+    let mut failures = FailureStreak::default();
     loop {
         let round = catch_panic(with_deadline(what, deadline, chore())).await.unwrap_or_else(|panic| Err(panic.into()));
-        if let Err(error) = &round
-            && !was_failing
-        {
+        if let Some(error) = failures.first_error(&round) {
             tracing::warn!("cannot {what} now: {error:#}");
         }
-        was_failing = round.is_err();
         tokio::time::sleep(round.unwrap_or(2 * OFTEN)).await;
     }
 }

@@ -14,6 +14,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use super::{LONGEST_SLEEP, POLL, SLOWEST_POLL};
+use crate::platform::failures::FailureStreak;
 use crate::platform::home::confine;
 use crate::queue::{self, Fault, NotLinedUp, Queue};
 use crate::workflows::{Context, Job};
@@ -28,16 +29,13 @@ type Woken = HashMap<(i64, u64), Instant>;
 
 impl Context {
     pub async fn watch_staging(self: &Arc<Self>, queue: &Queue, pool: &PgPool) {
-        let (mut woken, mut was_failing) = (Woken::new(), false);
+        let (mut woken, mut failures) = (Woken::new(), FailureStreak::default());
         loop {
             let started = Instant::now();
             let round = self.watch_once(queue, pool, &mut woken).await;
-            if let Err(error) = &round
-                && !was_failing
-            {
+            if let Some(error) = failures.first_error(&round) {
                 tracing::warn!(%error, "cannot look after the tasks that wait for a file");
             }
-            was_failing = round.is_err();
             sleep((started.elapsed() * PAUSE_FACTOR).min(SLOWEST_POLL)).await;
             // Tasks that began to wait on another node are that node's to notice first.
             _ = timeout(round.unwrap_or(SLOWEST_POLL), queue.task_began_waiting()).await;
