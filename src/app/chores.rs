@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 
 use crate::entrances::schedules::Schedules;
 use crate::gateway::Gateway;
-use crate::operations::history::tally;
+use crate::operations::history::tally::Tally;
 use crate::operations::retention::{self, Retention};
 use crate::platform::audit;
 use crate::platform::database::with_deadline;
@@ -38,7 +38,7 @@ pub(super) fn start(
             repeat(&format!("run the schedule {}", schedule.name), LONG_DEADLINE, || schedule.run_once(&gateway)).await
         });
         // Parking and tallying rewrite up to 20,000 tasks in one statement, which a very short lease may not cover.
-        let deadline = lease.max(5 * OFTEN);
+        let (deadline, tally) = (lease.max(5 * OFTEN), Tally::new());
         tokio::join!(
             futures_util::future::join_all(ticking),
             supervise("the watch on staging", || context.watch_staging(queue, pool)),
@@ -46,7 +46,7 @@ pub(super) fn start(
             every(OFTEN, "evict silent nodes", deadline, || queue.evict_silent_nodes(pool)),
             every(OFTEN, "follow the database's clock", deadline, || queue.follow_clock()),
             every(lease / 4, "look for stalled streams", deadline, || queue.find_stalls()),
-            every(OFTEN, "tally the tasks", deadline, || tally::run_once(pool)),
+            every(OFTEN, "tally the tasks", deadline, || tally.run_once(pool)),
             every(OFTEN, "collect the commands' notes", deadline, || audit::collect_notes(pool, home)),
             every(seldom, "prune tasks", LONG_DEADLINE, || retention.prune_tasks()),
             every(seldom, "prune records", LONG_DEADLINE, || retention.prune_records()),

@@ -6,29 +6,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
-use sqlx::{FromRow, PgPool};
-use tokio::time::sleep;
+use sqlx::PgPool;
 use tokio_util::sync::CancellationToken;
 
-use super::backlog::Backlog;
+use super::backlog::{Backlog, table};
 use super::batch::Batch;
 use super::config::InfoType;
 use super::failure_log::FailureLog;
 use super::pause;
-use crate::platform::database::with_short_deadline;
-use crate::queue::TaskStatus;
+use crate::queue::history::{finished_after, settled_time};
 use crate::workflows::status_response;
 
 const PAUSE: Duration = Duration::from_millis(200);
-const WRITER_PAUSE: Duration = Duration::from_millis(20);
-
-#[derive(FromRow)]
-struct Ended {
-    #[sqlx(flatten)]
-    standing: TaskStatus,
-    finished_at: DateTime<Utc>,
-}
 
 pub(super) async fn run(pool: PgPool, info_type: Arc<InfoType>, backlog: Arc<Backlog>, stop: CancellationToken) {
     let mut failures = FailureLog::new("reading the tasks", &info_type.id);
@@ -46,30 +35,13 @@ async fn run_once(
     backlog: &Backlog,
     stop: &CancellationToken,
 ) -> anyhow::Result<()> {
-    let Some(settled) = stop.run_until_cancelled(settled_moment(pool)).await.transpose()? else { return Ok(()) };
+    let Some(settled) = stop.run_until_cancelled(settled_time(pool)).await.transpose()? else { return Ok(()) };
     while stop.run_until_cancelled(backlog.wait_for_demand()).await.is_some() {
-        let query =
-            sqlx::query_as(include_str!("../queue/history/sql/finished_after.sql")).bind(&info_type.id).bind(settled);
-        let page: Vec<Ended> = with_short_deadline("read ended tasks", query.fetch_all(pool)).await?;
-        let Some(last) = page.last().map(|ended| (ended.finished_at, ended.standing.id)) else { break };
-        let responses: Vec<_> = page.into_iter().map(|ended| status_response(ended.standing)).collect();
+        let page = finished_after(pool, table::last_task(pool, &info_type.id).await?, settled).await?;
+        let Some(last) = page.last().map(|task| (task.finished_at, task.status.id)) else { break };
+        let responses: Vec<_> = page.into_iter().map(|task| status_response(task.status)).collect();
         let (batch, _) = Batch::parse_prefix(serde_json::to_vec(&responses)?);
         backlog.append(Arc::new(batch), info_type.on_unavailable, Some(last)).await;
     }
     Ok(())
-}
-
-/// A moment before which no further task can turn out to have ended.
-async fn settled_moment(pool: &PgPool) -> sqlx::Result<DateTime<Utc>> {
-    let writers = || {
-        let query = sqlx::query_as::<_, (DateTime<Utc>, Vec<String>)>(include_str!("sql/task_writers.sql"));
-        with_short_deadline("read ended tasks", query.fetch_one(pool))
-    };
-    let (moment, mut open) = writers().await?;
-    while !open.is_empty() {
-        sleep(WRITER_PAUSE).await;
-        let (_, still_open) = writers().await?;
-        open.retain(|writer| still_open.contains(writer));
-    }
-    Ok(moment)
 }

@@ -6,7 +6,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use super::{NewTask, TaskStatus};
+use super::{End, NewTask, State, TaskStatus};
 
 type ByStream = [(&'static str, String); 1];
 
@@ -34,7 +34,9 @@ impl Counters {
     pub(super) fn for_streams<'a>(streams: impl Iterator<Item = &'a String>) -> Self {
         let counters = Self::default();
         for stream in streams {
-            _ = counters.finished.get_or_create(&[("stream", stream.clone()), ("state", "failed".into())]);
+            _ = counters
+                .finished
+                .get_or_create(&[("stream", stream.clone()), ("state", State::Finished(End::Failed).to_string())]);
             _ = counters.faults.get_or_create(&[("stream", stream.clone())]);
         }
         counters
@@ -59,6 +61,6 @@ impl Counters {
     pub(super) fn finished(&self, stream: String, status: &TaskStatus) {
         let seconds = (Utc::now() - status.accepted_at).as_seconds_f64().max(0.0);
         self.durations.get_or_create(&[("stream", stream.clone())]).observe(seconds);
-        self.finished.get_or_create(&[("stream", stream), ("state", status.state.clone())]).inc();
+        self.finished.get_or_create(&[("stream", stream), ("state", status.state.to_string())]).inc();
     }
 }

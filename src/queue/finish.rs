@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sqlx::PgConnection;
 
-use super::{End, Fault, Kept, Outcome, Queue, Task, TaskStatus};
+use super::{End, Fault, Kept, Outcome, Queue, State, Task, TaskStatus};
 
 /// Tasks that have ended in a transaction that is not yet committed.
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub(super) async fn finish(db: &mut PgConnection, tasks: Vec<(&Task, Outcome)>) 
     let ids: Vec<i64> = tasks.iter().map(|(task, _)| task.id).collect();
     let watchers: Vec<Option<Vec<i64>>> = sqlx::query_scalar(include_str!("sql/finish.sql"))
         .bind(&ids)
-        .bind(tasks.iter().map(|(_, outcome)| outcome.end.state()).collect::<Vec<_>>())
+        .bind(tasks.iter().map(|(_, outcome)| State::Finished(outcome.end).as_str()).collect::<Vec<_>>())
         .bind(tasks.iter().map(|(_, outcome)| outcome.report.as_deref()).collect::<Vec<_>>())
         .bind(tasks.iter().map(|(_, outcome)| outcome.error.as_deref()).collect::<Vec<_>>())
         .fetch_all(&mut *db)
@@ -35,7 +35,7 @@ pub(super) async fn finish(db: &mut PgConnection, tasks: Vec<(&Task, Outcome)>) 
         id: task.id,
         identity: task.identity.clone(),
         accepted_at: task.accepted_at,
-        state: outcome.end.state().to_owned(),
+        state: State::Finished(outcome.end),
         failures: task.failures,
         error: outcome.error,
         report: outcome.report,
@@ -48,11 +48,12 @@ pub(super) async fn finish(db: &mut PgConnection, tasks: Vec<(&Task, Outcome)>) 
 pub(super) async fn postpone(
     db: &mut PgConnection,
     task: &Task,
-    state: &str,
+    state: State,
     delay: Duration,
     error: Option<&str>,
 ) -> sqlx::Result<Finished> {
-    let query = sqlx::query(include_str!("sql/postpone.sql")).bind(task.id).bind(state).bind(delay.as_secs_f64());
+    let query =
+        sqlx::query(include_str!("sql/postpone.sql")).bind(task.id).bind(state.as_str()).bind(delay.as_secs_f64());
     query.bind(error).execute(db).await.map(|_| Finished::default())
 }
 
@@ -68,18 +69,18 @@ impl Queue {
         let error = fault.to_string().replace(char::is_control, " ");
         let (policy, failures) = (self.policy(&task.stream), task.failures.unsigned_abs() + 1);
         let error = match fault {
-            Fault::Outage(_) | Fault::LeaseLost => return postpone(db, task, "ready", Duration::ZERO, None).await,
+            Fault::Outage(_) | Fault::LeaseLost => return postpone(db, task, State::Ready, Duration::ZERO, None).await,
             Fault::Large => {
                 sqlx::query("UPDATE tasks SET is_large = true WHERE id = $1").bind(task.id).execute(&mut *db).await?;
-                return postpone(db, task, "ready", Duration::ZERO, None).await;
+                return postpone(db, task, State::Ready, Duration::ZERO, None).await;
             }
-            Fault::Busy(delay) => return postpone(db, task, "waiting", *delay, None).await,
+            Fault::Busy(delay) => return postpone(db, task, State::Waiting, *delay, None).await,
             Fault::Transient(_) if failures < policy.attempts => {
                 let delay = policy.delay_after(failures);
                 let id = task.identity.correlation_id.as_str();
                 tracing::warn!(correlationId = id, stream = task.stream, error, ?delay, "will be tried again");
                 self.counters.attempt_failed(&task.stream);
-                return postpone(db, task, "ready", delay, Some(&error)).await;
+                return postpone(db, task, State::Ready, delay, Some(&error)).await;
             }
             Fault::Transient(_) => format!("{error} (after {failures} attempts)"),
             Fault::Permanent(_) => error,

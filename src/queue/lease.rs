@@ -9,7 +9,7 @@ use sqlx::{PgConnection, PgExecutor, PgPool, Postgres, SqlSafeStr, Transaction};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::finish::{Finished, finish, postpone};
-use super::{Fault, NewTask, Outcome, Queue, Task, intake};
+use super::{Fault, NewTask, Outcome, Queue, State, Task, intake};
 use crate::platform::database::{Marker, with_deadline};
 use crate::platform::payloads::Payload;
 
@@ -192,7 +192,7 @@ impl Lease {
                 let await_turn = "UPDATE tasks SET state = 'waiting', due_at = 'infinity', awaited = 0 WHERE id = $1";
                 sqlx::query(await_turn).bind(task.id).execute(db).await?;
             }
-            Ok(Step::Sleep(delay)) => ended = postpone(db, task, "waiting", *delay, None).await?,
+            Ok(Step::Sleep(delay)) => ended = postpone(db, task, State::Waiting, *delay, None).await?,
             Ok(Step::Finish(outcome) | Step::FinishWith(_, outcome)) => {
                 ended = finish(db, vec![(task, outcome.clone())]).await?
             }
@@ -220,11 +220,5 @@ impl Queue {
     /// Begins a transaction that a suspended node cannot hold for longer than a lease. The pool bounds its idle time.
     pub(super) fn begin_statement(&self) -> sqlx::AssertSqlSafe<String> {
         sqlx::AssertSqlSafe(format!("BEGIN; SET LOCAL statement_timeout = {}", self.options.lease.as_millis()))
-    }
-
-    /// Ends the sessions that hold tasks or the lane for a node which has fallen silent in the middle of a statement.
-    /// Postgres applies no timeout while it waits to read COPY data, or to send rows. To be called every second or so.
-    pub async fn evict_silent_nodes(&self, db: &PgPool) -> sqlx::Result<()> {
-        sqlx::query(include_str!("sql/evict.sql")).bind(self.options.lease.as_secs_f64()).execute(db).await.map(drop)
     }
 }

@@ -15,44 +15,55 @@
 
 mod connection;
 mod counters;
+mod fault;
 mod finish;
-mod history;
+pub(crate) mod history;
 mod intake;
+mod keys;
 mod lane;
 mod lease;
 mod line_up;
 mod lower_bounds;
 mod meter;
+mod open_writers;
 mod operator;
+mod policy;
 mod polls;
 mod readiness;
 mod runner;
 mod signals;
 mod stalls;
+mod state;
+mod status;
 mod task;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::{PgConnection, PgExecutor, PgPool};
+use sqlx::{PgConnection, PgPool};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::platform::database::with_short_deadline;
-use crate::platform::payloads::Payload;
 use crate::platform::supervisor::supervise;
 pub use counters::Counters;
-pub use history::FinishedRange;
+pub use fault::Fault;
 pub use intake::{Conflict, Refusal};
-pub use lane::{Footprint, lock_lane, try_lock_lane};
+pub(crate) use keys::{key_holder, regain_key, release_key};
+pub use lane::Footprint;
+pub(crate) use lane::{first_run_in_lane, lock_lane, retryable_turns, try_lock_lane};
 pub use lease::{Lease, LeaseTransaction, Step};
-pub use line_up::{NotLinedUp, not_lined_up};
+pub(crate) use line_up::{NotLinedUp, not_lined_up};
 pub use meter::Meter;
+pub use policy::Policy;
 pub use signals::Watch;
-pub use task::{End, Fault, Identity, Kept, NewTask, Outcome, Policy, Task, TaskStatus};
-pub use {TaskStatus as Standing, status as standing}; // SHIM: Standing -> TaskStatus, standing -> status
+pub use state::{End, State};
+pub use status::{Kept, TaskStatus, status};
+pub(crate) use status::{children, find, payload};
+pub use task::{Identity, NewTask, Outcome, Task};
+
+pub(crate) use status::{TaskStatus as Standing, status as standing}; // SHIM: Standing -> TaskStatus, standing -> status
 
 /// What gives tasks their meaning.
 pub trait Worker: Send + Sync + 'static {
@@ -176,61 +187,4 @@ impl Workers {
             _ = tokio::time::timeout(Duration::from_secs(3), self.tracker.wait()).await;
         }
     }
-}
-
-/// For each task that may yet run again in the lane with an earlier turn: when it first ran, and that turn.
-pub async fn retryable_turns(db: impl PgExecutor<'_>) -> sqlx::Result<Vec<(chrono::DateTime<chrono::Utc>, i64)>> {
-    sqlx::query_as(include_str!("lane/sql/retryable_turns.sql")).fetch_all(db).await
-}
-
-/// When the task first ran, if it has had a turn in the lane.
-pub async fn first_run_in_lane(
-    db: impl PgExecutor<'_>,
-    task_id: i64,
-) -> sqlx::Result<Option<chrono::DateTime<chrono::Utc>>> {
-    let query =
-        sqlx::query_scalar("SELECT coalesce(started_at, accepted_at) FROM tasks WHERE id = $1 AND num_nulls(turn) = 0");
-    with_short_deadline("read a task", query.bind(task_id).fetch_optional(db)).await
-}
-
-/// The task that a client sent under this id.
-pub async fn find(db: impl PgExecutor<'_>, correlation_id: &str) -> sqlx::Result<Option<TaskStatus>> {
-    let query = concat!(include_str!("sql/status.sql"), "WHERE from_client AND correlation_id = $1");
-    with_short_deadline("find a task", sqlx::query_as(query).bind(correlation_id).fetch_optional(db)).await
-}
-
-pub async fn status(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<TaskStatus> {
-    let query = sqlx::query_as(concat!(include_str!("sql/status.sql"), "WHERE id = $1")).bind(task_id);
-    with_short_deadline("read a task", query.fetch_one(db)).await
-}
-
-/// The children that a task waits for, in the order in which it made them.
-pub async fn children(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Vec<TaskStatus>> {
-    // The sum keeps the planner from walking the primary key for its order.
-    let query = concat!(include_str!("sql/status.sql"), "WHERE parent_id = $1 AND NOT follows_parent ORDER BY id + 0");
-    with_short_deadline("read a task's steps", sqlx::query_as(query).bind(task_id).fetch_all(db)).await
-}
-
-pub async fn payload(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Option<Payload>> {
-    let query = sqlx::query_as("SELECT payload, payload_file FROM task_inputs WHERE task_id = $1").bind(task_id);
-    let columns = with_short_deadline("read a payload", query.fetch_optional(db)).await?;
-    Ok(columns.and_then(|(inline, file_name)| Payload::from_columns(inline, file_name)))
-}
-
-/// The task that holds one of its [`NewTask::keys`].
-pub async fn key_holder(db: impl PgExecutor<'_>, key: &str) -> sqlx::Result<Option<TaskStatus>> {
-    let query = concat!(include_str!("sql/status.sql"), "WHERE id = (SELECT task_id FROM task_keys WHERE key = $1)");
-    with_short_deadline("find a key", sqlx::query_as(query).bind(key).fetch_optional(db)).await
-}
-
-/// Takes a key again that the task has released. False if another task holds it by now.
-pub async fn regain_key(db: impl PgExecutor<'_>, task_id: i64, key: &str) -> sqlx::Result<bool> {
-    let query = sqlx::query_scalar(include_str!("sql/regain_key.sql")).bind(key).bind(task_id);
-    with_short_deadline("take a key", query.fetch_one(db)).await
-}
-
-/// Lets a later task use a key that this one holds.
-pub async fn release_key(db: impl PgExecutor<'_>, task_id: i64, key: &str) -> sqlx::Result<()> {
-    let query = sqlx::query("DELETE FROM task_keys WHERE key = $1 AND task_id = $2");
-    with_short_deadline("release a key", query.bind(key).bind(task_id).execute(db)).await.map(drop)
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::{Mutex, mpsc, oneshot};
 
+use super::status::select_status;
 use super::{Queue, TaskStatus};
 use crate::platform::database::with_deadline;
 
@@ -28,7 +29,7 @@ impl PollBatcher {
 pub(super) async fn run(queue: Arc<Queue>) {
     let (mut polls, mut batch) = (queue.polls.receiver.lock().await, Vec::new());
     while polls.recv_many(&mut batch, MAX_BATCH).await > 0 {
-        let query = concat!(include_str!("sql/status.sql"), "WHERE from_client AND correlation_id = ANY ($1)");
+        let query = select_status!("from_client AND correlation_id = ANY ($1)");
         let query = sqlx::query_as(query).bind(batch.iter().map(|(id, _)| id.as_str()).collect::<Vec<_>>());
         let found = with_deadline("answer polls", queue.options.lease, query.fetch_all(&queue.pool));
         let found: Result<Vec<TaskStatus>, _> = found.await.map_err(Arc::new);

@@ -11,6 +11,7 @@ use sqlx::postgres::PgListener;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
+use super::status::select_status;
 use super::{NewTask, Queue, TaskStatus};
 use crate::platform::database::with_deadline;
 
@@ -82,10 +83,7 @@ impl Queue {
     async fn poll_watches(&self) -> sqlx::Result<()> {
         let ids: Vec<String> = self.signals.watches.lock().keys().cloned().collect();
         if !ids.is_empty() {
-            let query = concat!(
-                include_str!("sql/status.sql"),
-                "WHERE from_client AND correlation_id = ANY ($1) AND finished_at IS NOT NULL"
-            );
+            let query = select_status!("from_client AND correlation_id = ANY ($1) AND finished_at IS NOT NULL");
             let ended = sqlx::query_as(query).bind(ids).fetch_all(&self.pool);
             let ended: Vec<TaskStatus> = with_deadline("look for ended tasks", self.options.lease, ended).await?;
             ended.into_iter().for_each(|status| self.signals.tell_watchers(status));

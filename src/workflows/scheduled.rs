@@ -1,14 +1,23 @@
 //! What a schedule has to report: whether an expected load has come, or that its request was refused.
 
-use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
-use super::{Context, status};
+use chrono::{DateTime, Utc};
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use sqlx::PgPool;
+
+use super::{Context, Job, status, undo};
 use crate::formats::eagleml::{Code, Reason, Report};
 use crate::platform::database::with_deadline;
-use crate::queue::{End, Fault, Lease, Step};
+use crate::queue::history::{FinishedJob, finished_in_lane};
+use crate::queue::{End, Fault, Lease, State, Step};
 
 pub const STREAM: &str = "eaglegate_schedule";
+
+/// The search for an expected load may read through much history.
+const SEARCH_DEADLINE: Duration = Duration::from_secs(600);
+const SUCCEEDED: State = State::Finished(End::Succeeded);
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -39,19 +48,15 @@ impl Scheduled {
 
 impl Expectation {
     async fn check(self, context: &Context, lease: &Lease) -> Result<Step, Fault> {
-        let pattern = self.name.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_").replace('*', "%");
-        let query = sqlx::query_as(include_str!("sql/expected_load.sql")).bind(pattern).bind(self.from).bind(self.due);
-        // It may read through much history.
-        let (_slot, found) = (context.read_slots.any().await, query.fetch_optional(&context.readers));
-        let found: Option<(String, String, DateTime<Utc>)> =
-            with_deadline("look for an expected load", std::time::Duration::from_secs(600), found).await?;
+        let (_slot, search) = (context.read_slots.any().await, self.best_load(&context.readers));
+        let found = with_deadline("look for an expected load", SEARCH_DEADLINE, search).await?;
         // Only a miss leaves a report. Whoever retries it takes a late load as good enough.
         let is_retry = lease.task.earlier_report.is_some();
         let Self { name, from, due } = self;
         let local = |at: DateTime<Utc>| at.with_timezone(&context.time_zone).format("%Y-%m-%d %H:%M:%S %Z");
         let missed = format!("No load named {name} succeeded between {} and {}.", local(from), local(due));
-        let (end, reason) = match found {
-            Some((id, state, at)) if state == "succeeded" && (at <= due || is_retry) => {
+        let (end, reason) = match found.map(|load| (load.correlation_id, load.state, load.finished_at)) {
+            Some((id, state, at)) if state == SUCCEEDED && (at <= due || is_retry) => {
                 (End::Succeeded, Reason::info(Code::Expected, format!("{id} loaded {name} at {}.", local(at))))
             }
             Some((id, state, at)) => {
@@ -61,5 +66,47 @@ impl Expectation {
             None => (End::Failed, Reason::error(Code::Expected, missed)),
         };
         Ok(Step::Finish(status::outcome(end, &Report { reasons: vec![reason], ..Report::default() })?))
+    }
+
+    /// Finds the matching load that comes closest to meeting the expectation. One that succeeded is better than one that
+    /// did not, then one that was in time is better than a late one, and then the latest is best.
+    async fn best_load(&self, pool: &PgPool) -> Result<Option<FinishedJob>, Fault> {
+        let matcher = NameMatcher::new(&self.name).map_err(|error| Fault::Permanent(error.to_string()))?;
+        let rank = |load: &FinishedJob| (load.state == SUCCEEDED, load.finished_at <= self.due);
+        let (mut best, mut before) = (None::<FinishedJob>, None);
+        // The pages go back in time, so no further load can beat one that succeeded in time.
+        while best.as_ref().map(rank) != Some((true, true)) {
+            let page = finished_in_lane(pool, self.from, before).await?;
+            let Some(last) = page.last() else { break };
+            before = Some((last.finished_at, last.id));
+            for load in page.into_iter().filter(|task| task.stream != undo::STREAM) {
+                if Some(rank(&load)) > best.as_ref().map(rank) && matcher.matches(&load) {
+                    best = Some(load);
+                }
+            }
+        }
+        Ok(best)
+    }
+}
+
+/// Compares loads with the name in an expectation, in any letter case.
+struct NameMatcher {
+    correlation_id: Regex,
+    /// The file may also lie in a folder, or have been sent as base64.
+    file_name: Regex,
+}
+
+impl NameMatcher {
+    fn new(name: &str) -> Result<Self, regex::Error> {
+        let name = name.split('*').map(regex::escape).collect::<Vec<_>>().join(".*");
+        Ok(Self {
+            correlation_id: Regex::new(&format!("(?is)^{name}$"))?,
+            file_name: Regex::new(&format!(r"(?is)^(?:(?:.*/)?{name}|{name}\.base64)$"))?,
+        })
+    }
+
+    fn matches(&self, task: &FinishedJob) -> bool {
+        self.correlation_id.is_match(&task.correlation_id)
+            || matches!(serde_json::from_str(&task.job), Ok(Job::Load(load)) if self.file_name.is_match(&load.input.name))
     }
 }

@@ -54,7 +54,7 @@ impl Tasks {
         } else {
             let rows = tasks.into_iter().map(|task| {
                 let time = table::time(task.finished_at.unwrap_or(task.accepted_at));
-                [task.reference, task.state, time, format!("{} {}", task.kind, task.subject), task.detail]
+                [task.reference, task.state.to_string(), time, format!("{} {}", task.kind, task.subject), task.detail]
             });
             table::print(["ID", "STATUS", "TIME", "WORK", "DETAIL"], rows);
         }

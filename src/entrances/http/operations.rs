@@ -40,7 +40,7 @@ impl Service {
     }
 
     /// The task with this [reference](crate::queue::TaskStatus::reference).
-    pub(super) async fn entry(&self, user: &User, reference: &str) -> Result<TaskView, Problem> {
+    pub(super) async fn task_view(&self, user: &User, reference: &str) -> Result<TaskView, Problem> {
         let number = match reference.rsplit_once('/').and_then(|(_, number)| number.parse().ok()) {
             Some(number) => number,
             None => {
@@ -52,10 +52,10 @@ impl Service {
                 task.id
             }
         };
-        let entry = TaskView::by_id(&self.history, number)
+        let view = TaskView::by_id(&self.history, number)
             .await?
-            .filter(|TaskView { task, .. }| task.reference() == reference && user.sees_tasks_of(&task.identity.owner));
-        entry.ok_or_else(|| Problem::not_found(format!("no task that you may see is called {reference:.200}")))
+            .filter(|view| view.status.reference() == reference && user.sees_tasks_of(&view.status.identity.owner));
+        view.ok_or_else(|| Problem::not_found(format!("no task that you may see is called {reference:.200}")))
     }
 
     pub(super) async fn audit(&self, user: &User, request: &HttpRequest) -> Result<Vec<audit::Entry>, Problem> {
@@ -79,9 +79,9 @@ pub(super) fn query(request: &HttpRequest) -> Result<Query, Problem> {
 }
 
 pub(super) async fn search(request: HttpRequest, user: web::ReqData<User>, service: web::Data<Service>) -> Answer {
-    let Page { entries, next } = service.search(&user, &query(&request)?).await?;
+    let Page { tasks, next } = service.search(&user, &query(&request)?).await?;
     Ok(HttpResponse::Ok()
-        .json(json!({ "tasks": entries.iter().map(TaskView::summary).collect::<Vec<_>>(), "next": next })))
+        .json(json!({ "tasks": tasks.iter().map(TaskView::summary).collect::<Vec<_>>(), "next": next })))
 }
 
 pub(super) async fn retry(
@@ -91,13 +91,13 @@ pub(super) async fn retry(
     service: web::Data<Service>,
 ) -> Answer {
     require(&user, Role::Admin, "a retry")?;
-    let entry = service.entry(&user, &id).await?;
-    let problem = match &entry.status {
-        task if entry.is_step() && task.end().is_some() => {
+    let view = service.task_view(&user, &id).await?;
+    let problem = match &view.status {
+        task if view.is_step() && task.end().is_some() => {
             format!("{id} is a step of {}; retry that", task.identity.correlation_id)
         }
         task if service.gateway.queue.retry(task, &user.name).await? => {
-            return status(&request, &service, &entry).await;
+            return status(&request, &service, &view).await;
         }
         task if task.end() == Some(End::Failed) && task.kept != Kept::All => {
             format!("the input of {id} is no longer kept (setting retention.failed_payloads); send it anew")
@@ -114,11 +114,11 @@ pub(super) async fn cancel(
     service: web::Data<Service>,
 ) -> Answer {
     require(&user, Role::Admin, "cancelling")?;
-    let entry = service.entry(&user, &id).await?;
-    if !service.gateway.queue.cancel(&entry.status, &user.name, entry.unused_name_key().as_deref()).await? {
+    let view = service.task_view(&user, &id).await?;
+    if !service.gateway.queue.cancel(&view.status, &user.name, view.unused_name_key().as_deref()).await? {
         return Err(Problem::new(StatusCode::CONFLICT, format!("{id} has ended, so there is nothing to cancel")));
     }
-    status(&request, &service, &entry).await
+    status(&request, &service, &view).await
 }
 
 pub(super) async fn undo(
@@ -144,8 +144,8 @@ pub(super) async fn undo(
     Ok(tasks::respond(&request, StatusCode::OK, &Reply::Status(status_response(undo))))
 }
 
-async fn status(request: &HttpRequest, service: &Service, entry: &TaskView) -> Answer {
-    let task = queue::status(&service.history, entry.status.id).await?;
+async fn status(request: &HttpRequest, service: &Service, view: &TaskView) -> Answer {
+    let task = queue::status(&service.history, view.status.id).await?;
     Ok(tasks::respond(request, StatusCode::OK, &Reply::Status(status_response(task))))
 }
 

@@ -1,25 +1,19 @@
-//! What the tasks are doing and have done, as operators ask for it. Answers come from indexes and a [tally].
+//! Shows operators what tasks are doing and have done. The queue supplies the rows, and this module gives them meaning.
 
 mod display;
 mod overview;
-mod query;
 mod search;
-pub mod tally;
+pub(crate) mod tally;
 mod task_view;
 mod timeline;
 
-pub use StatusFilter as Wanted; // SHIM: Wanted -> StatusFilter
-pub use display::{ago, indented, span};
-pub use overview::{Bucket, Period, SinkState, StreamState, buckets, sinks, streams};
-pub use query::{Query, Search, StatusFilter};
-pub use search::Page;
-pub use task_view::{Summary, TaskView};
-pub use timeline::Timeline;
+pub(crate) use display::{ago, indented, span};
+pub(crate) use overview::{Period, SinkState, buckets, sinks, streams};
+pub(crate) use search::{Page, StatusFilter};
+pub use search::{Query, Search};
+pub(crate) use task_view::{Summary, SummaryState, TaskView};
+pub(crate) use timeline::Timeline;
 
-/// Makes the rows of `tasks` that a query finds into [`TaskView`]s, the latest first.
-macro_rules! entries {
-    ($($found:tt)+) => {
-        concat!("WITH found AS (", $($found)+, ") ", include_str!("../../queue/history/sql/details.sql"))
-    };
-}
-use entries;
+pub(crate) use crate::queue::history::{Bucket, StreamState};
+
+pub(crate) use StatusFilter as Wanted; // SHIM: Wanted -> StatusFilter

@@ -1,10 +1,10 @@
 //! The state of the whole gateway, across its nodes.
 
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
 use sqlx::PgPool;
 
 use crate::platform::database::with_short_deadline;
+use crate::queue::history::{self, Bucket, StreamState};
 use crate::workflows::streams::Streams;
 
 /// What a chart covers.
@@ -24,29 +24,6 @@ impl Period {
     ];
 }
 
-/// Clients' tasks that ended in it. One without data counts as succeeded.
-#[derive(sqlx::FromRow)]
-pub struct Bucket {
-    pub start: DateTime<Utc>,
-    pub succeeded: i64,
-    pub failed: i64,
-}
-
-#[derive(Serialize, Deserialize, sqlx::FromRow)]
-#[serde(rename_all = "camelCase")]
-pub struct StreamState {
-    pub name: String,
-    pub paused_by: Option<String>,
-    pub paused_at: Option<DateTime<Utc>>,
-    /// The unfinished tasks that run on it.
-    pub depth: i64,
-    pub running: i64,
-    /// Those whose last attempt failed.
-    pub retrying: i64,
-    pub oldest_id: Option<String>,
-    pub oldest_at: Option<DateTime<Utc>>,
-}
-
 #[derive(sqlx::FromRow)]
 pub struct SinkState {
     /// `profile/sink`.
@@ -58,19 +35,12 @@ pub struct SinkState {
 }
 
 pub async fn buckets(pool: &PgPool, period: Period) -> sqlx::Result<Vec<Bucket>> {
-    let query = sqlx::query_as(include_str!("../../queue/history/sql/buckets.sql"))
-        .bind(period.bucket_seconds)
-        .bind(period.buckets);
-    with_short_deadline("read the charts", query.fetch_all(pool)).await
+    history::buckets(pool, period.bucket_seconds, period.buckets).await
 }
 
 pub async fn streams(pool: &PgPool, streams: &Streams) -> sqlx::Result<Vec<StreamState>> {
     let names: Vec<&str> = streams.all().iter().map(|stream| stream.name.as_str()).collect();
-    with_short_deadline(
-        "read the streams",
-        sqlx::query_as(include_str!("../../queue/history/sql/streams.sql")).bind(names).fetch_all(pool),
-    )
-    .await
+    history::streams(pool, &names).await
 }
 
 pub async fn sinks(pool: &PgPool) -> sqlx::Result<Vec<SinkState>> {

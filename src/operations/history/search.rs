@@ -1,123 +1,131 @@
-//! Finds tasks: the unfinished ones, and then those that have ended, the latest first.
+//! From a search as it is typed to one that can run.
 
-use chrono::{DateTime, Utc};
-use sqlx::{PgConnection, PgPool};
+use chrono::{DateTime, NaiveTime, Utc};
+use chrono_tz::Tz;
+use clap::ValueEnum;
+use serde::Deserialize;
+use sqlx::PgPool;
 
-use super::{Search, StatusFilter, TaskView, entries};
-use crate::platform::database::with_deadline;
+use super::TaskView;
+use crate::formats::eagleml::value;
+use crate::platform::definitions::parse_period;
+use crate::platform::users::{Role, User};
+use crate::queue::End;
+use crate::queue::history::{self, StateFilter, TaskDetails};
+use crate::workflows::streams::Streams;
 
-/// Up to so many tasks whose ids begin alike are fetched by id and sorted.
-const FEW: i64 = 2_000;
+const MAX_PAGE: usize = 1_000;
 
-/// The ended tasks in one stretch of time. $5 is the earliest end, and $6 and $7 are where the last page stopped.
-macro_rules! ended {
-    ($rows:literal, $from:literal, $to:literal) => {
-        concat!(
-            "SELECT * FROM ",
-            $rows,
-            " finished_at BETWEEN ",
-            $from,
-            " AND ",
-            $to,
-            " AND (finished_at < $6 OR id < $7) AND\n",
-            include_str!("../../queue/history/sql/filter.sql"),
-            "ORDER BY finished_at DESC, id DESC LIMIT $8"
-        )
-    };
+/// An empty field is no filter.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Query {
+    pub id: String,
+    pub status: String,
+    pub stream: String,
+    pub since: String,
+    pub until: String,
+    pub limit: String,
+    /// The `next` of the page before.
+    pub after: String,
 }
 
-// The index is chosen here, since the plan is made before the filters are known.
-const OPEN: &str = entries!(
-    "SELECT * FROM open_tasks WHERE id < $7 AND\n",
-    include_str!("../../queue/history/sql/filter.sql"),
-    "ORDER BY id + 0 DESC LIMIT $8"
-);
-const BY_END: &str = entries!(ended!("tasks WHERE", "$5", "$6"));
-const FAILED: &str = entries!(ended!("tasks WHERE state = 'failed' AND", "$5", "$6"));
-const WITHOUT_DATA: &str = entries!(ended!("tasks WHERE state = 'no_data' AND", "$5", "$6"));
-const REFUSED: &str = entries!(ended!("tasks WHERE follows_parent AND parent_id IS NULL AND", "$5", "$6"));
-const BY_ID: &str = entries!(ended!(
-    "(SELECT * FROM tasks WHERE from_client AND correlation_id BETWEEN $4 AND $4 || chr(1114111) OFFSET 0) named WHERE",
-    "$5",
-    "$6"
-));
-const BY_LABEL: &str = entries!(
-    "SELECT task.* FROM (",
-    include_str!("../../queue/history/sql/spans.sql"),
-    ") span, LATERAL (",
-    ended!("tasks WHERE", "greatest($5, first_end)", "least($6, last_end)"),
-    ") task LIMIT $8"
-);
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[value(rename_all = "snake_case")]
+pub enum StatusFilter {
+    InProgress,
+    /// In progress, and its last attempt failed
+    Retrying,
+    Failed,
+    #[value(alias = "succeeded")]
+    Success,
+    NoData,
+    /// A file that got a negative ACK
+    Refused,
+}
+
+impl StatusFilter {
+    /// The value of `status` in a URL.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::InProgress => "in_progress",
+            Self::Retrying => "retrying",
+            Self::Failed => "failed",
+            Self::Success => "success",
+            Self::NoData => "no_data",
+            Self::Refused => "refused",
+        }
+    }
+
+    fn states(self) -> StateFilter {
+        match self {
+            Self::InProgress => StateFilter::Unfinished,
+            Self::Retrying => StateFilter::Retrying,
+            Self::Failed => StateFilter::Finished(End::Failed),
+            Self::Success => StateFilter::Finished(End::Succeeded),
+            Self::NoData => StateFilter::Finished(End::NoData),
+            // A refused message has no task. It leaves only the notification that told its sender.
+            Self::Refused => StateFilter::WithoutParent,
+        }
+    }
+}
+
+/// A query that has been checked.
+pub struct Search(history::Search);
 
 pub struct Page {
-    pub entries: Vec<TaskView>,
+    pub tasks: Vec<TaskView>,
+    /// The value of `after` for the next page, if there is one.
     pub next: Option<String>,
 }
 
 impl Search {
-    pub async fn run(&self, pool: &PgPool) -> sqlx::Result<Page> {
-        // Twice the timeout of one of its statements.
-        with_deadline("search the tasks", std::time::Duration::from_secs(60), self.read_page(pool)).await
-    }
-
-    async fn read_page(&self, pool: &PgPool) -> sqlx::Result<Page> {
-        // In one snapshot, a task that ends meanwhile is neither missed nor listed twice.
-        let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL statement_timeout = '30s'";
-        let (mut db, mut entries) = (pool.begin_with(begin).await?, Vec::new());
-        let only_open = matches!(self.status, Some(StatusFilter::InProgress | StatusFilter::Retrying));
-        if self.after.0.is_none() && (only_open || self.status.is_none()) {
-            entries = self.fetch(&mut db, OPEN).await?;
+    /// The error says which field is wrong, and what it takes.
+    pub fn new(query: &Query, user: &User, streams: &Streams, zone: Tz) -> Result<Self, String> {
+        fn field<T>(text: &str, rule: &str, read: impl Fn(&str) -> Option<T>) -> Result<Option<T>, String> {
+            let given = Some(text.trim()).filter(|text| !text.is_empty());
+            given.map(|text| read(text).ok_or_else(|| format!("{text:.200?} is not {rule}"))).transpose()
         }
-        if entries.len() <= self.limit && !only_open {
-            let statement = match self.status {
-                Some(StatusFilter::Refused) => REFUSED,
-                _ if self.names_few(&mut db).await? => BY_ID,
-                Some(StatusFilter::Failed) => FAILED,
-                Some(StatusFilter::NoData) => WITHOUT_DATA,
-                _ if self.label().is_some() => BY_LABEL,
-                _ => BY_END,
-            };
-            entries.extend(self.fetch(&mut db, statement).await?);
-        }
-        db.commit().await?;
-        let has_more = entries.len() > self.limit;
-        entries.truncate(self.limit);
-        let next = entries.last().filter(|_| has_more).map(|last| {
-            let end = last.finished_at.map_or_else(|| "open".into(), |end| end.timestamp_micros().to_string());
-            format!("{end}.{}", last.status.id)
-        });
-        Ok(Page { entries, next })
+        let time =
+            |text| field(text, "a time such as 12h, 2026-03-02 or 2026-03-02 06:00", |text| parse_time(text, zone));
+        let stream = Some(query.stream.trim()).filter(|name| !name.is_empty()).map(|name| streams.resolve(name));
+        let status =
+            |text: &str| StatusFilter::from_str(&text.replace(['-', ' '], "_"), true).ok().map(StatusFilter::states);
+        let limit = |text: &str| text.parse().ok().filter(|limit| (1..=MAX_PAGE).contains(limit));
+        let until = (time(&query.until)?, i64::MAX);
+        Ok(Self(history::Search {
+            id_prefix: field(&query.id, "the beginning of an id", |id| (!id.contains('\0')).then(|| id.to_owned()))?,
+            state: field(&query.status, "one of in_progress, retrying, failed, success, no_data and refused", status)?,
+            stream: stream.transpose()?.map(str::to_owned),
+            owner: (!user.role.includes(Role::Read)).then(|| user.name.clone()),
+            since: time(&query.since)?,
+            after: field(&query.after, "the next of a page", parse_cursor)?.unwrap_or(until),
+            limit: field(&query.limit, &format!("a limit from 1 to {MAX_PAGE}"), limit)?.unwrap_or(50),
+        }))
     }
 
-    async fn fetch(&self, db: &mut PgConnection, statement: &'static str) -> sqlx::Result<Vec<TaskView>> {
-        let (end, number) = self.after;
-        let state = match self.status {
-            Some(StatusFilter::Success) => Some("succeeded"),
-            Some(StatusFilter::Failed) => Some("failed"),
-            Some(StatusFilter::NoData) => Some("no_data"),
-            Some(StatusFilter::Refused) => Some("refused"),
-            Some(StatusFilter::Retrying) => Some("retrying"),
-            Some(StatusFilter::InProgress) | None => None,
-        };
-        let pruned = sqlx::query_scalar("SELECT reached FROM walks WHERE name = 'history'");
-        let pruned_until: DateTime<Utc> = pruned.fetch_one(&mut *db).await?;
-        let query = sqlx::query_as(statement).bind(state).bind(&self.stream).bind(&self.owner).bind(&self.id);
-        let query = query.bind(self.since.max(Some(pruned_until))).bind(end.unwrap_or(DateTime::<Utc>::MAX_UTC));
-        query.bind(number).bind(self.limit as i64 + 1).bind(self.label()).fetch_all(db).await
+    pub(crate) async fn run(&self, pool: &PgPool) -> sqlx::Result<Page> {
+        let (tasks, has_more) = self.0.run(pool).await?;
+        let next = tasks.last().filter(|_| has_more).map(cursor_after);
+        Ok(Page { tasks: tasks.into_iter().map(TaskView).collect(), next })
     }
+}
 
-    async fn names_few(&self, db: &mut PgConnection) -> sqlx::Result<bool> {
-        let Some(id) = &self.id else { return Ok(false) };
-        let query = "SELECT count(*) < $2 FROM (
-                         SELECT FROM tasks WHERE from_client AND correlation_id BETWEEN $1 AND $1 || chr(1114111)
-                         LIMIT $2
-                     ) named";
-        sqlx::query_scalar(query).bind(id).bind(FEW).fetch_one(db).await
-    }
+/// A time, a day's beginning, or how long ago.
+fn parse_time(text: &str, zone: Tz) -> Option<DateTime<Utc>> {
+    let day = || value::in_zone(value::date(text).filter(|_| text.len() <= 10)?.and_time(NaiveTime::MIN), &zone);
+    let ago = || Utc::now().checked_sub_signed(chrono::Duration::from_std(parse_period(text).ok()?).ok()?);
+    value::moment(text, &zone).or_else(day).or_else(ago).map(|time| time.max(DateTime::UNIX_EPOCH))
+}
 
-    /// Under which the tally has noted when such tasks ended.
-    fn label(&self) -> Option<String> {
-        let by_owner = self.owner.as_ref().map(|owner| format!("owner {owner}"));
-        self.stream.as_ref().map(|stream| format!("stream {stream}")).or(by_owner)
-    }
+fn cursor_after(task: &TaskDetails) -> String {
+    let end = task.finished_at.map_or_else(|| "open".into(), |end| end.timestamp_micros().to_string());
+    format!("{end}.{}", task.status.id)
+}
+
+fn parse_cursor(text: &str) -> Option<(Option<DateTime<Utc>>, i64)> {
+    let (end, number) = text.split_once('.')?;
+    let end =
+        if end == "open" { None } else { Some(DateTime::from_timestamp_micros(end.parse::<i64>().ok()?.max(0))?) };
+    Some((end, number.parse().ok()?))
 }

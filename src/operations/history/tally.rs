@@ -1,49 +1,48 @@
-//! Sums up ended tasks in bulk, behind the workers, so that no task pays for an index entry or a counter of its own.
-//!
-//! - `task_counts` has the numbers for the charts, in buckets of each [`Period`]'s width.
-//! - `task_spans` says, for each thousand tasks, between which times those of one stream or owner ended.
-//! - `sinks` has each sink's last success and failure.
+//! Runs the queue's tally of finished tasks, and notes each sink's last success and failure in the table `sinks`.
 
 use chrono::{DateTime, Utc};
-use sqlx::PgPool;
+use sqlx::{PgConnection, PgPool};
 
 use super::Period;
 use super::task_view::sink_name;
-use crate::queue::FinishedRange;
+use crate::queue::history::{self, FinishedJob};
+use crate::queue::{End, State};
 use crate::workflows::{Job, distribute};
 
-const LONGEST_STRETCH: i64 = 20_000;
+pub struct Tally(history::Tally);
 
-pub async fn run_once(pool: &PgPool) -> sqlx::Result<()> {
-    let settled = sqlx::query_scalar(include_str!("sql/settled.sql")).fetch_one(pool).await?;
-    while let Some(FinishedRange { mut transaction, from, to }) =
-        FinishedRange::next(pool, "tally", settled, LONGEST_STRETCH).await?
-    {
-        let tally = sqlx::query_as(include_str!("../../queue/history/sql/tally.sql")).bind(from).bind(to);
-        let tally = tally.bind(Period::ALL.map(|period| period.bucket_seconds)).bind(distribute::STREAM);
-        let deliveries: Vec<(String, String, bool, DateTime<Utc>)> = tally.fetch_all(&mut *transaction).await?;
-        let (mut sinks, mut ids, mut successes, mut ends) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for (job, id, succeeded, end) in deliveries {
-            if let Ok(Job::Deliver(deliver)) = serde_json::from_str(&job) {
-                sinks.push(sink_name(&deliver));
-                ids.push(id);
-                successes.push(succeeded);
-                ends.push(end);
-            }
-        }
-        let note = sqlx::query(include_str!("sql/note_sinks.sql")).bind(sinks).bind(ids).bind(successes).bind(ends);
-        note.execute(&mut *transaction).await?;
-        transaction.commit().await?;
+impl Tally {
+    pub fn new() -> Self {
+        Self(history::Tally::new(Period::ALL.map(|period| period.bucket_seconds).into()))
     }
-    Ok(())
+
+    /// Counts the tasks that had finished by the previous call.
+    pub async fn run_once(&self, pool: &PgPool) -> sqlx::Result<()> {
+        let Some(until) = self.0.settled_time(pool).await? else { return Ok(()) };
+        while let Some((mut range, deliveries)) = self.0.count_next(pool, until, distribute::STREAM).await? {
+            note_sinks(&mut range.transaction, deliveries).await?;
+            range.transaction.commit().await?;
+        }
+        Ok(())
+    }
 }
 
-/// Removes one batch of what no page shows any more, and says whether there may be more.
-pub async fn prune(pool: &PgPool, before: DateTime<Utc>) -> sqlx::Result<bool> {
-    Ok(sqlx::query(include_str!("../../queue/history/sql/prune_tally.sql"))
-        .bind(before)
-        .execute(pool)
-        .await?
-        .rows_affected()
-        > 0)
+async fn note_sinks(db: &mut PgConnection, deliveries: Vec<FinishedJob>) -> sqlx::Result<()> {
+    let (mut sinks, mut ids, mut successes, mut ends) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for task in deliveries {
+        if let Ok(Job::Deliver(deliver)) = serde_json::from_str(&task.job) {
+            sinks.push(sink_name(&deliver));
+            ids.push(task.correlation_id);
+            successes.push(task.state == State::Finished(End::Succeeded));
+            ends.push(task.finished_at);
+        }
+    }
+    let note = sqlx::query(include_str!("sql/note_sinks.sql")).bind(sinks).bind(ids).bind(successes).bind(ends);
+    note.execute(db).await.map(drop)
+}
+
+/// Forgets the sinks that have had no delivery since `before`.
+pub async fn prune_sinks(pool: &PgPool, before: DateTime<Utc>) -> sqlx::Result<()> {
+    let query = sqlx::query("DELETE FROM sinks WHERE greatest(last_success, last_failure) < $1");
+    query.bind(before).execute(pool).await.map(drop)
 }

@@ -1,35 +1,53 @@
 //! One task in an operator's words.
 
+use std::fmt;
+use std::ops::Deref;
+
 use bytesize::ByteSize;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use sqlx::PgPool;
 
 use super::span;
 use crate::formats::eagleml::{Reason, Report, Status};
-use crate::queue::{End, Kept, TaskStatus};
+use crate::queue::history::TaskDetails;
+use crate::queue::{End, Kept, State, TaskStatus};
 use crate::workflows::distribute::Deliver;
 use crate::workflows::notify::Notify;
 use crate::workflows::scheduled::Scheduled;
 use crate::workflows::{Job, Receipt, status_response};
 
-#[derive(sqlx::FromRow)]
-pub struct TaskView {
-    #[sqlx(flatten)]
-    pub status: TaskStatus,
-    pub parent_id: Option<i64>,
-    pub follows_parent: bool,
-    pub stream: String,
-    pub started_at: Option<DateTime<Utc>>,
-    pub finished_at: Option<DateTime<Utc>>,
-    due_at: Option<DateTime<Utc>>,
-    awaits_others: bool,
-    /// The last fault of a step that it waits for.
-    step_error: Option<String>,
-    is_paused: bool,
-    is_held_back: bool,
-    has_report: bool,
-    activity: Option<String>,
-    job: String,
+/// A task's row, with the methods that know what its job and its report mean.
+pub struct TaskView(pub(super) TaskDetails);
+
+impl Deref for TaskView {
+    type Target = TaskDetails;
+
+    fn deref(&self) -> &TaskDetails {
+        &self.0
+    }
+}
+
+/// The state that operators see. It tells more cases apart than the queue's [`State`].
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SummaryState {
+    Queued,
+    Running,
+    Waiting,
+    Retrying,
+    Paused,
+    Success,
+    NoData,
+    Failed,
+    Refused,
+}
+
+/// Writes the name that the state has in JSON.
+impl fmt::Display for SummaryState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// An entry as the API, the commands and the console show it.
@@ -41,7 +59,7 @@ pub struct Summary {
     pub correlation_id: String,
     pub status: Status,
     /// The status, `refused`, or for an unfinished task `queued`, `running`, `waiting`, `retrying` or `paused`.
-    pub state: String,
+    pub state: SummaryState,
     pub kind: String,
     /// What it works on.
     pub subject: String,
@@ -54,16 +72,21 @@ pub struct Summary {
 }
 
 impl TaskView {
+    /// Returns `None` once the task's history has been pruned.
+    pub async fn by_id(pool: &PgPool, task_id: i64) -> sqlx::Result<Option<Self>> {
+        Ok(TaskDetails::read(pool, task_id).await?.map(Self))
+    }
+
     pub fn summary(&self) -> Summary {
         let (status, response) = (&self.status, status_response(self.status.clone()));
         let job = self.job();
         // All that is stored of a refused message is the task that told its sender.
         let is_refusal = self.follows_parent && self.parent_id.is_none() && response.status == Status::Success;
         let (state, detail) = match status.end() {
-            _ if is_refusal => ("refused", job.as_ref().map(refusal_reason).unwrap_or_default()),
-            Some(End::Failed) => ("failed", first_error(&response.report.reasons)),
-            Some(End::NoData) => ("no_data", String::new()),
-            Some(End::Succeeded) => ("success", self.result_text(&response.report)),
+            _ if is_refusal => (SummaryState::Refused, job.as_ref().map(refusal_reason).unwrap_or_default()),
+            Some(End::Failed) => (SummaryState::Failed, first_error(&response.report.reasons)),
+            Some(End::NoData) => (SummaryState::NoData, String::new()),
+            Some(End::Succeeded) => (SummaryState::Success, self.result_text(&response.report)),
             None => self.progress(),
         };
         // A job is stored under the name of its kind.
@@ -73,7 +96,7 @@ impl TaskView {
             reference: status.reference(),
             correlation_id: status.identity.correlation_id.clone(),
             status: if is_refusal { Status::Failed } else { response.status },
-            state: state.into(),
+            state,
             kind,
             subject,
             detail,
@@ -97,7 +120,7 @@ impl TaskView {
     pub fn can_be_retried(&self) -> bool {
         match self.status.end() {
             Some(end) => end == End::Failed && self.status.kept == Kept::All && !self.is_step(),
-            None => self.progress().0 == "retrying",
+            None => self.progress().0 == SummaryState::Retrying,
         }
     }
 
@@ -119,25 +142,31 @@ impl TaskView {
         serde_json::from_str(&self.job).ok()
     }
 
-    fn progress(&self) -> (&'static str, String) {
+    fn progress(&self) -> (SummaryState, String) {
         let TaskStatus { state, error, .. } = &self.status;
-        match (state.as_str(), error, self.due_at) {
-            ("running", ..) => ("running", self.activity.clone().unwrap_or_default()),
-            _ if self.is_paused => ("paused", "Its stream is paused".into()),
-            _ if self.awaits_others && self.follows_parent => ("waiting", "Waiting for the end of its task".into()),
+        match (state, error, self.due_at) {
+            (State::Running, ..) => (SummaryState::Running, self.activity.clone().unwrap_or_default()),
+            _ if self.is_paused => (SummaryState::Paused, "Its stream is paused".into()),
+            _ if self.awaits_others && self.follows_parent => {
+                (SummaryState::Waiting, "Waiting for the end of its task".into())
+            }
             _ if self.awaits_others => match &self.step_error {
-                Some(error) => ("waiting", format!("Waiting for a step, which is tried again after: {error}")),
-                None => ("waiting", "Waiting for its steps".into()),
+                Some(error) => {
+                    (SummaryState::Waiting, format!("Waiting for a step, which is tried again after: {error}"))
+                }
+                None => (SummaryState::Waiting, "Waiting for its steps".into()),
             },
-            ("waiting", ..) => match self.job().as_ref().and_then(Job::input) {
-                Some(input) => ("waiting", format!("Waiting for {} to arrive, or for its turn", input.name)),
-                None => ("waiting", "Waiting for an answer or its turn".into()),
+            (State::Waiting, ..) => match self.job().as_ref().and_then(Job::input) {
+                Some(input) => {
+                    (SummaryState::Waiting, format!("Waiting for {} to arrive, or for its turn", input.name))
+                }
+                None => (SummaryState::Waiting, "Waiting for an answer or its turn".into()),
             },
             (_, Some(error), Some(due)) => {
-                ("retrying", format!("Next attempt in {}, after: {error}", span(due - Utc::now())))
+                (SummaryState::Retrying, format!("Next attempt in {}, after: {error}", span(due - Utc::now())))
             }
-            _ if self.is_held_back => ("queued", "Waiting for an earlier load of the same feeds".into()),
-            _ => ("queued", String::new()),
+            _ if self.is_held_back => (SummaryState::Queued, "Waiting for an earlier load of the same feeds".into()),
+            _ => (SummaryState::Queued, String::new()),
         }
     }
 

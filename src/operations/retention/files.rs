@@ -10,6 +10,7 @@ use regex::Regex;
 use sqlx::PgPool;
 
 use crate::platform::home::{EXTRACT_FOLDER, Home, REPLY_FOLDER};
+use crate::queue::history::unowned_payload_files;
 
 /// A payload gets its owner within moments of its last write, unless its process has died.
 const ABANDONED_AFTER: Duration = Duration::from_secs(86_400);
@@ -40,9 +41,7 @@ pub(super) async fn sweep_payloads(pool: &PgPool, folder: &Path) -> anyhow::Resu
     let names = old.filter_map(|(file, _)| file.file_name().into_string().ok());
     let names: Vec<String> = tokio::task::spawn_blocking(move || names.collect()).await?;
     for names in names.chunks(1_000) {
-        let query = "SELECT name FROM unnest($1::text[]) AS name
-                     WHERE NOT EXISTS (SELECT FROM task_inputs WHERE payload_file = name OFFSET 0)";
-        let unowned: Vec<String> = sqlx::query_scalar(query).bind(names).fetch_all(pool).await?;
+        let unowned = unowned_payload_files(pool, names).await?;
         let folder = folder.to_owned();
         tokio::task::spawn_blocking(move || unowned.iter().for_each(|name| remove(&folder.join(name)))).await?;
     }

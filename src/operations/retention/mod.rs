@@ -2,7 +2,6 @@
 
 mod files;
 mod settings;
-mod tasks;
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -11,13 +10,13 @@ use chrono::{DateTime, Utc};
 use sqlx::PgPool;
 
 pub use settings::Settings;
-use tasks::Stage;
 
 use crate::operations::history::tally;
 use crate::platform::audit;
 use crate::platform::home::Home;
 use crate::platform::payloads::Payloads;
 use crate::queue;
+use crate::queue::history::{PruneStage, prune_tally};
 use crate::records::{journal, prune, stored_feeds, versions};
 
 pub struct Retention {
@@ -31,18 +30,34 @@ pub struct Retention {
 
 impl Retention {
     pub async fn prune_tasks(&self) -> anyhow::Result<()> {
-        let (Self { settings, pool, payloads, .. }, now) = (self, self.now().await?);
+        let (Self { settings, pool, .. }, now) = (self, self.now().await?);
         let stages = [
-            (Stage::Payloads, settings.payloads),
-            (Stage::FailedPayloads, settings.failed_payloads),
-            (Stage::History, settings.history),
-            (Stage::Ids, settings.ids),
+            (PruneStage::Payloads, settings.payloads),
+            (PruneStage::FailedPayloads, settings.failed_payloads),
+            (PruneStage::History, settings.history),
+            (PruneStage::Ids, settings.ids),
         ];
         for (stage, period) in stages {
-            in_batches(|| stage.prune(pool, payloads, now - period)).await?;
+            in_batches(|| self.prune_batch(stage, now - period)).await?;
         }
-        in_batches(|| tally::prune(pool, now - settings.history)).await?;
+        in_batches(|| prune_tally(pool, now - settings.history)).await?;
+        tally::prune_sinks(pool, now - settings.history).await?;
         Ok(audit::prune(pool, now - settings.audit).await?)
+    }
+
+    /// Takes one batch of tasks through a stage, and returns whether there may be more.
+    async fn prune_batch(&self, stage: PruneStage, before: DateTime<Utc>) -> sqlx::Result<bool> {
+        let Some(batch) = stage.next_batch(&self.pool, before).await? else { return Ok(false) };
+        if stage == PruneStage::History {
+            // One load may have millions of failed records, so they are deleted in commits of their own.
+            let task_ids = batch.task_ids();
+            let delete = || sqlx::query(include_str!("sql/drop_failed_records.sql")).bind(&task_ids);
+            while delete().execute(&self.pool).await?.rows_affected() > 0 {}
+        }
+        let (files, payloads) = (batch.prune().await?, self.payloads.clone());
+        // If the process dies here, `sweep_payloads` finds the files later.
+        _ = tokio::task::spawn_blocking(move || files.iter().for_each(|file| payloads.discard(file))).await;
+        Ok(true)
     }
 
     pub async fn prune_records(&self) -> anyhow::Result<()> {

@@ -17,6 +17,7 @@ pub(super) use window::{NumberedBatch, Offset};
 use super::batch::Batch;
 use super::config::OnUnavailable;
 use super::failure_log::FailureLog;
+use crate::queue::history::Position;
 
 /// How many bytes a source may be ahead of its fastest job.
 const MAX_LEAD: i64 = 1 << 20;
@@ -62,7 +63,7 @@ impl Backlog {
     }
 
     /// Nobody else has the batch any more, so this waits out an outage of the database.
-    pub async fn append(&self, batch: Arc<Batch>, mode: OnUnavailable, last_task: Option<table::LastTask>) {
+    pub async fn append(&self, batch: Arc<Batch>, mode: OnUnavailable, last_task: Option<Position>) {
         let _turn = self.appending.lock().await;
         let (head, keep) = (self.head(), mode == OnUnavailable::Retry);
         // Without readers, only the database knows whether there is a job.

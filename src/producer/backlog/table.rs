@@ -3,16 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::ensure;
-use chrono::{DateTime, Utc};
 use sqlx::{FromRow, PgConnection, PgPool};
 
 use super::super::batch::Batch;
 use super::super::config::Settings;
 use super::window::{NumberedBatch, Offset};
 use crate::platform::database::with_short_deadline;
-
-/// When the last task of a batch of TSRs ended, and its id.
-pub type LastTask = (DateTime<Utc>, i64);
+use crate::queue::history::Position;
 
 #[derive(FromRow)]
 pub struct Bounds {
@@ -29,7 +26,7 @@ pub async fn append(
     head: Offset,
     batch: &Batch,
     keep: bool,
-    last_task: Option<LastTask>,
+    last_task: Option<Position>,
 ) -> sqlx::Result<Offset> {
     let query = sqlx::query_as(include_str!("../sql/append.sql"))
         .bind(type_id)
@@ -41,6 +38,12 @@ pub async fn append(
         .bind(last_task.map(|(end, _)| end))
         .bind(last_task.map(|(_, id)| id));
     with_short_deadline("store a batch", query.fetch_one(pool)).await
+}
+
+/// Returns the position of the last task whose TSR was appended to the backlog of this type.
+pub async fn last_task(pool: &PgPool, type_id: &str) -> sqlx::Result<Position> {
+    let query = sqlx::query_as("SELECT last_task_end, last_task_id FROM producer_types WHERE id = $1").bind(type_id);
+    with_short_deadline("read ended tasks", query.fetch_one(pool)).await
 }
 
 /// The first batch that ends after a position.

@@ -1,25 +1,54 @@
-//! Walks that pass each ended task once, in the order of their ends, however many nodes take part.
+//! Cursors that pass each finished task once, in the order of `finished_at`, however many nodes take part.
+//!
+//! The table `walks` holds the time that each cursor has reached.
 
 use chrono::{DateTime, Utc};
-use sqlx::{PgPool, Postgres, Transaction};
+use sqlx::{PgExecutor, PgPool, Postgres, Transaction};
 
-/// The tasks that ended after `from` and by `to`. Committing the transaction moves the walk past them.
-pub struct FinishedRange {
-    pub transaction: Transaction<'static, Postgres>,
-    pub from: DateTime<Utc>,
-    pub to: DateTime<Utc>,
+const SERIALIZATION_FAILURE: &str = "40001";
+
+/// The tally comes first, and each stage of pruning follows the cursor before it.
+#[derive(Clone, Copy)]
+pub(super) enum Cursor {
+    Tally,
+    Payloads,
+    FailedPayloads,
+    History,
+    Ids,
 }
 
-impl FinishedRange {
-    /// About `length` tasks that ended by `until`. `None` if there is none, or another node has just taken them.
-    pub async fn next(pool: &PgPool, walk: &str, until: DateTime<Utc>, length: i64) -> sqlx::Result<Option<Self>> {
-        // One snapshot, so that a write to a task that has been retried meanwhile fails.
+/// The tasks that finished after `from` and no later than `to`. Committing the transaction moves the cursor past them.
+pub struct FinishedRange {
+    pub transaction: Transaction<'static, Postgres>,
+    pub(super) from: DateTime<Utc>,
+    pub(super) to: DateTime<Utc>,
+}
+
+impl Cursor {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Tally => "tally",
+            Self::Payloads => "payloads",
+            Self::FailedPayloads => "failed_payloads",
+            Self::History => "history",
+            Self::Ids => "ids",
+        }
+    }
+
+    pub async fn reached(self, db: impl PgExecutor<'_>) -> sqlx::Result<DateTime<Utc>> {
+        sqlx::query_scalar("SELECT reached FROM walks WHERE name = $1").bind(self.name()).fetch_one(db).await
+    }
+
+    /// Takes about `count` further tasks that finished by `until`.
+    /// Returns `None` if there is none, or if another node has just taken them.
+    pub async fn next(self, pool: &PgPool, until: DateTime<Utc>, count: i64) -> sqlx::Result<Option<FinishedRange>> {
+        // In one snapshot, a write to a task that has been retried meanwhile fails, and so does it no harm.
         let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL idle_in_transaction_session_timeout = '20s'";
         let mut transaction = pool.begin_with(begin).await?;
-        let advance = sqlx::query_as(include_str!("sql/advance_cursor.sql")).bind(walk).bind(until).bind(length);
+        let advance = sqlx::query_as(include_str!("sql/advance_cursor.sql")).bind(self.name()).bind(until).bind(count);
         match advance.fetch_optional(&mut *transaction).await {
-            Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some("40001") => Ok(None),
-            advanced => Ok(advanced?.map(|(from, to)| Self { transaction, from, to })),
+            Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some(SERIALIZATION_FAILURE) => Ok(None),
+            advanced => Ok(advanced?.map(|(from, to)| FinishedRange { transaction, from, to })),
         }
     }
 }

@@ -8,9 +8,7 @@ pub(in crate::queue) const CONCURRENCY: usize = 2;
 pub(in crate::queue) async fn run(worker: &impl Worker, lease: &Lease) -> Result<Step, Fault> {
     let _slot = lease.queue.admitted_slots.acquire().await;
     let mut transaction = lease.begin_long().await?;
-    sqlx::query(concat!("SELECT pg_advisory_xact_lock_shared(", super::admitted_lock!(), ")"))
-        .execute(&mut *transaction)
-        .await?;
+    super::locks::share_admitted(&mut transaction).await?;
     let outcome = worker.apply(&mut transaction, lease.pool(), std::slice::from_ref(&lease.task)).await?.remove(0);
     lease.lock(&mut transaction).await.map(|()| Step::FinishWith(transaction, outcome))
 }

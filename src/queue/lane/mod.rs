@@ -9,7 +9,9 @@
 pub(super) mod admitted;
 mod choice;
 mod footprint;
+mod locks;
 mod scan;
+mod turns;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,6 +20,8 @@ use sqlx::{Connection, PgConnection};
 use tokio::time::{sleep, timeout};
 
 pub use footprint::Footprint;
+pub use locks::{lock_lane, try_lock_lane};
+pub use turns::{first_run_in_lane, retryable_turns};
 
 use super::connection::DedicatedConnection;
 use super::finish::{Finished, finish};
@@ -27,19 +31,6 @@ use crate::platform::database::{Marker, watch_transactions, with_deadline};
 use crate::platform::failures::FailureStreak;
 use crate::platform::supervisor::catch_panic;
 use choice::Choice;
-
-// The keys of two advisory locks. Each schema is a gateway of its own, so they are named after its task table.
-macro_rules! lane_lock {
-    () => {
-        "'tasks'::regclass::oid::bigint"
-    };
-}
-macro_rules! admitted_lock {
-    () => {
-        "'tasks'::regclass::oid::bigint + (1::bigint << 32)"
-    };
-}
-use admitted_lock;
 
 /// A batch that takes longer is given up. Its tasks go on in smaller batches, and one that is slow alone is admitted.
 const BATCH_TIMEOUT: Duration = Duration::from_secs(1);
@@ -53,6 +44,15 @@ const BATCH_DELAY: Duration = Duration::from_millis(10);
 const TAKEOVER_DELAY: Duration = Duration::from_secs(2);
 /// A task may be what ends its session each time. So further outages during it count as failed attempts.
 const UNCOUNTED_OUTAGES: u32 = 3;
+
+/// How long the lane waits before its next round.
+#[derive(Clone, Copy, PartialEq)]
+enum Pause {
+    None,
+    For(Duration),
+    /// The wait ends when a task arrives on this node, or after [`POLL`].
+    UntilWoken,
+}
 
 struct Lane<W> {
     queue: Arc<Queue>,
@@ -99,36 +99,36 @@ pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop)
                     tracing::warn!(%error, "tasks are waiting for the database");
                 }
                 lane.disconnect();
-                POLL
+                Pause::UntilWoken
             }
             None => {
                 _ = timeout(POLL, lane.hand_back()).await;
                 return lane.disconnect();
             }
         };
-        if !pause.is_zero() {
-            if is_last_round {
-                return;
-            }
-            tokio::select! {
-                () = lane.queue.signals.lane.notified(), if pause == POLL => {}
-                () = stop.draining.cancelled() => {}
-                () = sleep(pause) => {}
-            }
+        let length = match pause {
+            Pause::None => continue,
+            _ if is_last_round => return,
+            Pause::For(length) => length,
+            Pause::UntilWoken => POLL,
+        };
+        tokio::select! {
+            () = lane.queue.signals.lane.notified(), if pause == Pause::UntilWoken => {}
+            () = stop.draining.cancelled() => {}
+            () = sleep(length) => {}
         }
     }
 }
 
 impl<W: Worker> Lane<W> {
     /// Applies one batch, and says how long to wait before the next.
-    async fn run_once(&mut self) -> Result<Duration, Fault> {
+    async fn run_once(&mut self) -> Result<Pause, Fault> {
         self.hand_back().await?;
         let (connection, marker) = (self.connection.get().await?, Marker::for_new_transaction());
         let min_turn = self.min_turn.get(connection).await?;
         let mut transaction = connection.begin_with(marker.begin(&self.queue.begin_statement().0)).await?;
-        let try_lock = sqlx::query_scalar(concat!("SELECT pg_try_advisory_xact_lock(", lane_lock!(), ")"));
-        if !try_lock.fetch_one(&mut *transaction).await? {
-            return Ok(transaction.rollback().await.map(|()| LOCK_RETRY)?);
+        if !locks::try_lock_batches(&mut transaction).await? {
+            return Ok(transaction.rollback().await.map(|()| Pause::For(LOCK_RETRY))?);
         }
         let has_scanned = self.scanner.store(&mut transaction).await?;
         let limit = if self.run_singly > 0 { 1 } else { self.batch_size };
@@ -138,7 +138,7 @@ impl<W: Worker> Lane<W> {
             true => self.scanner.begin(&mut transaction, &self.queue, &self.worker).await?,
             false => self.scanner.stop(),
         }
-        let pause = if has_more || has_scanned { Duration::ZERO } else { POLL };
+        let pause = if has_more || has_scanned { Pause::None } else { Pause::UntilWoken };
         let Some(first) = tasks.first().filter(|_| !was_interrupted) else {
             let fault = Fault::Transient("its node died or lost the database while it ran".into());
             let interrupted = tasks.first().filter(|_| self.queue.outage_grace.is_over());
@@ -154,12 +154,10 @@ impl<W: Worker> Lane<W> {
             if tasks.is_empty() && !has_more {
                 self.run_singly = 0;
             }
-            return Ok(if was_interrupted && interrupted.is_none() {
-                POLL
-            } else if was_interrupted {
-                Duration::ZERO
-            } else {
-                pause
+            return Ok(match interrupted {
+                Some(_) => Pause::None,
+                None if was_interrupted => Pause::UntilWoken,
+                None => pause,
             });
         };
         self.current = Some(first.id);
@@ -192,11 +190,8 @@ impl<W: Worker> Lane<W> {
                     self.queue.signals.wake_runner();
                 }
                 self.batch_size = MAX_BATCH.min(self.batch_size + self.batch_size.div_ceil(4));
-                Ok(if pause == POLL && tasks.len() > 1 && !self.queue.signals.is_watched() {
-                    BATCH_DELAY
-                } else {
-                    pause
-                })
+                let may_gather = pause == Pause::UntilWoken && tasks.len() > 1 && !self.queue.signals.is_watched();
+                Ok(if may_gather { Pause::For(BATCH_DELAY) } else { pause })
             }
             Err(fault @ Fault::Outage(_)) => Err(fault),
             Err(fault) => {
@@ -206,7 +201,7 @@ impl<W: Worker> Lane<W> {
                     self.handle_failed_batch(&tasks, &fault),
                 )
                 .await?;
-                Ok(Duration::ZERO)
+                Ok(Pause::None)
             }
         }
     }
@@ -222,7 +217,7 @@ impl<W: Worker> Lane<W> {
         };
         let mut transaction = self.queue.pool.begin_with(self.queue.begin_statement()).await?;
         // Since the failed transaction let go of the lock, another node may have applied the task or counted the attempt.
-        sqlx::query(concat!("SELECT pg_advisory_xact_lock(", lane_lock!(), ")")).execute(&mut *transaction).await?;
+        locks::lock_batches(&mut transaction).await?;
         let status = super::status(&mut *transaction, task.id).await?;
         let is_in_lane =
             sqlx::query_scalar("SELECT num_nulls(admitted_turn, finished_at) = 2 FROM tasks WHERE id = $1");
@@ -273,31 +268,4 @@ async fn show_running(queue: &Queue, task: &Task) -> sqlx::Result<bool> {
     let show = sqlx::query(include_str!("sql/show_running.sql")).bind(task.id).bind(task.now);
     let show = show.bind(task.meter.activity()).bind(TAKEOVER_DELAY.as_secs_f64()).execute(&queue.pool);
     Ok(with_deadline("show a load as running", queue.options.lease, show).await?.rows_affected() == 1)
-}
-
-/// Keeps all tasks of the lane from running until the transaction ends. False if one is running.
-pub async fn try_lock_lane(db: &mut PgConnection) -> sqlx::Result<bool> {
-    let both = concat!(
-        "SELECT pg_try_advisory_xact_lock(",
-        lane_lock!(),
-        ") AND pg_try_advisory_xact_lock(",
-        admitted_lock!(),
-        ")"
-    );
-    sqlx::query_scalar(both).fetch_one(db).await
-}
-
-/// Waits for the tasks of the lane that are running, and keeps all others out until the transaction ends.
-/// It is for a change of what tasks mean, so their footprints are forgotten.
-pub async fn lock_lane(db: &mut PgConnection) -> sqlx::Result<()> {
-    let both = concat!(
-        "SELECT pg_advisory_xact_lock(",
-        lane_lock!(),
-        "); SELECT pg_advisory_xact_lock(",
-        admitted_lock!(),
-        ")"
-    );
-    sqlx::raw_sql(both).execute(&mut *db).await?;
-    let forget = "UPDATE tasks SET footprint = '?' WHERE finished_at IS NULL AND footprint IS NOT NULL";
-    sqlx::query(forget).execute(db).await.map(drop)
 }

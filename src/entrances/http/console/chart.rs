@@ -6,12 +6,12 @@ use maud::{Markup, html};
 use super::AdminRequest;
 use super::parts::{number, tasks_page};
 use crate::formats::eagleml::value::timestamp;
-use crate::operations::history::{Bucket, Period};
+use crate::operations::history::{Bucket, Period, StatusFilter};
 
 pub struct Chart<'a> {
     pub title: &'a str,
     /// The filter of the task list, and the class that colours the bars.
-    pub status: &'a str,
+    pub status: StatusFilter,
     pub count: fn(&Bucket) -> i64,
 }
 
@@ -24,7 +24,7 @@ impl Chart<'_> {
         let bars = buckets.iter().zip(counts()).enumerate().filter(|(_, (_, count))| *count > 0);
         let marks = buckets.iter().step_by(buckets.len().div_ceil(4).max(1));
         html! {
-            figure class={ "card chart " (self.status) } {
+            figure class={ "card chart " (self.status.as_str()) } {
                 figcaption { (self.title) strong { (number(counts().sum::<i64>())) } }
                 div.plot {
                     div.scale { span { (number(top)) } span { (number(top / 2)) } span { "0" } }
@@ -34,7 +34,7 @@ impl Chart<'_> {
                         @for (x, (bucket, count)) in bars {
                             @let height = (100 * count / top).max(2);
                             @let (since, until) = (timestamp(bucket.start), timestamp(bucket.start + width));
-                            @let filters = [("status", self.status), ("since", &since), ("until", &until)];
+                            @let filters = [("status", self.status.as_str()), ("since", &since), ("until", &until)];
                             a href=(tasks_page(&filters)) tabindex="-1" {
                                 title { (label(bucket)) ": " (number(count)) }
                                 rect.column x=(x) width="1" height="100" {}

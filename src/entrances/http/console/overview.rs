@@ -9,7 +9,7 @@ use super::parts::{badge, encoded, number, table, task_page, tasks_page};
 use super::{AdminRequest, Problem};
 use crate::delivery::pgp::KeyInfo;
 use crate::entrances::schedules::{Action, Schedule};
-use crate::operations::history::{self, Period, Query, SinkState, StreamState};
+use crate::operations::history::{self, Period, Query, SinkState, StatusFilter, StreamState, SummaryState};
 use crate::platform::users::Role;
 use crate::queue::TaskStatus;
 use crate::workflows::status_response;
@@ -32,8 +32,8 @@ async fn content(request: &AdminRequest) -> Result<Markup, Problem> {
         (key.problem.is_some() && !key.has_secret) || key.expires.is_some_and(|at| at < Utc::now() + KEY_EXPIRY_WARNING)
     });
     let charts = [
-        Chart { title: "Succeeded", status: "success", count: |bucket| bucket.succeeded },
-        Chart { title: "Failed", status: "failed", count: |bucket| bucket.failed },
+        Chart { title: "Succeeded", status: StatusFilter::Success, count: |bucket| bucket.succeeded },
+        Chart { title: "Failed", status: StatusFilter::Failed, count: |bucket| bucket.failed },
     ];
     Ok(html! {
         div.heading {
@@ -77,12 +77,15 @@ async fn content(request: &AdminRequest) -> Result<Markup, Problem> {
 async fn problems(request: &AdminRequest, period: Period, streams: &[StreamState]) -> Result<Markup, Problem> {
     let mut lists = Vec::new();
     let recent = |what: &str| format!("{what} in the last {}", period.name);
-    for (title, status) in
-        [(recent("Failed"), "failed"), ("Being retried".into(), "retrying"), (recent("Refused"), "refused")]
-    {
+    for (title, status) in [
+        (recent("Failed"), StatusFilter::Failed),
+        ("Being retried".into(), StatusFilter::Retrying),
+        (recent("Refused"), StatusFilter::Refused),
+    ] {
+        let status = status.as_str();
         let query = Query { status: status.into(), since: period.name.into(), limit: "5".into(), ..Query::default() };
         let found = request.service.search(&request.user, &query).await?;
-        lists.extend((!found.entries.is_empty()).then_some((title, status, found)));
+        lists.extend((!found.tasks.is_empty()).then_some((title, status, found)));
     }
     let stalled_for =
         |stream: &StreamState| TimeDelta::from_std(request.service.gateway.queue.stalled_for(&stream.name)?).ok();
@@ -90,7 +93,7 @@ async fn problems(request: &AdminRequest, period: Period, streams: &[StreamState
     Ok(html! {
         @for &(name, time) in &stalled {
             p.message.bad {
-                a href=(tasks_page(&[("stream", name), ("status", "in_progress")])) { strong { (name) } }
+                a href=(tasks_page(&[("stream", name), ("status", StatusFilter::InProgress.as_str())])) { strong { (name) } }
                 " is stalled: it has ready tasks, and has made no progress for " (history::span(time)) "."
             }
         }
@@ -108,7 +111,7 @@ async fn problems(request: &AdminRequest, period: Period, streams: &[StreamState
                         @if found.next.is_some() { "There are more" } @else { "Open the list" }
                     }
                 }
-                (request.task_table(&found.entries, false, ""))
+                (request.task_table(&found.tasks, false, ""))
             }
         }
     })
@@ -119,7 +122,7 @@ fn stream(request: &AdminRequest, stream: &StreamState) -> Markup {
     html! { tr {
         td.name {
             a href=(tasks_page(&[("stream", &stream.name)])) { (stream.name) }
-            @if stream.paused_at.is_some() { " " (badge("paused")) }
+            @if stream.paused_at.is_some() { " " (badge(SummaryState::Paused)) }
         }
         td.tight.quiet[stream.depth == 0] {
             (number(stream.depth))
@@ -138,7 +141,7 @@ fn stream(request: &AdminRequest, stream: &StreamState) -> Markup {
 }
 
 fn sink(request: &AdminRequest, sink: &SinkState) -> Markup {
-    let last = if sink.last_failure > sink.last_success { "failed" } else { "success" };
+    let last = if sink.last_failure > sink.last_success { SummaryState::Failed } else { SummaryState::Success };
     html! { tr {
         td.name { (sink.name) }
         td.tight { a href=(task_page(&sink.correlation_id)) { (badge(last)) } }
@@ -161,7 +164,7 @@ fn schedule(request: &AdminRequest, (schedule, last): &(&Schedule, Option<TaskSt
         td.tight {
             @if let Some(task) = last {
                 a href=(task_page(&task.reference())) {
-                    (badge(&status_response(task.clone()).status.as_str().to_lowercase()))
+                    (badge(status_response(task.clone()).status.as_str().to_lowercase()))
                 }
             }
         }

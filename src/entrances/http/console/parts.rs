@@ -34,7 +34,8 @@ pub fn problem(problem: &Problem) -> Markup {
     html! { p.message.bad { (problem.detail) } }
 }
 
-pub fn badge(state: &str) -> Markup {
+pub fn badge(state: impl ToString) -> Markup {
+    let state = state.to_string();
     html! { span class={ "badge " (state) } { (state.replace('_', " ")) } }
 }
 
@@ -76,21 +77,21 @@ impl AdminRequest {
     }
 
     /// Retry and Cancel, as far as the task allows them.
-    pub fn task_button(&self, entry: &TaskView) -> Markup {
-        let reference = entry.status.reference();
+    pub fn task_button(&self, view: &TaskView) -> Markup {
+        let reference = view.status.reference();
         let (route, question) = (task_route(&reference), format!("Cancel {reference}?"));
         html! {
-            @if entry.can_be_retried() { (self.button("Retry", &format!("{route}/retry"), None)) }
-            @if entry.finished_at.is_none() { (self.button("Cancel", &format!("{route}/cancel"), Some(&question))) }
+            @if view.can_be_retried() { (self.button("Retry", &format!("{route}/retry"), None)) }
+            @if view.finished_at.is_none() { (self.button("Cancel", &format!("{route}/cancel"), Some(&question))) }
         }
     }
 
-    pub fn task_table(&self, entries: &[TaskView], with_checkboxes: bool, if_empty: &str) -> Markup {
-        let rows = entries.iter().map(|entry| {
-            let task = entry.summary();
+    pub fn task_table(&self, views: &[TaskView], with_checkboxes: bool, if_empty: &str) -> Markup {
+        let rows = views.iter().map(|view| {
+            let task = view.summary();
             // The page of a client's task has all that lies under it.
-            let page = task_page(if entry.parent_id.is_some() { &task.correlation_id } else { &task.reference });
-            let actions = [entry.can_be_retried().then_some("retry"), task.finished_at.is_none().then_some("cancel")];
+            let page = task_page(if view.parent_id.is_some() { &task.correlation_id } else { &task.reference });
+            let actions = [view.can_be_retried().then_some("retry"), task.finished_at.is_none().then_some("cancel")];
             let actions = actions.into_iter().flatten().collect::<Vec<_>>().join(" ");
             html! { tr {
                 td.tight {
@@ -99,7 +100,7 @@ impl AdminRequest {
                             data-allows=(actions) aria-label={ "Select " (task.reference) };
                     }
                 }
-                td.tight { (badge(&task.state)) }
+                td.tight { (badge(task.state)) }
                 td.name { a.id href=(page) { (task.correlation_id) } div.quiet { (task.kind) " " (task.subject) } }
                 td.detail { div.clamp title=(task.detail) { (task.detail) } }
                 td.origin { (task.owner) div.quiet { (task.stream) } }
@@ -112,7 +113,7 @@ impl AdminRequest {
                         }
                     }
                 }
-                td.tight { (self.task_button(entry)) }
+                td.tight { (self.task_button(view)) }
             } }
         });
         table(&["", "Status", "Task", "Detail", "Sender and stream", "Time", ""], rows, if_empty)

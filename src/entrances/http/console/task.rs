@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use super::parts::{badge, table, task_route, tasks_page};
 use super::{AdminRequest, Problem, task_details};
 use crate::formats::eagleml::Severity;
-use crate::operations::history::{self, TaskView, Timeline};
+use crate::operations::history::{self, SummaryState, TaskView, Timeline};
 use crate::platform::users::Role;
 use crate::queue::{self, End, Kept};
 use crate::workflows::status_response;
@@ -21,9 +21,9 @@ pub(super) async fn page(request: AdminRequest, reference: web::Path<String>) ->
 }
 
 async fn content(request: &AdminRequest, reference: &str) -> Result<Markup, Problem> {
-    let (entry, pool) = (request.service.entry(&request.user, reference).await?, &request.service.history);
-    let (task, timeline) = (entry.summary(), Timeline::of(pool, entry.status.id).await?);
-    let response = status_response(queue::status(pool, entry.status.id).await?);
+    let (view, pool) = (request.service.task_view(&request.user, reference).await?, &request.service.history);
+    let (task, timeline) = (view.summary(), Timeline::of(pool, view.status.id).await?);
+    let response = status_response(queue::status(pool, view.status.id).await?);
     let (report, steps) = (&response.report, timeline.family.get(1..).unwrap_or_default());
     let has_result = timeline.has_payload && report.extract_details.is_some() && request.may(Role::Submit);
     // The parts that change only with the task's state are left alone, since someone may be reading them.
@@ -32,10 +32,10 @@ async fn content(request: &AdminRequest, reference: &str) -> Result<Markup, Prob
         div #standing data-live {
             div.heading {
                 h1.id { (reference) }
-                (badge(&task.state))
+                (badge(task.state))
                 span.grow {}
                 @if has_result { a.button href={ (task_route(reference)) "/result" } { "Download the result" } }
-                (request.task_button(&entry))
+                (request.task_button(&view))
             }
             dl.facts {
                 div { dt { "Work" } dd { (task.kind) " " (task.subject) } }
@@ -52,11 +52,11 @@ async fn content(request: &AdminRequest, reference: &str) -> Result<Markup, Prob
                     progress {} "Accepted " (history::ago(task.accepted_at)) ". " (task.detail)
                 }
             }
-            @if task.state == "refused" { p.message.bad { (task.detail) } }
+            @if task.state == SummaryState::Refused { p.message.bad { (task.detail) } }
             @for reason in report.reasons.iter().filter(|_| task.finished_at.is_some()).take(20) {
                 p.message.bad[reason.is_error()].warning[reason.severity == Severity::Warning] { (reason.description) }
             }
-            @if entry.status.end() == Some(End::Failed) && entry.status.kept != Kept::All {
+            @if view.status.end() == Some(End::Failed) && view.status.kept != Kept::All {
                 p.message { "Its input is no longer kept, so it cannot be retried." }
             }
             @if !steps.is_empty() {
@@ -64,30 +64,30 @@ async fn content(request: &AdminRequest, reference: &str) -> Result<Markup, Prob
                 section.card { h2 { "Steps" } (table(&["Status", "Step", "Detail", "Attempts", ""], rows, "")) }
             }
         }
-        div #records data-live data-version=(version) { (task_details::records(request, &entry, report).await?) }
+        div #records data-live data-version=(version) { (task_details::records(request, &view, report).await?) }
         div.pair {
             section #timeline.card data-live { h2 { "Timeline" } (events(request, &timeline)) }
             div #documents data-live data-version=(version) {
                 (task_details::request(timeline.request.as_deref()))
-                @if entry.status.identity.from_client { (task_details::status(reference, response)?) }
+                @if view.status.identity.from_client { (task_details::status(reference, response)?) }
             }
         }
     })
 }
 
-fn step(request: &AdminRequest, entry: &TaskView) -> Markup {
-    let step = entry.summary();
+fn step(request: &AdminRequest, view: &TaskView) -> Markup {
+    let step = view.summary();
     html! { tr {
-        td.tight { (badge(&step.state)) }
+        td.tight { (badge(step.state)) }
         td.name { (step.kind) " " (step.subject) }
         td.detail {
             (step.detail)
-            @if let Some(receipt) = entry.receipt().filter(|receipt| !receipt.is_skipped()) {
+            @if let Some(receipt) = view.receipt().filter(|receipt| !receipt.is_skipped()) {
                 div.quiet.id { (receipt.bytes) " bytes, SHA-256 " (receipt.sha256) }
             }
         }
-        td.tight { (entry.status.failures + i32::from(step.finished_at.is_some() || step.state == "running")) }
-        td.tight { (request.task_button(entry)) }
+        td.tight { (view.status.failures + i32::from(step.finished_at.is_some() || step.state == SummaryState::Running)) }
+        td.tight { (request.task_button(view)) }
     } }
 }
 

@@ -13,12 +13,12 @@ use crate::workflows::load::failures;
 const ROWS: usize = 50;
 const MAX_TSR_BYTES: usize = 32 << 10;
 
-pub async fn records(request: &AdminRequest, entry: &TaskView, report: &Report) -> Result<Markup, Problem> {
+pub async fn records(request: &AdminRequest, view: &TaskView, report: &Report) -> Result<Markup, Problem> {
     let Some(files) = report.load_details.as_ref().map(|load| &load.files) else { return Ok(html! {}) };
     let parse_cursor =
         |text: &str| text.split_once('.').and_then(|(file, number)| file.parse().ok().zip(number.parse().ok()));
     let after = request.parameter("after").as_deref().and_then(parse_cursor);
-    let page = failures::page(&request.service.history, entry.status.id, after.unwrap_or(FIRST_PAGE)).await?;
+    let page = failures::page(&request.service.history, view.status.id, after.unwrap_or(FIRST_PAGE)).await?;
     let next = page
         .get(ROWS - 1)
         .filter(|_| page.len() > ROWS)
@@ -52,7 +52,7 @@ pub async fn records(request: &AdminRequest, entry: &TaskView, report: &Report) 
             section #failures.card {
                 h2 {
                     "Failed records"
-                    a href={ (task_route(&entry.status.reference())) "/failures?format=csv" } {
+                    a href={ (task_route(&view.status.reference())) "/failures?format=csv" } {
                         "Download all as CSV"
                     }
                 }

@@ -6,10 +6,13 @@ use maud::{Markup, html};
 use super::parts::{problem, tasks_page};
 use super::{AdminRequest, Problem};
 use crate::entrances::http::operations;
-use crate::operations::history::{Page, Query};
+use crate::operations::history::{Page, Query, StatusFilter};
 use crate::platform::users::Role;
 
-const STATUSES: [&str; 6] = ["in_progress", "retrying", "failed", "refused", "success", "no_data"];
+const STATUSES: [StatusFilter; 6] = {
+    use StatusFilter::*;
+    [InProgress, Retrying, Failed, Refused, Success, NoData]
+};
 
 pub(super) async fn page(request: AdminRequest) -> HttpResponse {
     request.page("Tasks", content(&request).await)
@@ -23,7 +26,7 @@ async fn content(request: &AdminRequest) -> Result<Markup, Problem> {
         h1 { "Tasks" }
         form.filters action="/console/tasks" {
             label { "Id begins with" input name="id" value=(query.id) type="search"; }
-            label { "Status" (select("status", STATUSES.into_iter(), &query.status)) }
+            label { "Status" (select("status", STATUSES.into_iter().map(StatusFilter::as_str), &query.status)) }
             label { "Stream" (select("stream", streams.map(|stream| stream.name.as_str()), &query.stream)) }
             label { "Ended since" input name="since" value=(query.since) placeholder="12h" size="16"; }
             label { "Until" input name="until" value=(query.until) placeholder="2026-03-02 06:00" size="16"; }
@@ -70,7 +73,7 @@ fn list(request: &AdminRequest, query: &Query, page: &Page) -> Markup {
     let is_filtered = filters.iter().any(|(_, value)| !value.is_empty());
     let if_empty = if is_filtered { "No task matches." } else { "There is no task yet." };
     html! {
-        (request.task_table(&page.entries, request.may(Role::Admin), if_empty))
+        (request.task_table(&page.tasks, request.may(Role::Admin), if_empty))
         nav.pages {
             @if !after.is_empty() { a href=(link("")) { "← Newest" } }
             @if let Some(next) = &page.next { a href=(link(next)) rel="next" { "Older →" } }

@@ -2,7 +2,7 @@
 -- The gateway's own tasks are listed only when they tell of trouble, or their stream is asked for.
 CASE $1::text
     WHEN 'retrying' THEN error IS NOT NULL
-    WHEN 'refused' THEN true
+    WHEN 'without parent' THEN true
     ELSE ($1 IS NULL OR state = $1)
          AND (from_client OR $2::text IS NOT NULL OR follows_parent AND (state = 'failed' OR $1 IS NULL AND parent_id IS NULL))
 END

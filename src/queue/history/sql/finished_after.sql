@@ -1,9 +1,5 @@
-SELECT ended.*
-FROM producer_types types, LATERAL (
-    SELECT * FROM tasks
-    WHERE (finished_at, id) > (last_task_end, last_task_id) AND finished_at < $2 AND from_client
-    ORDER BY finished_at, id
-    LIMIT 500
-) ended
-WHERE types.id = $1
-ORDER BY finished_at, ended.id
+-- Returns the clients' tasks that follow the one with the end $1 and the id $2, and that finished before $3.
+SELECT * FROM tasks
+WHERE (finished_at, id) > ($1, $2) AND finished_at < $3 AND from_client
+ORDER BY finished_at, id
+LIMIT 500

@@ -1,6 +1,4 @@
 WITH counts AS (
     DELETE FROM task_counts WHERE start < now() - make_interval(secs => 100 * seconds)
-), forgotten AS (
-    DELETE FROM sinks WHERE greatest(last_success, last_failure) < $1
 )
 DELETE FROM task_spans WHERE ctid = ANY (ARRAY (SELECT ctid FROM task_spans WHERE last_end < $1 LIMIT 5000))

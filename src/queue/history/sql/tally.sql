@@ -22,6 +22,6 @@ WITH ended AS MATERIALIZED (
     FROM grouped, unnest(ARRAY['stream ' || stream, 'owner ' || owner]) AS label
     GROUP BY label, slice
 )
-SELECT job, correlation_id, state = 'succeeded', finished_at
+SELECT id, correlation_id, stream, state, finished_at, job
 FROM ended, LATERAL (SELECT job FROM task_inputs WHERE task_id = ended.id LIMIT 1) input
 WHERE stream = $4

@@ -1,0 +1,65 @@
+//! Reads finished tasks page by page, in the order of `finished_at`.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use sqlx::{FromRow, PgPool};
+use tokio::time::sleep;
+
+use crate::platform::database::with_short_deadline;
+use crate::queue::open_writers::OpenWriters;
+use crate::queue::{State, TaskStatus};
+
+const WRITER_POLL: Duration = Duration::from_millis(20);
+
+/// A task's `finished_at` and id, which give its place among the finished tasks.
+pub type Position = (DateTime<Utc>, i64);
+
+#[derive(FromRow)]
+pub struct FinishedTask {
+    #[sqlx(flatten)]
+    pub status: TaskStatus,
+    pub finished_at: DateTime<Utc>,
+}
+
+/// A finished task with its job, for callers that choose tasks by what they did.
+#[derive(FromRow)]
+pub struct FinishedJob {
+    pub id: i64,
+    pub correlation_id: String,
+    pub stream: String,
+    pub state: State,
+    pub finished_at: DateTime<Utc>,
+    pub job: String,
+}
+
+/// Waits until every task that has finished by now is visible, and returns the time at which the wait began.
+pub async fn settled_time(pool: &PgPool) -> sqlx::Result<DateTime<Utc>> {
+    let list = || with_short_deadline("read ended tasks", OpenWriters::list(pool));
+    let first = list().await?;
+    let mut latest = first.clone();
+    while !first.have_ended_by(&latest) {
+        sleep(WRITER_POLL).await;
+        latest = list().await?;
+    }
+    Ok(first.listed_at)
+}
+
+/// Returns the next page of clients' tasks, the earliest first. `before` must be a [`settled_time`], or a task that
+/// commits late would be skipped.
+pub async fn finished_after(pool: &PgPool, after: Position, before: DateTime<Utc>) -> sqlx::Result<Vec<FinishedTask>> {
+    let query = sqlx::query_as(include_str!("sql/finished_after.sql")).bind(after.0).bind(after.1).bind(before);
+    with_short_deadline("read ended tasks", query.fetch_all(pool)).await
+}
+
+/// Returns the next page of the lane's tasks that finished at `since` or later, the latest first.
+/// It may have to pass many other tasks, so the caller sets the deadline.
+pub async fn finished_in_lane(
+    pool: &PgPool,
+    since: DateTime<Utc>,
+    before: Option<Position>,
+) -> sqlx::Result<Vec<FinishedJob>> {
+    let (finished_at, id) = before.unwrap_or((DateTime::<Utc>::MAX_UTC, i64::MAX));
+    let query = sqlx::query_as(include_str!("sql/finished_in_lane.sql"));
+    query.bind(since).bind(finished_at).bind(id).fetch_all(pool).await
+}

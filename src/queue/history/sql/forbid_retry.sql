@@ -1,0 +1,1 @@
+UPDATE tasks SET kept = 1 WHERE id = ANY ($1) AND state || '' = 'failed'
