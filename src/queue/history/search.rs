@@ -37,7 +37,7 @@ macro_rules! finished {
 const OPEN: &str = with_details!(
     "SELECT * FROM open_tasks WHERE id < $7 AND\n",
     include_str!("sql/filter.sql"),
-    "ORDER BY id + 0 DESC LIMIT $8"
+    "ORDER BY id DESC LIMIT $8"
 );
 const BY_END: &str = with_details!(finished!("tasks WHERE", "$5", "$6"));
 const FAILED: &str = with_details!(finished!("tasks WHERE state = 'failed' AND", "$5", "$6"));

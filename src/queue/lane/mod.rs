@@ -220,7 +220,7 @@ impl<W: Worker> Lane<W> {
         locks::lock_batches(&mut transaction).await?;
         let status = super::status(&mut *transaction, task.id).await?;
         let is_in_lane =
-            sqlx::query_scalar("SELECT num_nulls(admitted_turn, finished_at) = 2 FROM tasks WHERE id = $1");
+            sqlx::query_scalar("SELECT admitted_turn IS NULL AND finished_at IS NULL FROM tasks WHERE id = $1");
         let is_in_lane: bool = is_in_lane.bind(task.id).fetch_one(&mut *transaction).await?;
         if is_in_lane && (status.failures == task.failures || matches!(fault, Fault::Permanent(_))) {
             let ended = self.queue.record_fault(&mut transaction, task, fault).await?;

@@ -26,7 +26,7 @@ impl Scanner {
             return Ok(false);
         };
         let footprint = scan.found.try_recv().unwrap_or(Footprint::Everything);
-        let store = sqlx::query("UPDATE tasks SET footprint = $2 WHERE id = $1 AND footprint || '' = '?'");
+        let store = sqlx::query("UPDATE tasks SET footprint = $2 WHERE id = $1 AND footprint = '?'");
         store.bind(scan.task_id).bind(footprint.to_string()).execute(db).await.map(|_| true)
     }
 

@@ -1,4 +1,5 @@
--- Writing to the awaited rows orders this against their finishing: either they see us, or we see them finished.
+-- Makes the task $1 wait for the tasks $2. It writes to their rows, which orders it against their finishing: either
+-- they see this watcher, or this statement sees them finished.
 WITH watched AS (
     UPDATE tasks SET watchers = array_append(watchers, $1) WHERE id = ANY ($2) AND finished_at IS NULL RETURNING id
 )

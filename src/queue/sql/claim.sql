@@ -1,6 +1,8 @@
--- $1 to $3: streams, whether the slots are those for large tasks, and how many are free. $4: the lease in seconds.
--- $5: no task is due before this. $6: the runner. $7: whether it takes over expired leases. $8: the tasks that it runs.
-WITH due AS MATERIALIZED (
+-- Claims due tasks for the runner $6, with a lease of $4 seconds.
+--
+-- $1, $2 and $3 list the free slots: the stream, whether they are its slots for large tasks, and their number. No task
+-- is due before $5. If $7 is set, expired leases are taken over too, except for the runner's own tasks $8.
+WITH due AS (
     SELECT due.*
     FROM unnest($1::text[], $2::boolean[], $3::bigint[]) AS free(stream, is_large, slots),
     LATERAL (
@@ -24,5 +26,6 @@ WITH due AS MATERIALIZED (
 )
 SELECT id, parent_id, correlation_id, business_task_id, reply_to, owner, from_client, stream, attempt, failures, accepted_at,
        now() AS now, admitted_turn AS turn, first_turn, is_large, progress, report, job, payload, payload_file
+-- LIMIT 1 keeps this a look-up by key. As a join, it may read all inputs.
 FROM claimed, LATERAL (SELECT * FROM task_inputs WHERE task_id = claimed.id LIMIT 1) input
 ORDER BY id

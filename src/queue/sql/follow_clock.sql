@@ -1,10 +1,13 @@
--- $1: the lease in seconds. Gives the length of the step back, if there was one.
--- The row lock lets only one node see a step. Losing a reading in a crash is harmless, so the commit does not wait.
-WITH last AS MATERIALIZED (
+-- If the clock has stepped back since its last reading, moves the due times back too, and returns the step in seconds.
+-- $1 is the lease in seconds.
+--
+-- The row lock lets only one node see a step. Losing a reading in a crash is harmless, so the commit does not wait for
+-- the disk.
+WITH last AS (
     SELECT read_at, set_config('synchronous_commit', 'off', true) FROM clock_reading FOR UPDATE
 ), reading AS (
     UPDATE clock_reading SET read_at = clock_timestamp() FROM last RETURNING last.read_at - clock_reading.read_at AS step
-), stepped AS MATERIALIZED (
+), stepped AS (
     SELECT step FROM reading WHERE step > interval '0'
 ), moved AS (
     -- A lease may have been renewed since the step, so it is cut to its full length rather than moved.

@@ -1,6 +1,6 @@
--- Makes the tasks ready that the runner $1 has claimed and does not run. $2: the tasks that it runs.
--- Gives whether some are left, because a session that has fallen silent still locks them.
-WITH orphans AS MATERIALIZED (
+-- Hands back the tasks that the runner $1 has claimed but is not running. $2 lists the tasks that it is running.
+-- Returns whether some are left, because a session that has gone silent still locks them.
+WITH orphans AS (
     SELECT id FROM tasks
     WHERE finished_at IS NULL AND turn IS NULL AND state = 'running' AND claimed_by = $1 AND id <> ALL ($2)
 ), handed_back AS (

@@ -1,4 +1,5 @@
-WITH given AS MATERIALIZED (
+-- Inserts tasks, given as one array for each column. Returns their ids, with NULL where the correlation id is taken.
+WITH given AS (
     SELECT nextval('task_numbers') AS id, *
     FROM unnest(
         $1::bigint[], $2::boolean[], $3::boolean[], $4::text[], $5::text[], $6::text[], $7::text[],
@@ -20,7 +21,7 @@ WITH given AS MATERIALIZED (
 ), inputs AS (
     INSERT INTO task_inputs (task_id, job, request, payload, payload_file)
     SELECT id, job, request, payload, payload_file FROM given
-    -- IS TRUE makes it a hashed look-up, where a join would compare all pairs.
+    -- IS TRUE makes this a hashed look-up. A join would compare all pairs.
     WHERE (id IN (SELECT id FROM inserted)) IS TRUE
 )
 SELECT array_agg(CASE WHEN id IN (SELECT id FROM inserted) THEN id END ORDER BY id) FROM given

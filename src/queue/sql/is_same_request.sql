@@ -1,4 +1,5 @@
--- Whether task $1 has this very input, and was accepted in the last $2 seconds. No two tasks have one payload file.
+-- Whether the task $1 has exactly this input, and was accepted in the last $2 seconds. A matching payload file is proof
+-- at any age, because no two tasks share one.
 SELECT EXISTS (
     SELECT FROM tasks JOIN task_inputs ON task_id = id
     WHERE id = $1 AND (accepted_at > now() - make_interval(secs => $2) OR payload_file = $7)

@@ -1,4 +1,5 @@
--- $1: the streams. The margin is for tasks whose commit is under way.
+-- Returns a time before which no task of the streams $1 is due. The margin of a second is for tasks whose commit is
+-- under way.
 SELECT least(now() - interval '1 second', min(due_at))
 FROM unnest($1::text[]) AS known(stream), unnest(ARRAY[false, true]) AS size(is_large), LATERAL (
     SELECT due_at FROM tasks

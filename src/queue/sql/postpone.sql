@@ -1,4 +1,5 @@
--- $2: the state. $3: the delay in seconds. $4: the fault that caused it, if any.
+-- Puts the task $1 into the state $2, to be due in $3 seconds. If a fault is the cause, $4 is its text, and the attempt
+-- counts as failed.
 WITH noted AS (
     INSERT INTO task_events (task_id, is_fault, text) SELECT $1, true, 'An attempt failed: ' || $4::text WHERE $4 IS NOT NULL
 )

@@ -1,4 +1,5 @@
--- $1: one id for each time that a task which it waited for has ended. $2: the tasks that ended.
+-- Counts down what the watchers $1 wait for, and makes those ready that wait for nothing more. $2 lists the tasks that
+-- have finished. A watcher appears in $1 once for each of them that it waited for.
 WITH forgotten AS (
     UPDATE tasks SET watchers = NULL WHERE id = ANY ($2) AND watchers IS NOT NULL
 )

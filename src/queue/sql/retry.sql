@@ -1,14 +1,16 @@
--- $1: the task. $2: who retries it.
--- What failed under it runs again, and so does what reports on a task that runs again. Of a task that has not
--- failed, only the failed reports do. A task of the lane goes to the back of it.
--- The odd forms of two conditions keep the planner from reading the partial indexes that they would match.
+-- Retries the task $1 on behalf of the user $2.
+--
+-- The failed tasks under it run again too, and so does each task that follows one which runs again. If the task itself
+-- has not failed, only its failed followers run again. A task of the lane goes to the back of the lane.
 WITH RECURSIVE again AS (
     SELECT id, state, finished_at, error FROM tasks
+    -- `|| ''` keeps the planner from reading all of the index `tasks_failed`.
     WHERE (id = $1 OR parent_id = $1 AND follows_parent) AND state || '' = 'failed'
     UNION
     SELECT child.* FROM again, LATERAL (
         SELECT id, state, finished_at, error FROM tasks
         WHERE parent_id = again.id AND (state = 'failed' OR finished_at IS NOT NULL AND follows_parent)
+        -- OFFSET 0 keeps this a look-up by parent. As a join, it may read all children in the table.
         OFFSET 0
     ) child
 ), retried AS (
@@ -16,6 +18,7 @@ WITH RECURSIVE again AS (
     SET state = 'ready', finished_at = NULL, due_at = now(), failures = 0, error = NULL, activity = NULL,
         is_parked = false, footprint = NULL, admitted_turn = NULL, first_turn = coalesce(first_turn, turn, id),
         turn = CASE WHEN turn IS NOT NULL THEN nextval('task_numbers') END
+    -- `num_nulls` means IS NOT NULL, and keeps the planner from reading all of the index `tasks_by_end`.
     WHERE id = ANY (ARRAY (SELECT id FROM again)) AND num_nulls(finished_at) = 0 AND kept = 2
     RETURNING id
 )

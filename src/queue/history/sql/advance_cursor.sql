@@ -1,4 +1,6 @@
-WITH stretch AS MATERIALIZED (
+-- Moves the cursor $1 past about $3 tasks that finished by $2, and returns its old and its new time. MATERIALIZED has
+-- the new time computed once, and not for each use.
+WITH next AS MATERIALIZED (
     SELECT reached AS first, last
     FROM walks, LATERAL (
         SELECT max(finished_at) AS last
@@ -6,5 +8,5 @@ WITH stretch AS MATERIALIZED (
     ) far
     WHERE name = $1
 )
-UPDATE walks SET reached = last FROM stretch WHERE name = $1 AND last IS NOT NULL
+UPDATE walks SET reached = last FROM next WHERE name = $1 AND last IS NOT NULL
 RETURNING first, last

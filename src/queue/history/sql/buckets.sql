@@ -1,5 +1,5 @@
--- The last $2 buckets of $1 seconds, with the latest of what the tally has not reached yet. Under load, when
--- that is thousands of tasks, the rest shows a second or two later.
+-- Returns the last $2 buckets of $1 seconds. The latest 500 tasks that the tally has not reached are counted too. Under
+-- load there are thousands of those, and the rest appear a second or two later.
 WITH last AS (SELECT to_timestamp(floor(extract(epoch FROM now()) / $1) * $1) AS start)
 SELECT start, sum(succeeded)::bigint AS succeeded, sum(failed)::bigint AS failed
 FROM (

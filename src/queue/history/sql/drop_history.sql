@@ -1,6 +1,8 @@
--- Only a task that has used up an id or a key keeps a row. If it ended before this stretch, from $2 to $3, the walk
--- of the ids may have passed it, so its end moves up to that of its family.
-WITH member AS MATERIALIZED (
+-- Removes the history of the tasks $1. A task keeps a bare row only if it has used up a correlation id or a key.
+--
+-- The batch covers the times from $2 to $3. If a task finished earlier than that, the cursor of the ids may have passed
+-- it already, so its `finished_at` moves up to $3.
+WITH member AS (
     SELECT id, from_client OR EXISTS (SELECT FROM task_keys WHERE task_id = id) AS is_remembered
     FROM tasks
     WHERE id = ANY ($1)

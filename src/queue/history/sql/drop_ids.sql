@@ -1,3 +1,4 @@
+-- Deletes the last traces of the tasks $1, which frees their correlation ids and their keys.
 WITH forgotten AS (
     DELETE FROM tasks WHERE id = ANY ($1) RETURNING id
 )

@@ -1,5 +1,5 @@
--- $1: the state, 'retrying' or 'refused'. $2: the stream. $3: the owner. $4: how the correlation id begins.
--- The gateway's own tasks are listed only when they tell of trouble, or their stream is asked for.
+-- $1 is a state, 'retrying' or 'without parent'. $2 is the stream, $3 the owner, and $4 the prefix of the correlation
+-- id. The gateway's own tasks are listed only if they show that something went wrong, or if their stream is asked for.
 CASE $1::text
     WHEN 'retrying' THEN error IS NOT NULL
     WHEN 'without parent' THEN true

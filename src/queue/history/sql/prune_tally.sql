@@ -1,3 +1,4 @@
+-- Deletes the buckets that are more than 100 widths old, and a batch of the spans that ended before $1.
 WITH counts AS (
     DELETE FROM task_counts WHERE start < now() - make_interval(secs => 100 * seconds)
 )

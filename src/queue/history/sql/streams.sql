@@ -1,3 +1,4 @@
+-- Returns the state of each of the streams $1. MATERIALIZED has the tasks counted once, and not for each stream.
 WITH open AS MATERIALIZED (
     SELECT stream, count(*) AS depth, count(*) FILTER (WHERE state = 'running') AS running,
            count(*) FILTER (WHERE error IS NOT NULL) AS retrying, min(id) AS first
@@ -9,5 +10,6 @@ SELECT name, paused_by, paused_at, coalesce(depth, 0) AS depth, coalesce(running
 FROM unnest($1::text[]) WITH ORDINALITY AS known(name, place)
 LEFT JOIN paused_streams USING (name)
 LEFT JOIN open ON stream = name
+-- LIMIT 1 keeps this a look-up by key. As a join, it may read all tasks.
 LEFT JOIN LATERAL (SELECT correlation_id, accepted_at FROM tasks WHERE id = first LIMIT 1) oldest ON true
 ORDER BY place

@@ -5,8 +5,6 @@ FROM (
     SELECT pid FROM pg_stat_activity
     WHERE datname = current_database() AND application_name = 'eaglegate'
       AND state = 'active' AND wait_event_type = 'Client' AND query_start < now() - make_interval(secs => $1)
-    -- OFFSET 0 has the silent sessions found first, so that the locks are listed only if there is one.
-    OFFSET 0
 ) silent
 WHERE pid IN (
     SELECT pid FROM pg_locks

@@ -1,8 +1,9 @@
--- The next $1 tasks from the turn $2 on that are not held back, together with the held ones of the footprints $3.
+-- Returns the first $1 of these tasks: those from the turn $2 on that are not held back, and the held ones with the
+-- footprints $3.
 SELECT id, parent_id, correlation_id, business_task_id, reply_to, owner, from_client, stream, attempt, failures, accepted_at,
        now() AS now, turn, first_turn, is_large, progress, report, job, payload, payload_file, footprint,
        state = 'running' AS was_interrupted,
-       -- Only a backoff or another node's hold can be in the way, so no other load depends on the clock.
+       -- `due_at` counts only in a backoff or a takeover delay, so that no other task depends on the clock.
        (failures = 0 AND state <> 'running' OR due_at <= clock_timestamp())
        AND NOT ARRAY[stream, entry_stream] && ARRAY (SELECT name FROM paused_streams) AS is_ready
 FROM (
@@ -16,5 +17,6 @@ FROM (
     ) held
     ORDER BY turn
     LIMIT $1
+-- LIMIT 1 keeps this a look-up by key. As a join, it may read all inputs.
 ) next, LATERAL (SELECT * FROM task_inputs WHERE task_id = next.id LIMIT 1) input
 ORDER BY turn
