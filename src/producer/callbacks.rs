@@ -1,4 +1,4 @@
-//! What ICS calls, on the producer's own listener.
+//! The routes that ICS calls, on the producer's own listener.
 
 use std::sync::Arc;
 
@@ -30,7 +30,8 @@ pub(super) fn serve(producer: Arc<Producer>, listeners: Vec<Listener>) -> std::i
             .route("/info_job/{id}", web::delete().to(remove_job))
             .route("/statistics", web::get().to(statistics));
         let unknown = web::to(|| async { Problem::not_found("there is no such route").response() });
-        // Probes come from an orchestrator and not from ICS, and learn nothing.
+        // The health routes are open to all, because probes come from an orchestrator and not from ICS. They reveal
+        // nothing.
         app.route("/{_:dmaap_dataproducer|generic_dataproducer}/health_check", web::get().to(HttpResponse::Ok))
             .route("/actuator/{_:health|health/liveness|health/readiness}", web::get().to(health))
             .service(web::resource("/statistics").wrap(from_fn(only_from_ics)).get(statistics));
@@ -38,7 +39,7 @@ pub(super) fn serve(producer: Arc<Producer>, listeners: Vec<Listener>) -> std::i
     })
 }
 
-/// Looks the name of ICS up again and again, so that no caller can make us do it.
+/// Resolves the host name of ICS at intervals, so that no caller can trigger a look-up.
 pub(super) async fn follow_ics_addresses(producer: &Producer) {
     let host = producer.config.application.ics_url.host_str().unwrap_or_default();
     let mut failures = FailureLog::new("finding the address of ICS", host);
@@ -64,7 +65,7 @@ async fn only_from_ics(
 ) -> actix_web::Result<ServiceResponse<impl MessageBody>> {
     let settings = &producer.config.settings;
     let given = request.headers().get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-    // Hashes are compared in constant time.
+    // The hashes are compared rather than the tokens, because that takes constant time.
     let tokens = settings.token.as_ref().zip(given);
     let has_token = tokens.is_some_and(|(token, given)| blake3::hash(token.as_bytes()) == blake3::hash(given));
     let peer =
@@ -86,7 +87,7 @@ async fn save_job(producer: web::Data<Producer>, request: web::Json<Request>) ->
     let info_type = info_type.ok_or_else(|| Problem::not_found(format!("there is no information type {type_id:?}")))?;
     if let Err(problem) = request.check(&info_type, &producer.config.settings) {
         let problem = format!("{problem:#}");
-        // ICS does not pass the answer on to the job's owner.
+        // The refusal is logged, because ICS does not pass the answer on to the job's owner.
         tracing::warn!(job = request.info_job_identity, problem, "refused a job");
         return Err(Problem::bad_request(problem));
     }

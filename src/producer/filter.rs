@@ -1,4 +1,4 @@
-//! What a job wants of each message.
+//! A job's filter, which keeps a message, drops it, or keeps a part of it.
 
 use anyhow::{anyhow, ensure};
 use regex::bytes::Regex;

@@ -1,4 +1,4 @@
-//! Keeps us registered with the Information Coordinator Service, and our jobs the same as its jobs.
+//! Keeps the producer registered with the Information Coordinator Service, and keeps our jobs equal to its jobs.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use super::failure_log::FailureLog;
 use super::job::{self, Request};
 use super::{Producer, store, successful, unanswered};
 
-/// ICS may replay every job before it answers a registration.
+/// The timeout is long, because ICS may replay every job before it answers a registration.
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_ANSWER_SIZE: usize = 64 << 20;
 
@@ -29,10 +29,11 @@ struct Registration {
 
 struct Ics {
     producer: Arc<Producer>,
-    /// The same on all nodes, and the one that the adapter would have in our place.
+    /// The producer's id. It is the same on all nodes, and equals the id that the adapter would have.
     id: String,
     has_registered: bool,
-    /// By job id, what the last listing had in place of what we have.
+    /// The jobs in which the last listing differed from our store, by their id. `None` means that ICS did not list the
+    /// job.
     differences: HashMap<String, Option<Request>>,
 }
 
@@ -53,7 +54,8 @@ pub(super) async fn run(producer: Arc<Producer>) {
 
 impl Ics {
     async fn run_once(&mut self, types: &Types) -> anyhow::Result<()> {
-        // Only two listings with nothing amiss between them count as in a row.
+        // The differences are cleared first, so that two listings count as consecutive only if nothing failed between
+        // them.
         let earlier = std::mem::take(&mut self.differences);
         let application = &self.producer.config.application;
         let ours = Registration {
@@ -68,7 +70,7 @@ impl Ics {
         }
         let Some(listed) = self.get(&["info-producers", &self.id, "info-jobs"]).await? else { return Ok(()) };
         self.differences = self.compare(listed, types).await?;
-        // A listing may be older than a callback, so one alone proves nothing.
+        // A listing may be older than a callback, so a difference is applied only when two listings in a row show it.
         for (id, theirs) in self.differences.iter().filter(|(id, theirs)| earlier.get(*id) == Some(theirs)) {
             match theirs {
                 Some(request) => store::save_job(&self.producer.pool, request).await?,
@@ -78,7 +80,8 @@ impl Ics {
         Ok(())
     }
 
-    /// A type that we no longer have is never deleted, because ICS would delete its jobs.
+    /// Registers the types and the producer. A type that we no longer have is never deleted, because ICS would delete
+    /// its jobs.
     async fn register(&self, registration: &Registration) -> anyhow::Result<()> {
         let schema: Value = serde_json::from_str(job::SCHEMA)?;
         let description = json!({"info_job_data_schema": schema, "info_type_information": {}});
@@ -90,7 +93,8 @@ impl Ics {
         Ok(())
     }
 
-    /// A listed job that we would refuse counts as absent.
+    /// Returns the jobs in which the listing differs from our store. A listed job that we would refuse counts as
+    /// absent.
     async fn compare(&self, listed: Vec<Request>, types: &Types) -> sqlx::Result<HashMap<String, Option<Request>>> {
         let stored = store::jobs(&self.producer.pool).await?.into_iter();
         let mut ours: HashMap<_, _> = stored.map(|job| (job.request.info_job_identity.clone(), job.request)).collect();
@@ -113,7 +117,7 @@ impl Ics {
         Ok(())
     }
 
-    /// `None` if ICS does not know it.
+    /// Returns `None` if ICS answers 404.
     async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> anyhow::Result<Option<T>> {
         let response = self.producer.send(self.producer.direct.get(self.url(path)).timeout(TIMEOUT)).await?;
         if response.status() == StatusCode::NOT_FOUND {

@@ -1,4 +1,4 @@
-//! An information job: as ICS sends it, and checked.
+//! An information job. A [`Request`] is the job as ICS sends it, and a [`Job`] has been checked.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,9 +13,9 @@ use super::filter::{self, Filter};
 use crate::delivery::transport::Server;
 use crate::delivery::transport::http::parse_url;
 
-/// Tells ICS what [`Definition`] takes.
+/// The JSON Schema that tells ICS which fields a [`Definition`] takes.
 pub(super) const SCHEMA: &str = include_str!("job_schema.json");
-/// Each POST in flight holds a connection and its body.
+/// The concurrency is limited, because each POST in flight holds a connection and its body.
 const MAX_CONCURRENCY: usize = 64;
 const MAX_BUFFERING_MS: u64 = 160_000;
 
@@ -76,7 +76,7 @@ impl Request {
             target,
             filter: filter.map(|text| Filter::new(filter_type.unwrap_or_default(), &text)).transpose()?,
             concurrency: max_concurrency.unwrap_or(1).min(MAX_CONCURRENCY),
-            // As in the adapter, no time to wait means no buffer.
+            // As in the adapter, a waiting time of zero turns buffering off.
             buffering: buffer_timeout.filter(|buffering| buffering.max_time_milliseconds > 0),
         })
     }

@@ -1,4 +1,4 @@
-//! Takes one job's parcels to its consumer, in order, and keeps count.
+//! Sends one job's POSTs to its consumer, in order, and counts the messages.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ const FIRST_DELAY: Duration = Duration::from_millis(100);
 const MAX_DELAY: Duration = Duration::from_secs(5);
 /// How long a POST in flight may take once the job is stopped. If it is cut off, it is sent again.
 const STOP_GRACE: Duration = Duration::from_secs(2);
-/// In discard mode, this many failures in a row show that the consumer is away.
+/// In discard mode, the consumer counts as down after this many failures in a row.
 const DOWN_AFTER: u32 = 3;
 
 pub(super) struct JobSender {
@@ -33,12 +33,12 @@ pub(super) struct JobSender {
     producer: Arc<Producer>,
     backlog: Arc<Backlog>,
     failures: Mutex<FailureLog>,
-    /// In discard mode, the messages before this position came while the consumer was away.
+    /// In discard mode, the messages before this position arrived while the consumer was down, and are dropped.
     down_until: AtomicI64,
 }
 
 enum Failure {
-    /// The consumer objects to this body, which must not hold up the ones behind it.
+    /// The consumer has rejected this body. It is dropped, so that it does not hold up the later ones.
     Rejected(Fault),
     Unavailable(Fault),
 }
@@ -73,7 +73,7 @@ impl JobSender {
         self.backlog.report_position(self.number, None);
     }
 
-    /// Reads the backlog, and lets its source know how far this job is.
+    /// Reads the backlog at a position, and tells the backlog's source how far this job has come.
     pub async fn read(&self, position: i64) -> Option<Next> {
         let report =
             |bytes| self.backlog.report_position(self.number, (self.failures.lock().count() == 0).then_some(bytes));
@@ -88,7 +88,7 @@ impl JobSender {
         next
     }
 
-    /// The parcel and whether it was sent, or `None` if the job is stopped before that is settled.
+    /// Returns the POST and whether it was sent, or `None` if the job is stopped before it is either sent or dropped.
     async fn deliver(&self, post: Post, stop: &CancellationToken) -> Option<(Post, bool)> {
         while post.messages > 0 && post.end > self.backlog.floor().max(self.down_until.load(Ordering::Relaxed)) {
             let arrived = self.backlog.head().messages;
@@ -110,7 +110,7 @@ impl JobSender {
                 (failures.count(), failures.delay(FIRST_DELAY, MAX_DELAY))
             };
             if self.job.info_type.on_unavailable == OnUnavailable::Discard {
-                // To try each message on a dead consumer would take the processor from the living.
+                // Skip the backlog while the consumer is down, to save CPU for other jobs.
                 if failures >= DOWN_AFTER {
                     self.down_until.fetch_max(arrived, Ordering::Relaxed);
                     pause(FIRST_DELAY, stop).await;
@@ -131,7 +131,8 @@ impl JobSender {
             .timeout(config.settings.delivery_timeout)
             .body(post.body.clone());
         let response = self.producer.send(request).await.map_err(Failure::Unavailable)?;
-        // Any other status may come from a consumer that is being deployed, or from a proxy before it.
+        // Any other status may be temporary. It can come from a consumer that is being deployed, or from a proxy in
+        // front of it.
         let is_rejected = matches!(response.status().as_u16(), 400 | 413 | 415 | 422);
         let failure = if is_rejected { Failure::Rejected } else { Failure::Unavailable };
         let mut response = successful(response).await.map_err(failure)?;

@@ -1,4 +1,5 @@
-//! JSON paths as the adapter's library, Jayway JsonPath, means them. What would mean something else here is refused.
+//! Evaluates JSON paths as the adapter's library, Jayway JsonPath, does. A path that would mean something else here is
+//! refused.
 //!
 //! serde_json_path follows RFC 9535, where `[?(…)]` tests the values of an object. Jayway tests the object itself.
 
@@ -9,12 +10,12 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 use serde_json_path::JsonPath;
 
-/// The parser of paths recurses and backtracks.
+/// Nesting is limited, because the parser of paths recurses and backtracks.
 const MAX_DEPTH: usize = 6;
 
 pub(super) struct Path {
     steps: Vec<Step>,
-    /// Whether it can have no more than one result.
+    /// Whether the path can have at most one result.
     pub is_singular: bool,
 }
 
@@ -32,7 +33,7 @@ impl Path {
         let (mut steps, mut start) = (Vec::new(), 1);
         for (open, close) in brackets {
             let inside = syntax[open + 1..close].trim();
-            // Jayway has no filter without parentheses, so that one keeps the meaning of the RFC.
+            // Jayway has no filter without parentheses, so such a filter keeps the meaning that the RFC gives it.
             if inside.strip_prefix('?').is_some_and(|test| test.trim_start().starts_with('(')) {
                 ensure!(
                     !syntax[..open].ends_with(".."),
@@ -74,13 +75,14 @@ fn parse(text: &str) -> anyhow::Result<JsonPath> {
 
 const STRING: &str = r#"'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*""#;
 
-/// The same bytes in the same places, but with quotes in place of all that is quoted.
+/// Replaces each quoted string by as many quote marks, so that its content is not taken for syntax and all offsets stay
+/// the same.
 fn without_strings(text: &str) -> String {
     static STRINGS: LazyLock<Regex> = LazyLock::new(|| Regex::new(STRING).expect("the pattern is valid"));
     STRINGS.replace_all(text, |found: &Captures<'_>| "'".repeat(found[0].len())).into_owned()
 }
 
-/// To Jayway, 7 and '7' are equal.
+/// Rewrites comparisons with a number so that 7 and '7' are equal, as they are in Jayway.
 fn with_loose_equality(test: &str) -> String {
     static COMPARISONS: LazyLock<Regex> = LazyLock::new(|| {
         let (field, number) = (r"@(?:\.\w+|\[[^\]]*\])*", r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?");
@@ -99,7 +101,7 @@ fn with_loose_equality(test: &str) -> String {
     COMPARISONS.replace_all(test, loosen).into_owned()
 }
 
-/// Where each outermost pair of brackets opens and closes.
+/// Returns where each outermost pair of brackets opens and closes.
 fn outer_brackets(syntax: &str) -> anyhow::Result<Vec<(usize, usize)>> {
     let (mut open, mut pairs) = (Vec::new(), Vec::new());
     for (index, bracket) in syntax.match_indices(['(', '[', ')', ']']) {

@@ -1,6 +1,6 @@
-//! The one node that polls and delivers: whichever holds an advisory lock.
+//! The leader is the one node that polls and delivers. It is whichever node holds an advisory lock.
 //!
-//! It writes the jobs' progress on the lock's own connection, so a node that has lost the lock cannot.
+//! It saves the jobs' progress on the connection that holds the lock, so a node that has lost the lock cannot save any.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -33,7 +33,7 @@ struct Leader {
     producer: Arc<Producer>,
     lock: PgConnection,
     backlogs: HashMap<String, Arc<Backlog>>,
-    /// By job number, like `senders`.
+    /// The key is the job's number, as in `senders`.
     progress: HashMap<i64, Arc<Mutex<Progress>>>,
     senders: Supervisor<i64, (Request, Arc<InfoType>)>,
     sources: Supervisor<Source, Vec<Arc<InfoType>>>,
@@ -67,7 +67,7 @@ async fn take_lock(producer: &Producer) -> sqlx::Result<Option<PgConnection>> {
         return Ok(None);
     }
     let mut connection = connection.detach();
-    // So that a node that is suspended or cut off lets go.
+    // The timeout releases the lock of a node that is suspended or cut off.
     sqlx::query("SET idle_session_timeout = '20s'").execute(&mut connection).await?;
     Ok(Some(connection))
 }
@@ -119,7 +119,7 @@ impl Leader {
     }
 
     async fn save(&mut self) -> sqlx::Result<()> {
-        // In this order, no stored position is ever beyond its stored head.
+        // The progress is read first and saved last, so that no stored position is ever beyond its stored head.
         let progress: Vec<_> = self.progress.iter().map(|(number, progress)| (*number, *progress.lock())).collect();
         let heads: Vec<_> = self.backlogs.iter().map(|(id, backlog)| (id.as_str(), backlog.head())).collect();
         table::save_heads(&mut self.lock, &heads).await?;
@@ -136,7 +136,7 @@ impl Leader {
         }
         self.senders.assign(wanted, |number, (request, info_type), stop| {
             let (backlog, progress) = (self.backlogs[&info_type.id].clone(), self.progress[number].clone());
-            // The allowed hosts may have changed since the job was taken.
+            // The job is checked again, because the allowed hosts may have changed since it was accepted.
             let job = request.check(info_type, &self.producer.config.settings).inspect_err(|problem| {
                 tracing::warn!(job = request.info_job_identity, problem = format!("{problem:#}"), "a job cannot run");
             });

@@ -3,12 +3,13 @@
 //! ```text
 //!        ICS ── callbacks ── store (jobs) ── leader ── ics (registers, reconciles)
 //!                                              │
-//! Message Router ── router ─┐                  ▼         ┌─ packer ── courier ── consumer
-//!     task table ── tasks ──┴─ backlog, one for a type ──┴─ packer ── courier ── consumer
+//! Message Router ── router ─┐                  ▼         ┌─ post_builder ── job_sender ── consumer
+//!     task table ── tasks ──┴─ backlog, one for a type ──┴─ post_builder ── job_sender ── consumer
 //! ```
 //!
-//! Every node answers callbacks. One node, the [leader], does the rest. Each job has a position in its type's
-//! backlog and moves at its own pace, so that no consumer waits for another.
+//! Every node answers callbacks, and one node, the [leader], does the rest. Each job has a position in its type's
+//! backlog and moves at its own pace, so that no consumer waits for another. ICS is the Information Coordinator
+//! Service.
 
 mod backlog;
 pub mod batch;
@@ -51,7 +52,7 @@ const CONNECTIONS: u32 = 6;
 struct Producer {
     config: Config,
     types: watch::Sender<Types>,
-    /// What the name of ICS stands for at present.
+    /// The addresses that the host name of ICS resolves to, or `None` before the first look-up.
     ics_addresses: watch::Sender<Option<Vec<IpAddr>>>,
     pool: PgPool,
     direct: Client,
@@ -60,7 +61,7 @@ struct Producer {
 }
 
 impl Config {
-    /// The future runs until `stopping` is cancelled, and the polls in flight have ended.
+    /// The returned future runs until `stopping` is cancelled and the polls in flight have ended.
     pub fn start(
         self,
         stopping: CancellationToken,
@@ -69,7 +70,7 @@ impl Config {
     ) -> anyhow::Result<impl Future<Output = ()> + Send + use<>> {
         let listeners = self.listeners(certificate.clone())?;
         let mut tls = self.tls.config()?;
-        // The adapter, too, shows its server certificate to a server that asks for a client's.
+        // Like the adapter, the producer presents its server certificate when a server asks for a client certificate.
         if let Some(certificate) = certificate {
             tls.client_auth_cert_resolver = certificate;
         }
@@ -121,7 +122,8 @@ impl Config {
 }
 
 impl Producer {
-    /// Adds the bearer token, unless the URL has a sign-in of its own. Another program renews the token's file.
+    /// Sends a request with the bearer token, unless the URL has a sign-in of its own. The token's file is read each
+    /// time, because another program renews it.
     async fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
         let (client, request) = request.build_split();
         let mut request = request.map_err(unanswered)?;
@@ -139,7 +141,7 @@ impl Producer {
     }
 }
 
-/// The response, if it is a success.
+/// Turns a response with an error status into a fault.
 async fn successful(mut response: Response) -> Result<Response, Fault> {
     if response.status().is_success() {
         return Ok(response);
@@ -148,7 +150,7 @@ async fn successful(mut response: Response) -> Result<Response, Fault> {
     Err(transport::http::refusal(response.status(), &body))
 }
 
-/// False if the pause was cut short.
+/// Returns false if `stop` has cut the pause short.
 async fn pause(length: Duration, stop: &CancellationToken) -> bool {
     stop.run_until_cancelled(tokio::time::sleep(length)).await.is_some()
 }

@@ -1,4 +1,5 @@
-//! Turns a job's part of the backlog into the bodies of its POSTs: filtered, and one by one, by poll or buffered.
+//! Turns a job's part of the backlog into the bodies of its POSTs. It filters the messages, and groups them as the job
+//! asks: singly, by batch, or by buffer.
 
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
@@ -13,12 +14,13 @@ use super::job_sender::JobSender;
 /// A buffer that holds this many bytes is sent, whatever its `maxSize`.
 const MAX_BUFFER: usize = 16 << 20;
 
-/// What a job does with the messages up to `end`. Those that are neither in it nor missed were filtered out.
+/// One POST, which covers a job's messages up to the position `end`. The messages that are neither in the body nor
+/// missed were filtered out.
 #[derive(Default)]
 pub(super) struct Post {
     pub body: Bytes,
     pub messages: usize,
-    /// How many were gone from the backlog.
+    /// The number of messages that had already been trimmed from the backlog.
     pub missed: i64,
     pub end: i64,
 }
@@ -34,7 +36,7 @@ impl<'a> PostBuilder<'a> {
         Self { sender, position, current: None }
     }
 
-    /// They end when the backlog is closed.
+    /// The stream ends when the backlog is closed.
     pub fn posts(self) -> BoxStream<'a, Post> {
         Box::pin(stream::unfold(self, |mut builder| async { Some((builder.next().await?, builder)) }))
     }
@@ -79,11 +81,12 @@ impl<'a> PostBuilder<'a> {
         (self.position > start).then_some(Post { end: self.position, ..post })
     }
 
-    /// False if nothing has come in time, or ever will.
+    /// Reads the next batch or gap. Returns false if the deadline has passed, or if the backlog has ended.
     async fn read(&mut self, deadline: Option<Instant>, post: &mut Post) -> bool {
         let next = self.sender.read(self.position);
         let next = match deadline {
-            // A busy topic always has something ready, and would never let the time run out.
+            // The deadline is tested first, because a busy topic always has a batch ready and the timeout would never
+            // fire.
             Some(deadline) if deadline <= Instant::now() => None,
             Some(deadline) => timeout_at(deadline, next).await.ok().flatten(),
             None => next.await,
@@ -96,7 +99,7 @@ impl<'a> PostBuilder<'a> {
         true
     }
 
-    /// The message at our position in the form in which it is sent, unless it is filtered out.
+    /// Returns the message at the current position in the form in which it is sent, or `None` if it is filtered out.
     fn message(&self, current: &NumberedBatch) -> Option<Bytes> {
         let (job, batch, index) = (&self.sender.job, &current.batch, (self.position - current.start()) as usize);
         let part = match job.filter.as_ref().map_or(Filtered::All, |filter| filter.apply(batch.text(index))) {
@@ -106,7 +109,7 @@ impl<'a> PostBuilder<'a> {
         };
         let element = batch.element(index);
         let is_unquoted = job.info_type.delivery == Delivery::Message && job.info_type.is_json;
-        // A message that is not the JSON that its type promises stays a string, or it would spoil the array.
+        // If a message of a JSON type is not valid JSON, it stays a string, so that the array remains valid.
         let is_json = || serde_json::from_slice::<IgnoredAny>(batch.text(index)).is_ok();
         Some(match part {
             Some(json) if !job.sends_arrays() || is_unquoted || !element.starts_with(b"\"") => json.into(),

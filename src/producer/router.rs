@@ -1,4 +1,5 @@
-//! Polls one topic of the DMaaP Message Router, which commits as it answers: a reply that we drop is gone.
+//! Polls one topic of the DMaaP Message Router. The router counts messages as delivered when it answers, so a reply
+//! that we drop is lost.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use super::failure_log::FailureLog;
 use super::{Producer, pause, store, successful, unanswered};
 
 const DEFAULT_WAIT_MS: u32 = 15_000;
-/// How much longer than it was asked to wait the router may take.
+/// The router may take this much longer than the time that it was asked to wait.
 const MARGIN: Duration = Duration::from_secs(30);
 /// More than ten empty polls a minute trip the router's rate limit.
 const EMPTY_POLL_PERIOD: Duration = Duration::from_millis(6_500);
@@ -29,7 +30,7 @@ pub(super) struct Poller {
 }
 
 impl Poller {
-    /// `stop` never cuts a poll short.
+    /// Polls until `stop` is cancelled. A poll in flight is always completed, since its messages would be lost.
     pub async fn run(self, mut url: Url, stop: CancellationToken) {
         let deadline = MARGIN + ensure_wait(&mut url);
         let mut failures = FailureLog::new("polling", url.path());
@@ -55,7 +56,7 @@ impl Poller {
         }
     }
 
-    /// The number of messages.
+    /// Polls once, and returns the number of messages.
     async fn poll(&self, url: &Url, deadline: Duration) -> anyhow::Result<usize> {
         let request = self.producer.direct.get(url.clone()).timeout(deadline);
         let mut response = successful(self.producer.send(request).await?).await?;
@@ -89,7 +90,7 @@ impl Poller {
     }
 }
 
-/// Makes it a long poll unless the URL has its own `timeout`, and says how long the router will wait.
+/// Adds a `timeout` to the URL for a long poll, unless it has one. Returns how long the router will wait.
 fn ensure_wait(url: &mut Url) -> Duration {
     let given = url.query_pairs().find(|(key, _)| key == "timeout").map(|(_, value)| value.parse().ok());
     if given.is_none() {

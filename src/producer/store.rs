@@ -1,4 +1,4 @@
-//! The jobs, and how far each has come.
+//! Stores the jobs, and how far each has come.
 
 use serde_json::Value;
 use sqlx::{FromRow, PgConnection, PgExecutor, PgPool};
@@ -32,7 +32,7 @@ pub(super) async fn add_type(db: impl PgExecutor<'_>, id: &str) -> sqlx::Result<
 pub(super) async fn save_job(pool: &PgPool, request: &Request) -> sqlx::Result<()> {
     let (id, type_id) = (request.info_job_identity.as_str(), request.info_type_identity.as_str());
     add_type(pool, type_id).await?;
-    // Its position would mean nothing in another type.
+    // A job that moves to another type is removed first, because its position would mean nothing there.
     let remove = sqlx::query(include_str!("sql/remove_job.sql")).bind(id).bind(type_id);
     with_short_deadline("save a job", remove.execute(pool)).await?;
     let query = sqlx::query(include_str!("sql/save_job.sql")).bind(id).bind(type_id);
@@ -56,7 +56,7 @@ pub(super) async fn jobs(db: impl PgExecutor<'_>) -> sqlx::Result<Vec<StoredJob>
     with_short_deadline("read the jobs", sqlx::query_as(query).fetch_all(db)).await
 }
 
-/// `jobs` has the number of each.
+/// Saves the progress of jobs, each of which is given by its number.
 pub(super) async fn save_progress(db: &mut PgConnection, jobs: &[(i64, Progress)]) -> sqlx::Result<()> {
     let column = |value: fn(&Progress) -> i64| jobs.iter().map(|(_, progress)| value(progress)).collect::<Vec<_>>();
     sqlx::query(include_str!("sql/save_progress.sql"))

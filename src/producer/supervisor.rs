@@ -1,4 +1,5 @@
-//! Keeps one task running for each key. A task whose orders change is stopped, and has ended before its successor begins.
+//! Keeps one async task running for each key. If the config of a key changes, its task is stopped, and a new one starts
+//! only after the old one has ended.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -24,6 +25,8 @@ impl<K: Eq + Hash, C: PartialEq> Supervisor<K, C> {
         Self { children: HashMap::new(), stop_all }
     }
 
+    /// Stops the tasks that differ from `wanted`, and starts those that are missing. Call this repeatedly, because a
+    /// replacement starts only in a later call.
     pub fn assign<F>(&mut self, wanted: HashMap<K, C>, mut start: impl FnMut(&K, &C, CancellationToken) -> F)
     where
         F: Future<Output = ()> + Send + 'static,

@@ -1,7 +1,4 @@
-//! The source `tasks`: the TSRs of clients' tasks, in the order in which they ended.
-//!
-//! A task's `finished_at` is read before its commit, so rows appear out of that order. Reading therefore stops at a
-//! moment whose writers have all committed or rolled back.
+//! The source `tasks`, whose messages are the TSRs of clients' tasks, in the order in which the tasks finished.
 
 use std::sync::Arc;
 use std::time::Duration;

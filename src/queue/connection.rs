@@ -1,4 +1,5 @@
-//! The connection of a busy loop. The pool would test it after each use, which doubles the round trips.
+//! A connection that a busy loop keeps for itself. The pool would test it after each use, which doubles the round
+//! trips.
 
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use crate::platform::database::{is_outage, with_deadline};
 
 pub(super) struct DedicatedConnection {
     pool: PgPool,
-    /// For each call of [`Self::run`].
+    /// The deadline for each call of [`Self::run`].
     deadline: Duration,
     connection: Option<PoolConnection<Postgres>>,
 }
@@ -27,7 +28,7 @@ impl DedicatedConnection {
         Ok(self.connection.insert(connection))
     }
 
-    /// For short work. `what` completes "cannot …" in the log.
+    /// Runs short work under the deadline. `what` completes "cannot …" in the log.
     pub async fn run<T>(
         &mut self,
         what: &str,
@@ -36,14 +37,14 @@ impl DedicatedConnection {
         let result = with_deadline(what, self.deadline, work(self.get().await?)).await;
         match &result {
             Err(error) if is_outage(error) => self.close(),
-            // The pool rolls back what is left open.
+            // The connection goes back to the pool, which rolls back an open transaction.
             Err(_) => self.connection = None,
             Ok(_) => {}
         }
         result
     }
 
-    /// It may be in the middle of a statement, so it cannot go back to the pool.
+    /// Closes the connection. It may be in the middle of a statement, so it cannot go back to the pool.
     pub fn close(&mut self) {
         drop(self.connection.take().map(PoolConnection::detach));
     }

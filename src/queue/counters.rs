@@ -1,4 +1,4 @@
-//! What this node has done since it started.
+//! The metrics of the tasks that this node has handled since it started.
 
 use chrono::Utc;
 use prometheus_client::metrics::counter::Counter;
@@ -23,14 +23,14 @@ impl Default for Counters {
             accepted: Family::default(),
             finished: Family::default(),
             faults: Family::default(),
-            // From 4 ms to over an hour.
+            // The buckets reach from 4 ms to over an hour.
             durations: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.004, 4.0, 11))),
         }
     }
 }
 
 impl Counters {
-    /// An alert on a counter's increase would miss the first failure if the counter began with it.
+    /// Starts the counters of failures at zero. An alert on an increase would miss a failure that creates its counter.
     pub(super) fn for_streams<'a>(streams: impl Iterator<Item = &'a String>) -> Self {
         let counters = Self::default();
         for stream in streams {

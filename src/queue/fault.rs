@@ -12,10 +12,10 @@ pub enum Fault {
     Transient(String),
     #[error("{0}")]
     Permanent(String),
-    /// The database is away, which is no fault of the task.
+    /// The database is down, which is not the task's fault.
     #[error("{0}")]
     Outage(String),
-    /// Nothing has failed, but the task must wait this long for its turn somewhere.
+    /// Nothing has failed, but the task must wait this long for a resource, such as a connection to a server.
     #[error("waiting for a turn")]
     Busy(Duration),
     /// Nothing has failed, but the task is large, and must wait for a slot for such tasks.

@@ -1,4 +1,4 @@
-//! How a task ends, or is put off after a fault. The runner and the lane share this.
+//! Finishes a task, or postpones it after a fault. Both the runner and the lane use this.
 
 use std::time::Duration;
 
@@ -6,15 +6,15 @@ use sqlx::PgConnection;
 
 use super::{End, Fault, Kept, Outcome, Queue, State, Task, TaskStatus};
 
-/// Tasks that have ended in a transaction that is not yet committed.
+/// Tasks that have finished in a transaction. Pass this to [`Queue::publish`] after the commit.
 #[derive(Default)]
 pub(super) struct Finished {
-    /// Each with its stream.
+    /// The stream and the status of each task.
     statuses: Vec<(String, TaskStatus)>,
     released_watchers: bool,
 }
 
-/// Fails if one of the tasks has been cancelled meanwhile, so that what it did is rolled back.
+/// Stores the outcomes. Fails if one of the tasks has been cancelled meanwhile, so that its work is rolled back.
 pub(super) async fn finish(db: &mut PgConnection, tasks: Vec<(&Task, Outcome)>) -> sqlx::Result<Finished> {
     let ids: Vec<i64> = tasks.iter().map(|(task, _)| task.id).collect();
     let watchers: Vec<Option<Vec<i64>>> = sqlx::query_scalar(include_str!("sql/finish.sql"))
@@ -58,7 +58,7 @@ pub(super) async fn postpone(
 }
 
 impl Queue {
-    /// Schedules another attempt, or fails the task if that cannot help or none is left.
+    /// Schedules another attempt. Fails the task instead if a retry cannot help, or if no attempt is left.
     pub(super) async fn record_fault(
         &self,
         db: &mut PgConnection,
@@ -88,7 +88,7 @@ impl Queue {
         finish(db, vec![(task, Outcome { end: End::Failed, report: None, error: Some(error) })]).await
     }
 
-    /// To be called after the commit.
+    /// Counts and logs the tasks, and wakes whoever waits for them. Call this after the commit.
     pub(super) fn publish(&self, ended: Finished) {
         if ended.released_watchers {
             self.signals.wake_runner();

@@ -1,4 +1,4 @@
-//! Group commit without a timer: write what has arrived, and let the next batch gather during that write.
+//! Commits new tasks in groups, without a timer. The tasks that arrive during one commit share the next commit.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -27,14 +27,14 @@ pub enum Refusal {
 
 #[derive(Debug)]
 pub struct Conflict {
-    /// The key that is taken, or `None` for the correlation id.
+    /// The key that is taken, or `None` if the correlation id is taken.
     pub key: Option<String>,
     pub holder: TaskStatus,
 }
 
 pub(super) struct Intake {
     sender: mpsc::UnboundedSender<PendingCommit>,
-    /// Kept here, so that it outlives a panic of the loop.
+    /// The receiver is kept here so that it outlives a panic of the loop.
     receiver: Mutex<mpsc::UnboundedReceiver<PendingCommit>>,
     free_tasks: Arc<Semaphore>,
     free_bytes: Arc<Semaphore>,
@@ -65,7 +65,8 @@ impl Queue {
         self.submit_all(vec![task]).await.remove(0)
     }
 
-    /// The same for tasks that keep their order. If one is refused for an outage or for lack of room, so are all behind it.
+    /// Submits tasks that must keep their order. If one is refused because of an outage or a full queue, so are all
+    /// that follow it.
     pub async fn submit_all(&self, tasks: Vec<NewTask>) -> Vec<Result<i64, Refusal>> {
         let count = tasks.len();
         let refuse_all = |refusal: fn() -> Refusal| (0..count).map(|_| Err(refusal())).collect();
@@ -118,7 +119,7 @@ impl Writer {
         let mut stored = self.store(tasks).await;
         let is_second_try = stored.as_ref().is_err_and(is_outage);
         if is_second_try {
-            // The kept connection may have broken long ago, in a restart that is over.
+            // The dedicated connection may have broken long ago, in a restart of Postgres that is over by now.
             stored = self.store(tasks).await;
         }
         let mut answers = Vec::with_capacity(tasks.len());
@@ -129,7 +130,7 @@ impl Writer {
                     answers.push(Err(Refusal::Unavailable(error.to_string())));
                     continue;
                 }
-                // One bad row must not fail its neighbours.
+                // Each task is now stored alone, so that one bad row does not fail the others.
                 Err(_) => self.store(&[task]).await.map(|ids| ids[0]),
             };
             answers.push(match id {
@@ -150,12 +151,13 @@ impl Writer {
         answers
     }
 
-    /// The ids of the tasks. One whose correlation id is taken gets none.
+    /// Returns the id of each task, or `None` where its correlation id is taken.
     async fn store(&mut self, tasks: &[&NewTask]) -> sqlx::Result<Vec<Option<i64>>> {
         self.connection.run("accept tasks", async |db| insert_with_keys(db, tasks).await).await
     }
 
-    /// The first try may have been committed and only its answer lost. Then the task conflicts with itself.
+    /// The first try may have been committed, with only its answer lost. The task then conflicts with itself, and
+    /// counts as accepted.
     async fn recognise_own_commit(
         &self,
         task: &NewTask,
@@ -166,7 +168,7 @@ impl Writer {
             let mut connection = self.queue.pool.acquire().await?;
             sqlx::query_scalar(include_str!("sql/is_same_request.sql"))
                 .bind(conflict.holder.id)
-                // With a second for this statement to get there.
+                // One second is added for this statement to reach the database.
                 .bind(started.elapsed().as_secs_f64() + 1.0)
                 .bind(&task.identity.owner)
                 .bind(&task.job)
@@ -193,7 +195,7 @@ impl Writer {
 }
 
 impl Queue {
-    /// To be called after the task's commit.
+    /// Counts the task and wakes its worker. Call this after the task's commit.
     pub(super) fn announce(&self, task: &NewTask) {
         self.counters.accepted(task);
         self.signals.announce(task);

@@ -1,4 +1,4 @@
-//! A worker's hold on a task. Every write checks it, so a worker that has lost its lease can write nothing.
+//! A worker's claim on a task. Every write checks the lease, so a worker that has lost it can write nothing.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, OnceLock};
@@ -19,7 +19,7 @@ pub struct Lease {
     large_slot: OnceLock<OwnedSemaphorePermit>,
 }
 
-/// From [`Lease::begin`].
+/// A transaction that [`Lease::begin`] has started.
 #[derive(Debug)]
 pub struct LeaseTransaction {
     transaction: Transaction<'static, Postgres>,
@@ -46,7 +46,7 @@ impl DerefMut for LeaseTransaction {
     }
 }
 
-/// Where a run leaves its task. None of the waits holds a slot or a connection.
+/// Says what happens to a task after a run. A waiting task holds neither a slot nor a connection.
 #[derive(Debug)]
 pub enum Step {
     Finish(Outcome),
@@ -66,7 +66,7 @@ impl Lease {
     pub(super) fn new(queue: Arc<Queue>, task: Task) -> Self {
         let lease = Self { task, queue, large_slot: OnceLock::new() };
         if lease.task.is_large {
-            // If another run was faster, this one finds that out when it asks.
+            // If another run has taken the last slot, this run finds that out when it asks for one.
             _ = lease.take_large_slot();
         }
         lease
@@ -86,21 +86,22 @@ impl Lease {
         self.large_slot.get().is_some()
     }
 
-    /// For reading, under a deadline of the caller's. Writes go through [`Self::begin`].
+    /// The pool is for reads, for which the caller sets a deadline. Writes go through [`Self::begin`].
     pub fn pool(&self) -> &PgPool {
         &self.queue.pool
     }
 
-    /// A transaction that can commit only while no other worker has the task.
+    /// Begins a transaction that can commit only while no other worker has the task.
     pub async fn begin(&self) -> Result<LeaseTransaction, Fault> {
         let mut transaction = self.begin_on(self.queue.pool.acquire().await?).await?;
         self.lock(&mut transaction).await.map(|()| transaction)
     }
 
-    /// A transaction during which the lease is still renewed. It must call [`Self::lock`] before it commits.
+    /// Begins a transaction that does not lock the task, so that the lease can still be renewed. The caller must call
+    /// [`Self::lock`] before it commits.
     pub(super) async fn begin_long(&self) -> Result<LeaseTransaction, Fault> {
         let mut connection = self.queue.pool.acquire().await?;
-        // It may be given up in the middle of a statement.
+        // The transaction may be dropped in the middle of a statement, and the connection is then of no further use.
         connection.close_on_drop();
         self.begin_on(connection).await
     }
@@ -111,29 +112,29 @@ impl Lease {
         Ok(LeaseTransaction { transaction: Transaction::begin(connection, Some(begin)).await?, _marker: marker })
     }
 
-    /// Keeps other workers from taking the task over until the transaction ends, unless one has.
+    /// Keeps other workers from taking the task over until the transaction ends. Fails if one already has.
     pub(super) async fn lock(&self, db: &mut PgConnection) -> Result<(), Fault> {
         if lock_held(db, &[&self.task]).await?.is_empty() { Err(Fault::LeaseLost) } else { Ok(()) }
     }
 
-    /// What an earlier run has saved.
+    /// Returns the progress that earlier runs have saved.
     pub fn progress<T: serde::de::DeserializeOwned + Default>(&self) -> Result<T, Fault> {
         Ok(self.task.progress.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default())
     }
 
-    /// Commits how far the task has come. The fields of `progress` join those that were saved before.
+    /// Commits how far the task has come. The fields of `progress` are added to those that were saved before.
     pub async fn save(&self, progress: &impl serde::Serialize) -> Result<(), Fault> {
         let progress = serde_json::to_string(progress)?;
         with_deadline("save a task's progress", self.queue.options.lease, self.set_progress(self.pool(), &progress))
             .await
     }
 
-    /// Commits a payload that came about after the task, together with the progress that it stands for.
+    /// Commits a payload that the task got after its acceptance, together with the progress that records this.
     pub async fn attach(&self, payload: &Payload, progress: &impl serde::Serialize) -> Result<(), Fault> {
         self.attach_in(self.begin().await?, payload, progress).await
     }
 
-    /// The same, and the task then holds a key, like one of [`NewTask::keys`].
+    /// Commits such a payload, and gives the task a key like those of [`NewTask::keys`].
     pub async fn attach_with_key(&self, payload: &Payload, key: &str) -> Result<(), Fault> {
         let mut transaction = self.begin().await?;
         let hold = sqlx::query("INSERT INTO task_keys VALUES ($1, $2)").bind(key).bind(self.task.id);
@@ -154,7 +155,7 @@ impl Lease {
         Ok(transaction.commit().await?)
     }
 
-    /// Adds a step to the task's timeline.
+    /// Adds an event to the task's timeline.
     pub async fn note(&self, db: &mut PgConnection, step: &str) -> sqlx::Result<()> {
         let query = sqlx::query("INSERT INTO task_events (task_id, text) VALUES ($1, $2)");
         query.bind(self.task.id).bind(step).execute(db).await.map(drop)
@@ -210,14 +211,15 @@ impl Lease {
     }
 }
 
-/// Locks those of the tasks that no other worker has taken over, and returns their ids and attempts.
+/// Locks the tasks that no other worker has taken over, and returns their ids and attempts.
 pub(super) async fn lock_held(db: &mut PgConnection, tasks: &[&Task]) -> sqlx::Result<Vec<(i64, i32)>> {
     let (ids, attempts): (Vec<i64>, Vec<i32>) = tasks.iter().map(|task| (task.id, task.attempt)).unzip();
     sqlx::query_as(include_str!("sql/lock_held.sql")).bind(ids).bind(attempts).fetch_all(db).await
 }
 
 impl Queue {
-    /// Begins a transaction that a suspended node cannot hold for longer than a lease. The pool bounds its idle time.
+    /// Returns a BEGIN with a statement timeout, so that a suspended node cannot hold locks for longer than a lease.
+    /// The pool's settings limit the transaction's idle time.
     pub(super) fn begin_statement(&self) -> sqlx::AssertSqlSafe<String> {
         sqlx::AssertSqlSafe(format!("BEGIN; SET LOCAL statement_timeout = {}", self.options.lease.as_millis()))
     }

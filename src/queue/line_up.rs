@@ -1,4 +1,4 @@
-//! The tasks that are on their way to the lane. Which of them must wait for which is for the caller to say.
+//! Handles the tasks that are on their way to the lane. The caller decides which of them must wait for which.
 
 use sqlx::{FromRow, PgExecutor};
 use tokio::sync::futures::Notified;
@@ -12,20 +12,21 @@ pub struct NotLinedUp {
     pub id: i64,
     pub job: String,
     pub has_payload: bool,
-    /// It has returned [`super::Step::Sleep`].
+    /// The task's last run returned [`super::Step::Sleep`].
     pub is_sleeping: bool,
-    /// It has returned [`super::Step::LineUp`].
+    /// The task's last run returned [`super::Step::LineUp`].
     pub wants_turn: bool,
 }
 
-/// In the order of their acceptance: those that want a turn, and clients' tasks that sleep or whose job has this prefix.
+/// Lists, in the order of acceptance, the tasks that want a turn, and the clients' tasks that sleep or whose job has
+/// this prefix.
 pub async fn not_lined_up(db: impl PgExecutor<'_>, job_prefix: &str) -> sqlx::Result<Vec<NotLinedUp>> {
     let query = sqlx::query_as(include_str!("sql/not_lined_up.sql")).bind(job_prefix);
     with_short_deadline("list the waiting loads", query.fetch_all(db)).await
 }
 
 impl Queue {
-    /// Ends when a task on this node has begun to sleep or to want a turn.
+    /// Resolves when a task on this node begins to sleep or to want a turn.
     pub fn task_began_waiting(&self) -> Notified<'_> {
         self.signals.waiting.notified()
     }

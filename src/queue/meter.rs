@@ -1,4 +1,4 @@
-//! How far a run has come. Its worker counts in memory, and the queue writes the count down if the run lasts.
+//! Measures how far a run has come. The worker counts in memory, and the queue stores the count if the run takes long.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -27,7 +27,8 @@ impl Meter {
         self.0.records.load(Relaxed)
     }
 
-    /// Records are read before bytes are sent, so the bytes are the later news.
+    /// Describes the progress for people. Records are read before bytes are sent, so the bytes are shown once there are
+    /// any.
     pub(super) fn activity(&self) -> Option<String> {
         match (self.0.records.load(Relaxed), self.0.bytes.load(Relaxed)) {
             (0, 0) => None,

@@ -1,4 +1,5 @@
-//! The durable task table. It knows nothing of what a task means: a job and a report are opaque text.
+//! The durable task table. No other module reads or writes it. The queue does not know what a task means, and treats a
+//! job and a report as opaque text.
 //!
 //! ```text
 //!              ┌──── backoff, or handed back at a stop ────┐
@@ -9,9 +10,14 @@
 //!              └───────────────────────────────────────────┴───────── retried ─────────┘
 //! ```
 //!
-//! A task with a `turn` is never claimed. The [lane](lane) applies and finishes it in one transaction, or else admits it
-//! to be claimed. A running task whose lease has run out, or whose lane has gone, counts a failure
-//! and runs again. An operator can [cancel](steering) a task in any unfinished state, which fails it.
+//! The [runner] claims tasks, except those with a `turn`. The [lane] applies and finishes such a task in one
+//! transaction, or else admits it, so that the runner can claim it. If the lease of a running task expires, or the
+//! lane's node is lost, the attempt counts as failed and the task runs again. An [operator] can cancel any unfinished
+//! task, which fails it.
+//!
+//! A connection plans each statement once, perhaps while the table is empty, and that plan must still be good when the
+//! table is large. So some statements have a fence, such as `OFFSET 0`, with a comment on what it prevents.
+//! `tests/gateway/queue_plans.rs` checks the plans.
 
 mod connection;
 mod counters;
@@ -65,13 +71,13 @@ pub use task::{Identity, NewTask, Outcome, Task};
 
 pub(crate) use status::{TaskStatus as Standing, status as standing}; // SHIM: Standing -> TaskStatus, standing -> status
 
-/// What gives tasks their meaning.
+/// Gives tasks their meaning. The queue calls it to run them.
 pub trait Worker: Send + Sync + 'static {
     /// Takes a claimed task one step further.
     fn run(&self, lease: &Lease) -> impl Future<Output = Result<Step, Fault>> + Send;
 
-    /// Applies tasks of the lane, in order and inside its transaction, and gives one outcome for each.
-    /// `pool` is for what must commit apart from that.
+    /// Applies tasks of the lane in order, inside the lane's transaction, and returns one outcome for each. `pool` is
+    /// for writes that must commit apart from that transaction.
     fn apply(
         &self,
         lane: &mut PgConnection,
@@ -79,7 +85,7 @@ pub trait Worker: Send + Sync + 'static {
         tasks: &[Task],
     ) -> impl Future<Output = Result<Vec<Outcome>, Fault>> + Send;
 
-    /// For each of these tasks of the lane. It may take as long as reading their inputs.
+    /// Returns the footprint of each of these tasks of the lane. It may take as long as reading their inputs.
     fn footprints(
         &self,
         _pool: &PgPool,
@@ -90,7 +96,7 @@ pub trait Worker: Send + Sync + 'static {
 }
 
 pub struct Options {
-    /// By stream. A node runs only the streams that it knows.
+    /// The policy of each stream. A node runs only the streams that are listed here.
     pub policies: HashMap<String, Policy>,
     pub lease: Duration,
     pub max_pending_tasks: usize,
@@ -107,7 +113,7 @@ pub struct Queue {
     readiness: readiness::Readiness,
     stalls: stalls::StallDetector,
     outage_grace: runner::OutageGrace,
-    /// By stream.
+    /// The slots for large tasks of each stream.
     large_slots: HashMap<String, Arc<Semaphore>>,
     admitted_slots: Semaphore,
 }
@@ -120,14 +126,14 @@ pub struct Workers {
 
 #[derive(Clone, Default)]
 struct Stop {
-    /// Claim nothing new, and let the lane run empty.
+    /// Tells the runner to claim nothing new, and the lane to stop once it is empty.
     draining: CancellationToken,
-    /// Let go of what is still running.
+    /// Tells both to hand back what is still running.
     abandoning: CancellationToken,
 }
 
 impl Queue {
-    /// Takes tasks in. Running them needs [`Self::work`].
+    /// Starts to accept tasks. They run only after a call of [`Self::work`].
     pub fn start(pool: PgPool, options: Options) -> Arc<Self> {
         let slots = |(stream, policy): (&String, &Policy)| (stream.clone(), Semaphore::new(policy.concurrency).into());
         let queue = Arc::new(Self {
@@ -178,12 +184,12 @@ impl Queue {
 }
 
 impl Workers {
-    /// Lets work finish for `grace`, then hands back the rest.
+    /// Lets running tasks finish for up to `grace`, and then hands back the rest.
     pub async fn stop(self, grace: Duration) {
         self.stop.draining.cancel();
         if tokio::time::timeout(grace, self.tracker.wait()).await.is_err() {
             self.stop.abandoning.cancel();
-            // If the database is away, the leases run out by themselves.
+            // If the database is down, nothing can be handed back, and the leases expire by themselves.
             _ = tokio::time::timeout(Duration::from_secs(3), self.tracker.wait()).await;
         }
     }

@@ -1,7 +1,7 @@
-//! What an operator does to tasks and streams. Each commits together with its line in the audit trail.
+//! What an operator can do to tasks and streams. Each action commits together with its line in the audit trail.
 //!
-//! Workers pass over the tasks of a paused stream from the commit of the pause on. So that they need not pass over
-//! a growing backlog again and again, [`Queue::park`] moves it out of their way.
+//! Workers skip the tasks of a paused stream as soon as the pause is committed. [`Queue::park`] then moves those tasks
+//! aside in the index, so that the workers need not skip a growing backlog again and again.
 
 use std::time::Duration;
 
@@ -10,12 +10,12 @@ use super::{End, Outcome, Queue, Task, TaskStatus};
 use crate::platform::audit;
 use crate::platform::database::with_deadline;
 
-/// Resuming a stream rewrites all of its backlog.
+/// The deadline is long because resuming a stream rewrites all of its backlog.
 const DEADLINE: Duration = Duration::from_secs(120);
 
 impl Queue {
-    /// Sends a failed task back to the step that failed, or else its failed notifications. What is between two
-    /// attempts has its next one now. False if there is nothing of either kind.
+    /// Runs a failed task again from the step that failed. If the task has not failed, its failed notifications run
+    /// again. A task in backoff gets its next attempt now. Returns false if there was nothing to retry.
     pub async fn retry(&self, task: &TaskStatus, by: &str) -> sqlx::Result<bool> {
         let retry = async {
             let mut transaction = self.pool.begin().await?;
@@ -35,12 +35,13 @@ impl Queue {
         with_deadline("retry a task", DEADLINE, retry).await
     }
 
-    /// Fails a task and all that it waits for. Their workers can write nothing more. False if it has ended.
+    /// Fails a task and all tasks that it waits for. Their workers can write nothing more. Returns false if the task
+    /// has already finished.
     pub async fn cancel(&self, task: &TaskStatus, by: &str, key_to_release: Option<&str>) -> sqlx::Result<bool> {
         let cancel = async {
             let mut transaction = self.pool.begin().await?;
             let mut family: Vec<Task> = Vec::new();
-            // A task may add children while we wait for its lock.
+            // A task may add children while we wait for its lock, so we repeat until no new one appears.
             loop {
                 let lock = sqlx::query_as(include_str!("sql/lock_to_cancel.sql")).bind(task.id);
                 let known = std::mem::replace(&mut family, lock.fetch_all(&mut *transaction).await?);
@@ -65,7 +66,7 @@ impl Queue {
         with_deadline("cancel a task", DEADLINE, cancel).await
     }
 
-    /// Holds the tasks that entered by this stream or run on it. What is running goes on to its next wait.
+    /// Pauses the tasks that entered by this stream or run on it. A running task goes on until it finishes or waits.
     pub async fn pause(&self, stream: &str, by: &str) -> sqlx::Result<()> {
         let pause = async {
             let mut transaction = self.pool.begin().await?;
@@ -93,7 +94,7 @@ impl Queue {
         with_deadline("resume a stream", DEADLINE, resume).await
     }
 
-    /// To be called every second or so.
+    /// Moves the tasks of paused streams aside in the index. Call this about once a second.
     pub async fn park(&self) -> sqlx::Result<()> {
         sqlx::query(include_str!("sql/park.sql")).bind(self.streams()).execute(&self.pool).await.map(drop)
     }

@@ -8,7 +8,8 @@ use crate::platform::failures::backoff;
 /// How the tasks of one stream are run.
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {
-    /// Tasks at a time on each node, and as many large ones beside them. The lane is always one.
+    /// The number of tasks that run at a time on each node. As many large tasks may run beside them. The lane ignores
+    /// this number.
     pub concurrency: usize,
     pub time_limit: Duration,
     pub attempts: u32,
@@ -29,7 +30,7 @@ impl Default for Policy {
 }
 
 impl Policy {
-    /// Doubles with each failure. The jitter keeps tasks that failed together from coming back together.
+    /// The delay doubles with each failure. The jitter keeps tasks that failed together from running again together.
     pub(super) fn delay_after(&self, failures: u32) -> Duration {
         backoff(self.first_delay, self.longest_delay, failures).mul_f64(rand::random_range(0.75..=1.0))
     }

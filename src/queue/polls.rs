@@ -1,4 +1,4 @@
-//! Answers polls in batches without a timer: those that arrive during one query share the next.
+//! Answers polls in batches, without a timer. The polls that arrive during one query share the next query.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ type Poll = (String, oneshot::Sender<Found>);
 
 pub(super) struct PollBatcher {
     sender: mpsc::UnboundedSender<Poll>,
-    /// Kept here, so that it outlives a panic of the loop.
+    /// The receiver is kept here so that it outlives a panic of the loop.
     receiver: Mutex<mpsc::UnboundedReceiver<Poll>>,
 }
 
@@ -41,7 +41,8 @@ pub(super) async fn run(queue: Arc<Queue>) {
 }
 
 impl Queue {
-    /// [`super::find`] for callers, of whom there may be thousands. The id must hold no NUL.
+    /// Does the same as [`super::find`], in a way that suits thousands of callers at once. The id must hold no NUL,
+    /// which would fail the whole batch.
     pub async fn poll(&self, correlation_id: &str) -> Found {
         let (answer, answered) = oneshot::channel();
         _ = self.polls.sender.send((correlation_id.into(), answer));

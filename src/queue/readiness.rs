@@ -1,4 +1,4 @@
-//! Whether a task could be committed now, found out by trying.
+//! Finds out whether a task could be committed now, by trying it.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -11,14 +11,14 @@ use super::{NewTask, Queue, intake};
 use crate::platform::database::with_deadline;
 use crate::platform::payloads::{INLINE_LIMIT, Payload};
 
-/// Anyone may ask, so a result is used again for this long.
+/// The check needs no sign-in, so its result is reused for this long to limit the load.
 const REUSE_FOR: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub(super) struct Readiness {
     /// A commit or a probe has failed, and no probe has succeeded since.
     has_failed: AtomicBool,
-    /// When the last probe ended, and what was wrong.
+    /// The time at which the last probe ended, and its error if it failed.
     last_probe: Mutex<Option<(Instant, Option<String>)>>,
 }
 
@@ -48,10 +48,10 @@ impl Queue {
         }
     }
 
-    /// Inserts a task, takes it back, and commits. The commit waits for the disk and the standby like any other.
+    /// Inserts a task, rolls that back, and commits. The commit waits for the disk and the standby like any other.
     async fn probe(&self, with_payload: bool) -> sqlx::Result<()> {
-        // On a full disk, a small row may still fit in a page that has room. Each payload leaves work for the
-        // vacuum, so only a probe after a failure has one.
+        // On a full disk, a small row may still fit into a page that has room, so only a payload proves that there is
+        // space. Each payload leaves work for the vacuum, so a probe has one only after a failure.
         let payload = with_payload.then(|| Payload::Inline(vec![0; INLINE_LIMIT].into()));
         let mut transaction = self.pool.begin().await?;
         let mut savepoint = Connection::begin(&mut *transaction).await?;

@@ -1,5 +1,5 @@
-//! Claims tasks for the free slots of each stream, and runs them. Their leases are renewed together, and those that
-//! end with nothing else to write share a commit.
+//! Claims tasks for the free slots of each stream, and runs them. All leases are renewed in one statement. Runs that
+//! finish with nothing else to write share a commit.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,13 +22,14 @@ use super::{Fault, Lease, Outcome, Queue, Step, Stop, Task, Worker};
 use crate::platform::database::{is_outage, watch_transactions};
 use crate::platform::supervisor::catch_panic;
 
-/// How late a backoff or a wait may end, and how late a lost hint from another node is made up for.
+/// The runner looks for due tasks this often. That ends backoffs and sleeps, and makes up for lost hints from other
+/// nodes.
 const POLL: Duration = Duration::from_millis(250);
-/// How soon a lease is renewed whose row was locked.
+/// If a lease could not be renewed because its row was locked, the runner tries again after this time.
 const RENEWAL_RETRY: Duration = Duration::from_millis(50);
 
 struct Runner<W> {
-    /// Stored with each claim.
+    /// Each claim stores this id, so that the runner can find its tasks after an outage.
     id: i64,
     queue: Arc<Queue>,
     worker: Arc<W>,
@@ -37,21 +38,22 @@ struct Runner<W> {
     active: HashMap<task::Id, ActiveRun>,
     min_due_time: MinDueTime,
     connection: DedicatedConnection,
-    /// After an outage, tasks may stand as ours that we do not run: a claim's answer was lost, or a run's end.
+    /// After an outage, the table may show tasks as claimed by this runner that it is not running. The answer to a
+    /// claim may have been lost, or the commit of a run's end.
     may_have_orphans: bool,
 }
 
 enum RunEnd {
-    /// Left for the runner to commit.
+    /// The runner has yet to commit this outcome.
     Finished(Outcome),
     /// The run has committed its own end, or has tried to.
     Concluded(Result<(), Fault>),
 }
 
-/// During an outage no node can renew a lease. So for one lease after it, this node counts no task as abandoned,
-/// and its owner has time to renew it or to hand it back.
+/// During an outage no node can renew a lease. So for the length of one lease after it, this node takes over no task,
+/// which gives the task's node time to renew it or to hand it back.
 pub(super) struct OutageGrace {
-    /// `None` during the outage.
+    /// This is `None` during the outage.
     ends_at: Mutex<Option<Instant>>,
 }
 
@@ -135,7 +137,7 @@ impl<W: Worker> Runner<W> {
         Ok(())
     }
 
-    /// A claim writes, and is tried several times a second. So it tells when an outage begins and ends.
+    /// Claims write to the database several times a second, so their results show when an outage begins and ends.
     fn note_outage(&mut self, claimed: sqlx::Result<()>) {
         let mut grace_ends_at = self.queue.outage_grace.ends_at.lock();
         match claimed {
@@ -161,7 +163,7 @@ impl<W: Worker> Runner<W> {
             let active = self.active.remove(&run);
             match end {
                 RunEnd::Finished(outcome) => outcomes.extend(active.map(|run| (run.lease, outcome))),
-                // After any other fault the lease runs out, and the attempt counts.
+                // After any fault but an outage, the lease expires, and the attempt counts as failed.
                 RunEnd::Concluded(result) => self.may_have_orphans |= matches!(result, Err(Fault::Outage(_))),
             }
         }
@@ -171,7 +173,7 @@ impl<W: Worker> Runner<W> {
         let queue = &self.queue;
         match self.connection.run("finish tasks", async |db| finish_held(queue, db, &outcomes).await).await {
             Ok(ended) => queue.publish(ended),
-            // One by one, so that a fault stays with its own task.
+            // Commit each outcome alone, so that a fault affects only its own task.
             Err(_) => {
                 for (lease, outcome) in outcomes {
                     let run = ActiveRun { lease: lease.clone(), abandon: CancellationToken::new() };
@@ -182,7 +184,8 @@ impl<W: Worker> Runner<W> {
         }
     }
 
-    /// False if a lease was passed over, because its row was locked.
+    /// Renews all leases, and stops the runs that have lost theirs. Returns false if a lease was skipped because its
+    /// row was locked.
     async fn renew(&mut self) -> sqlx::Result<bool> {
         if self.active.is_empty() {
             return Ok(true);
@@ -200,7 +203,7 @@ impl<W: Worker> Runner<W> {
     }
 }
 
-/// A stream, whether these are its slots for large tasks, and how many are free.
+/// Lists the free slots: the stream, whether they are its slots for large tasks, and their number.
 fn free_slots<'a>(
     queue: &'a Queue,
     active: &HashMap<task::Id, ActiveRun>,
@@ -237,7 +240,7 @@ async fn run_task(worker: Arc<impl Worker>, lease: Arc<Lease>, abandon: Cancella
     let result = if lease.task.failures.unsigned_abs() >= policy.attempts {
         Err(Fault::Permanent(format!("its worker died or lost its lease, after {} attempts", policy.attempts)))
     } else {
-        // A job's future is large, and each wrapper would hold another copy of it on the stack.
+        // A job's future is large, so it is boxed. Each wrapper would otherwise hold another copy of it on the stack.
         let run = match lease.task.turn {
             Some(_) => Either::Left(Box::pin(admitted::run(&*worker, &lease))),
             None => Either::Right(Box::pin(worker.run(&lease))),

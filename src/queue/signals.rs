@@ -1,6 +1,7 @@
-//! Wakes whoever waits for work or for a task's end: in memory on this node, by a coalesced NOTIFY on others.
+//! Wakes whoever waits for work or for the end of a task. On this node that happens in memory. Other nodes get a
+//! NOTIFY, which many events share.
 //!
-//! NOTIFY is only a hint. Polling stands behind it, so a lost listener costs time and nothing else.
+//! NOTIFY is only a hint. Every node also polls, so a lost listener only causes a delay.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -24,7 +25,7 @@ pub(super) struct Signals {
     pub lane: Notify,
     pub waiting: Notify,
     other_nodes: Notify,
-    /// By correlation id.
+    /// The watchers of each correlation id.
     watches: Mutex<HashMap<String, watch::Sender<Option<TaskStatus>>>>,
 }
 
@@ -65,7 +66,7 @@ impl Signals {
     }
 }
 
-/// Interest in the end of a client's task. It holds no connection.
+/// Waits for the end of a client's task, without holding a connection.
 pub struct Watch<'a> {
     signals: &'a Signals,
     correlation_id: String,
@@ -73,7 +74,7 @@ pub struct Watch<'a> {
 }
 
 impl Queue {
-    /// Call this before submitting the task or reading its state, so that its end cannot slip through.
+    /// Call this before submitting the task or reading its state, so that its end cannot be missed.
     pub fn watch(&self, correlation_id: &str) -> Watch<'_> {
         let ended = self.signals.watches.lock().entry(correlation_id.to_owned()).or_default().subscribe();
         Watch { signals: &self.signals, correlation_id: correlation_id.to_owned(), ended }
@@ -102,7 +103,8 @@ impl Watch<'_> {
 impl Drop for Watch<'_> {
     fn drop(&mut self) {
         let mut watches = self.signals.watches.lock();
-        // Lets go of the channel under the lock, so that exactly one of two last watchers finds it unused.
+        // The receiver is dropped under the lock. If the last two watchers leave together, exactly one of them then
+        // finds the channel unused.
         self.ended = watch::channel(None).1;
         if watches.get(&self.correlation_id).is_some_and(|watchers| watchers.receiver_count() == 0) {
             watches.remove(&self.correlation_id);
@@ -137,8 +139,8 @@ pub(super) async fn run(queue: Arc<Queue>) {
 }
 
 async fn listen(queue: &Queue, node: &str, hinted: &Notify) -> sqlx::Result<()> {
-    // Dropping a listener waits for an answer without end, and keeps its connection meanwhile. In a pool of its
-    // own, a silent one takes no place from the workers.
+    // A dropped listener waits for Postgres's answer without a limit, and keeps its connection meanwhile. It gets a
+    // pool of its own, so that a silent connection takes no place from the workers.
     let pool = queue.pool.options().clone().max_connections(1);
     let pool = pool.connect_lazy_with(queue.pool.connect_options().as_ref().clone());
     let (mut listener, lease) = (PgListener::connect_with(&pool).await?, queue.options.lease);

@@ -1,4 +1,4 @@
-//! Notices what holds up ready tasks: a stream that makes no progress, and a clock that has stepped back.
+//! Detects two things that hold up ready tasks: a stream that makes no progress, and a clock that has stepped back.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -9,18 +9,18 @@ use super::Queue;
 
 const LEASES_UNTIL_STALLED: u32 = 3;
 
-/// By a stream that has ready tasks, and a text that changes whenever it gets further.
+/// The key is a stream that has ready tasks, and a text that changes whenever the stream makes progress.
 #[derive(Default)]
 pub(super) struct StallDetector(Mutex<HashMap<(String, String), Unchanged>>);
 
 struct Unchanged {
-    /// By this node's steady clock, which cannot step.
+    /// This is measured by the node's monotonic clock, which cannot step.
     since: Instant,
     is_stalled: bool,
 }
 
 impl Queue {
-    /// To be called several times in a lease.
+    /// Logs when a stream stalls or recovers. Call this several times in each lease.
     pub async fn find_stalls(&self) -> sqlx::Result<()> {
         let found: Vec<(String, String)> =
             sqlx::query_as(include_str!("sql/stream_progress.sql")).fetch_all(&self.pool).await?;
@@ -42,14 +42,14 @@ impl Queue {
         Ok(())
     }
 
-    /// For how long a stalled stream has made no progress.
+    /// Returns how long a stream has made no progress, if it is stalled.
     pub fn stalled_for(&self, stream: &str) -> Option<Duration> {
         let streams = self.stalls.0.lock();
         let stalled = streams.iter().filter(|((name, _), unchanged)| name == stream && unchanged.is_stalled);
         stalled.map(|(_, unchanged)| unchanged.since.elapsed()).max()
     }
 
-    /// Moves the due times back with the database's clock. To be called every second or so.
+    /// If the database's clock has stepped back, moves the due times back with it. Call this about once a second.
     pub async fn follow_clock(&self) -> sqlx::Result<()> {
         let follow = sqlx::query_scalar(include_str!("sql/follow_clock.sql")).bind(self.options.lease.as_secs_f64());
         let step: Option<f64> = follow.fetch_one(&self.pool).await?;

@@ -7,14 +7,14 @@ use sqlx::{FromRow, Row};
 use super::{End, Meter};
 use crate::platform::payloads::Payload;
 
-/// Whose task this is, and what they call it.
+/// Says who owns a task, and by which ids they know it.
 #[derive(Clone, Debug, Default, FromRow)]
 pub struct Identity {
     pub correlation_id: String,
     pub business_task_id: Option<String>,
     pub reply_to: Option<String>,
     pub owner: String,
-    /// Only a client's task uses up its correlation id. The gateway's own tasks borrow one, for their logs.
+    /// Only a client's task uses up its correlation id. The gateway's own tasks borrow an id for their log lines.
     pub from_client: bool,
 }
 
@@ -23,17 +23,18 @@ pub struct NewTask {
     pub identity: Identity,
     pub entry_stream: String,
     pub stream: String,
-    /// It reports on its parent: that never waits for it, and it runs again when that is retried.
+    /// The task reports on its parent, as a notification does. The parent never waits for it, and a retry of the parent
+    /// runs it again.
     pub follows_parent: bool,
-    /// Goes straight to the lane.
+    /// The task gets a turn in the lane as soon as it is accepted.
     pub in_lane: bool,
     pub job: String,
-    /// What was asked, for people to read.
+    /// The request, for people to read.
     pub request: Option<String>,
     pub payload: Option<Payload>,
-    /// Each may be held by one task only.
+    /// Only one task may hold a key. If one of these is taken, the task is refused.
     pub keys: Vec<String>,
-    /// Committed together with this task.
+    /// These tasks are committed together with this one.
     pub children: Vec<NewTask>,
 }
 
@@ -46,14 +47,15 @@ pub struct Task {
     pub stream: String,
     pub attempt: i32,
     pub failures: i32,
-    /// By the database's clock, like `now`.
+    /// This time and `now` come from the database's clock.
     pub accepted_at: DateTime<Utc>,
     pub now: DateTime<Utc>,
-    /// Its place in the lane, once it has lined up. A task that is claimed with one has been admitted.
+    /// The task's place in the lane, once it has lined up. If the runner has claimed a task with a turn, the lane has
+    /// admitted it.
     pub turn: Option<i64>,
-    /// If it has been retried: its turn before that, or its id if it had none.
+    /// Set if the task has been retried. It is the turn before the first retry, or the task's id if it had no turn.
     pub first_turn: Option<i64>,
-    /// An earlier run has found that it needs a slot for large tasks.
+    /// An earlier run has found that the task needs a slot for large tasks.
     pub is_large: bool,
     pub job: String,
     pub payload: Option<Payload>,

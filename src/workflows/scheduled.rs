@@ -1,4 +1,5 @@
-//! What a schedule has to report: whether an expected load has come, or that its request was refused.
+//! The tasks of a schedule. One checks whether an expected load has come, and the other reports that a scheduled
+//! request was refused.
 
 use std::time::Duration;
 
@@ -23,7 +24,7 @@ const SUCCEEDED: State = State::Finished(End::Succeeded);
 #[serde(rename_all = "snake_case")]
 pub enum Scheduled {
     Expectation(Expectation),
-    /// With the reasons.
+    /// Holds the reasons for the refusal.
     Refusal(String),
 }
 
@@ -50,7 +51,7 @@ impl Expectation {
     async fn check(self, context: &Context, lease: &Lease) -> Result<Step, Fault> {
         let (_slot, search) = (context.read_slots.any().await, self.best_load(&context.readers));
         let found = with_deadline("look for an expected load", SEARCH_DEADLINE, search).await?;
-        // Only a miss leaves a report. Whoever retries it takes a late load as good enough.
+        // Only a missed expectation leaves a report behind. An operator who retries it accepts a late load.
         let is_retry = lease.task.earlier_report.is_some();
         let Self { name, from, due } = self;
         let local = |at: DateTime<Utc>| at.with_timezone(&context.time_zone).format("%Y-%m-%d %H:%M:%S %Z");

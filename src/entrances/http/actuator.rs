@@ -1,4 +1,4 @@
-//! The log API under `/actuator`, on the admin listener, in the shapes of Spring Boot. It concerns this node only.
+//! The log API under `/actuator`, on the admin listener, in the formats of Spring Boot. It covers this node only.
 
 use actix_files::NamedFile;
 use actix_web::http::header::{HeaderValue, X_CONTENT_TYPE_OPTIONS};
@@ -28,12 +28,12 @@ async fn health(request: AdminRequest) -> Result<HttpResponse, Problem> {
     })
 }
 
-/// The log may quote what partners and users have sent, which the role `read` does not see.
+/// Only an admin may read the log, because it may quote what partners and users have sent.
 async fn logfile(request: AdminRequest) -> Result<HttpResponse, Problem> {
     let file = NamedFile::open(&log(&request, Role::Admin)?.file);
     let file = file.map_err(|error| Problem::unavailable(format!("the log cannot be read: {error}")))?;
     let file = file.set_content_type(mime::TEXT_PLAIN_UTF_8).disable_content_disposition();
-    // The file changes more often than its time in seconds can tell.
+    // Last-Modified is left out, because it counts whole seconds and the file changes more often.
     let mut response = file.use_last_modified(false).into_response(&request.http);
     response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     Ok(response)
@@ -66,7 +66,7 @@ async fn set_level(
     let level = given.as_deref().map(logging::parse_level).transpose().map_err(Problem::bad_request)?;
     log.set_level(&name, level).map_err(Problem::bad_request)?;
     let subject = format!("{name}: {}", level.map_or("that of its parent".into(), level_name));
-    // Logs are wanted most while the database is away, so this cannot depend on it.
+    // An error is ignored, because logs are needed most while the database is down.
     _ = audit::record(&request.service.gateway.pool, &request.user.name, "set the log level", &subject).await;
     Ok(HttpResponse::NoContent().finish())
 }

@@ -1,4 +1,4 @@
-//! What the console, the metrics and the log API share: they are served on the admin listener only.
+//! Restricts the console, the metrics and the log API to the admin listener.
 
 use std::future::{Ready, ready};
 
@@ -7,7 +7,8 @@ use actix_web::{FromRequest, HttpMessage, HttpRequest, web};
 use super::{Problem, Service, sign_in};
 use crate::platform::users::{Role, User};
 
-/// A signed-in user's request on the admin listener. On the other, a handler that takes one answers 404.
+/// A signed-in user's request on the admin listener. On the public listener, a handler that takes this argument answers
+/// 404.
 pub(super) struct AdminRequest {
     pub user: User,
     pub service: web::Data<Service>,

@@ -1,4 +1,4 @@
-//! Receives a request's body, plain or MTOM: into memory if it is small, and else into a nameless file.
+//! Receives a request's body, plain or MTOM. A small body stays in memory, and a large one goes into a temporary file.
 
 use std::collections::HashMap;
 use std::io::{self, BufReader, Cursor, Read, Seek, Write};
@@ -29,7 +29,8 @@ use crate::platform::payloads::Input;
 
 /// Up to this size a body stays in memory, and is parsed without leaving the HTTP worker.
 const SMALL: usize = 128 << 10;
-/// The multipart parser holds all that stands before a part's content. This is more than one read can bring.
+/// The multipart parser buffers everything that precedes a part's content, so that is limited. The limit exceeds what
+/// one read can bring.
 const MAX_UNPARSED: usize = 1 << 20;
 /// A client that is silent for this long is taken to be waiting for its 401.
 const SILENCE_BEFORE_401: Duration = Duration::from_secs(5);
@@ -71,9 +72,9 @@ pub(super) struct IncomingBody<'a> {
     limits: &'a Limits,
     limiter: &'a BodyLimiter,
     received: u64,
-    /// The bytes that the multipart parser has taken since it last gave any content.
+    /// The number of bytes that the multipart parser has taken since it last returned any content.
     unparsed: Arc<AtomicUsize>,
-    /// For a part with that Content-Transfer-Encoding.
+    /// The decoder for a part whose Content-Transfer-Encoding is base64.
     base64: Option<Base64Decoder<Vec<u8>>>,
     /// Why the body cannot be read at all.
     refusal: Option<Problem>,
@@ -81,7 +82,8 @@ pub(super) struct IncomingBody<'a> {
 
 enum Source {
     Plain(Decoded),
-    /// The XML is the first part. The task feeds the parser, and gives back the rest of the body.
+    /// The parser, the current part, and the task that feeds the parser. The XML is the first part. When the task ends,
+    /// it returns the unread rest of the body.
     Multipart(multer::Multipart<'static>, Option<Box<multer::Field<'static>>>, JoinHandle<web::Payload>),
 }
 
@@ -112,7 +114,8 @@ impl<'a> IncomingBody<'a> {
         Self { source, charset, head, is_whole: false, limits, limiter, received: 0, unparsed, base64: None, refusal }
     }
 
-    /// The beginning of the XML: enough for a SOAP header, and all that is read before the caller is known.
+    /// Returns the beginning of the XML, which is enough for a SOAP header. No more is read before the caller has
+    /// signed in.
     pub async fn head(&mut self) -> Result<&[u8], Problem> {
         self.refusal.take().map_or(Ok(()), Err)?;
         while !self.is_whole && self.head.len() <= SMALL {
@@ -250,11 +253,13 @@ fn transfer_decoder(part: &multer::Field<'_>) -> Result<Option<Base64Decoder<Vec
     }
 }
 
-/// The multipart parser wants a stream that can move between threads, which actix's cannot.
+/// Feeds the multipart parser through a channel. It needs a stream that can move between threads, which actix's stream
+/// cannot.
 fn multipart(mut body: Decoded, boundary: &str, limit: u64, unparsed: Arc<AtomicUsize>) -> Source {
     let (sender, mut chunks) = mpsc::channel(1);
     let feeder = actix_web::rt::spawn(async move {
-        // A silent client must not keep this task, and with it the connection, after the answer.
+        // The task ends when the parser is dropped, so that a silent client cannot keep the connection after the
+        // answer.
         while let Some(chunk) = tokio::select! { chunk = body.next() => chunk, () = sender.closed() => None } {
             let chunk = chunk.and_then(|chunk| {
                 let is_held = unparsed.fetch_add(chunk.len(), Ordering::Relaxed) > MAX_UNPARSED;
@@ -281,12 +286,14 @@ fn multipart_problem(error: &multer::Error) -> Problem {
     }
 }
 
-/// Most clients look at a refusal only after they have sent everything, and see a reset if we hang up before.
+/// Reads on for up to a second. Most clients read a refusal only after they have sent everything, and see a reset if we
+/// hang up before that.
 async fn drain<E>(mut payload: impl Stream<Item = Result<Bytes, E>> + Unpin) {
     _ = timeout(Duration::from_secs(1), async { while let Some(Ok(_)) = payload.next().await {} }).await;
 }
 
-/// Many clients sign in only after a 401, which they read once they have sent the whole request. So that may take long.
+/// Reads the rest of the body before a problem is reported. Many clients sign in only after a 401, which they read once
+/// they have sent the whole request. So before a 401, this reads for as long as the client sends.
 pub(super) async fn drain_before<E>(
     problem: &Problem,
     mut payload: impl Stream<Item = Result<Bytes, E>> + Unpin,

@@ -1,4 +1,4 @@
-//! Bounds the memory of the requests that have not yet come as far as their commit.
+//! Limits the memory of the requests that are still being received or parsed.
 
 use std::collections::BTreeMap;
 use std::pin::pin;
@@ -17,11 +17,12 @@ use super::Problem;
 use crate::formats::limits::Exceeded;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
-/// Each may hold several times `max_record_size`.
+/// Few large bodies are parsed at a time, because each may hold several times `max_record_size` in memory.
 const MAX_LARGE_PARSES: usize = 4;
 
 pub(super) struct BodyLimiter {
-    /// The requests that wait for their client, the longest silent first. Dropping an entry sends its request away.
+    /// The requests that wait for more data from their client, the one that has waited longest first. Removing an entry
+    /// makes its request fail with 503.
     waiting: Mutex<BTreeMap<u64, oneshot::Sender<()>>>,
     next_number: AtomicU64,
     max_waiting: u64,
@@ -36,7 +37,8 @@ impl BodyLimiter {
         Self { waiting: Mutex::default(), next_number: AtomicU64::new(0), max_waiting, parsers }
     }
 
-    /// Waits for more of a body. A full room sends away the longest silent, so slow clients cannot keep others out.
+    /// Waits for more of a body. If too many requests are waiting, the one that has waited longest gets a 503, so that
+    /// slow clients cannot keep others out.
     pub async fn await_client<T>(&self, read: impl Future<Output = T>) -> Result<T, Problem> {
         let mut read = pin!(read);
         if let Some(read) = read.as_mut().now_or_never() {
@@ -51,14 +53,14 @@ impl BodyLimiter {
         }
     }
 
-    /// Runs `parse` on another thread, once it is its turn.
+    /// Runs `parse` on another thread, as soon as a permit is free.
     pub async fn parse_large<T: Send + 'static>(
         &self,
         parse: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Problem> {
         let permit = timeout(TIMEOUT, self.parsers.clone().acquire_owned()).await;
         let permit = permit.map_err(|_| Problem::unavailable("too many large requests are waiting to be read"))?;
-        // The thread keeps the turn, since it goes on when the client hangs up.
+        // The thread holds the permit, because it goes on even if the client hangs up.
         web::block(move || (parse(), permit).0).await.map_err(Problem::unavailable)
     }
 

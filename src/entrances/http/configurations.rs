@@ -1,4 +1,4 @@
-//! `/eagle/v2/configurations`: stored credentials go in, and only their names come out.
+//! `/eagle/v2/configurations`, which saves and removes credentials. It lists their names, but never returns a secret.
 
 use actix_web::{HttpRequest, HttpResponse, web};
 use serde_json::json;

@@ -1,4 +1,4 @@
-//! A request's body as it was before its Content-Encoding.
+//! Undoes the Content-Encoding of a request's body.
 
 use std::io::{self, Write};
 
@@ -14,7 +14,7 @@ use super::Problem;
 pub(super) struct Decoded {
     pub payload: web::Payload,
     inflater: Option<Box<Inflater>>,
-    /// Received, and not inflated yet.
+    /// Bytes that have been received, but not inflated yet.
     pending: Bytes,
 }
 
@@ -38,7 +38,8 @@ impl Inflater {
         }
     }
 
-    /// One write fills no more than the decoder's buffer, however well the input is compressed.
+    /// Inflates some of the input. One write fills no more than the decoder's buffer, however well the input is
+    /// compressed.
     fn step(&mut self, input: &mut Bytes) -> io::Result<Vec<u8>> {
         let (taken, out) = match self {
             Self::Gzip(decoder) => (decoder.write(input)?, decoder.get_mut()),
@@ -64,12 +65,12 @@ impl Decoded {
         Self { payload, inflater: inflater.map(Box::new), pending: Bytes::new() }
     }
 
-    /// The next chunk, which may be empty. Nothing is lost if the call is dropped.
+    /// Returns the next chunk, which may be empty. No data is lost if the future is dropped.
     pub async fn next(&mut self) -> Option<Result<Bytes, String>> {
         let Some(inflater) = &mut self.inflater else {
             return Some(self.payload.next().await?.map_err(|error| error.to_string()));
         };
-        // A small input may keep us busy for long, and other requests share this thread.
+        // Yield now and then, because a small input may take long to inflate, and other requests share this thread.
         tokio::task::coop::consume_budget().await;
         if self.pending.is_empty() {
             match self.payload.next().await {

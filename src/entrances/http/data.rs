@@ -68,7 +68,7 @@ async fn query(
     })
 }
 
-/// The bytes that a load was given.
+/// Returns the file that a load was given.
 pub(super) async fn input(
     id: web::Path<String>,
     user: web::ReqData<User>,
@@ -94,7 +94,7 @@ pub(super) async fn result(
     user: web::ReqData<User>,
     service: web::Data<Service>,
 ) -> Result<HttpResponse, Problem> {
-    // A spoke sees only its own tasks, which are all of i2i.
+    // A spoke needs no further role, because it sees only its own tasks, which all belong to i2i.
     if user.role != Role::Spoke {
         sign_in::require(&user, Role::Submit, "reading records")?;
     }

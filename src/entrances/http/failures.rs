@@ -17,7 +17,7 @@ pub(super) const FIRST_PAGE: (i32, i64) = (-1, 0);
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Format {
-    /// One object a line.
+    /// JSON with one object on each line.
     #[default]
     Json,
     Csv,
@@ -37,7 +37,7 @@ struct Line<'a> {
     record: FailedRecord,
 }
 
-/// Between pages it holds no connection.
+/// Streams the records page by page, and holds no connection between pages.
 pub(super) async fn download(
     id: web::Path<String>,
     options: actix_web::Result<web::Query<Options>>,

@@ -1,4 +1,4 @@
-//! `/metrics`, on the admin listener. Counters are this node's; gauges are the same on all nodes.
+//! `/metrics`, on the admin listener. The counters cover this node, and the gauges are the same on all nodes.
 
 use actix_web::{HttpResponse, web};
 use chrono::{DateTime, Utc};
@@ -20,7 +20,7 @@ impl Service {
         web::block(move || Keyring::read(&folder).list()).await.map_err(Problem::unavailable)
     }
 
-    /// Each schedule, with the task of its last tick.
+    /// Returns each schedule with the task of its last tick.
     pub(super) async fn last_ticks(&self) -> sqlx::Result<Vec<(&Schedule, Option<TaskStatus>)>> {
         let mut ticks = Vec::new();
         for schedule in self.schedules.all() {
@@ -74,7 +74,7 @@ pub(super) async fn scrape(request: AdminRequest) -> Result<HttpResponse, Proble
     Ok(HttpResponse::Ok().content_type("application/openmetrics-text; version=1.0.0; charset=utf-8").body(text))
 }
 
-/// Gauges with one value for each of some things.
+/// Registers gauges that have one labelled value for each item.
 struct Gauges<'a, T> {
     registry: &'a mut Registry,
     label: &'static str,

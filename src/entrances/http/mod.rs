@@ -34,10 +34,10 @@ use body_limiter::BodyLimiter;
 pub struct Service {
     pub gateway: Arc<Gateway>,
     pub sign_in: SignIn,
-    /// For searches and overviews, so that they cannot hold up sign-ins and polls.
+    /// A pool of its own for searches and overviews, so that they cannot hold up sign-ins and polls.
     pub history: sqlx::PgPool,
     pub schedules: Arc<Schedules>,
-    /// What clients call us, if a proxy stands in front.
+    /// The URL by which clients reach the gateway, if a proxy stands in front of it.
     pub public_url: Option<String>,
     pub admin_address: std::net::SocketAddr,
 }
@@ -53,7 +53,8 @@ impl Service {
 const SOAP_PATHS: [&str; 2] = ["/EagleMLWebService20", "/services/eagle/v2/EagleMLWebService20"];
 
 fn routes(app: &mut web::ServiceConfig) {
-    // These three are open. SOAP signs its callers in itself, because the password may be in the envelope.
+    // The SOAP paths and the two probes are outside the sign-in. SOAP signs its callers in itself, because the password
+    // may be in the envelope.
     for path in SOAP_PATHS {
         app.service(web::resource(path).post(soap::call).get(soap::wsdl).head(probe));
     }
@@ -98,7 +99,7 @@ async fn ready(service: web::Data<Service>) -> HttpResponse {
     Problem::unavailable("no task can be committed now").response()
 }
 
-/// Lets another gateway's `check --connect` try its password.
+/// Answers HEAD, so that another gateway's `check --connect` can test its password.
 async fn probe(request: HttpRequest, service: web::Data<Service>) -> Result<HttpResponse, Problem> {
     sign_in::check(&service, &request, sign_in::basic(&request)).await.map(|_| HttpResponse::Ok().finish())
 }

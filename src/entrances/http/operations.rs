@@ -1,4 +1,4 @@
-//! The routes that find and steer tasks and streams. The console and the commands both use them.
+//! The routes that find, retry and cancel tasks, and that pause streams. The console and the commands both use them.
 
 use actix_web::http::StatusCode;
 use actix_web::{HttpRequest, HttpResponse, web};
@@ -39,7 +39,7 @@ impl Service {
         })
     }
 
-    /// The task with this [reference](crate::queue::TaskStatus::reference).
+    /// Finds the task with this [reference](crate::queue::TaskStatus::reference), if the user may see it.
     pub(super) async fn task_view(&self, user: &User, reference: &str) -> Result<TaskView, Problem> {
         let number = match reference.rsplit_once('/').and_then(|(_, number)| number.parse().ok()) {
             Some(number) => number,
@@ -62,12 +62,12 @@ impl Service {
         require(user, Role::Admin, "the audit trail")?;
         let query = web::Query::<Before>::from_query(request.query_string());
         let before = query.map_err(|_| Problem::bad_request("before is a time such as 2026-03-02T06:00:00Z"))?.before;
-        // So that a command's change is there as soon as the command has ended.
+        // The notes are collected first, so that a command's change is listed as soon as the command has ended.
         _ = audit::collect_notes(&self.history, &self.gateway.context.home).await;
         Ok(audit::page(&self.history, before.map(|at| at.max(DateTime::UNIX_EPOCH)), AUDIT_PAGE).await?)
     }
 
-    /// The name of a stream, given that or an alias.
+    /// Checks that the user may pause streams, and resolves a stream's name or alias.
     fn stream(&self, user: &User, name: &str) -> Result<&str, Problem> {
         require(user, Role::Admin, "steering a stream")?;
         self.gateway.streams.resolve(name).map_err(Problem::not_found)
@@ -127,7 +127,7 @@ pub(super) async fn undo(
     user: web::ReqData<User>,
     service: web::Data<Service>,
 ) -> Answer {
-    // A mistyped name or value must not turn a trial into the real thing.
+    // Unknown names and values are refused, so that a typing error cannot turn a dry run into a real undo.
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Options {

@@ -1,4 +1,4 @@
-//! An HTTP request that gets no EagleML answer.
+//! An error that is answered with an HTTP status, and not with an EagleML reply.
 
 use actix_web::http::StatusCode;
 use actix_web::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
@@ -33,7 +33,7 @@ impl Problem {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
     }
 
-    /// As JSON, by RFC 9457.
+    /// Returns the problem as JSON, in the format of RFC 9457.
     pub fn response(&self) -> HttpResponse {
         let title = self.status.canonical_reason();
         let body = serde_json::json!({"status": self.status.as_u16(), "title": title, "detail": self.detail});

@@ -1,4 +1,4 @@
-//! Streams a reply through a nameless file.
+//! Streams a reply through a temporary file.
 //!
 //! The reply is written at the database's pace and read at the client's. So a client that is slow, or stops reading,
 //! holds neither a connection nor a snapshot.
@@ -24,7 +24,7 @@ const CHUNK: u64 = 256 << 10;
 struct Written {
     file: Option<Arc<File>>,
     length: u64,
-    /// A small reply is all here.
+    /// Set when the reply is complete. It holds the whole of a small reply, or the error.
     end: Option<Result<Vec<u8>, String>>,
 }
 
@@ -53,10 +53,10 @@ impl Write for Relay {
     }
 }
 
-/// The body that `produce` writes. It is stopped when the client goes away.
+/// Returns the body that `produce` writes. `produce` is stopped when the client goes away.
 ///
-/// A fault before the first bytes is an error status. After them it cuts the connection, so that the client cannot
-/// take a part for the whole.
+/// A fault before the first bytes becomes an error status. A later fault cuts the connection, so that the client cannot
+/// mistake a part for the whole.
 pub(super) async fn body<F>(produce: impl FnOnce(Relay) -> F) -> Result<BoxBody, Problem>
 where
     F: Future<Output = Result<Relay, Fault>> + 'static,

@@ -30,9 +30,10 @@ impl Listener {
         let socket = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
         // The standard library's backlog of 128 would drop connections in a burst.
         nix::sys::socket::listen(&socket, nix::sys::socket::Backlog::MAXCONN)?;
-        // Connections inherit this. It ends one whose client has stopped reading, which actix would keep for ever.
+        // Connections inherit these options. The timeout ends a connection whose client has stopped reading, which
+        // actix would keep for ever.
         nix::sys::socket::setsockopt(&socket, nix::sys::socket::sockopt::TcpUserTimeout, &60_000)?;
-        // And this ends one whose client has vanished in the middle of a request's head.
+        // The keepalive ends a connection whose client has vanished in the middle of a request's headers.
         nix::sys::socket::setsockopt(&socket, nix::sys::socket::sockopt::KeepAlive, &true)?;
         Ok(Self { socket, tls })
     }
@@ -41,7 +42,7 @@ impl Listener {
         self.socket.local_addr()
     }
 
-    /// How a program on this machine reaches it.
+    /// Returns the URL by which a program on this machine reaches the listener.
     pub fn url(&self) -> std::io::Result<String> {
         let mut address = self.address()?;
         if address.ip().is_unspecified() {
@@ -67,7 +68,7 @@ pub fn serve(
     let mut server = HttpServer::new(move || App::new().configure(&routes))
         .disable_signals()
         .tcp_nodelay(true)
-        // Longer than clients keep an idle connection, so that we never close one that is just being used again.
+        // This is longer than clients keep an idle connection, so that we never close one just as it is reused.
         .keep_alive(Duration::from_secs(120))
         .shutdown_timeout(2);
     for Listener { socket, tls } in listeners {

@@ -47,8 +47,8 @@ pub(super) fn require(user: &User, role: Role, what: &str) -> Result<(), Problem
     user.role.includes(role).then_some(()).ok_or_else(refusal)
 }
 
-/// A browser sends its user's password with any page's request. It also says whose page that is, and no page can
-/// change what it says. Other clients say nothing.
+/// Detects a cross-site request. A browser adds its user's password to a request from any page. It also sends headers
+/// that name the page's site, and a page cannot forge those. Other clients do not send them.
 fn is_from_another_site(request: &HttpRequest) -> bool {
     let header = |name: &str| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
     let host = header(HOST.as_str()).or(request.uri().authority().map(|authority| authority.as_str()));

@@ -67,7 +67,7 @@ pub(super) async fn call(request: HttpRequest, payload: web::Payload, service: w
     problem.response_with(content_type, body)
 }
 
-/// `?wait=`: how long a poll may be held until its task ends.
+/// Reads `?wait=`, which says how long a poll may wait for its task to finish.
 pub(super) fn wait(request: &HttpRequest) -> Result<Duration, Problem> {
     const MAX_SECONDS: u64 = 3_600;
     #[derive(serde::Deserialize)]
@@ -81,7 +81,7 @@ pub(super) fn wait(request: &HttpRequest) -> Result<Duration, Problem> {
     ))
 }
 
-/// `?fileName=`: what the file is called that a data message was read from. Only its last part is kept.
+/// Reads `?fileName=`, the name of the file that a data message came from. Only the last part of a path is kept.
 fn file_name(request: &HttpRequest) -> Result<Option<String>, Problem> {
     #[derive(serde::Deserialize)]
     struct Named {
@@ -93,7 +93,7 @@ fn file_name(request: &HttpRequest) -> Result<Option<String>, Problem> {
     Ok(name.map(|name| format!("{name:.255}").replace(char::is_control, " ")))
 }
 
-/// The TSR for a spoke that wants mixed delivery holds the archive, and is streamed.
+/// Returns the body of a reply. If a spoke wants mixed delivery, its TSR holds the archive and is streamed.
 async fn with_archive(service: &Service, reply: &Reply, text: String, is_allowed: bool) -> Result<BoxBody, Problem> {
     let (pool, payloads) = (&service.gateway.pool, &service.gateway.context.arrivals.payloads);
     let task =
@@ -108,7 +108,7 @@ async fn with_archive(service: &Service, reply: &Reply, text: String, is_allowed
     relay::body(|relay| async { spawn_blocking(move || write(relay)).await? }).await
 }
 
-/// One message and its answer.
+/// An HTTP request that carries one EagleML message, by SOAP or by REST.
 pub(super) struct MessageRequest<'a> {
     request: &'a HttpRequest,
     service: &'a Service,
@@ -123,7 +123,7 @@ impl<'a> MessageRequest<'a> {
         Self { request, service, media: MediaType::of(request), envelope: Envelope::default(), may_have_data: false }
     }
 
-    /// `user` is the caller, if already signed in.
+    /// Reads the message and returns the gateway's reply. `user` is the caller, if the route has already signed one in.
     pub async fn answer(&mut self, payload: web::Payload, user: Option<User>) -> Result<Reply, Problem> {
         let gateway = &self.service.gateway;
         let arrivals = &gateway.context.arrivals;
@@ -167,7 +167,7 @@ impl<'a> MessageRequest<'a> {
             (None, None) => {
                 incoming.head().await?;
                 let charset = incoming.charset;
-                // What is wrong with the XML is told only to a caller who has signed in.
+                // An error is ignored here, because only a caller who has signed in is told what is wrong with the XML.
                 _ = self.envelope.open(&mut Reader::new(incoming.head().await?, charset, &arrivals.limits));
                 sign_in::check(self.service, self.request, self.envelope.password.take()).await?
             }
@@ -175,7 +175,8 @@ impl<'a> MessageRequest<'a> {
         Ok((user, incoming.receive(self.request).await?))
     }
 
-    /// The operation that the SOAPAction or else WS-Addressing names: quoted or bare, alone or at the end of a URI.
+    /// Returns the operation that the SOAPAction names, or else WS-Addressing. The name may be quoted, and may be the
+    /// end of a URI.
     fn action(&self) -> &str {
         let header = self.request.headers().get("soapaction").and_then(|value| value.to_str().ok());
         let action = self.media.action.as_deref().or(header).map(|action| action.trim_matches(['"', '\\', '\'', ' ']));

@@ -1,4 +1,4 @@
-//! `/eagle/v2/tasks`.
+//! The routes under `/eagle/v2/tasks` that submit a message and poll its task.
 
 use std::time::Duration;
 
@@ -36,6 +36,7 @@ pub(super) async fn status(
     })
 }
 
+/// Finds a task by its correlation id. A task that the user may not see is reported as missing.
 pub(super) async fn visible(service: &Service, user: &User, id: &str) -> Result<TaskStatus, Problem> {
     let found = service.gateway.find(user, id, Duration::ZERO).await?;
     found.ok_or_else(|| Problem::not_found(format!("no task that you may see has the correlationId {id:.200}")))

@@ -1,4 +1,5 @@
-//! A dropped file between its folder and `processed/` or `failed/`: `.claimed/<order>-<token>/<its name>`.
+//! A claimed file has left its watched folder, but is not yet in `processed/` or `failed/`. It lies at
+//! `.claimed/<order>-<token>/<its name>`.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Permissions};
@@ -23,16 +24,17 @@ pub(super) struct Claim {
     claim_folder: PathBuf,
     pub token: String,
     pub name: OsString,
-    /// Nobody can be writing to it any more.
+    /// No program can still be writing to the file.
     pub is_final: bool,
-    /// Keeps other processes off while this one lives. Where locks do not work, the token still keeps it to one task.
+    /// Keeps other processes from taking the claim while this one lives. Where file locks do not work, the token still
+    /// ensures that the file makes only one task.
     _lock: File,
 }
 
-/// What the file may show once it is put away.
+/// Says where a file has secrets, which are removed before it is put away.
 pub(super) enum Secrets {
     At(Vec<Range<u64>>),
-    /// It could not be parsed, so only its owner may read it.
+    /// The file could not be parsed and may hold secrets anywhere, so only its owner may read it.
     Unknown,
 }
 
@@ -40,13 +42,13 @@ pub(super) fn create_folders(folder: &Path) -> io::Result<()> {
     [CLAIMED, PROCESSED, FAILED].iter().try_for_each(|name| fs::create_dir_all(folder.join(name)))
 }
 
-/// A file that is out of the senders' way, and that retention removes if the process is killed.
+/// Creates a temporary file where no sender sees it. Retention removes it if the process is killed.
 pub(super) fn scratch_file(folder: &Path) -> io::Result<NamedTempFile> {
     NamedTempFile::new_in(folder.join(CLAIMED))
 }
 
 impl Claim {
-    /// `None` if another node was faster.
+    /// Claims a file. Returns `None` if another node was faster.
     pub fn take(folder: &Path, name: &OsStr) -> io::Result<Option<Self>> {
         let token = value::token();
         let claim_folder = folder.join(CLAIMED).join(format!("{:020}-{token}", chrono::Utc::now().timestamp_micros()));
@@ -69,7 +71,8 @@ impl Claim {
         }
     }
 
-    /// For a message that an endpoint keeps until its task is committed. `None` if another node is working on it.
+    /// Claims the copy of a message that an endpoint keeps until its task is committed. Returns `None` if another node
+    /// is working on it.
     pub fn adopt(folder: &Path, token: &str, name: &str, copy: NamedTempFile) -> io::Result<Option<Self>> {
         let claim_folder = folder.join(CLAIMED).join(format!("{:020}-{token}", 0));
         fs::create_dir_all(&claim_folder)?;
@@ -85,7 +88,7 @@ impl Claim {
         }))
     }
 
-    /// The claims that nobody is working on, in the order in which they were made.
+    /// Returns the claims that no process is working on, in the order in which they were made.
     pub fn abandoned(folder: &Path) -> io::Result<impl Iterator<Item = Self>> {
         create_folders(folder)?;
         let mut holders: Vec<PathBuf> =
@@ -110,12 +113,13 @@ impl Claim {
         self.name.to_string_lossy().replace(char::is_control, "_")
     }
 
-    /// Whether it can be held in memory beside many others, and read without holding them up.
+    /// Whether the file is small enough to be held in memory beside many others, and to be read without delaying them.
     pub fn is_small(&self) -> bool {
         self.path().symlink_metadata().is_ok_and(|metadata| metadata.len() <= 64 << 10)
     }
 
-    /// Moves the file to `processed/`, or with the reasons for its refusal to `failed/`. Nothing is overwritten.
+    /// Moves the file to `processed/`. A refused file goes to `failed/`, with the reasons beside it. Nothing is
+    /// overwritten.
     pub fn put_away(self, refusal: Option<&[Reason]>, secrets: &Secrets) -> io::Result<()> {
         let (source, target_folder) =
             (self.path(), self.folder.join(if refusal.is_some() { FAILED } else { PROCESSED }));
@@ -130,7 +134,7 @@ impl Claim {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => None,
                 moved => Some(moved.map(|()| target)),
             });
-            // The unique name is taken only by this file's own copy, from before a crash.
+            // If the unique name is taken too, it holds this file's own copy from before a crash.
             moved.unwrap_or_else(|| Ok(target_folder.join(&unique)))
         };
         let mut kept = match secrets {
@@ -159,7 +163,8 @@ fn lock(claim_folder: &Path) -> Option<File> {
     File::open(claim_folder).ok().filter(|file| !matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)))
 }
 
-/// A file that belongs to whoever dropped it is replaced by a copy of our own. One that we cannot read stays as it is.
+/// Makes a file readable only by the gateway. If it belongs to another user, it is replaced by a copy. A file that we
+/// cannot read stays as it is.
 fn make_private(file: &Path, folder: &Path) -> io::Result<()> {
     let Ok((mut content, _)) = crate::platform::arrivals::open(file) else { return Ok(()) };
     if content.get_ref().set_permissions(Permissions::from_mode(0o600)).is_ok() {

@@ -26,9 +26,9 @@ use crate::platform::users::User;
 use crate::workflows::streams::Stream;
 use scan::Scanner;
 
-/// Network shares send no events, so events only ever hurry a scan.
+/// The folder is scanned this often, because network shares send no events. An event only brings the next scan forward.
 const POLL: Duration = Duration::from_millis(500);
-/// A file that is being written sends events without end.
+/// The shortest pause between scans. A file that is being written sends events all the time.
 const EVENT_PAUSE: Duration = Duration::from_millis(10);
 
 pub struct Inbox {
@@ -39,7 +39,7 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    /// One for each stream that has a folder, which is made if it is missing.
+    /// Returns an inbox for each stream that has a folder, and creates the folders that are missing.
     pub fn all(gateway: &Arc<Gateway>) -> std::io::Result<Vec<Self>> {
         let watched =
             gateway.streams.all().iter().filter_map(|stream| Some((stream, stream.folder(&gateway.context.home)?)));
@@ -91,7 +91,7 @@ impl Inbox {
             for outcome in self.offer_all(group).await? {
                 match outcome {
                     Ok(is_taken) => taken += usize::from(is_taken),
-                    // The files behind it must keep their order until the gateway takes messages again.
+                    // Stop here, so that the later files keep their order until the gateway takes messages again.
                     Err(error) if error.is::<Denied>() => return Err(error),
                     Err(error) => tracing::warn!(folder = ?self.folder, "a file will be tried again: {error:#}"),
                 }

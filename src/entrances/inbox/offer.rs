@@ -18,23 +18,24 @@ use crate::platform::payloads::Spool;
 use crate::platform::supervisor::catch_blocking_panic;
 use crate::workflows::streams::Handler;
 
-/// Eagle's mark on the name of an archive that is to be loaded.
+/// By Eagle's convention, an archive is loaded only if its name holds this text.
 const ARCHIVE_MARK: &str = "EAGLE_ML";
 
 enum Parsed {
     Message(Box<Message>, Spool),
     Refused(Reason, Secrets),
-    /// Another file took its name just before it was claimed, and is still being written.
+    /// Another file took this name just before the claim, and that file is still being written.
     Unfinished,
 }
 
 impl Inbox {
-    /// False if the file has to wait.
+    /// Returns false if the file has to wait.
     pub(super) async fn offer(self: &Arc<Self>, claim: Claim) -> anyhow::Result<bool> {
         self.offer_all(vec![claim]).await?.remove(0)
     }
 
-    /// Offers the files in their order, with shared commits. Says for each whether it is taken or has to wait.
+    /// Offers the files in their order, with shared commits. Returns true for each file that is taken, and false for
+    /// each that has to wait.
     pub(super) async fn offer_all(self: &Arc<Self>, claims: Vec<Claim>) -> anyhow::Result<Vec<anyhow::Result<bool>>> {
         let inbox = self.clone();
         let read = move || claims.into_iter().map(|claim| (inbox.read_or_refuse(&claim), claim)).collect::<Vec<_>>();

@@ -1,4 +1,5 @@
-//! A stream's endpoint: a folder on an FTP or SFTP server, or a queue. A message leaves it after its task is committed.
+//! Reads a stream's endpoint, which is a queue, or a folder on an FTP or SFTP server. A message is removed from it only
+//! after its task is committed.
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -19,7 +20,7 @@ use crate::workflows::streams::Handler;
 const CLAIMED: &str = ".claimed";
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
-/// By name: the size of a file that ends early, and since when it has had it.
+/// For the name of each incomplete file, its size and the time since which it has had that size.
 type UnfinishedFiles = HashMap<String, (u64, Instant)>;
 
 impl Inbox {
@@ -60,7 +61,8 @@ impl Inbox {
     async fn read_queue(self: &Arc<Self>, mut queue: Subscription) -> anyhow::Result<()> {
         loop {
             let message = queue.next().await?;
-            // Without an id, two equal messages cannot be told from one that is delivered again. Neither may be lost.
+            // Without an id, a redelivered message looks like a second equal message. It then gets a new token, so that
+            // no message is lost.
             let token = message.message_id.as_ref().map_or_else(value::token, |id| {
                 let hash = blake3::Hasher::new()
                     .update(self.stream.as_bytes())
@@ -79,7 +81,8 @@ impl Inbox {
         }
     }
 
-    /// A file that fails holds up no other. Only `.xml` files are messages; archives may lie beside them.
+    /// Takes the messages in the folder. A file that fails holds up no other. Only `.xml` files are messages, since
+    /// archives may lie beside them.
     async fn read_files(
         self: &Arc<Self>,
         server: &mut Connection,
@@ -105,7 +108,8 @@ impl Inbox {
         outcome
     }
 
-    /// The file's new name, unless it is not whole yet or another node was faster.
+    /// Claims a file by renaming it, and returns its new name. Returns `None` if the file is incomplete, or if another
+    /// node was faster.
     async fn claim_file(
         &self,
         server: &mut Connection,
@@ -130,7 +134,8 @@ impl Inbox {
         Ok((renamed == Published::Done).then_some(claimed))
     }
 
-    /// The file is read again under its new name, since another may have taken the old one meanwhile.
+    /// Offers a claimed file, and removes it. It is downloaded again under its new name, because another file may have
+    /// taken the old name before the rename.
     async fn take_file(self: &Arc<Self>, server: &mut Connection, claimed: String) -> anyhow::Result<()> {
         let parts = claimed.strip_suffix(CLAIMED).and_then(|rest| rest.rsplit_once('.'));
         let Some((name, token)) =
@@ -155,7 +160,7 @@ impl Inbox {
         Ok(server.run(move |transport| Ok(transport.folder()?.download(&name, &mut copy)?.then_some(copy))).await?)
     }
 
-    /// Whether the message has had its answer.
+    /// Returns whether the gateway has accepted or refused the message.
     async fn offer_copy(self: &Arc<Self>, token: &str, name: &str, copy: NamedTempFile) -> anyhow::Result<bool> {
         match Claim::adopt(&self.folder, token, name, copy)? {
             Some(claim) => self.offer(claim).await,

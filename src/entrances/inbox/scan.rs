@@ -12,11 +12,11 @@ use crate::platform::arrivals::{Arrivals, Stamp, Writers};
 use crate::platform::home::sync_folder;
 use crate::platform::supervisor::catch_blocking_panic;
 
-/// So many files share one sync of the folder.
+/// Up to this many files share one sync of the folder.
 const MAX_BATCH: usize = 64;
-/// Bounds the memory for a folder. One with more files is listed again when these have been taken.
+/// Limits the memory for one folder. A folder with more files is listed again when these have been taken.
 const MAX_REMEMBERED: usize = 20_000;
-/// What copying tools, browsers and integration frameworks add to a name until they rename the file.
+/// Copying tools, browsers and integration frameworks add these endings to a name until the file is complete.
 const TEMPORARY_ENDINGS: [&str; 15] = [
     ".tmp",
     ".temp",
@@ -37,14 +37,13 @@ const TEMPORARY_ENDINGS: [&str; 15] = [
 
 pub(super) struct Scanner {
     writers: Writers,
-    /// What the last listing found and has not been looked at, oldest first.
+    /// The files of the last listing that have not been looked at yet, oldest first.
     listed: VecDeque<(OsString, Stamp)>,
     unfinished: HashMap<OsString, Unfinished>,
 }
 
 struct Unfinished {
     stamp: Stamp,
-    /// When to look again if it has changed, and if it has not.
     next_look_if_changed: Instant,
     next_look_if_unchanged: Instant,
 }
@@ -54,7 +53,7 @@ impl Scanner {
         Self { writers, listed: VecDeque::new(), unfinished: HashMap::new() }
     }
 
-    /// The claims that were left behind, and then new ones.
+    /// Returns the abandoned claims, followed by new claims of the files that are ready.
     pub fn claim_ready(&mut self, folder: &Path, arrivals: &Arrivals) -> io::Result<Vec<Claim>> {
         let mut claims = Claim::abandoned(folder)?.take(MAX_BATCH).collect::<Vec<_>>();
         if self.listed.is_empty() {
@@ -65,7 +64,7 @@ impl Scanner {
             && let Some((name, stamp)) = self.listed.pop_front()
         {
             let started = Instant::now();
-            // A file that cannot be read is claimed too, to be set aside with the reason.
+            // A file that cannot be read is claimed too, so that it goes to `failed/` with the reason.
             let wait = catch_blocking_panic(|| arrivals.wait_for_file(&folder.join(&name)).unwrap_or_default());
             match wait.unwrap_or_default() {
                 None => claims.extend(Claim::take(folder, &name)?),

@@ -16,7 +16,7 @@ pub struct Clock {
 impl Clock {
     pub fn new(text: &str, zone: Tz) -> Result<Self, String> {
         let fields: Vec<&str> = text.split_whitespace().collect();
-        // Quartz, whose expressions have six fields, counts Sunday as 1.
+        // Quartz, whose expressions have six fields, counts Sunday as 1 and not as 0. So a number would be ambiguous.
         if let [_, _, _, _, _, weekdays] = fields[..]
             && weekdays.split(',').any(|part| part.starts_with(|first: char| first.is_ascii_digit()))
         {
@@ -39,7 +39,7 @@ impl Clock {
         next.ok().map(|tick| tick.to_utc())
     }
 
-    /// The ticks up to this time, the latest first.
+    /// Returns the ticks up to this time, the latest first.
     pub fn ticks_until(&self, until: DateTime<Utc>) -> impl Iterator<Item = DateTime<Utc>> {
         let just_after = until.trunc_subsecs(0) + chrono::Duration::seconds(1);
         self.cron.iter_before(just_after.with_timezone(&self.zone)).map(|tick| tick.to_utc())

@@ -1,6 +1,7 @@
-//! Stored RTRs that are sent by the clock, and loads that are expected by it: one TOML file each in `schedules/`.
+//! Schedules send a stored RTR, or expect a load, at set times. Each is a TOML file in `schedules/`.
 //!
-//! A tick is a task whose correlation id is the schedule's name and the time. So every node may try, and one succeeds.
+//! Each tick makes a task whose correlation id is the schedule's name and the time. So every node may try to submit it,
+//! and only one succeeds.
 
 mod clock;
 mod tick;
@@ -72,7 +73,7 @@ impl Schedules {
         &self.0
     }
 
-    /// A notification that has nowhere to go would be found out only on the morning when it is needed.
+    /// Checks that each `notify` names an endpoint. A wrong name would otherwise show only when a load is missed.
     pub fn check_endpoints(&self, profiles: &Profiles, problems: &mut Problems) {
         for Schedule { name, action, .. } in &self.0 {
             if let Action::Expect { endpoint: Some(endpoint), .. } = action
@@ -125,7 +126,7 @@ impl Definition {
                 let within = within.filter(|within| (1..=400 * 86_400).contains(&within.as_secs()));
                 Ok(Action::Expect {
                     load: load.ok_or("expect is the file name or the correlationId of a load")?,
-                    // With no bound, a load that was late for one tick would pass for that of the next.
+                    // `within` is required, or a load that was late for one tick would count for the next.
                     within: within.ok_or("within says how long before the tick the load may come, from 1s to 400d")?,
                     endpoint: notify.map(|name| name.trim().into()),
                 })

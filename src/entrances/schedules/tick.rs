@@ -14,7 +14,7 @@ use crate::workflows::notify::{self, Notify};
 use crate::workflows::scheduled::{self, Expectation, Scheduled};
 use crate::workflows::streams;
 
-/// The clocks of this machine and of the database may drift apart, or be set.
+/// The sleep is limited, because the clocks of this machine and of the database may drift apart, or be set.
 const MAX_SLEEP: Duration = Duration::from_secs(30);
 const MAX_LATE_CHECKS: usize = 100;
 
@@ -24,7 +24,7 @@ impl Schedule {
         let (pool, clock) = (&gateway.pool, self.clock.to_string());
         let mark = sqlx::query_as(include_str!("sql/open_mark.sql")).bind(&self.name).bind(&clock);
         let (done_until, now): (DateTime<Utc>, DateTime<Utc>) = mark.fetch_one(pool).await?;
-        // After a time in which no node ran, a request is sent once, but each deadline is checked.
+        // If ticks were missed while no node ran, a request is sent only once, but each expectation is checked.
         let limit = if matches!(self.action, Action::Send { .. }) { 1 } else { MAX_LATE_CHECKS };
         let due: Vec<_> = self.clock.ticks_until(now).take_while(|tick| *tick > done_until).take(limit).collect();
         for tick in due.into_iter().rev() {
@@ -44,7 +44,7 @@ impl Schedule {
             }
             Action::Send { file, role } => match self.send(gateway, &id, file, *role).await? {
                 Ok(()) => return Ok(()),
-                // Nobody reads the ACK of a clock, so a refusal must become a failed task.
+                // Nobody reads the ACK of a scheduled request, so a refusal must become a failed task.
                 Err(reasons) => Scheduled::Refusal(reasons),
             },
         };

@@ -1,11 +1,11 @@
-//! Times and replies, for people to read.
+//! Formats times and replies for people to read.
 
 use chrono::{DateTime, TimeDelta, Utc};
 use quick_xml::events::Event;
 
 use crate::formats::eagleml::Reply;
 
-/// In its two largest units.
+/// Writes a length of time in its two largest units, as in "3 min 20 s".
 pub fn span(time: TimeDelta) -> String {
     match (time.num_milliseconds().max(0), time.num_seconds()) {
         (milliseconds @ ..1_000, _) => format!("{milliseconds} ms"),
@@ -17,7 +17,7 @@ pub fn span(time: TimeDelta) -> String {
     }
 }
 
-/// In one unit.
+/// Writes how long ago a time was in one unit, as in "5 min ago".
 pub fn ago(at: DateTime<Utc>) -> String {
     match (Utc::now() - at).num_seconds() {
         ..5 => "just now".into(),

@@ -7,7 +7,7 @@ use crate::platform::database::with_short_deadline;
 use crate::queue::history::{self, Bucket, StreamState};
 use crate::workflows::streams::Streams;
 
-/// What a chart covers.
+/// The period that a chart covers, and its division into bars.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Period {
     pub name: &'static str,
@@ -26,11 +26,11 @@ impl Period {
 
 #[derive(sqlx::FromRow)]
 pub struct SinkState {
-    /// `profile/sink`.
+    /// The name has the form `profile/sink`.
     pub name: String,
     pub last_success: Option<DateTime<Utc>>,
     pub last_failure: Option<DateTime<Utc>>,
-    /// Of the last delivery.
+    /// The correlation id of the last delivery.
     pub correlation_id: String,
 }
 

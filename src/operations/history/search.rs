@@ -1,4 +1,4 @@
-//! From a search as it is typed to one that can run.
+//! Checks a search as an operator has typed it, and runs it.
 
 use chrono::{DateTime, NaiveTime, Utc};
 use chrono_tz::Tz;
@@ -16,7 +16,7 @@ use crate::workflows::streams::Streams;
 
 const MAX_PAGE: usize = 1_000;
 
-/// An empty field is no filter.
+/// A search as it was typed. An empty field matches every task.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Query {
@@ -26,7 +26,7 @@ pub struct Query {
     pub since: String,
     pub until: String,
     pub limit: String,
-    /// The `next` of the page before.
+    /// The value of `next` in the previous page.
     pub after: String,
 }
 
@@ -80,7 +80,7 @@ pub struct Page {
 }
 
 impl Search {
-    /// The error says which field is wrong, and what it takes.
+    /// The error says which field is wrong, and which values it takes.
     pub fn new(query: &Query, user: &User, streams: &Streams, zone: Tz) -> Result<Self, String> {
         fn field<T>(text: &str, rule: &str, read: impl Fn(&str) -> Option<T>) -> Result<Option<T>, String> {
             let given = Some(text.trim()).filter(|text| !text.is_empty());
@@ -111,7 +111,7 @@ impl Search {
     }
 }
 
-/// A time, a day's beginning, or how long ago.
+/// Reads a time, a date that stands for the start of its day, or a period that stands for so long ago.
 fn parse_time(text: &str, zone: Tz) -> Option<DateTime<Utc>> {
     let day = || value::in_zone(value::date(text).filter(|_| text.len() <= 10)?.and_time(NaiveTime::MIN), &zone);
     let ago = || Utc::now().checked_sub_signed(chrono::Duration::from_std(parse_period(text).ok()?).ok()?);

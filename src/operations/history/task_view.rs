@@ -1,4 +1,4 @@
-//! One task in an operator's words.
+//! Describes one task in an operator's words.
 
 use std::fmt;
 use std::ops::Deref;
@@ -50,20 +50,19 @@ impl fmt::Display for SummaryState {
     }
 }
 
-/// An entry as the API, the commands and the console show it.
+/// A task as the API, the commands and the console show it.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
-    /// What `retry` and `cancel` take.
+    /// The name that `retry` and `cancel` take.
     pub reference: String,
     pub correlation_id: String,
     pub status: Status,
-    /// The status, `refused`, or for an unfinished task `queued`, `running`, `waiting`, `retrying` or `paused`.
     pub state: SummaryState,
     pub kind: String,
-    /// What it works on.
+    /// What the task works on, such as a file or a sink.
     pub subject: String,
-    /// Why it failed, what it waits for, how far it is, or what it did.
+    /// Why the task failed, what it waits for, how far it has come, or what it did.
     pub detail: String,
     pub stream: String,
     pub owner: String,
@@ -80,7 +79,7 @@ impl TaskView {
     pub fn summary(&self) -> Summary {
         let (status, response) = (&self.status, status_response(self.status.clone()));
         let job = self.job();
-        // All that is stored of a refused message is the task that told its sender.
+        // A refused message has no task. It leaves only the notification that told its sender.
         let is_refusal = self.follows_parent && self.parent_id.is_none() && response.status == Status::Success;
         let (state, detail) = match status.end() {
             _ if is_refusal => (SummaryState::Refused, job.as_ref().map(refusal_reason).unwrap_or_default()),
@@ -89,7 +88,7 @@ impl TaskView {
             Some(End::Succeeded) => (SummaryState::Success, self.result_text(&response.report)),
             None => self.progress(),
         };
-        // A job is stored under the name of its kind.
+        // A job's JSON is an object whose only key is the name of its kind.
         let kind = if is_refusal { "message" } else { self.job.split('"').nth(1).unwrap_or_default() };
         let (kind, subject) = (kind.replace('_', " "), job.filter(|_| !is_refusal).map(subject).unwrap_or_default());
         Summary {
@@ -107,12 +106,13 @@ impl TaskView {
         }
     }
 
-    /// What arrived, if this is a delivery.
+    /// Returns the receipt, if this is a finished delivery.
     pub fn receipt(&self) -> Option<Receipt> {
         serde_json::from_str(self.status.report.as_ref().filter(|_| self.status.end().is_some())?).ok()
     }
 
-    /// A step that its parent waits for is retried with that, or the parent's TSR would stay FAILED.
+    /// Whether the task's parent waits for it. A step can be retried only through its parent, whose TSR would otherwise
+    /// stay FAILED.
     pub fn is_step(&self) -> bool {
         self.parent_id.is_some() && !self.follows_parent
     }
@@ -124,12 +124,13 @@ impl TaskView {
         }
     }
 
-    /// The key of its archive's name, while nothing has been loaded under that.
+    /// Returns the key that reserves the name of the task's archive, as long as nothing has been loaded under that
+    /// name.
     pub fn unused_name_key(&self) -> Option<String> {
         self.job().filter(|_| !self.has_report)?.input()?.name_key.clone()
     }
 
-    /// The name of the file that it loads, if it is a load.
+    /// Returns the name of the file that the task loads, if it is a load or a pull.
     pub fn loaded_file(&self) -> Option<String> {
         match self.job()? {
             Job::Load(load) => Some(load.input.file_name().into()),

@@ -24,7 +24,7 @@ pub struct Retention {
     pub pool: PgPool,
     pub home: Home,
     pub payloads: Payloads,
-    /// The streams' folders, each with its `processed/`.
+    /// The watched folders of the streams. Each has a `processed/` to prune.
     pub watched: Vec<PathBuf>,
 }
 
@@ -62,7 +62,8 @@ impl Retention {
 
     pub async fn prune_records(&self) -> anyhow::Result<()> {
         let now = self.now().await?;
-        // The history of a record is found by what is left of it.
+        // A record's versions are found through its row, so the row of a deleted record is kept at least as long as
+        // they are.
         let (versions_before, before) =
             (now - self.settings.versions, now - self.settings.deleted_records.max(self.settings.versions));
         let earliest_retry =
@@ -87,7 +88,8 @@ impl Retention {
     }
 }
 
-/// Repeats a batch while there is more, and rests for as long as each took, so that tasks keep most of the database.
+/// Runs batches until one returns false. After each it rests for as long as the batch took, so that tasks keep most of
+/// the database's time.
 async fn in_batches<F: Future<Output = sqlx::Result<bool>>>(batch: impl Fn() -> F) -> sqlx::Result<()> {
     loop {
         let started = Instant::now();

@@ -1,3 +1,5 @@
+//! How long each kind of data is kept.
+
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -60,7 +62,7 @@ impl<'de> Deserialize<'de> for Settings {
 }
 
 impl Settings {
-    /// How often to prune, so that nothing outstays its period by much.
+    /// Returns how often to prune, so that nothing is kept much longer than its period.
     pub fn interval(&self) -> Duration {
         self.periods().into_iter().map(|period| period / 4).fold(Duration::from_secs(600), Duration::min)
     }

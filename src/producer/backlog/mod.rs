@@ -1,4 +1,7 @@
-//! The messages of one type, in order. A job that keeps up reads them from memory, and one that lags from Postgres.
+//! The messages of one type, in order. A job that keeps up reads them from memory, and a job that lags reads them from
+//! Postgres.
+//!
+//! A *position* is a count of messages. The *head* is the end of the backlog, and the *floor* is its start.
 
 pub(super) mod table;
 mod window;
@@ -21,7 +24,7 @@ use crate::queue::history::Position;
 
 /// How many bytes a source may be ahead of its fastest job.
 const MAX_LEAD: i64 = 1 << 20;
-/// The Message Router forgets a consumer after two minutes.
+/// A source waits no longer than this, because the Message Router forgets a consumer after two minutes.
 const MAX_WAIT_FOR_DEMAND: Duration = Duration::from_secs(60);
 const DATABASE_PAUSE: Duration = Duration::from_millis(500);
 
@@ -29,9 +32,9 @@ pub(super) struct Backlog {
     type_id: String,
     pool: PgPool,
     window: watch::Sender<Window>,
-    /// The bytes that each job has read, by its number. Jobs whose consumer is away are not in it.
+    /// The number of bytes that each job has read, by the job's number. Jobs whose consumer is down are left out.
     readers: watch::Sender<HashMap<i64, i64>>,
-    /// For a moment after a reload, a type may have two sources.
+    /// Lets one source append at a time. For a moment after a reload, a type may have two sources.
     appending: Mutex<()>,
 }
 
@@ -62,7 +65,7 @@ impl Backlog {
         self.window.send_modify(|window| window.is_closed = true);
     }
 
-    /// Nobody else has the batch any more, so this waits out an outage of the database.
+    /// Adds a batch. No other copy of it exists, so this keeps trying through an outage of the database.
     pub async fn append(&self, batch: Arc<Batch>, mode: OnUnavailable, last_task: Option<Position>) {
         let _turn = self.appending.lock().await;
         let (head, keep) = (self.head(), mode == OnUnavailable::Retry);
@@ -75,7 +78,7 @@ impl Backlog {
         self.window.send_modify(|window| window.push(NumberedBatch { batch, end }));
     }
 
-    /// Waits for what comes at a position. `None` once the backlog is closed and read to its end.
+    /// Waits for the batch at a position. Returns `None` once the backlog is closed and has been read to its end.
     pub async fn read(&self, position: i64) -> Option<Next> {
         let mut changes = self.window.subscribe();
         let in_memory_from = {
@@ -93,7 +96,7 @@ impl Backlog {
         })
     }
 
-    /// Says how many bytes a job has read, or with `None` that it is not worth waiting for.
+    /// Notes how many bytes a job has read. `None` means that the source should not wait for this job.
     pub fn report_position(&self, job: i64, bytes: Option<i64>) {
         self.readers.send_modify(|readers| match bytes {
             Some(bytes) => _ = readers.insert(job, bytes),
@@ -101,7 +104,7 @@ impl Backlog {
         });
     }
 
-    /// Waits until some job is ready for more. What no consumer can take yet is safest where it is.
+    /// Waits until some job is ready for more. Messages that no consumer can take yet are safest at their source.
     pub async fn wait_for_demand(&self) {
         let (near, mut readers) = (self.head().bytes - MAX_LEAD, self.readers.subscribe());
         let is_wanted = |readers: &HashMap<_, i64>| readers.is_empty() || readers.values().any(|bytes| *bytes >= near);

@@ -19,7 +19,7 @@ pub struct Bounds {
     pub floor: i64,
 }
 
-/// Numbers a batch, stores it if `keep` is set and the type has a job, and returns its end.
+/// Gives a batch its positions, and returns its end. The batch is stored only if `keep` is set and the type has a job.
 pub async fn append(
     pool: &PgPool,
     type_id: &str,
@@ -46,7 +46,7 @@ pub async fn last_task(pool: &PgPool, type_id: &str) -> sqlx::Result<Position> {
     with_short_deadline("read ended tasks", query.fetch_one(pool)).await
 }
 
-/// The first batch that ends after a position.
+/// Reads the first batch that ends after a position.
 pub async fn after(pool: &PgPool, type_id: &str, position: i64) -> anyhow::Result<Option<NumberedBatch>> {
     let query = sqlx::query_as(
         "SELECT end_message, end_byte, body FROM producer_batches
@@ -60,7 +60,7 @@ pub async fn after(pool: &PgPool, type_id: &str, position: i64) -> anyhow::Resul
     Ok(Some(NumberedBatch { batch: Arc::new(batch), end: Offset { messages, bytes } }))
 }
 
-/// Notes the heads of backlogs that have moved on without storing.
+/// Saves the heads of the backlogs that have advanced without storing their batches.
 pub async fn save_heads(db: &mut PgConnection, heads: &[(&str, Offset)]) -> sqlx::Result<()> {
     sqlx::query(include_str!("../sql/save_heads.sql"))
         .bind(heads.iter().map(|(id, _)| *id).collect::<Vec<_>>())
@@ -71,7 +71,8 @@ pub async fn save_heads(db: &mut PgConnection, heads: &[(&str, Offset)]) -> sqlx
         .map(drop)
 }
 
-/// Deletes the batches that all jobs have passed, or that have passed a bound, and says what is left.
+/// Deletes the batches that all jobs have passed, or that exceed the backlog's age or size. Returns the bounds of what
+/// is left.
 pub async fn trim(db: &mut PgConnection, settings: &Settings) -> sqlx::Result<Vec<Bounds>> {
     let query = sqlx::query_as(include_str!("../sql/trim.sql")).bind(settings.max_backlog_age.as_secs_f64());
     query.bind(settings.max_backlog_size.0 as i64).fetch_all(db).await

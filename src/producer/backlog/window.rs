@@ -7,7 +7,7 @@ use super::super::batch::Batch;
 
 const MAX_MEMORY: usize = 64 << 20;
 
-/// How much of a type lies before a point.
+/// A point in a backlog, given as the messages and the bytes that precede it.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, sqlx::FromRow)]
 pub struct Offset {
     pub messages: i64,
@@ -21,7 +21,7 @@ pub struct NumberedBatch {
 }
 
 impl NumberedBatch {
-    /// The position of its first message.
+    /// The position of the batch's first message.
     pub fn start(&self) -> i64 {
         self.end.messages - self.batch.count() as i64
     }
@@ -32,7 +32,7 @@ pub struct Window {
     batches: VecDeque<NumberedBatch>,
     memory_size: usize,
     pub head: Offset,
-    /// What lies before this position is no longer to be sent.
+    /// The messages before this position are no longer sent.
     pub floor: i64,
     /// Nothing more will arrive.
     pub is_closed: bool,

@@ -18,14 +18,14 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// The whole messages at the beginning of `bytes`, and what is wrong after them.
+    /// Returns the complete messages at the beginning of `bytes`, and the damage that follows them, if any.
     pub fn parse_prefix(bytes: Vec<u8>) -> (Self, Option<Damage>) {
-        // One bad byte must not cost the messages behind it.
+        // Invalid UTF-8 is replaced, so that one bad byte does not lose the messages after it.
         let mut text =
             String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
         let (mut elements, damage) = scan(&text);
         if damage.is_some() {
-            // The last digits of a number may be missing.
+            // A number at the very end is dropped, because its last digits may be missing.
             elements.pop_if(|last| last.end == text.len() && text.ends_with(|each: char| each.is_ascii_digit()));
             close(&mut text, &elements);
         }
@@ -40,17 +40,17 @@ impl Batch {
         self.elements.len()
     }
 
-    /// About how much memory it holds.
+    /// Estimates how much memory the batch holds.
     pub(super) fn memory_size(&self) -> usize {
         256 + self.body.len() + 48 * self.count()
     }
 
-    /// A message as it stands in the array.
+    /// Returns a message as it is written in the array.
     pub fn element(&self, index: usize) -> &[u8] {
         &self.body[self.elements[index].clone()]
     }
 
-    /// A message as it was published: what a string says, and any other value as JSON.
+    /// Returns a message as it was published. A string is decoded, and any other value stays JSON.
     pub fn text(&self, index: usize) -> &Bytes {
         let decode = |place: &Range<usize>| {
             let element = self.body.slice(place.clone());
@@ -61,7 +61,8 @@ impl Batch {
     }
 }
 
-/// A reply that is coming in. The router has already forgotten it, so a long one is cut into batches, not refused.
+/// A reply of the router that is being received. The router cannot send it again, so a long reply is cut into batches
+/// rather than refused.
 pub struct Reply {
     unread: Vec<u8>,
     limit: usize,
@@ -76,7 +77,7 @@ impl Reply {
         Self { unread: Vec::with_capacity(expected.min(limit)), limit }
     }
 
-    /// Gives a batch whenever more than the limit has gathered.
+    /// Adds a chunk, and returns a batch whenever more bytes than the limit have gathered.
     pub fn push(&mut self, chunk: &[u8]) -> Result<Option<Batch>, TooLarge> {
         self.unread.extend_from_slice(chunk);
         if self.unread.len() <= self.limit {

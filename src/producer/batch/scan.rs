@@ -11,14 +11,15 @@ const BLOCK: usize = 32;
 #[error("it is cut off or no JSON array after {0} bytes")]
 pub struct Damage(usize);
 
-/// Where the elements are, up to the first damage.
+/// Returns the ranges of the elements, up to the first damage.
 pub fn scan(text: &str) -> (Vec<Range<usize>>, Option<Damage>) {
     let (mut elements, mut rest) = (Vec::new(), text);
     let is_whole = read_array(&mut rest, |length, left| elements.push(text.len() - left..text.len() - left + length));
     (elements, (!is_whole).then(|| Damage(text.len() - rest.len())))
 }
 
-/// `found` gets the length of each element, and that of the text from its beginning on.
+/// Returns whether the array is complete. `found` gets the length of each element, and the length of the text from that
+/// element on.
 fn read_array(rest: &mut &str, mut found: impl FnMut(usize, usize)) -> bool {
     if !take(rest, '[') {
         return false;
@@ -36,7 +37,7 @@ fn read_array(rest: &mut &str, mut found: impl FnMut(usize, usize)) -> bool {
     rest.is_empty()
 }
 
-/// Passes a sign and the space around it, if that comes next.
+/// If `sign` comes next, skips it and the white space around it, and returns true.
 fn take(rest: &mut &str, sign: char) -> bool {
     const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
     let after = rest.trim_start_matches(SPACE).strip_prefix(sign);
@@ -47,10 +48,10 @@ fn value_length(text: &str) -> Option<usize> {
     Some(<&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(text)).ok()?.get().len())
 }
 
-/// A short cut for the usual message, JSON inside a string, at each of whose many quotes serde_json would stop.
+/// A fast path for the usual message, which is JSON inside a string. serde_json would stop at each of its many quotes.
 ///
-/// Until `\\` turns up, every backslash begins an escape. So each byte can be judged by the one before it, and the
-/// compiler does that for a block at once.
+/// Before the first `\\`, every backslash begins an escape. So each byte can be judged by the byte before it, and the
+/// compiler vectorises that test over a block.
 fn plain_string_length(text: &[u8]) -> Option<usize> {
     let goes_on = |(&before, &byte): (&u8, &u8)| {
         let is_short_escape = (byte == b'"') | (byte == b'n') | (byte == b'r') | (byte == b't') | (byte == b'/');

@@ -58,12 +58,13 @@ impl Application {
     }
 }
 
-/// The dotted keys that have a value and are not yet taken. Errors quote no value, which could hold a password.
+/// The dotted keys that have a value and have not been taken yet. Errors never quote a value, because it could hold a
+/// password.
 struct Keys(Vec<(String, String)>);
 
 impl Keys {
     fn parse(text: &str) -> anyhow::Result<Self> {
-        // The level OFF is no boolean.
+        // Strict booleans keep the log level OFF from being read as false.
         let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
         let mut keys = Self(Vec::new());
         keys.add("", serde_saphyr::from_str_with_options(text, options).context("it is not valid YAML")?);
@@ -83,7 +84,7 @@ impl Keys {
         }
     }
 
-    /// The value under any of these names.
+    /// Removes and returns the value that is given under any of these names.
     fn take(&mut self, names: &[&str]) -> anyhow::Result<Option<String>> {
         let plain = |key: &str| key.replace(['-', '_'], "").to_lowercase();
         let found = self.0.extract_if(.., |(key, _)| names.iter().any(|name| plain(name) == plain(key)));

@@ -77,13 +77,13 @@ pub struct Config {
     pub(super) settings: Settings,
     pub(super) application: Application,
     pub(super) tls: Tls,
-    /// As they were at the start.
+    /// The types as they were when the gateway started.
     pub(super) types: Types,
     types_file: PathBuf,
 }
 
 impl Config {
-    /// `None` if the producer is not configured.
+    /// Returns `None` if the producer is not configured, or if its files cannot be used.
     pub fn read(home: &Home, settings: &Settings, problems: &mut Problems) -> Option<Self> {
         let mut add = |problem: &str| problems.add(home.settings_file().display(), format!("producer.{problem}"));
         settings.problems().for_each(&mut add);
@@ -110,7 +110,8 @@ impl Config {
         &self.application.log_levels
     }
 
-    /// Other machines can connect only if ICS is told to call a name that they could know.
+    /// By default, the producer listens only on loopback if its callback URL names loopback, and on all addresses
+    /// otherwise.
     pub(super) fn listen_address(&self) -> IpAddr {
         let host = self.application.own_url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         self.settings.listen.unwrap_or(match host.parse() {
@@ -121,7 +122,7 @@ impl Config {
         })
     }
 
-    /// Reads the file again and again, because a shared file system tells nobody of a change.
+    /// Rereads the file of types at intervals, because a shared file system sends no events.
     pub(super) async fn follow_types(&self, current: &watch::Sender<Types>) {
         let mut last = None;
         loop {
@@ -146,7 +147,8 @@ impl Config {
     }
 }
 
-/// The adapter's own file names a path inside its container. Then the file of that name in `config/` is meant.
+/// The adapter's stock configuration names a path inside its container. If the path does not exist, the file of that
+/// name in `config/` is used.
 fn types_file(home: &Home, named: &Path) -> PathBuf {
     let path = home.root().join(named);
     if path.exists() { path } else { home.config().join(named.file_name().unwrap_or_default()) }

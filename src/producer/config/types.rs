@@ -15,7 +15,7 @@ use crate::platform::definitions::read_text;
 #[derive(Clone, Default, PartialEq)]
 pub struct Types {
     by_id: BTreeMap<String, Arc<InfoType>>,
-    /// The ids of those that are left out.
+    /// The ids of the types that read from Kafka, which are left out.
     pub kafka_ids: Vec<String>,
 }
 
@@ -68,7 +68,7 @@ struct RawType {
     is_json: bool,
     on_unavailable: OnUnavailable,
     allowed_hosts: Option<Vec<String>>,
-    // Later adapters have these.
+    // Later versions of the adapter have the following keys.
     kafka_input_topic: Option<IgnoredAny>,
     data_type: Option<String>,
     input_job_type: Option<String>,
@@ -106,7 +106,8 @@ impl Types {
             (None, Some(other)) => bail!(r#"source is {other:?}, but can only be "tasks""#),
             _ => bail!(r#"it needs either dmaapTopicUrl or "source": "tasks""#),
         };
-        // The adapter would fetch the files that the messages name, or start a job that feeds the topic.
+        // With these two keys, the adapter would fetch the files that the messages name, or start a job that feeds the
+        // topic.
         let is_pm_data = raw.data_type.is_some_and(|kind| kind.eq_ignore_ascii_case("pmData"));
         ensure!(!is_pm_data, "the dataType pmData is not offered; without it, the messages are passed on as they are");
         ensure!(
@@ -133,7 +134,7 @@ impl Types {
     }
 }
 
-/// Whether this can name a type or a job.
+/// Whether the text is a valid id for a type or a job.
 pub fn is_id(id: &str) -> bool {
     (1..=500).contains(&id.len()) && !id.contains(char::is_control)
 }

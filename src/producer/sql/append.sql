@@ -1,3 +1,6 @@
+-- Appends $4 messages of $5 bytes to the backlog of the type $1, and stores their body $6 if the type has a job. $7 and
+-- $8 are the position of the last task, for the source `tasks`.
+--
 -- The lock on the type's row makes batches commit in the order of their positions.
 WITH wanted AS (
     SELECT EXISTS (SELECT FROM producer_jobs WHERE type_id = $1) AS is_wanted

@@ -1,4 +1,4 @@
--- The job stays if it is of the type $2.
+-- Removes the job $1 unless it is of the type $2, and counts its unsent messages as discarded.
 WITH removed AS (
     DELETE FROM producer_jobs WHERE id = $1 AND type_id IS DISTINCT FROM $2 RETURNING type_id, position
 )

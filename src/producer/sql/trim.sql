@@ -1,5 +1,6 @@
--- A type's floor is where its slowest job stands, unless the batches there are older than $1 or more than $2 bytes behind.
-WITH floors AS MATERIALIZED (
+-- Deletes the batches below each type's floor, and returns the floors. The floor is the position of the slowest job. It
+-- moves further up past the batches that are older than $1 seconds, or more than $2 bytes behind the head.
+WITH floors AS (
     SELECT id, messages, bytes, greatest(slowest, (
         SELECT max(end_message)
         FROM (SELECT end_message, end_byte, stored_at FROM producer_batches

@@ -42,7 +42,7 @@ impl Cursor {
     /// Takes about `count` further tasks that finished by `until`.
     /// Returns `None` if there is none, or if another node has just taken them.
     pub async fn next(self, pool: &PgPool, until: DateTime<Utc>, count: i64) -> sqlx::Result<Option<FinishedRange>> {
-        // In one snapshot, a write to a task that has been retried meanwhile fails, and so does it no harm.
+        // With one snapshot, a write fails if its task has been retried meanwhile, and so cannot harm that task.
         let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL idle_in_transaction_session_timeout = '20s'";
         let mut transaction = pool.begin_with(begin).await?;
         let advance = sqlx::query_as(include_str!("sql/advance_cursor.sql")).bind(self.name()).bind(until).bind(count);

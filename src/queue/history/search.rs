@@ -16,7 +16,8 @@ const FEW_IDS: i64 = 2_000;
 /// Twice the timeout of one statement of a search.
 const DEADLINE: Duration = Duration::from_secs(60);
 
-/// The ended tasks in one stretch of time. $5 is the earliest end, and $6 and $7 are where the last page stopped.
+/// Builds the query for the tasks that finished between two times. $6 and $7 are the `finished_at` and the id at which
+/// the last page stopped. The earliest time to list is $5, and the limit is $8.
 macro_rules! finished {
     ($rows:literal, $from:literal, $to:literal) => {
         concat!(
@@ -33,7 +34,7 @@ macro_rules! finished {
     };
 }
 
-// The index is chosen here, since the plan is made before the filters are known.
+// Each index has a statement of its own, because a plan is made before the filters are known.
 const OPEN: &str = with_details!(
     "SELECT * FROM open_tasks WHERE id < $7 AND\n",
     include_str!("sql/filter.sql"),
@@ -44,6 +45,7 @@ const FAILED: &str = with_details!(finished!("tasks WHERE state = 'failed' AND",
 const WITHOUT_DATA: &str = with_details!(finished!("tasks WHERE state = 'no_data' AND", "$5", "$6"));
 const WITHOUT_PARENT: &str =
     with_details!(finished!("tasks WHERE follows_parent AND parent_id IS NULL AND", "$5", "$6"));
+// OFFSET 0 keeps the planner from reading `tasks_by_end` for its order. chr(1114111) is the last character of Unicode.
 const BY_ID: &str = with_details!(finished!(
     "(SELECT * FROM tasks WHERE from_client AND correlation_id BETWEEN $4 AND $4 || chr(1114111) OFFSET 0) named WHERE",
     "$5",

@@ -2,7 +2,8 @@
 
 use crate::queue::{Fault, Lease, Step, Task, Worker};
 
-/// So many run at a time on each node. Each has a thread that reads, and chunks of records in memory.
+/// The number of admitted tasks that run at a time on each node. Each needs a thread for reading, and holds chunks of
+/// records in memory.
 pub(in crate::queue) const CONCURRENCY: usize = 2;
 
 pub(in crate::queue) async fn run(worker: &impl Worker, lease: &Lease) -> Result<Step, Fault> {
@@ -13,7 +14,8 @@ pub(in crate::queue) async fn run(worker: &impl Worker, lease: &Lease) -> Result
     lease.lock(&mut transaction).await.map(|()| Step::FinishWith(transaction, outcome))
 }
 
-/// Whether the task has been cut off so often that a further outage counts as a failed attempt.
+/// Whether the task has been interrupted so often that it may be the cause. A further outage then counts as a failed
+/// attempt.
 pub(in crate::queue) fn may_cause_outages(task: &Task) -> bool {
     task.turn.is_some() && task.attempt.abs_diff(task.failures) > super::UNCOUNTED_OUTAGES
 }

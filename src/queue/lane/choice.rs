@@ -1,8 +1,9 @@
-//! Chooses the tasks that may run now: those that conflict with no earlier unfinished one, and with no admitted one.
+//! Chooses the tasks that may run now. A task may run if it conflicts with no earlier unfinished task, and with no
+//! admitted task.
 //!
-//! Usually no task stands in the way of another, and no [`Footprint`] is needed. One that cannot run is *held back*: it
-//! is parked with its footprint. Held tasks of one footprint wait behind the first of them, so a round looks at one task
-//! for each footprint, however long the backlog is.
+//! Usually no task blocks another, and no [`Footprint`] is needed. A task that cannot run is *held back*, which means
+//! that it is parked with its footprint. Held tasks with the same footprint wait behind the first of them. So a round
+//! looks at one task for each footprint, however long the backlog is.
 
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, PgConnection, PgPool, Row};
@@ -10,27 +11,27 @@ use sqlx::{FromRow, PgConnection, PgPool, Row};
 use super::Footprint;
 use crate::queue::{Fault, Task, Worker};
 
-/// The loads of one batch are this large together at most, so that it is soon over.
+/// A batch takes no further task once its payloads exceed this size, so that it finishes soon.
 const MAX_BATCH_BYTES: usize = 512 << 10;
 
 #[derive(Default)]
 pub(super) struct Choice {
     /// Small tasks, to be applied together.
     pub batch: Vec<Task>,
-    /// The first task is shown as running, so its node has died or has lost the database.
+    /// The first task is shown as running, which means that its node has died or has lost the database.
     pub was_interrupted: bool,
     pub has_admitted: bool,
     pub has_more: bool,
-    /// A task waits only because the footprint of a large one is unknown, or may do so.
+    /// Some task may be waiting only because the footprint of a large task is unknown.
     pub needs_scan: bool,
 }
 
-/// The held and admitted tasks that have one footprint.
+/// The held and admitted tasks that have the same footprint.
 #[derive(FromRow)]
 struct FootprintGroup {
     footprint: String,
     has_admitted: bool,
-    /// Of the first that is held.
+    /// This and `is_ready` describe the first task that is held back.
     turn: Option<i64>,
     is_ready: Option<bool>,
 }
@@ -39,12 +40,12 @@ struct Candidate {
     task: Task,
     footprint: Option<Footprint>,
     is_held: bool,
-    /// It is neither paused nor in backoff.
+    /// The task is neither paused nor in backoff.
     is_ready: bool,
     was_interrupted: bool,
 }
 
-/// Footprints that keep the tasks after some turn from running.
+/// Each barrier is a footprint and a turn. It blocks the later tasks that conflict with the footprint.
 #[derive(Default)]
 struct Barriers(Vec<(Footprint, i64)>);
 
@@ -60,7 +61,7 @@ impl Barriers {
     }
 }
 
-/// `db` must hold the lane's lock. What this holds back and admits commits with the batch.
+/// `db` must hold the lane's lock. The tasks that this holds back or admits are committed together with the batch.
 pub(super) async fn choose(
     db: &mut PgConnection,
     pool: &PgPool,
@@ -86,7 +87,7 @@ pub(super) async fn choose(
     let (mut changes, mut bytes) = (Vec::new(), 0);
     for Candidate { task, footprint, is_held, is_ready, was_interrupted } in candidates {
         let (footprint, turn) = (footprint.unwrap_or(Footprint::Unknown), task.turn.unwrap_or_default());
-        // One that has failed runs alone, so that its faults cost no other task an attempt.
+        // A task that has failed before runs alone, so that its next fault costs no other task an attempt.
         let runs_alone = |task: &Task| task.failures > 0;
         if !is_ready || barriers.block(&footprint, turn) {
             barriers.add(&footprint, turn);
@@ -130,7 +131,7 @@ fn is_large(task: &Task) -> bool {
     task.is_large || has_large_input(task)
 }
 
-/// Returns the footprints whose held tasks may go on.
+/// Adds the barriers of the admitted and the held tasks. Returns the footprints whose held tasks may now run.
 async fn find_barriers(
     db: &mut PgConnection,
     barriers: &mut Barriers,
@@ -147,7 +148,7 @@ async fn find_barriers(
         if is_ready && !barriers.block(&footprint, turn) {
             unblocked.push(group.footprint);
         } else {
-            // Behind a paused task of unknown footprint, other such tasks may be ready.
+            // If a task of unknown footprint is paused, others of unknown footprint may be ready behind it.
             choice.needs_scan |= has_unknown && (is_ready || footprint == Footprint::Unknown);
             barriers.add(&footprint, turn);
         }

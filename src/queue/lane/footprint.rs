@@ -1,14 +1,15 @@
-//! What a task of the lane writes and reads, by names that only its worker understands.
+//! Says what a task of the lane writes and reads. Only the task's worker knows what the names mean.
 
 use std::collections::BTreeSet;
 use std::fmt;
 
-/// An index holds it as text.
+/// A footprint is stored as text in an index, whose entries have a size limit.
 const MAX_LENGTH: usize = 1_500;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Footprint {
-    /// Nobody has looked yet, since that means reading a large input. It conflicts with all others.
+    /// The footprint has not been determined yet, because that means reading a large input. It conflicts with all
+    /// others.
     Unknown,
     Everything,
     Only {

@@ -1,10 +1,10 @@
 //! The lane applies tasks in the order of their turns, across all nodes. Only tasks that touch different things may pass
 //! one another.
 //!
-//! Under a transaction's advisory lock, one node at a time [chooses](choice) the tasks that may run. It applies the small
-//! ones itself, and their effects and results commit together. So they need no claim, take effect exactly once, and
-//! share a commit. A large one is *admitted*: it [runs beside the lane](admitted), and holds back the tasks that conflict
-//! with its [`Footprint`].
+//! One node at a time holds the lane's [lock](locks) and [chooses](choice) the tasks that may run. It applies the small
+//! ones itself, and commits their effects together with their results. So these tasks need no claim, take effect
+//! exactly once, and share a commit. A large task is *admitted* instead: it [runs beside the lane](admitted), and holds
+//! back the tasks that conflict with its [`Footprint`].
 
 pub(super) mod admitted;
 mod choice;
@@ -32,17 +32,19 @@ use crate::platform::failures::FailureStreak;
 use crate::platform::supervisor::catch_panic;
 use choice::Choice;
 
-/// A batch that takes longer is given up. Its tasks go on in smaller batches, and one that is slow alone is admitted.
+/// A batch that takes longer is rolled back, and its tasks run in smaller batches. A task that is too slow even alone
+/// is admitted.
 const BATCH_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_BATCH: usize = 256;
 const POLL: Duration = Duration::from_millis(500);
 const LOCK_RETRY: Duration = Duration::from_millis(20);
-/// While tasks stream in and nobody waits for one, they gather for so long and share a batch.
+/// While tasks keep arriving and nobody waits for one, the lane pauses this long, so that more of them share a batch.
 const BATCH_DELAY: Duration = Duration::from_millis(10);
-/// Other nodes leave a task alone for so long after it was last shown as running. If only the lane's connection
-/// was lost, its own node so gets to hand it back.
+/// Other nodes leave a task alone for this long after it was last shown as running. If only the lane's connection was
+/// lost, that gives the task's own node time to hand it back.
 const TAKEOVER_DELAY: Duration = Duration::from_secs(2);
-/// A task may be what ends its session each time. So further outages during it count as failed attempts.
+/// This many outages during one task do not count as failed attempts. Further ones do, because the task itself may be
+/// what ends the session.
 const UNCOUNTED_OUTAGES: u32 = 3;
 
 /// How long the lane waits before its next round.
@@ -58,16 +60,16 @@ struct Lane<W> {
     queue: Arc<Queue>,
     worker: Arc<W>,
     connection: DedicatedConnection,
-    /// After a batch has failed, this many tasks go one by one, so that the fault lands on the right one.
-    /// So does the first batch after a start, since it may be what ended the process before.
+    /// The number of tasks that must still run one at a time. After a batch has failed, this finds the task that caused
+    /// the fault. It also applies after a start, because one of the first tasks may have crashed the previous process.
     run_singly: usize,
-    /// Halves when a batch takes too long, and grows again.
+    /// The size is halved when a batch takes too long, and grows again with each success.
     batch_size: usize,
     min_turn: MinOpenTurn,
     scanner: scan::Scanner,
-    /// The task that may be shown as running. After an outage it stays here until it is handed back.
+    /// The task that this node may have shown as running. After an outage it stays here until it has been handed back.
     current: Option<i64>,
-    /// The last task that an outage has cut off, and how often.
+    /// The id of the last task that an outage has interrupted, and how often that has happened to it.
     outages: (i64, u32),
 }
 
@@ -161,7 +163,7 @@ impl<W: Worker> Lane<W> {
             });
         };
         self.current = Some(first.id);
-        // Shown at once, so that the attempt counts even if it ends the process at once.
+        // The task is shown as running before it starts, so that the attempt counts even if it crashes the process.
         if self.run_singly > 0 || first.failures > 0 {
             show_running(&self.queue, first).await?;
         }
@@ -206,6 +208,7 @@ impl<W: Worker> Lane<W> {
         }
     }
 
+    /// Records the fault of a task that ran alone. The tasks of a larger batch run again, in smaller batches or singly.
     async fn handle_failed_batch(&mut self, tasks: &[Task], fault: &Fault) -> Result<(), Fault> {
         self.disconnect();
         let [task] = tasks else {
@@ -216,7 +219,8 @@ impl<W: Worker> Lane<W> {
             return Ok(());
         };
         let mut transaction = self.queue.pool.begin_with(self.queue.begin_statement()).await?;
-        // Since the failed transaction let go of the lock, another node may have applied the task or counted the attempt.
+        // The failed transaction has released the lock, so another node may have applied the task or counted the
+        // attempt.
         locks::lock_batches(&mut transaction).await?;
         let status = super::status(&mut *transaction, task.id).await?;
         let is_in_lane =
@@ -230,7 +234,7 @@ impl<W: Worker> Lane<W> {
         Ok(())
     }
 
-    /// Neither a stop nor an outage is a failure of the task.
+    /// Makes the current task ready again after a stop or an outage, neither of which counts as its failure.
     async fn hand_back(&mut self) -> sqlx::Result<()> {
         let Some(id) = self.current else { return Ok(()) };
         let outages = if self.outages.0 == id { self.outages.1 + 1 } else { 1 };
@@ -248,12 +252,13 @@ impl<W: Worker> Lane<W> {
 
     fn disconnect(&mut self) {
         self.connection.close();
-        // After a crash, Postgres may give out numbers again that were never committed.
+        // After a crash, Postgres may give out uncommitted turns again, so the lower bound no longer holds.
         self.min_turn = MinOpenTurn::default();
     }
 }
 
-/// Shows that a task is running and how far it is, if it lasts. Its own transaction can show nothing before the end.
+/// Shows a slow task as running, with its progress, and returns if the task is cancelled. This uses another connection,
+/// because the lane's transaction can show nothing before it commits.
 async fn show_until_cancelled(queue: &Queue, task: &Task) {
     loop {
         sleep(POLL).await;
@@ -263,7 +268,7 @@ async fn show_until_cancelled(queue: &Queue, task: &Task) {
     }
 }
 
-/// False if it has ended.
+/// Returns false if the task has finished meanwhile.
 async fn show_running(queue: &Queue, task: &Task) -> sqlx::Result<bool> {
     let show = sqlx::query(include_str!("sql/show_running.sql")).bind(task.id).bind(task.now);
     let show = show.bind(task.meter.activity()).bind(TAKEOVER_DELAY.as_secs_f64()).execute(&queue.pool);

@@ -1,4 +1,4 @@
-//! Finds the footprints of large tasks, one at a time and beside the lane, and only while some task waits for that.
+//! Finds the footprints of large tasks in the background, one at a time, and only while some task waits for the result.
 
 use std::sync::Arc;
 
@@ -19,8 +19,8 @@ struct Scan {
 }
 
 impl Scanner {
-    /// Stores what has been found, and says whether there was anything. `db` must hold the lane's lock, since a choice
-    /// relies on the footprints staying as they are.
+    /// Stores the result of a finished scan, and returns whether there was one. `db` must hold the lane's lock, because
+    /// the choice of tasks relies on the footprints staying as they are.
     pub async fn store(&mut self, db: &mut PgConnection) -> sqlx::Result<bool> {
         let Some(mut scan) = self.0.take_if(|scan| !scan.found.is_empty() || scan.running.is_finished()) else {
             return Ok(false);
@@ -45,7 +45,7 @@ impl Scanner {
         };
         let ((sender, found), task_id, queue, worker) = (oneshot::channel(), task.id, queue.clone(), worker.clone());
         let running = tokio::spawn(async move {
-            // Whatever keeps it from being read, the task will meet and report when it runs.
+            // An error is ignored here. The task will meet it again when it runs, and will report it then.
             let footprint = worker.footprints(&queue.pool, &[&task]).await.ok().and_then(|mut found| found.pop());
             _ = sender.send(footprint.unwrap_or(Footprint::Everything));
             queue.signals.lane.notify_one();

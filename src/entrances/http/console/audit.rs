@@ -1,4 +1,4 @@
-//! Who changed or retried what.
+//! The audit page, which shows who changed or retried what.
 
 use actix_web::HttpResponse;
 use maud::html;

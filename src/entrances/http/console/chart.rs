@@ -1,4 +1,4 @@
-//! A bar chart in SVG. Each bar leads to its tasks.
+//! A bar chart in SVG. Each bar links to the list of its tasks.
 
 use chrono::TimeDelta;
 use maud::{Markup, html};
@@ -49,7 +49,7 @@ impl Chart<'_> {
     }
 }
 
-/// The top of the scale: a round number with a whole half.
+/// Returns the top of the scale, which is a round number whose half is a whole number too.
 fn round_up(count: i64) -> i64 {
     let mut round = (0..18).flat_map(|power| [2, 4, 6, 10].map(|digit| digit * 10_i64.pow(power)));
     round.find(|top| *top >= count).unwrap_or(count)

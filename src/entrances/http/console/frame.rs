@@ -1,4 +1,4 @@
-//! What stands around every page.
+//! The head and the navigation that every page has.
 
 use actix_web::HttpResponse;
 use actix_web::http::StatusCode;

@@ -1,4 +1,5 @@
-//! The operator's pages, on the admin listener. They only read: a button calls the REST route that a command would.
+//! The operator's pages, on the admin listener. The pages only read. A button calls the same REST route as the matching
+//! command.
 //!
 //! maud escapes every value, and the content security policy would keep markup that slipped through from running.
 

@@ -1,4 +1,4 @@
-//! Whether all is well, and if not, where to look.
+//! The overview page, which shows whether all is well, and where to look if it is not.
 
 use actix_web::HttpResponse;
 use chrono::{TimeDelta, Utc};
@@ -73,7 +73,8 @@ async fn content(request: &AdminRequest) -> Result<Markup, Problem> {
     })
 }
 
-/// What has failed and has not been put right, what is about to fail, and what is held up.
+/// Lists what needs attention: stalled and paused streams, and tasks that have failed, are being retried, or were
+/// refused.
 async fn problems(request: &AdminRequest, period: Period, streams: &[StreamState]) -> Result<Markup, Problem> {
     let mut lists = Vec::new();
     let recent = |what: &str| format!("{what} in the last {}", period.name);

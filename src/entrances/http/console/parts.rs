@@ -39,13 +39,13 @@ pub fn badge(state: impl ToString) -> Markup {
     html! { span class={ "badge " (state) } { (state.replace('_', " ")) } }
 }
 
-/// With a comma between thousands.
+/// Writes a number with commas between the thousands.
 pub fn number(count: impl ToString) -> String {
     let digits = count.to_string();
     digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect::<Vec<_>>().join(",")
 }
 
-/// A table, or a sentence in its place.
+/// Draws a table, or the sentence `if_empty` if there are no rows.
 pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Markup>, if_empty: &str) -> Markup {
     let rows: Vec<Markup> = rows.into_iter().collect();
     html! {
@@ -76,7 +76,7 @@ impl AdminRequest {
         html! { @if self.may(Role::Admin) { button data-post=(route) data-confirm=[question] { (label) } } }
     }
 
-    /// Retry and Cancel, as far as the task allows them.
+    /// Draws the buttons Retry and Cancel, as far as the task allows them.
     pub fn task_button(&self, view: &TaskView) -> Markup {
         let reference = view.status.reference();
         let (route, question) = (task_route(&reference), format!("Cancel {reference}?"));
@@ -89,7 +89,7 @@ impl AdminRequest {
     pub fn task_table(&self, views: &[TaskView], with_checkboxes: bool, if_empty: &str) -> Markup {
         let rows = views.iter().map(|view| {
             let task = view.summary();
-            // The page of a client's task has all that lies under it.
+            // A child links to the page of the client's task, which shows all tasks under it.
             let page = task_page(if view.parent_id.is_some() { &task.correlation_id } else { &task.reference });
             let actions = [view.can_be_retried().then_some("retry"), task.finished_at.is_none().then_some("cancel")];
             let actions = actions.into_iter().flatten().collect::<Vec<_>>().join(" ");

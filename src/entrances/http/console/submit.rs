@@ -1,4 +1,4 @@
-//! Sends a message or a file. The script posts it to `/eagle/v2/tasks`.
+//! The page for sending a message or a file. The script posts either to `/eagle/v2/tasks`.
 
 use actix_web::HttpResponse;
 use maud::html;

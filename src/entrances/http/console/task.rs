@@ -1,4 +1,4 @@
-//! One task: where it stands, and how it got there.
+//! The page of one task, with its state, its steps and its timeline.
 
 use std::collections::HashMap;
 
@@ -13,7 +13,7 @@ use crate::platform::users::Role;
 use crate::queue::{self, End, Kept};
 use crate::workflows::status_response;
 
-/// A notification may be tried hundreds of times.
+/// The timeline is cut to this length, because a notification may be tried hundreds of times.
 const MAX_EVENTS: usize = 200;
 
 pub(super) async fn page(request: AdminRequest, reference: web::Path<String>) -> HttpResponse {
@@ -26,7 +26,7 @@ async fn content(request: &AdminRequest, reference: &str) -> Result<Markup, Prob
     let response = status_response(queue::status(pool, view.status.id).await?);
     let (report, steps) = (&response.report, timeline.family.get(1..).unwrap_or_default());
     let has_result = timeline.has_payload && report.extract_details.is_some() && request.may(Role::Submit);
-    // The parts that change only with the task's state are left alone, since someone may be reading them.
+    // The script replaces some parts only when this version changes, because someone may be reading them.
     let version = format!("{} {:?}", task.state, task.finished_at);
     Ok(html! {
         div #standing data-live {

@@ -66,7 +66,7 @@ pub async fn records(request: &AdminRequest, view: &TaskView, report: &Report) -
     })
 }
 
-/// The stored form has neither secrets nor data.
+/// Shows the task's request. Its stored form has neither secrets nor data.
 pub fn request(json: Option<&str>) -> Markup {
     let Some(Ok(mut fields)) = json.map(serde_json::from_str::<Map<String, Value>>) else { return html! {} };
     let parameters = fields.shift_remove("parameters");

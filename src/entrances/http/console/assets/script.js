@@ -1,4 +1,4 @@
-// Keeps the page fresh, and calls the REST routes for its buttons and forms. Text reaches the page only as text.
+// Refreshes the page, and calls the REST routes for its buttons and forms. It never inserts a message as HTML.
 
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const chosen = (action) => all(action ? `[data-allows~=${action}]:checked` : "[data-allows]:checked");
@@ -11,12 +11,12 @@ function tell(kind, lines) {
   if (lines.length) notice.scrollIntoView({ block: "nearest" });
 }
 
-// Without the user name and password that a bookmark may hold, which fetch refuses.
+// The origin leaves out the user name and password that a bookmark may hold, because fetch refuses them.
 const absolute = (path) => location.origin + path;
 
 // Live updates
 
-// No row may move away from under a pointer that is about to press its button.
+// A part is not updated while someone uses it, so that no row moves away from under the pointer.
 const isInUse = (part) =>
   part.querySelector("[data-allows]:checked, td button:hover, :focus-visible, :active") ||
   (!getSelection().isCollapsed && part.contains(getSelection().anchorNode));
@@ -87,7 +87,7 @@ document.addEventListener("click", async ({ target }) => {
     await post([route]);
     target.disabled = false;
   } else if (bulk && confirm(`${target.textContent} of the tasks?`)) {
-    // The oldest first, since loads apply in the order of their retries.
+    // Retry the oldest task first, because loads apply in the order of their retries.
     const routes = chosen(bulk).reverse().map((box) => `${box.value}/${bulk}`);
     target.disabled = true;
     if (await post(routes)) tell("good", [`${bulk === "retry" ? "Retried" : "Cancelled"} ${routes.length} of the tasks.`]);
@@ -108,7 +108,7 @@ function loadRequest(name) {
   ];
 }
 
-// An archive goes as an MTOM attachment, which the browser streams from the disk.
+// An archive is sent as an MTOM attachment, which the browser streams from the disk.
 async function bodyOf(file) {
   const [head, tail] = loadRequest(file.name);
   if (/\.(base64|b64)$/i.test(file.name)) return ["text/xml", new Blob([head, file, tail])];
@@ -121,7 +121,7 @@ async function bodyOf(file) {
   return [`multipart/related; boundary=${boundary}`, body];
 }
 
-// Unlike fetch, this tells how far an upload is.
+// XMLHttpRequest reports the progress of an upload, which fetch does not.
 const send = (type, body, fileName, progress) =>
   new Promise((resolve, reject) => {
     const request = Object.assign(new XMLHttpRequest(), { responseType: "json", onload: () => resolve(request.response), onerror: reject });
@@ -138,7 +138,7 @@ for (const form of all("form.send")) {
     const [button, progress] = [form.querySelector("button"), form.querySelector("progress")];
     [button.disabled, progress.hidden] = [true, false];
     try {
-      // What is pasted is text already, whatever encoding it declares.
+      // Pasted text is already decoded, whatever encoding it declares.
       const pasted = () => ["text/xml; charset=utf-8", form.elements.message.value.replace(/^\s*(<\?xml[^>]*>)?/, "")];
       const file = form.elements.file?.files[0];
       const reply = await send(...(file ? await bodyOf(file) : pasted()), file?.name ?? "", progress);
