@@ -9,7 +9,8 @@ use sqlx::{PgConnection, PgExecutor, PgPool, Postgres, SqlSafeStr, Transaction};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::finish::{Finished, finish, postpone};
-use super::{Fault, NewTask, Outcome, Queue, State, Task, intake};
+use super::insert::insert;
+use super::{Fault, NewTask, Outcome, Queue, State, Task};
 use crate::platform::database::{Marker, with_deadline};
 use crate::platform::payloads::Payload;
 
@@ -185,7 +186,7 @@ impl Lease {
             Ok(Step::AwaitParent) => _ = awaiting(task.parent_id.into_iter().collect()).execute(db).await?,
             Ok(Step::AwaitChildren(children, progress)) => {
                 self.set_progress(&mut *db, progress).await?;
-                intake::insert(db, &children.iter().map(|child| (Some(task.id), child)).collect::<Vec<_>>()).await?;
+                insert(db, &children.iter().map(|child| (Some(task.id), child)).collect::<Vec<_>>()).await?;
                 let all = sqlx::query_scalar("SELECT id FROM tasks WHERE parent_id = $1 AND NOT follows_parent");
                 awaiting(all.bind(task.id).fetch_all(&mut *db).await?).execute(db).await?;
             }

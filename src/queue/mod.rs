@@ -24,6 +24,7 @@ mod counters;
 mod fault;
 mod finish;
 pub(crate) mod history;
+mod insert;
 mod intake;
 mod keys;
 mod lane;

@@ -7,7 +7,8 @@ use anyhow::ensure;
 use sqlx::Connection;
 use tokio::sync::Mutex;
 
-use super::{NewTask, Queue, intake};
+use super::insert::insert;
+use super::{NewTask, Queue};
 use crate::platform::database::with_deadline;
 use crate::platform::payloads::{INLINE_LIMIT, Payload};
 
@@ -55,7 +56,7 @@ impl Queue {
         let payload = with_payload.then(|| Payload::Inline(vec![0; INLINE_LIMIT].into()));
         let mut transaction = self.pool.begin().await?;
         let mut savepoint = Connection::begin(&mut *transaction).await?;
-        intake::insert(&mut savepoint, &[(None, &NewTask { payload, ..NewTask::default() })]).await?;
+        insert(&mut savepoint, &[(None, &NewTask { payload, ..NewTask::default() })]).await?;
         savepoint.rollback().await?;
         transaction.commit().await
     }

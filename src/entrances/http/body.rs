@@ -5,26 +5,22 @@ use std::io::{self, BufReader, Cursor, Read, Seek, Write};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
-use actix_web::http::StatusCode;
-use actix_web::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use actix_web::http::header::CONTENT_LENGTH;
 use actix_web::{HttpRequest, web};
 use bytes::Bytes;
 use encoding_rs::Encoding;
-use futures_util::{Stream, StreamExt};
-use mime::Mime;
 use tempfile::SpooledTempFile;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
-use tokio::time::timeout;
 
 use super::Problem;
 use super::body_limiter::BodyLimiter;
 use super::content_encoding::{Decoded, Inflater};
+use super::drain::{drain, drain_before};
+use super::media_type::MediaType;
 use crate::formats::eagleml::{Attachments, Base64Decoder};
 use crate::formats::limits::{Exceeded, Limits};
-use crate::formats::xml::encoding_named;
 use crate::platform::payloads::Input;
 
 /// Up to this size a body stays in memory, and is parsed without leaving the HTTP worker.
@@ -32,36 +28,6 @@ const SMALL: usize = 128 << 10;
 /// The multipart parser buffers everything that precedes a part's content, so that is limited. The limit exceeds what
 /// one read can bring.
 const MAX_UNPARSED: usize = 1 << 20;
-/// A client that is silent for this long is taken to be waiting for its 401.
-const SILENCE_BEFORE_401: Duration = Duration::from_secs(5);
-
-/// What the Content-Type header says.
-#[derive(Default)]
-pub(super) struct MediaType {
-    pub charset: Option<&'static Encoding>,
-    pub boundary: Option<String>,
-    pub action: Option<String>,
-    pub is_soap_12: bool,
-}
-
-impl MediaType {
-    pub fn of(request: &HttpRequest) -> Self {
-        Self::parse(request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default())
-    }
-
-    fn parse(header: &str) -> Self {
-        // The action may also stand inside MTOM's start-info, in escaped quotes that the parser does not take.
-        let action = header.split_once("action=").and_then(|(_, rest)| rest.split(';').next()).map(str::to_owned);
-        let parsed: Option<Mime> = header.replace("\\\"", "").parse().ok();
-        let parameter = |name: mime::Name<'static>| Some(parsed.as_ref()?.get_param(name)?.as_str());
-        Self {
-            charset: parameter(mime::CHARSET).and_then(encoding_named),
-            boundary: parameter(mime::BOUNDARY).map(str::to_owned),
-            action,
-            is_soap_12: header.contains("application/soap+xml"),
-        }
-    }
-}
 
 /// A body that is still coming in.
 pub(super) struct IncomingBody<'a> {
@@ -283,31 +249,6 @@ fn multipart_problem(error: &multer::Error) -> Problem {
             Problem::bad_request(format!("the MTOM body cannot be read: {cause}"))
         }
         _ => Problem::bad_request(format!("the MTOM body cannot be read: {error}")),
-    }
-}
-
-/// Reads on for up to a second. Most clients read a refusal only after they have sent everything, and see a reset if we
-/// hang up before that.
-async fn drain<E>(mut payload: impl Stream<Item = Result<Bytes, E>> + Unpin) {
-    _ = timeout(Duration::from_secs(1), async { while let Some(Ok(_)) = payload.next().await {} }).await;
-}
-
-/// Reads the rest of the body before a problem is reported. Many clients sign in only after a 401, which they read once
-/// they have sent the whole request. So before a 401, this reads for as long as the client sends.
-pub(super) async fn drain_before<E>(
-    problem: &Problem,
-    mut payload: impl Stream<Item = Result<Bytes, E>> + Unpin,
-    limits: &Limits,
-    limiter: &BodyLimiter,
-) {
-    if problem.status != StatusCode::UNAUTHORIZED {
-        return drain(payload).await;
-    }
-    let mut drained = 0;
-    while drained <= limits.request_size
-        && let Ok(Ok(Some(Ok(chunk)))) = timeout(SILENCE_BEFORE_401, limiter.await_client(payload.next())).await
-    {
-        drained += chunk.len() as u64;
     }
 }
 

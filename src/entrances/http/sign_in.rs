@@ -10,7 +10,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use encoding_rs::mem::decode_latin1;
 
 use super::body_limiter::BodyLimiter;
-use super::{Problem, Service, body};
+use super::drain::drain_before;
+use super::{Problem, Service};
 use crate::formats::soap::Password;
 use crate::platform::users::{Role, User};
 
@@ -24,8 +25,7 @@ pub(super) async fn required(
     match check(&service, request.request(), basic(request.request())).await {
         Ok(user) => request.extensions_mut().insert(user),
         Err(problem) => {
-            body::drain_before(&problem, request.take_payload(), &service.gateway.context.arrivals.limits, &limiter)
-                .await;
+            drain_before(&problem, request.take_payload(), &service.gateway.context.arrivals.limits, &limiter).await;
             return Err(problem.into());
         }
     };

@@ -10,8 +10,9 @@ use actix_web::{HttpRequest, HttpResponse, web};
 use chrono::Utc;
 use tokio::task::spawn_blocking;
 
-use super::body::{Body, IncomingBody, MediaType};
+use super::body::{Body, IncomingBody};
 use super::body_limiter::BodyLimiter;
+use super::media_type::MediaType;
 use super::relay::{self, Relay};
 use super::{Problem, Service, sign_in};
 use crate::formats::eagleml::{Kind, Reply, outgoing};

@@ -1,0 +1,51 @@
+//! Writes new tasks to the table.
+
+use sqlx::{Connection, PgConnection};
+
+use super::NewTask;
+use crate::platform::payloads::Payload;
+
+/// Inserts tasks with their keys and children, in one commit. A task whose correlation id is taken gets no id.
+pub(super) async fn insert_with_keys(db: &mut PgConnection, tasks: &[&NewTask]) -> sqlx::Result<Vec<Option<i64>>> {
+    let rows: Vec<_> = tasks.iter().map(|&task| (None, task)).collect();
+    if tasks.iter().all(|task| task.keys.is_empty() && task.children.is_empty()) {
+        return insert(db, &rows).await;
+    }
+    let mut transaction = db.begin().await?;
+    let ids = insert(&mut transaction, &rows).await?;
+    let stored = || ids.iter().zip(tasks).filter_map(|(id, task)| Some(((*id)?, *task)));
+    let keys = stored().flat_map(|(id, task)| task.keys.iter().map(move |key| (key.as_str(), id)));
+    let (keys, holders): (Vec<_>, Vec<_>) = keys.unzip();
+    let query = sqlx::query("INSERT INTO task_keys SELECT * FROM unnest($1::text[], $2::bigint[])");
+    query.bind(keys).bind(holders).execute(&mut *transaction).await?;
+    let children = stored().flat_map(|(id, task)| task.children.iter().map(move |child| (Some(id), child)));
+    insert(&mut transaction, &children.collect::<Vec<_>>()).await?;
+    transaction.commit().await.map(|()| ids)
+}
+
+/// Inserts tasks, each under its parent if it has one, in one statement.
+pub(super) async fn insert(db: &mut PgConnection, rows: &[(Option<i64>, &NewTask)]) -> sqlx::Result<Vec<Option<i64>>> {
+    fn column<'a, T>(rows: &[(Option<i64>, &'a NewTask)], field: impl Fn(&'a NewTask) -> T) -> Vec<T> {
+        rows.iter().map(|(_, task)| field(task)).collect()
+    }
+    if rows.is_empty() {
+        return Ok(Vec::new());
+    }
+    sqlx::query_scalar(include_str!("sql/insert.sql"))
+        .bind(rows.iter().map(|(parent, _)| *parent).collect::<Vec<_>>())
+        .bind(column(rows, |task| task.identity.from_client))
+        .bind(column(rows, |task| task.in_lane))
+        .bind(column(rows, |task| task.identity.correlation_id.as_str()))
+        .bind(column(rows, |task| task.identity.business_task_id.as_deref()))
+        .bind(column(rows, |task| task.identity.reply_to.as_deref()))
+        .bind(column(rows, |task| task.identity.owner.as_str()))
+        .bind(column(rows, |task| task.entry_stream.as_str()))
+        .bind(column(rows, |task| task.stream.as_str()))
+        .bind(column(rows, |task| task.job.as_str()))
+        .bind(column(rows, |task| task.request.as_deref()))
+        .bind(column(rows, |task| task.payload.as_ref().and_then(Payload::inline)))
+        .bind(column(rows, |task| task.payload.as_ref().and_then(Payload::file_name)))
+        .bind(column(rows, |task| task.follows_parent))
+        .fetch_one(db)
+        .await
+}
