@@ -21,6 +21,7 @@ mod operating;
 mod producer;
 mod properties;
 mod queue;
+mod queue_plans;
 mod recovery;
 mod routing;
 mod side_by_side;
