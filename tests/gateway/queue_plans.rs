@@ -37,7 +37,6 @@ const STATEMENTS: &[(&str, &str, &str)] = &statements! {
     "sql/claim": "'{s}', '{f}', '{8}', 10, '2020-01-01Z', 1, true, '{}'",
     "sql/end_backoff": "29003, 'admin'",
     "sql/finish": "'{29001, 29002}', '{succeeded, failed}', '{a, NULL}', '{NULL, b}'",
-    "sql/insert": "'{NULL}', '{t}', '{t}', '{NEW}', '{b}', '{r}', '{o}', '{s}', '{s}', '{j}', '{r}', '{p}', '{NULL}', '{f}'",
     "sql/line_up": "'{29002, 29006}'",
     "sql/lock_held": "'{29002, 29006}', '{1, 1}'",
     "sql/lock_to_cancel": "29003",
@@ -66,6 +65,8 @@ const STATEMENTS: &[(&str, &str, &str)] = &statements! {
     "history/sql/forbid_retry": "'{19011, 19012}'",
     "history/sql/tally": "'2020-01-01 03:00Z', '2020-01-01 03:01Z', '{60}', 's'",
     "history/sql/unowned_payload_files": "'{file29000, other}'",
+    // This comes last, because even an insert that is rolled back leaves the table with a page.
+    "sql/insert": "'{NULL}', '{t}', '{t}', '{NEW}', '{b}', '{r}', '{o}', '{s}', '{s}', '{j}', '{r}', '{p}', '{NULL}', '{f}'",
 };
 
 #[tokio::test]

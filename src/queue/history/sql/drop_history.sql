@@ -3,7 +3,8 @@
 -- The batch covers the times from $2 to $3. If a task finished earlier than that, the cursor of the ids may have passed
 -- it already, so its `finished_at` moves up to $3.
 WITH member AS (
-    SELECT id, from_client OR EXISTS (SELECT FROM task_keys WHERE task_id = id) AS is_remembered
+    -- OFFSET 0 keeps this a look-up by task. Otherwise all keys may be read into a hash table.
+    SELECT id, from_client OR EXISTS (SELECT FROM task_keys WHERE task_id = id OFFSET 0) AS is_remembered
     FROM tasks
     WHERE id = ANY ($1)
 ), inputs AS (
