@@ -89,11 +89,11 @@ impl Queue {
     }
 
     /// Counts and logs the tasks, and wakes whoever waits for them. Call this after the commit.
-    pub(super) fn publish(&self, ended: Finished) {
-        if ended.released_watchers {
+    pub(super) fn publish(&self, finished: Finished) {
+        if finished.released_watchers {
             self.signals.wake_runner();
         }
-        for (stream, status) in ended.statuses {
+        for (stream, status) in finished.statuses {
             self.counters.finished(stream, &status);
             let (id, task, state) = (status.identity.correlation_id.as_str(), status.id, status.state.as_str());
             match status.end() {
@@ -102,7 +102,7 @@ impl Queue {
                 }
                 _ => tracing::info!(correlationId = id, task, state, "finished"),
             }
-            self.signals.ended(status);
+            self.signals.finished(status);
         }
     }
 }

@@ -180,7 +180,7 @@ impl Lease {
             other => (self.begin().await?, other),
         };
         let db = &mut *transaction;
-        let mut ended = Finished::default();
+        let mut finished = Finished::default();
         let awaiting = |ids: Vec<i64>| sqlx::query(include_str!("sql/await.sql")).bind(task.id).bind(ids);
         match &result {
             Ok(Step::AwaitParent) => _ = awaiting(task.parent_id.into_iter().collect()).execute(db).await?,
@@ -194,14 +194,14 @@ impl Lease {
                 let await_turn = "UPDATE tasks SET state = 'waiting', due_at = 'infinity', awaited = 0 WHERE id = $1";
                 sqlx::query(await_turn).bind(task.id).execute(db).await?;
             }
-            Ok(Step::Sleep(delay)) => ended = postpone(db, task, State::Waiting, *delay, None).await?,
+            Ok(Step::Sleep(delay)) => finished = postpone(db, task, State::Waiting, *delay, None).await?,
             Ok(Step::Finish(outcome) | Step::FinishWith(_, outcome)) => {
-                ended = finish(db, vec![(task, outcome.clone())]).await?
+                finished = finish(db, vec![(task, outcome.clone())]).await?
             }
-            Err(fault) => ended = queue.record_fault(db, task, fault).await?,
+            Err(fault) => finished = queue.record_fault(db, task, fault).await?,
         }
         transaction.commit().await?;
-        queue.publish(ended);
+        queue.publish(finished);
         match result {
             _ if task.turn.is_some() => queue.signals.wake_lane(),
             Ok(Step::LineUp | Step::Sleep(_)) => queue.signals.waiting.notify_one(),

@@ -54,17 +54,17 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::platform::supervisor::supervise;
-pub use counters::Counters;
+use counters::Counters;
 pub use fault::Fault;
 pub use intake::{Conflict, Refusal};
 pub(crate) use keys::{key_holder, regain_key, release_key};
 pub use lane::Footprint;
 pub(crate) use lane::{first_run_in_lane, lock_lane, retryable_turns, try_lock_lane};
-pub use lease::{Lease, LeaseTransaction, Step};
+pub use lease::{Lease, Step};
 pub(crate) use line_up::{NotLinedUp, not_lined_up};
-pub use meter::Meter;
+pub(crate) use meter::Meter;
 pub use policy::Policy;
-pub use signals::Watch;
+pub(crate) use signals::Watch;
 pub use state::{End, State};
 pub use status::{Kept, TaskStatus, status};
 pub(crate) use status::{children, find, payload};
@@ -105,7 +105,7 @@ pub struct Options {
 }
 
 pub struct Queue {
-    pub counters: Counters,
+    pub(crate) counters: Counters,
     pool: PgPool,
     options: Options,
     intake: intake::Intake,

@@ -53,13 +53,14 @@ impl Queue {
                 return Ok(false);
             }
             let outcome = Outcome { end: End::Failed, report: None, error: Some(format!("it was cancelled by {by}")) };
-            let ended = finish(&mut transaction, family.iter().map(|task| (task, outcome.clone())).collect()).await?;
+            let finished =
+                finish(&mut transaction, family.iter().map(|task| (task, outcome.clone())).collect()).await?;
             if let Some(key) = key_to_release {
                 super::release_key(&mut *transaction, task.id, key).await?;
             }
             audit::record(&mut *transaction, by, "cancelled", &task.reference()).await?;
             transaction.commit().await?;
-            self.publish(ended);
+            self.publish(finished);
             self.wake_workers();
             Ok(true)
         };

@@ -158,8 +158,8 @@ impl<W: Worker> Runner<W> {
     /// Frees the slots of all runs that have ended.
     async fn collect_runs(&mut self, first: Result<(task::Id, RunEnd), JoinError>) {
         let mut outcomes = Vec::new();
-        for ended in [first].into_iter().chain(std::iter::from_fn(|| self.runs.try_join_next_with_id())) {
-            let (run, end) = ended.unwrap_or_else(|error| (error.id(), RunEnd::Concluded(Err(error.into()))));
+        for joined in [first].into_iter().chain(std::iter::from_fn(|| self.runs.try_join_next_with_id())) {
+            let (run, end) = joined.unwrap_or_else(|error| (error.id(), RunEnd::Concluded(Err(error.into()))));
             let active = self.active.remove(&run);
             match end {
                 RunEnd::Finished(outcome) => outcomes.extend(active.map(|run| (run.lease, outcome))),
@@ -172,7 +172,7 @@ impl<W: Worker> Runner<W> {
         }
         let queue = &self.queue;
         match self.connection.run("finish tasks", async |db| finish_held(queue, db, &outcomes).await).await {
-            Ok(ended) => queue.publish(ended),
+            Ok(finished) => queue.publish(finished),
             // Commit each outcome alone, so that a fault affects only its own task.
             Err(_) => {
                 for (lease, outcome) in outcomes {
@@ -231,8 +231,8 @@ async fn finish_held(
         let (id, error) = (task.identity.correlation_id.as_str(), Fault::LeaseLost);
         tracing::warn!(correlationId = id, %error, "the result of a run was not stored");
     }
-    let ended = finish(&mut transaction, outcomes).await?;
-    transaction.commit().await.map(|()| ended)
+    let finished = finish(&mut transaction, outcomes).await?;
+    transaction.commit().await.map(|()| finished)
 }
 
 async fn run_task(worker: Arc<impl Worker>, lease: Arc<Lease>, abandon: CancellationToken) -> RunEnd {

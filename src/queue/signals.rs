@@ -52,7 +52,7 @@ impl Signals {
         task.children.iter().for_each(|child| self.announce(child));
     }
 
-    pub fn ended(&self, status: TaskStatus) {
+    pub fn finished(&self, status: TaskStatus) {
         self.other_nodes.notify_one();
         self.tell_watchers(status);
     }

@@ -144,12 +144,12 @@ impl<W: Worker> Lane<W> {
         let Some(first) = tasks.first().filter(|_| !was_interrupted) else {
             let fault = Fault::Transient("its node died or lost the database while it ran".into());
             let interrupted = tasks.first().filter(|_| self.queue.outage_grace.is_over());
-            let ended = match interrupted {
+            let finished = match interrupted {
                 Some(task) => self.queue.record_fault(&mut transaction, task, &fault).await?,
                 None => Finished::default(),
             };
             transaction.commit().await?;
-            self.queue.publish(ended);
+            self.queue.publish(finished);
             if has_admitted {
                 self.queue.signals.wake_runner();
             }
@@ -176,9 +176,9 @@ impl<W: Worker> Lane<W> {
                 () = show_until_cancelled(&self.queue, first) => return Err(Fault::LeaseLost),
             };
             let outcomes = outcomes.map_err(|_| Fault::Large)???;
-            let ended = finish(&mut transaction, tasks.iter().zip(outcomes).collect()).await?;
+            let finished = finish(&mut transaction, tasks.iter().zip(outcomes).collect()).await?;
             transaction.commit().await?;
-            Ok(ended)
+            Ok(finished)
         };
         let applied = applied.await;
         drop(marker);
@@ -186,8 +186,8 @@ impl<W: Worker> Lane<W> {
             self.current = None;
         }
         match applied {
-            Ok(ended) => {
-                self.queue.publish(ended);
+            Ok(finished) => {
+                self.queue.publish(finished);
                 if has_admitted {
                     self.queue.signals.wake_runner();
                 }
@@ -197,12 +197,8 @@ impl<W: Worker> Lane<W> {
             }
             Err(fault @ Fault::Outage(_)) => Err(fault),
             Err(fault) => {
-                with_deadline(
-                    "record a load's fault",
-                    self.queue.options.lease,
-                    self.handle_failed_batch(&tasks, &fault),
-                )
-                .await?;
+                let lease = self.queue.options.lease;
+                with_deadline("record a load's fault", lease, self.handle_failed_batch(&tasks, &fault)).await?;
                 Ok(Pause::None)
             }
         }
@@ -227,9 +223,9 @@ impl<W: Worker> Lane<W> {
             sqlx::query_scalar("SELECT admitted_turn IS NULL AND finished_at IS NULL FROM tasks WHERE id = $1");
         let is_in_lane: bool = is_in_lane.bind(task.id).fetch_one(&mut *transaction).await?;
         if is_in_lane && (status.failures == task.failures || matches!(fault, Fault::Permanent(_))) {
-            let ended = self.queue.record_fault(&mut transaction, task, fault).await?;
+            let finished = self.queue.record_fault(&mut transaction, task, fault).await?;
             transaction.commit().await?;
-            self.queue.publish(ended);
+            self.queue.publish(finished);
         }
         Ok(())
     }
