@@ -27,12 +27,12 @@ pub async fn not_lined_up(db: impl PgExecutor<'_>, job_prefix: &str) -> sqlx::Re
 
 impl Queue {
     /// Resolves when a task on this node begins to sleep or to want a turn.
-    pub fn task_began_waiting(&self) -> Notified<'_> {
+    pub(crate) fn task_began_waiting(&self) -> Notified<'_> {
         self.signals.waiting.notified()
     }
 
     /// Puts tasks that want a turn at the back of the lane, in the order of their acceptance.
-    pub async fn line_up(&self, ids: &[i64]) -> sqlx::Result<()> {
+    pub(crate) async fn line_up(&self, ids: &[i64]) -> sqlx::Result<()> {
         if !ids.is_empty() {
             let line_up = sqlx::query(include_str!("sql/line_up.sql")).bind(ids);
             with_short_deadline("line up loads", line_up.execute(&self.pool)).await?;
@@ -42,7 +42,7 @@ impl Queue {
     }
 
     /// Ends the sleep of tasks.
-    pub async fn wake(&self, ids: &[i64]) -> sqlx::Result<()> {
+    pub(crate) async fn wake(&self, ids: &[i64]) -> sqlx::Result<()> {
         if !ids.is_empty() {
             let wake = sqlx::query(include_str!("sql/wake.sql")).bind(ids);
             with_short_deadline("wake tasks", wake.execute(&self.pool)).await?;

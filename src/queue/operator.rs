@@ -16,7 +16,7 @@ const DEADLINE: Duration = Duration::from_secs(120);
 impl Queue {
     /// Runs a failed task again from the step that failed. If the task has not failed, its failed notifications run
     /// again. A task in backoff gets its next attempt now. Returns false if there was nothing to retry.
-    pub async fn retry(&self, task: &TaskStatus, by: &str) -> sqlx::Result<bool> {
+    pub(crate) async fn retry(&self, task: &TaskStatus, by: &str) -> sqlx::Result<bool> {
         let retry = async {
             let mut transaction = self.pool.begin().await?;
             let mut changes = 0;
@@ -37,7 +37,7 @@ impl Queue {
 
     /// Fails a task and all tasks that it waits for. Their workers can write nothing more. Returns false if the task
     /// has already finished.
-    pub async fn cancel(&self, task: &TaskStatus, by: &str, key_to_release: Option<&str>) -> sqlx::Result<bool> {
+    pub(crate) async fn cancel(&self, task: &TaskStatus, by: &str, key_to_release: Option<&str>) -> sqlx::Result<bool> {
         let cancel = async {
             let mut transaction = self.pool.begin().await?;
             let mut family: Vec<Task> = Vec::new();
@@ -68,7 +68,7 @@ impl Queue {
     }
 
     /// Pauses the tasks that entered by this stream or run on it. A running task goes on until it finishes or waits.
-    pub async fn pause(&self, stream: &str, by: &str) -> sqlx::Result<()> {
+    pub(crate) async fn pause(&self, stream: &str, by: &str) -> sqlx::Result<()> {
         let pause = async {
             let mut transaction = self.pool.begin().await?;
             let pause = sqlx::query("INSERT INTO paused_streams VALUES ($1, $2) ON CONFLICT DO NOTHING");
@@ -80,7 +80,7 @@ impl Queue {
         with_deadline("pause a stream", DEADLINE, pause).await
     }
 
-    pub async fn resume(&self, stream: &str, by: &str) -> sqlx::Result<()> {
+    pub(crate) async fn resume(&self, stream: &str, by: &str) -> sqlx::Result<()> {
         let resume = async {
             let mut transaction = self.pool.begin().await?;
             let resume = sqlx::query("DELETE FROM paused_streams WHERE name = $1").bind(stream);
@@ -96,7 +96,7 @@ impl Queue {
     }
 
     /// Moves the tasks of paused streams aside in the index. Call this about once a second.
-    pub async fn park(&self) -> sqlx::Result<()> {
+    pub(crate) async fn park(&self) -> sqlx::Result<()> {
         sqlx::query(include_str!("sql/park.sql")).bind(self.streams()).execute(&self.pool).await.map(drop)
     }
 

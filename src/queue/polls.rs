@@ -43,7 +43,7 @@ pub(super) async fn run(queue: Arc<Queue>) {
 impl Queue {
     /// Does the same as [`super::find`], in a way that suits thousands of callers at once. The id must hold no NUL,
     /// which would fail the whole batch.
-    pub async fn poll(&self, correlation_id: &str) -> Found {
+    pub(crate) async fn poll(&self, correlation_id: &str) -> Found {
         let (answer, answered) = oneshot::channel();
         _ = self.polls.sender.send((correlation_id.into(), answer));
         answered.await.unwrap_or_else(|_| Err(sqlx::Error::PoolClosed.into()))

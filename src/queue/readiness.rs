@@ -30,7 +30,7 @@ impl Readiness {
 }
 
 impl Queue {
-    pub async fn check_ready(&self) -> anyhow::Result<()> {
+    pub(crate) async fn check_ready(&self) -> anyhow::Result<()> {
         ensure!(self.intake.has_capacity(), "too many requests are waiting for their commit");
         let mut last_probe = self.readiness.last_probe.lock().await;
         let has_failed = self.readiness.has_failed.load(Relaxed);

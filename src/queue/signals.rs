@@ -75,7 +75,7 @@ pub struct Watch<'a> {
 
 impl Queue {
     /// Call this before submitting the task or reading its state, so that its end cannot be missed.
-    pub fn watch(&self, correlation_id: &str) -> Watch<'_> {
+    pub(crate) fn watch(&self, correlation_id: &str) -> Watch<'_> {
         let ended = self.signals.watches.lock().entry(correlation_id.to_owned()).or_default().subscribe();
         Watch { signals: &self.signals, correlation_id: correlation_id.to_owned(), ended }
     }

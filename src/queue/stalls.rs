@@ -21,7 +21,7 @@ struct Unchanged {
 
 impl Queue {
     /// Logs when a stream stalls or recovers. Call this several times in each lease.
-    pub async fn find_stalls(&self) -> sqlx::Result<()> {
+    pub(crate) async fn find_stalls(&self) -> sqlx::Result<()> {
         let found: Vec<(String, String)> =
             sqlx::query_as(include_str!("sql/stream_progress.sql")).fetch_all(&self.pool).await?;
         let mut streams = self.stalls.0.lock();
@@ -43,14 +43,14 @@ impl Queue {
     }
 
     /// Returns how long a stream has made no progress, if it is stalled.
-    pub fn stalled_for(&self, stream: &str) -> Option<Duration> {
+    pub(crate) fn stalled_for(&self, stream: &str) -> Option<Duration> {
         let streams = self.stalls.0.lock();
         let stalled = streams.iter().filter(|((name, _), unchanged)| name == stream && unchanged.is_stalled);
         stalled.map(|(_, unchanged)| unchanged.since.elapsed()).max()
     }
 
     /// If the database's clock has stepped back, moves the due times back with it. Call this about once a second.
-    pub async fn follow_clock(&self) -> sqlx::Result<()> {
+    pub(crate) async fn follow_clock(&self) -> sqlx::Result<()> {
         let follow = sqlx::query_scalar(include_str!("sql/follow_clock.sql")).bind(self.options.lease.as_secs_f64());
         let step: Option<f64> = follow.fetch_one(&self.pool).await?;
         if let Some(seconds) = step {

@@ -69,8 +69,8 @@ impl Expectation {
         Ok(Step::Finish(status::outcome(end, &Report { reasons: vec![reason], ..Report::default() })?))
     }
 
-    /// Finds the matching load that comes closest to meeting the expectation. One that succeeded is better than one that
-    /// did not, then one that was in time is better than a late one, and then the latest is best.
+    /// Finds the matching load that comes closest to meeting the expectation. Success counts most, then being in time,
+    /// and among equals the latest load wins.
     async fn best_load(&self, pool: &PgPool) -> Result<Option<FinishedJob>, Fault> {
         let matcher = NameMatcher::new(&self.name).map_err(|error| Fault::Permanent(error.to_string()))?;
         let rank = |load: &FinishedJob| (load.state == SUCCEEDED, load.finished_at <= self.due);
@@ -107,7 +107,7 @@ impl NameMatcher {
     }
 
     fn matches(&self, task: &FinishedJob) -> bool {
-        self.correlation_id.is_match(&task.correlation_id)
-            || matches!(serde_json::from_str(&task.job), Ok(Job::Load(load)) if self.file_name.is_match(&load.input.name))
+        let has_file = |job| matches!(job, Job::Load(load) if self.file_name.is_match(&load.input.name));
+        self.correlation_id.is_match(&task.correlation_id) || serde_json::from_str(&task.job).is_ok_and(has_file)
     }
 }

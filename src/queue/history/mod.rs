@@ -12,7 +12,7 @@ mod tally;
 
 pub use cursor::FinishedRange;
 pub use details::{Event, Family, TaskDetails};
-pub use finished::{FinishedJob, FinishedTask, Position, finished_after, finished_in_lane, settled_time};
+pub use finished::{FinishedJob, Position, finished_after, finished_in_lane, settled_time};
 pub use prune::{PruneStage, unowned_payload_files};
 pub use search::{Search, StateFilter};
 pub use streams::{StreamState, streams};

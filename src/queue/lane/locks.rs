@@ -1,6 +1,7 @@
 //! The lane's two advisory locks. Each is held until its transaction ends.
 //!
-//! The node that chooses and applies a batch holds the *lane lock*. All running admitted tasks share the *admitted lock*.
+//! The node that chooses and applies a batch holds the *lane lock*. The admitted tasks that are running share the
+//! *admitted lock*.
 
 use sqlx::{PgConnection, PgPool};
 
@@ -54,7 +55,7 @@ pub async fn lock_lane(db: &mut PgConnection) -> sqlx::Result<()> {
 impl Queue {
     /// Ends the sessions that lock tasks or the lane for a node that has gone silent in the middle of a statement.
     /// Postgres applies no timeout while it waits to read COPY data or to send rows. Call this about once a second.
-    pub async fn evict_silent_nodes(&self, db: &PgPool) -> sqlx::Result<()> {
+    pub(crate) async fn evict_silent_nodes(&self, db: &PgPool) -> sqlx::Result<()> {
         sqlx::query(EVICT).bind(self.options.lease.as_secs_f64()).execute(db).await.map(drop)
     }
 }

@@ -1,5 +1,5 @@
-//! The lane applies tasks in the order of their turns, across all nodes. Only tasks that touch different things may pass
-//! one another.
+//! The lane applies tasks in the order of their turns, across all nodes. A task may overtake another only if their
+//! footprints do not conflict.
 //!
 //! One node at a time holds the lane's [lock](locks) and [chooses](choice) the tasks that may run. It applies the small
 //! ones itself, and commits their effects together with their results. So these tasks need no claim, take effect
@@ -16,7 +16,7 @@ mod turns;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::{Connection, PgConnection};
+use sqlx::Connection;
 use tokio::time::{sleep, timeout};
 
 pub use footprint::Footprint;
@@ -235,9 +235,7 @@ impl<W: Worker> Lane<W> {
         let Some(id) = self.current else { return Ok(()) };
         let outages = if self.outages.0 == id { self.outages.1 + 1 } else { 1 };
         if outages <= UNCOUNTED_OUTAGES {
-            let ready = sqlx::query(
-                "UPDATE tasks SET state = 'ready', due_at = now() WHERE id = $1 AND state = 'running' AND admitted_turn IS NULL",
-            );
+            let ready = sqlx::query(include_str!("sql/hand_back.sql"));
             self.connection.run("hand back a load", async |db| ready.bind(id).execute(db).await).await?;
         } else {
             self.run_singly = MAX_BATCH;
