@@ -51,7 +51,7 @@ proptest! {
     fn a_reply_that_is_cut_off_gives_its_whole_messages(messages in messages(), place in any::<prop::sample::Index>()) {
         let whole = spelt(&messages, false);
         let length = place.index(whole.len());
-        let (batch, damage) = Batch::salvage(whole[..length].to_vec());
+        let (batch, damage) = Batch::parse_prefix(whole[..length].to_vec());
         let before_a_comma = (1..=messages.len()).filter(|count| spelt(&messages[..*count], false).len() <= length).count();
         prop_assert!(damage.is_some() && messages.starts_with(&contents(&batch)));
         prop_assert!(batch.count() >= before_a_comma);
@@ -62,7 +62,7 @@ proptest! {
         let mut bytes = spelt(&messages, false);
         *place.get_mut(&mut bytes) = byte;
         let is_valid = serde_json::from_str::<Vec<IgnoredAny>>(&String::from_utf8_lossy(&bytes)).is_ok();
-        let (batch, damage) = Batch::salvage(bytes);
+        let (batch, damage) = Batch::parse_prefix(bytes);
         prop_assert_eq!(damage.is_none(), is_valid);
         prop_assert_eq!(serde_json::from_slice::<Vec<IgnoredAny>>(&batch.body).unwrap().len(), batch.count());
     }
