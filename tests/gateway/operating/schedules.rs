@@ -69,6 +69,22 @@ fn a_missed_expectation_fails_and_notifies_and_a_retry_takes_the_late_load() {
 }
 
 #[test]
+fn an_expected_load_is_found_behind_thousands_of_later_ones() {
+    let home = Home::new().with("schedules/old.toml", format!("{EVERY_SECOND}expect = 'Prices.zip'\nwithin = '1h'"));
+    let gateway = home.start();
+    // All of them finished at the same time, and only the first has the name.
+    home.sql(
+        r#"INSERT INTO tasks (id, turn, finished_at, state, from_client, follows_parent, correlation_id, entry_stream, stream, owner)
+           SELECT 100000 + n, 100000 + n, now(), 'succeeded', true, false, 'T' || n, 's', 's', 'admin' FROM generate_series(1, 4500) n;
+           INSERT INTO task_inputs (task_id, job)
+           SELECT id, format('{"load":{"input":{"name":"%s"}}}', CASE id WHEN 100001 THEN 'in/prices.zip' ELSE 'prices_zip' END)
+           FROM tasks WHERE id > 100000"#,
+    );
+    let met = eventually("a tick", || gateway.tasks(&["--id", "old_", "--status", "success"]).pop());
+    gateway.await_task(met["correlationId"].as_str().unwrap()).says(211, "T1 loaded Prices.zip");
+}
+
+#[test]
 fn an_expectation_that_is_met_tells_nobody_and_a_failed_load_meets_none() {
     let home = Home::new()
         .with("schedules/good.toml", format!("{EVERY_SECOND}expect = 'GOOD'\nwithin = '1h'"))
