@@ -8,10 +8,11 @@ use tokio::task::JoinSet;
 
 use crate::entrances::schedules::Schedules;
 use crate::gateway::Gateway;
-use crate::operations::history::tally;
+use crate::operations::history::tally::Tally;
 use crate::operations::retention::{self, Retention};
 use crate::platform::audit;
 use crate::platform::database::with_deadline;
+use crate::platform::failures::FailureStreak;
 use crate::platform::supervisor::{catch_panic, supervise};
 
 const OFTEN: Duration = Duration::from_secs(1);
@@ -37,7 +38,7 @@ pub(super) fn start(
             repeat(&format!("run the schedule {}", schedule.name), LONG_DEADLINE, || schedule.run_once(&gateway)).await
         });
         // Parking and tallying rewrite up to 20,000 tasks in one statement, which a very short lease may not cover.
-        let deadline = lease.max(5 * OFTEN);
+        let (deadline, tally) = (lease.max(5 * OFTEN), Tally::new());
         tokio::join!(
             futures_util::future::join_all(ticking),
             supervise("the watch on staging", || context.watch_staging(queue, pool)),
@@ -45,7 +46,7 @@ pub(super) fn start(
             every(OFTEN, "evict silent nodes", deadline, || queue.evict_silent_nodes(pool)),
             every(OFTEN, "follow the database's clock", deadline, || queue.follow_clock()),
             every(lease / 4, "look for stalled streams", deadline, || queue.find_stalls()),
-            every(OFTEN, "tally the tasks", deadline, || tally::run_once(pool)),
+            every(OFTEN, "tally the tasks", deadline, || tally.run_once(pool)),
             every(OFTEN, "collect the commands' notes", deadline, || audit::collect_notes(pool, home)),
             every(seldom, "prune tasks", LONG_DEADLINE, || retention.prune_tasks()),
             every(seldom, "prune records", LONG_DEADLINE, || retention.prune_records()),
@@ -67,15 +68,12 @@ async fn every<E: Into<anyhow::Error>, F: Future<Output = Result<(), E>>>(
 
 /// A chore says how long to wait before its next round. A fault that lasts is logged once.
 async fn repeat<F: Future<Output = anyhow::Result<Duration>>>(what: &str, deadline: Duration, chore: impl Fn() -> F) {
-    let mut was_failing = false;
+    let mut failures = FailureStreak::default();
     loop {
         let round = catch_panic(with_deadline(what, deadline, chore())).await.unwrap_or_else(|panic| Err(panic.into()));
-        if let Err(error) = &round
-            && !was_failing
-        {
+        if let Some(error) = failures.first_error(&round) {
             tracing::warn!("cannot {what} now: {error:#}");
         }
-        was_failing = round.is_err();
         tokio::time::sleep(round.unwrap_or(2 * OFTEN)).await;
     }
 }

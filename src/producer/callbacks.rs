@@ -1,4 +1,4 @@
-//! What ICS calls, on the producer's own listener.
+//! The routes that ICS calls, on the producer's own listener.
 
 use std::sync::Arc;
 
@@ -10,18 +10,18 @@ use actix_web::middleware::{Next, from_fn};
 use actix_web::{HttpResponse, web};
 
 use super::config::is_id;
+use super::failure_log::FailureLog;
 use super::job::Request;
-use super::trouble::Trouble;
 use super::{Producer, store};
 use crate::entrances::http::{self, Listener, Problem};
 
-const LARGEST_JOB: usize = 64 << 10;
+const MAX_JOB_SIZE: usize = 64 << 10;
 
 pub(super) fn serve(producer: Arc<Producer>, listeners: Vec<Listener>) -> std::io::Result<Server> {
     let producer = web::Data::from(producer);
     http::serve(listeners, move |app| {
         let json = web::JsonConfig::default()
-            .limit(LARGEST_JOB)
+            .limit(MAX_JOB_SIZE)
             .error_handler(|error, _| Problem::new(actix_web::ResponseError::status_code(&error), error).into());
         let routes = web::scope("/{_:dmaap_dataproducer|generic_dataproducer}")
             .wrap(from_fn(only_from_ics))
@@ -30,7 +30,8 @@ pub(super) fn serve(producer: Arc<Producer>, listeners: Vec<Listener>) -> std::i
             .route("/info_job/{id}", web::delete().to(remove_job))
             .route("/statistics", web::get().to(statistics));
         let unknown = web::to(|| async { Problem::not_found("there is no such route").response() });
-        // Probes come from an orchestrator and not from ICS, and learn nothing.
+        // The health routes are open to all, because probes come from an orchestrator and not from ICS. They reveal
+        // nothing.
         app.route("/{_:dmaap_dataproducer|generic_dataproducer}/health_check", web::get().to(HttpResponse::Ok))
             .route("/actuator/{_:health|health/liveness|health/readiness}", web::get().to(health))
             .service(web::resource("/statistics").wrap(from_fn(only_from_ics)).get(statistics));
@@ -38,19 +39,19 @@ pub(super) fn serve(producer: Arc<Producer>, listeners: Vec<Listener>) -> std::i
     })
 }
 
-/// Looks the name of ICS up again and again, so that no caller can make us do it.
+/// Resolves the host name of ICS at intervals, so that no caller can trigger a look-up.
 pub(super) async fn follow_ics_addresses(producer: &Producer) {
     let host = producer.config.application.ics_url.host_str().unwrap_or_default();
-    let mut trouble = Trouble::new("finding the address of ICS", host);
+    let mut failures = FailureLog::new("finding the address of ICS", host);
     loop {
         match tokio::net::lookup_host(format!("{host}:0")).await {
             Ok(found) => {
                 producer.ics_addresses.send_replace(Some(found.map(|address| address.ip()).collect()));
-                trouble.ended();
+                failures.succeeded();
             }
             Err(error) => {
                 producer.ics_addresses.send_modify(|known| _ = known.get_or_insert_default());
-                trouble.failed(error);
+                failures.failed(error);
             }
         }
         tokio::time::sleep(producer.config.settings.ics_interval).await;
@@ -64,7 +65,7 @@ async fn only_from_ics(
 ) -> actix_web::Result<ServiceResponse<impl MessageBody>> {
     let settings = &producer.config.settings;
     let given = request.headers().get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-    // Hashes are compared in constant time.
+    // The hashes are compared rather than the tokens, because that takes constant time.
     let tokens = settings.token.as_ref().zip(given);
     let has_token = tokens.is_some_and(|(token, given)| blake3::hash(token.as_bytes()) == blake3::hash(given));
     let peer =
@@ -86,7 +87,7 @@ async fn save_job(producer: web::Data<Producer>, request: web::Json<Request>) ->
     let info_type = info_type.ok_or_else(|| Problem::not_found(format!("there is no information type {type_id:?}")))?;
     if let Err(problem) = request.check(&info_type, &producer.config.settings) {
         let problem = format!("{problem:#}");
-        // ICS does not pass the answer on to the job's owner.
+        // The refusal is logged, because ICS does not pass the answer on to the job's owner.
         tracing::warn!(job = request.info_job_identity, problem, "refused a job");
         return Err(Problem::bad_request(problem));
     }

@@ -1,4 +1,4 @@
-//! An information job: as ICS sends it, and checked.
+//! An information job. A [`Request`] is the job as ICS sends it, and a [`Job`] has been checked.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,11 +13,11 @@ use super::filter::{self, Filter};
 use crate::delivery::transport::Server;
 use crate::delivery::transport::http::parse_url;
 
-/// Tells ICS what [`Definition`] takes.
+/// The JSON Schema that tells ICS which fields a [`Definition`] takes.
 pub(super) const SCHEMA: &str = include_str!("job_schema.json");
-/// Each POST in flight holds a connection and its body.
-const MOST_CONCURRENT: usize = 64;
-const LONGEST_BUFFERING_MS: u64 = 160_000;
+/// The concurrency is limited, because each POST in flight holds a connection and its body.
+const MAX_CONCURRENCY: usize = 64;
+const MAX_BUFFERING_MS: u64 = 160_000;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Request {
@@ -67,16 +67,16 @@ impl Request {
         ensure!(max_concurrency != Some(0), "maxConcurrency must be at least 1");
         ensure!(buffer_timeout.is_none_or(|buffering| buffering.max_size > 0), "maxSize must be at least 1");
         ensure!(
-            buffer_timeout.is_none_or(|buffering| buffering.max_time_milliseconds <= LONGEST_BUFFERING_MS),
-            "maxTimeMilliseconds must be at most {LONGEST_BUFFERING_MS}"
+            buffer_timeout.is_none_or(|buffering| buffering.max_time_milliseconds <= MAX_BUFFERING_MS),
+            "maxTimeMilliseconds must be at most {MAX_BUFFERING_MS}"
         );
         Ok(Job {
             id,
             info_type: info_type.clone(),
             target,
             filter: filter.map(|text| Filter::new(filter_type.unwrap_or_default(), &text)).transpose()?,
-            concurrency: max_concurrency.unwrap_or(1).min(MOST_CONCURRENT),
-            // As in the adapter, no time to wait means no buffer.
+            concurrency: max_concurrency.unwrap_or(1).min(MAX_CONCURRENCY),
+            // As in the adapter, a waiting time of zero turns buffering off.
             buffering: buffer_timeout.filter(|buffering| buffering.max_time_milliseconds > 0),
         })
     }

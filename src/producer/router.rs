@@ -1,4 +1,5 @@
-//! Polls one topic of the DMaaP Message Router, which commits as it answers: a reply that we drop is gone.
+//! Polls one topic of the DMaaP Message Router. The router counts messages as delivered when it answers, so a reply
+//! that we drop is lost.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,16 +12,16 @@ use tokio_util::sync::CancellationToken;
 use super::backlog::Backlog;
 use super::batch::{Batch, Reply};
 use super::config::InfoType;
-use super::trouble::Trouble;
+use super::failure_log::FailureLog;
 use super::{Producer, pause, store, successful, unanswered};
 
 const DEFAULT_WAIT_MS: u32 = 15_000;
-/// How much longer than it was asked to wait the router may take.
+/// The router may take this much longer than the time that it was asked to wait.
 const MARGIN: Duration = Duration::from_secs(30);
 /// More than ten empty polls a minute trip the router's rate limit.
 const EMPTY_POLL_PERIOD: Duration = Duration::from_millis(6_500);
 const FIRST_DELAY: Duration = Duration::from_secs(1);
-const LONGEST_DELAY: Duration = Duration::from_secs(30);
+const MAX_DELAY: Duration = Duration::from_secs(30);
 
 /// Types that name the same URL share its polls, and each gets every message.
 pub(super) struct Poller {
@@ -29,33 +30,33 @@ pub(super) struct Poller {
 }
 
 impl Poller {
-    /// `stop` never cuts a poll short.
+    /// Polls until `stop` is cancelled. A poll in flight is always completed, since its messages would be lost.
     pub async fn run(self, mut url: Url, stop: CancellationToken) {
         let deadline = MARGIN + ensure_wait(&mut url);
-        let mut trouble = Trouble::new("polling", url.path());
+        let mut failures = FailureLog::new("polling", url.path());
         loop {
-            let wanted = select_all(self.types.iter().map(|(_, backlog)| Box::pin(backlog.wanted())));
+            let wanted = select_all(self.types.iter().map(|(_, backlog)| Box::pin(backlog.wait_for_demand())));
             if stop.run_until_cancelled(wanted).await.is_none() {
                 return;
             }
             let started = Instant::now();
             match self.poll(&url, deadline).await {
                 Ok(messages) => {
-                    trouble.ended();
+                    failures.succeeded();
                     tracing::debug!(topic = url.path(), messages, "polled");
                     if messages == 0 {
                         pause(EMPTY_POLL_PERIOD.saturating_sub(started.elapsed()), &stop).await;
                     }
                 }
                 Err(error) => {
-                    trouble.failed(error);
-                    pause(trouble.delay(FIRST_DELAY, LONGEST_DELAY), &stop).await;
+                    failures.failed(error);
+                    pause(failures.delay(FIRST_DELAY, MAX_DELAY), &stop).await;
                 }
             }
         }
     }
 
-    /// The number of messages.
+    /// Polls once, and returns the number of messages.
     async fn poll(&self, url: &Url, deadline: Duration) -> anyhow::Result<usize> {
         let request = self.producer.direct.get(url.clone()).timeout(deadline);
         let mut response = successful(self.producer.send(request).await?).await?;
@@ -89,7 +90,7 @@ impl Poller {
     }
 }
 
-/// Makes it a long poll unless the URL has its own `timeout`, and says how long the router will wait.
+/// Adds a `timeout` to the URL for a long poll, unless it has one. Returns how long the router will wait.
 fn ensure_wait(url: &mut Url) -> Duration {
     let given = url.query_pairs().find(|(key, _)| key == "timeout").map(|(_, value)| value.parse().ok());
     if given.is_none() {

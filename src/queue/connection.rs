@@ -1,4 +1,5 @@
-//! The connection of a busy loop. The pool would test it after each use, which doubles the round trips.
+//! A connection that a busy loop keeps for itself. The pool would test it after each use, which doubles the round
+//! trips.
 
 use std::time::Duration;
 
@@ -7,14 +8,14 @@ use sqlx::{PgConnection, PgPool, Postgres};
 
 use crate::platform::database::{is_outage, with_deadline};
 
-pub(super) struct KeptConnection {
+pub(super) struct DedicatedConnection {
     pool: PgPool,
-    /// For each call of [`Self::run`].
+    /// The deadline for each call of [`Self::run`].
     deadline: Duration,
     connection: Option<PoolConnection<Postgres>>,
 }
 
-impl KeptConnection {
+impl DedicatedConnection {
     pub fn new(pool: &PgPool, deadline: Duration) -> Self {
         Self { pool: pool.clone(), deadline, connection: None }
     }
@@ -27,7 +28,7 @@ impl KeptConnection {
         Ok(self.connection.insert(connection))
     }
 
-    /// For short work. `what` completes "cannot …" in the log.
+    /// Runs short work under the deadline. `what` completes "cannot …" in the log.
     pub async fn run<T>(
         &mut self,
         what: &str,
@@ -36,14 +37,14 @@ impl KeptConnection {
         let result = with_deadline(what, self.deadline, work(self.get().await?)).await;
         match &result {
             Err(error) if is_outage(error) => self.close(),
-            // The pool rolls back what is left open.
+            // The connection goes back to the pool, which rolls back an open transaction.
             Err(_) => self.connection = None,
             Ok(_) => {}
         }
         result
     }
 
-    /// It may be in the middle of a statement, so it cannot go back to the pool.
+    /// Closes the connection. It may be in the middle of a statement, so it cannot go back to the pool.
     pub fn close(&mut self) {
         drop(self.connection.take().map(PoolConnection::detach));
     }

@@ -1,4 +1,4 @@
-//! What this node has done since it started.
+//! The metrics of the tasks that this node has handled since it started.
 
 use chrono::Utc;
 use prometheus_client::metrics::counter::Counter;
@@ -6,7 +6,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use super::{NewTask, Standing};
+use super::{End, NewTask, State, TaskStatus};
 
 type ByStream = [(&'static str, String); 1];
 
@@ -23,18 +23,20 @@ impl Default for Counters {
             accepted: Family::default(),
             finished: Family::default(),
             faults: Family::default(),
-            // From 4 ms to over an hour.
+            // The buckets reach from 4 ms to over an hour.
             durations: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.004, 4.0, 11))),
         }
     }
 }
 
 impl Counters {
-    /// An alert on a counter's increase would miss the first failure if the counter began with it.
+    /// Starts the counters of failures at zero. An alert on an increase would miss a failure that creates its counter.
     pub(super) fn for_streams<'a>(streams: impl Iterator<Item = &'a String>) -> Self {
         let counters = Self::default();
         for stream in streams {
-            _ = counters.finished.get_or_create(&[("stream", stream.clone()), ("state", "failed".into())]);
+            _ = counters
+                .finished
+                .get_or_create(&[("stream", stream.clone()), ("state", State::Finished(End::Failed).to_string())]);
             _ = counters.faults.get_or_create(&[("stream", stream.clone())]);
         }
         counters
@@ -56,9 +58,9 @@ impl Counters {
         self.faults.get_or_create(&[("stream", stream.into())]).inc();
     }
 
-    pub(super) fn finished(&self, stream: String, standing: &Standing) {
-        let seconds = (Utc::now() - standing.accepted_at).as_seconds_f64().max(0.0);
+    pub(super) fn finished(&self, stream: String, status: &TaskStatus) {
+        let seconds = (Utc::now() - status.accepted_at).as_seconds_f64().max(0.0);
         self.durations.get_or_create(&[("stream", stream.clone())]).observe(seconds);
-        self.finished.get_or_create(&[("stream", stream), ("state", standing.state.clone())]).inc();
+        self.finished.get_or_create(&[("stream", stream), ("state", status.state.to_string())]).inc();
     }
 }

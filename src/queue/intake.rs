@@ -1,17 +1,17 @@
-//! Group commit without a timer: write what has arrived, and let the next batch gather during that write.
+//! Commits new tasks in groups, without a timer. The tasks that arrive during one commit share the next commit.
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use sqlx::{Connection, PgConnection};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
-use super::connection::KeptConnection;
-use super::{NewTask, Options, Queue, Standing};
+use super::connection::DedicatedConnection;
+use super::insert::insert_with_keys;
+use super::{NewTask, Options, Queue, TaskStatus};
 use crate::platform::database::{is_outage, with_short_deadline};
 use crate::platform::payloads::Payload;
 
-const LARGEST_BATCH: usize = 256;
+const MAX_BATCH: usize = 256;
 
 /// Why a task was not committed.
 #[derive(Debug, thiserror::Error)]
@@ -27,35 +27,35 @@ pub enum Refusal {
 
 #[derive(Debug)]
 pub struct Conflict {
-    /// The key that is taken, or `None` for the correlation id.
+    /// The key that is taken, or `None` if the correlation id is taken.
     pub key: Option<String>,
-    pub holder: Standing,
+    pub holder: TaskStatus,
 }
 
 pub(super) struct Intake {
-    arrivals: mpsc::UnboundedSender<Arrival>,
-    /// Kept here, so that it outlives a panic of the loop.
-    receiver: Mutex<mpsc::UnboundedReceiver<Arrival>>,
-    free_places: Arc<Semaphore>,
+    sender: mpsc::UnboundedSender<PendingCommit>,
+    /// The receiver is kept here so that it outlives a panic of the loop.
+    receiver: Mutex<mpsc::UnboundedReceiver<PendingCommit>>,
+    free_tasks: Arc<Semaphore>,
     free_bytes: Arc<Semaphore>,
 }
 
-struct Arrival {
+struct PendingCommit {
     tasks: Vec<NewTask>,
     answer: oneshot::Sender<Vec<Result<i64, Refusal>>>,
-    _room: [OwnedSemaphorePermit; 2],
+    _permits: [OwnedSemaphorePermit; 2],
 }
 
 impl Intake {
     pub fn new(options: &Options) -> Self {
-        let (arrivals, receiver) = mpsc::unbounded_channel();
-        let [free_places, free_bytes] =
-            [options.max_pending_tasks, options.max_pending_bytes].map(|room| Arc::new(Semaphore::new(room)));
-        Self { arrivals, receiver: receiver.into(), free_places, free_bytes }
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let [free_tasks, free_bytes] =
+            [options.max_pending_tasks, options.max_pending_bytes].map(|limit| Arc::new(Semaphore::new(limit)));
+        Self { sender, receiver: receiver.into(), free_tasks, free_bytes }
     }
 
-    pub fn has_room(&self) -> bool {
-        self.free_places.available_permits() > 0
+    pub fn has_capacity(&self) -> bool {
+        self.free_tasks.available_permits() > 0
     }
 }
 
@@ -65,18 +65,19 @@ impl Queue {
         self.submit_all(vec![task]).await.remove(0)
     }
 
-    /// The same for tasks that keep their order. If one is refused for an outage or for lack of room, so are all behind it.
+    /// Submits tasks that must keep their order. If one is refused because of an outage or a full queue, so are all
+    /// that follow it.
     pub async fn submit_all(&self, tasks: Vec<NewTask>) -> Vec<Result<i64, Refusal>> {
         let count = tasks.len();
         let refuse_all = |refusal: fn() -> Refusal| (0..count).map(|_| Err(refusal())).collect();
-        let take = |free: &Arc<Semaphore>, wanted: usize, most: usize| {
-            free.clone().try_acquire_many_owned(u32::try_from(wanted.min(most)).unwrap_or(u32::MAX))
+        let take = |free: &Arc<Semaphore>, wanted: usize, limit: usize| {
+            free.clone().try_acquire_many_owned(u32::try_from(wanted.min(limit)).unwrap_or(u32::MAX))
         };
-        let places = take(&self.intake.free_places, count, self.options.max_pending_tasks);
+        let task_permits = take(&self.intake.free_tasks, count, self.options.max_pending_tasks);
         let bytes = take(&self.intake.free_bytes, tasks.iter().map(size).sum(), self.options.max_pending_bytes);
-        let (Ok(places), Ok(bytes)) = (places, bytes) else { return refuse_all(|| Refusal::Full) };
+        let (Ok(task_permits), Ok(bytes)) = (task_permits, bytes) else { return refuse_all(|| Refusal::Full) };
         let (answer, answered) = oneshot::channel();
-        _ = self.intake.arrivals.send(Arrival { tasks, answer, _room: [places, bytes] });
+        _ = self.intake.sender.send(PendingCommit { tasks, answer, _permits: [task_permits, bytes] });
         answered.await.unwrap_or_else(|_| refuse_all(|| Refusal::Unavailable("the commit was cut off".into())))
     }
 }
@@ -87,10 +88,11 @@ fn size(task: &NewTask) -> usize {
 }
 
 pub(super) async fn run(queue: Arc<Queue>) {
-    let mut writer = Writer { queue: queue.clone(), connection: KeptConnection::new(&queue.pool, queue.options.lease) };
-    let (mut arrivals, mut batch) = (queue.intake.receiver.lock().await, Vec::new());
-    while arrivals.recv_many(&mut batch, LARGEST_BATCH).await > 0 {
-        let tasks: Vec<&NewTask> = batch.iter().flat_map(|arrival| &arrival.tasks).collect();
+    let mut writer =
+        Writer { queue: queue.clone(), connection: DedicatedConnection::new(&queue.pool, queue.options.lease) };
+    let (mut pending, mut batch) = (queue.intake.receiver.lock().await, Vec::new());
+    while pending.recv_many(&mut batch, MAX_BATCH).await > 0 {
+        let tasks: Vec<&NewTask> = batch.iter().flat_map(|commit| &commit.tasks).collect();
         let answers = writer.commit(&tasks).await;
         for (task, answer) in tasks.iter().zip(&answers) {
             match answer {
@@ -100,7 +102,7 @@ pub(super) async fn run(queue: Arc<Queue>) {
             }
         }
         let mut answers = answers.into_iter();
-        for Arrival { tasks, answer, .. } in batch.drain(..) {
+        for PendingCommit { tasks, answer, .. } in batch.drain(..) {
             _ = answer.send(answers.by_ref().take(tasks.len()).collect());
         }
     }
@@ -108,7 +110,7 @@ pub(super) async fn run(queue: Arc<Queue>) {
 
 struct Writer {
     queue: Arc<Queue>,
-    connection: KeptConnection,
+    connection: DedicatedConnection,
 }
 
 impl Writer {
@@ -117,7 +119,7 @@ impl Writer {
         let mut stored = self.store(tasks).await;
         let is_second_try = stored.as_ref().is_err_and(is_outage);
         if is_second_try {
-            // The kept connection may have broken long ago, in a restart that is over.
+            // The dedicated connection may have broken long ago, in a restart of Postgres that is over by now.
             stored = self.store(tasks).await;
         }
         let mut answers = Vec::with_capacity(tasks.len());
@@ -128,7 +130,7 @@ impl Writer {
                     answers.push(Err(Refusal::Unavailable(error.to_string())));
                     continue;
                 }
-                // One bad row must not fail its neighbours.
+                // Each task is now stored alone, so that one bad row does not fail the others.
                 Err(_) => self.store(&[task]).await.map(|ids| ids[0]),
             };
             answers.push(match id {
@@ -138,8 +140,10 @@ impl Writer {
                     stored = Err(error);
                     Err(refusal)
                 }
-                refused => match self.explain(task, refused.err()).await {
-                    Refusal::Conflict(conflict) if is_second_try => self.recognise(task, conflict, started).await,
+                refused => match self.find_refusal(task, refused.err()).await {
+                    Refusal::Conflict(conflict) if is_second_try => {
+                        self.recognise_own_commit(task, conflict, started).await
+                    }
                     refusal => Err(refusal),
                 },
             });
@@ -147,18 +151,24 @@ impl Writer {
         answers
     }
 
-    /// The ids of the tasks. One whose correlation id is taken gets none.
+    /// Returns the id of each task, or `None` where its correlation id is taken.
     async fn store(&mut self, tasks: &[&NewTask]) -> sqlx::Result<Vec<Option<i64>>> {
         self.connection.run("accept tasks", async |db| insert_with_keys(db, tasks).await).await
     }
 
-    /// The first try may have been committed and only its answer lost. Then the task conflicts with itself.
-    async fn recognise(&self, task: &NewTask, conflict: Box<Conflict>, started: Instant) -> Result<i64, Refusal> {
+    /// The first try may have been committed, with only its answer lost. The task then conflicts with itself, and
+    /// counts as accepted.
+    async fn recognise_own_commit(
+        &self,
+        task: &NewTask,
+        conflict: Box<Conflict>,
+        started: Instant,
+    ) -> Result<i64, Refusal> {
         let is_itself = async {
             let mut connection = self.queue.pool.acquire().await?;
-            sqlx::query_scalar(include_str!("sql/stored_already.sql"))
+            sqlx::query_scalar(include_str!("sql/is_same_request.sql"))
                 .bind(conflict.holder.id)
-                // With a second for this statement to get there.
+                // One second is added for this statement to reach the database.
                 .bind(started.elapsed().as_secs_f64() + 1.0)
                 .bind(&task.identity.owner)
                 .bind(&task.job)
@@ -175,7 +185,7 @@ impl Writer {
         }
     }
 
-    async fn explain(&self, task: &NewTask, error: Option<sqlx::Error>) -> Refusal {
+    async fn find_refusal(&self, task: &NewTask, error: Option<sqlx::Error>) -> Refusal {
         match self.queue.conflict(task.identity.from_client.then_some(&task.identity.correlation_id), &task.keys).await
         {
             Ok(Some(conflict)) => Refusal::Conflict(Box::new(conflict)),
@@ -185,7 +195,7 @@ impl Writer {
 }
 
 impl Queue {
-    /// To be called after the task's commit.
+    /// Counts the task and wakes its worker. Call this after the task's commit.
     pub(super) fn announce(&self, task: &NewTask) {
         self.counters.accepted(task);
         self.signals.announce(task);
@@ -204,48 +214,4 @@ impl Queue {
         }
         Ok(None)
     }
-}
-
-async fn insert_with_keys(db: &mut PgConnection, tasks: &[&NewTask]) -> sqlx::Result<Vec<Option<i64>>> {
-    let rows: Vec<_> = tasks.iter().map(|&task| (None, task)).collect();
-    if tasks.iter().all(|task| task.keys.is_empty() && task.children.is_empty()) {
-        return insert(db, &rows).await;
-    }
-    let mut transaction = db.begin().await?;
-    let ids = insert(&mut transaction, &rows).await?;
-    let stored = || ids.iter().zip(tasks).filter_map(|(id, task)| Some(((*id)?, *task)));
-    let keys = stored().flat_map(|(id, task)| task.keys.iter().map(move |key| (key.as_str(), id)));
-    let (keys, holders): (Vec<_>, Vec<_>) = keys.unzip();
-    let query = sqlx::query("INSERT INTO task_keys SELECT * FROM unnest($1::text[], $2::bigint[])");
-    query.bind(keys).bind(holders).execute(&mut *transaction).await?;
-    let children = stored().flat_map(|(id, task)| task.children.iter().map(move |child| (Some(id), child)));
-    insert(&mut transaction, &children.collect::<Vec<_>>()).await?;
-    transaction.commit().await.map(|()| ids)
-}
-
-/// Inserts tasks, each under its parent if it has one, in one statement.
-pub(super) async fn insert(db: &mut PgConnection, rows: &[(Option<i64>, &NewTask)]) -> sqlx::Result<Vec<Option<i64>>> {
-    fn column<'a, T>(rows: &[(Option<i64>, &'a NewTask)], field: impl Fn(&'a NewTask) -> T) -> Vec<T> {
-        rows.iter().map(|(_, task)| field(task)).collect()
-    }
-    if rows.is_empty() {
-        return Ok(Vec::new());
-    }
-    sqlx::query_scalar(include_str!("sql/insert.sql"))
-        .bind(rows.iter().map(|(parent, _)| *parent).collect::<Vec<_>>())
-        .bind(column(rows, |task| task.identity.from_client))
-        .bind(column(rows, |task| task.in_lane))
-        .bind(column(rows, |task| task.identity.correlation_id.as_str()))
-        .bind(column(rows, |task| task.identity.business_task_id.as_deref()))
-        .bind(column(rows, |task| task.identity.reply_to.as_deref()))
-        .bind(column(rows, |task| task.identity.owner.as_str()))
-        .bind(column(rows, |task| task.entry_stream.as_str()))
-        .bind(column(rows, |task| task.stream.as_str()))
-        .bind(column(rows, |task| task.job.as_str()))
-        .bind(column(rows, |task| task.request.as_deref()))
-        .bind(column(rows, |task| task.payload.as_ref().and_then(Payload::inline)))
-        .bind(column(rows, |task| task.payload.as_ref().and_then(Payload::file_name)))
-        .bind(column(rows, |task| task.follows_parent))
-        .fetch_one(db)
-        .await
 }

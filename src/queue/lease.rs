@@ -1,4 +1,4 @@
-//! A worker's hold on a task. Every write checks it, so a worker that has lost its lease can write nothing.
+//! A worker's claim on a task. Every write checks the lease, so a worker that has lost it can write nothing.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, OnceLock};
@@ -8,8 +8,9 @@ use sqlx::pool::PoolConnection;
 use sqlx::{PgConnection, PgExecutor, PgPool, Postgres, SqlSafeStr, Transaction};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::finish::{Ended, finish, postpone};
-use super::{Fault, NewTask, Outcome, Queue, Task, intake};
+use super::finish::{Finished, finish, postpone};
+use super::insert::insert;
+use super::{Fault, NewTask, Outcome, Queue, State, Task};
 use crate::platform::database::{Marker, with_deadline};
 use crate::platform::payloads::Payload;
 
@@ -19,7 +20,7 @@ pub struct Lease {
     large_slot: OnceLock<OwnedSemaphorePermit>,
 }
 
-/// From [`Lease::begin`].
+/// A transaction that [`Lease::begin`] has started.
 #[derive(Debug)]
 pub struct LeaseTransaction {
     transaction: Transaction<'static, Postgres>,
@@ -46,7 +47,7 @@ impl DerefMut for LeaseTransaction {
     }
 }
 
-/// Where a run leaves its task. None of the waits holds a slot or a connection.
+/// Says what happens to a task after a run. A waiting task holds neither a slot nor a connection.
 #[derive(Debug)]
 pub enum Step {
     Finish(Outcome),
@@ -66,7 +67,7 @@ impl Lease {
     pub(super) fn new(queue: Arc<Queue>, task: Task) -> Self {
         let lease = Self { task, queue, large_slot: OnceLock::new() };
         if lease.task.is_large {
-            // If another run was faster, this one finds that out when it asks.
+            // If another run has taken the last slot, this run finds that out when it asks for one.
             _ = lease.take_large_slot();
         }
         lease
@@ -86,21 +87,22 @@ impl Lease {
         self.large_slot.get().is_some()
     }
 
-    /// For reading, under a deadline of the caller's. Writes go through [`Self::begin`].
+    /// The pool is for reads, for which the caller sets a deadline. Writes go through [`Self::begin`].
     pub fn pool(&self) -> &PgPool {
         &self.queue.pool
     }
 
-    /// A transaction that can commit only while no other worker has the task.
+    /// Begins a transaction that can commit only while no other worker has the task.
     pub async fn begin(&self) -> Result<LeaseTransaction, Fault> {
         let mut transaction = self.begin_on(self.queue.pool.acquire().await?).await?;
         self.lock(&mut transaction).await.map(|()| transaction)
     }
 
-    /// A transaction during which the lease is still renewed. It must call [`Self::lock`] before it commits.
+    /// Begins a transaction that does not lock the task, so that the lease can still be renewed. The caller must call
+    /// [`Self::lock`] before it commits.
     pub(super) async fn begin_long(&self) -> Result<LeaseTransaction, Fault> {
         let mut connection = self.queue.pool.acquire().await?;
-        // It may be given up in the middle of a statement.
+        // The transaction may be dropped in the middle of a statement, and the connection is then of no further use.
         connection.close_on_drop();
         self.begin_on(connection).await
     }
@@ -111,29 +113,29 @@ impl Lease {
         Ok(LeaseTransaction { transaction: Transaction::begin(connection, Some(begin)).await?, _marker: marker })
     }
 
-    /// Keeps other workers from taking the task over until the transaction ends, unless one has.
+    /// Keeps other workers from taking the task over until the transaction ends. Fails if one already has.
     pub(super) async fn lock(&self, db: &mut PgConnection) -> Result<(), Fault> {
         if lock_held(db, &[&self.task]).await?.is_empty() { Err(Fault::LeaseLost) } else { Ok(()) }
     }
 
-    /// What an earlier run has saved.
+    /// Returns the progress that earlier runs have saved.
     pub fn progress<T: serde::de::DeserializeOwned + Default>(&self) -> Result<T, Fault> {
         Ok(self.task.progress.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default())
     }
 
-    /// Commits how far the task has come. The fields of `progress` join those that were saved before.
+    /// Commits how far the task has come. The fields of `progress` are added to those that were saved before.
     pub async fn save(&self, progress: &impl serde::Serialize) -> Result<(), Fault> {
         let progress = serde_json::to_string(progress)?;
         with_deadline("save a task's progress", self.queue.options.lease, self.set_progress(self.pool(), &progress))
             .await
     }
 
-    /// Commits a payload that came about after the task, together with the progress that it stands for.
+    /// Commits a payload that the task got after its acceptance, together with the progress that records this.
     pub async fn attach(&self, payload: &Payload, progress: &impl serde::Serialize) -> Result<(), Fault> {
         self.attach_in(self.begin().await?, payload, progress).await
     }
 
-    /// The same, and the task then holds a key, like one of [`NewTask::keys`].
+    /// Commits such a payload, and gives the task a key like those of [`NewTask::keys`].
     pub async fn attach_with_key(&self, payload: &Payload, key: &str) -> Result<(), Fault> {
         let mut transaction = self.begin().await?;
         let hold = sqlx::query("INSERT INTO task_keys VALUES ($1, $2)").bind(key).bind(self.task.id);
@@ -154,7 +156,7 @@ impl Lease {
         Ok(transaction.commit().await?)
     }
 
-    /// Adds a step to the task's timeline.
+    /// Adds an event to the task's timeline.
     pub async fn note(&self, db: &mut PgConnection, step: &str) -> sqlx::Result<()> {
         let query = sqlx::query("INSERT INTO task_events (task_id, text) VALUES ($1, $2)");
         query.bind(self.task.id).bind(step).execute(db).await.map(drop)
@@ -178,13 +180,13 @@ impl Lease {
             other => (self.begin().await?, other),
         };
         let db = &mut *transaction;
-        let mut ended = Ended::default();
+        let mut finished = Finished::default();
         let awaiting = |ids: Vec<i64>| sqlx::query(include_str!("sql/await.sql")).bind(task.id).bind(ids);
         match &result {
             Ok(Step::AwaitParent) => _ = awaiting(task.parent_id.into_iter().collect()).execute(db).await?,
             Ok(Step::AwaitChildren(children, progress)) => {
                 self.set_progress(&mut *db, progress).await?;
-                intake::insert(db, &children.iter().map(|child| (Some(task.id), child)).collect::<Vec<_>>()).await?;
+                insert(db, &children.iter().map(|child| (Some(task.id), child)).collect::<Vec<_>>()).await?;
                 let all = sqlx::query_scalar("SELECT id FROM tasks WHERE parent_id = $1 AND NOT follows_parent");
                 awaiting(all.bind(task.id).fetch_all(&mut *db).await?).execute(db).await?;
             }
@@ -192,14 +194,14 @@ impl Lease {
                 let await_turn = "UPDATE tasks SET state = 'waiting', due_at = 'infinity', awaited = 0 WHERE id = $1";
                 sqlx::query(await_turn).bind(task.id).execute(db).await?;
             }
-            Ok(Step::Sleep(delay)) => ended = postpone(db, task, "waiting", *delay, None).await?,
+            Ok(Step::Sleep(delay)) => finished = postpone(db, task, State::Waiting, *delay, None).await?,
             Ok(Step::Finish(outcome) | Step::FinishWith(_, outcome)) => {
-                ended = finish(db, vec![(task, outcome.clone())]).await?
+                finished = finish(db, vec![(task, outcome.clone())]).await?
             }
-            Err(fault) => ended = queue.record_fault(db, task, fault).await?,
+            Err(fault) => finished = queue.record_fault(db, task, fault).await?,
         }
         transaction.commit().await?;
-        queue.publish(ended);
+        queue.publish(finished);
         match result {
             _ if task.turn.is_some() => queue.signals.wake_lane(),
             Ok(Step::LineUp | Step::Sleep(_)) => queue.signals.waiting.notify_one(),
@@ -210,21 +212,16 @@ impl Lease {
     }
 }
 
-/// Locks those of the tasks that no other worker has taken over, and returns their ids and attempts.
+/// Locks the tasks that no other worker has taken over, and returns their ids and attempts.
 pub(super) async fn lock_held(db: &mut PgConnection, tasks: &[&Task]) -> sqlx::Result<Vec<(i64, i32)>> {
     let (ids, attempts): (Vec<i64>, Vec<i32>) = tasks.iter().map(|task| (task.id, task.attempt)).unzip();
     sqlx::query_as(include_str!("sql/lock_held.sql")).bind(ids).bind(attempts).fetch_all(db).await
 }
 
 impl Queue {
-    /// Begins a transaction that a suspended node cannot hold for longer than a lease. The pool bounds its idle time.
+    /// Returns a BEGIN with a statement timeout, so that a suspended node cannot hold locks for longer than a lease.
+    /// The pool's settings limit the transaction's idle time.
     pub(super) fn begin_statement(&self) -> sqlx::AssertSqlSafe<String> {
         sqlx::AssertSqlSafe(format!("BEGIN; SET LOCAL statement_timeout = {}", self.options.lease.as_millis()))
-    }
-
-    /// Ends the sessions that hold tasks or the lane for a node which has fallen silent in the middle of a statement.
-    /// Postgres applies no timeout while it waits to read COPY data, or to send rows. To be called every second or so.
-    pub async fn evict_silent_nodes(&self, db: &PgPool) -> sqlx::Result<()> {
-        sqlx::query(include_str!("sql/evict.sql")).bind(self.options.lease.as_secs_f64()).execute(db).await.map(drop)
     }
 }

@@ -1,4 +1,5 @@
-//! The durable task table. It knows nothing of what a task means: a job and a report are opaque text.
+//! The durable task table. No other module reads or writes it. The queue does not know what a task means, and treats a
+//! job and a report as opaque text.
 //!
 //! ```text
 //!              ┌──── backoff, or handed back at a stop ────┐
@@ -9,57 +10,75 @@
 //!              └───────────────────────────────────────────┴───────── retried ─────────┘
 //! ```
 //!
-//! A task with a `turn` is never claimed. The [lane](lane) applies and finishes it in one transaction, or else admits it
-//! to be claimed. A running task whose lease has run out, or whose lane has gone, counts a failure
-//! and runs again. An operator can [cancel](steering) a task in any unfinished state, which fails it.
+//! The [runner] claims tasks, except those with a `turn`. The [lane] applies and finishes such a task in one
+//! transaction, or else admits it, so that the runner can claim it. If the lease of a running task expires, or the
+//! lane's node is lost, the attempt counts as failed and the task runs again. An [operator] can cancel any unfinished
+//! task, which fails it.
+//!
+//! A connection plans each statement once, perhaps while the table is empty, and that plan must still be good when the
+//! table is large. So some statements have a fence, such as `OFFSET 0`, with a comment on what it prevents.
+//! `tests/gateway/queue_plans.rs` checks the plans.
 
 mod connection;
 mod counters;
-mod finder;
+mod fault;
 mod finish;
-mod floors;
+pub(crate) mod history;
+mod insert;
 mod intake;
+mod keys;
 mod lane;
 mod lease;
 mod line_up;
+mod lower_bounds;
 mod meter;
+mod open_writers;
+mod operator;
+mod policy;
+mod polls;
 mod readiness;
 mod runner;
 mod signals;
 mod stalls;
-mod steering;
+mod state;
+mod status;
 mod task;
-mod walk;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::{PgConnection, PgExecutor, PgPool};
+use sqlx::{PgConnection, PgPool};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::platform::database::with_short_deadline;
-use crate::platform::payloads::Payload;
 use crate::platform::supervisor::supervise;
-pub use counters::Counters;
+use counters::Counters;
+pub use fault::Fault;
 pub use intake::{Conflict, Refusal};
-pub use lane::{Footprint, lock_lane, try_lock_lane};
-pub use lease::{Lease, LeaseTransaction, Step};
-pub use line_up::{NotLinedUp, not_lined_up};
-pub use meter::Meter;
-pub use signals::Watch;
-pub use task::{End, Fault, Identity, Kept, NewTask, Outcome, Policy, Standing, Task};
-pub use walk::Stretch;
+pub(crate) use keys::{key_holder, regain_key, release_key};
+pub use lane::Footprint;
+pub(crate) use lane::{first_run_in_lane, lock_lane, retryable_turns, try_lock_lane};
+pub use lease::{Lease, Step};
+pub(crate) use line_up::{NotLinedUp, not_lined_up};
+pub(crate) use meter::Meter;
+pub use policy::Policy;
+pub(crate) use signals::Watch;
+pub use state::{End, State};
+pub use status::{Kept, TaskStatus, status};
+pub(crate) use status::{children, find, payload};
+pub use task::{Identity, NewTask, Outcome, Task};
 
-/// What gives tasks their meaning.
+pub(crate) use status::{TaskStatus as Standing, status as standing}; // SHIM: Standing -> TaskStatus, standing -> status
+
+/// Gives tasks their meaning. The queue calls it to run them.
 pub trait Worker: Send + Sync + 'static {
     /// Takes a claimed task one step further.
     fn run(&self, lease: &Lease) -> impl Future<Output = Result<Step, Fault>> + Send;
 
-    /// Applies tasks of the lane, in order and inside its transaction, and gives one outcome for each.
-    /// `pool` is for what must commit apart from that.
+    /// Applies tasks of the lane in order, inside the lane's transaction, and returns one outcome for each. `pool` is
+    /// for writes that must commit apart from that transaction.
     fn apply(
         &self,
         lane: &mut PgConnection,
@@ -67,7 +86,7 @@ pub trait Worker: Send + Sync + 'static {
         tasks: &[Task],
     ) -> impl Future<Output = Result<Vec<Outcome>, Fault>> + Send;
 
-    /// For each of these tasks of the lane. It may take as long as reading their inputs.
+    /// Returns the footprint of each of these tasks of the lane. It may take as long as reading their inputs.
     fn footprints(
         &self,
         _pool: &PgPool,
@@ -78,7 +97,7 @@ pub trait Worker: Send + Sync + 'static {
 }
 
 pub struct Options {
-    /// By stream. A node runs only the streams that it knows.
+    /// The policy of each stream. A node runs only the streams that are listed here.
     pub policies: HashMap<String, Policy>,
     pub lease: Duration,
     pub max_pending_tasks: usize,
@@ -86,16 +105,16 @@ pub struct Options {
 }
 
 pub struct Queue {
-    pub counters: Counters,
+    pub(crate) counters: Counters,
     pool: PgPool,
     options: Options,
     intake: intake::Intake,
-    finder: finder::Finder,
+    polls: polls::PollBatcher,
     signals: signals::Signals,
     readiness: readiness::Readiness,
-    stalls: stalls::Stalls,
+    stalls: stalls::StallDetector,
     outage_grace: runner::OutageGrace,
-    /// By stream.
+    /// The slots for large tasks of each stream.
     large_slots: HashMap<String, Arc<Semaphore>>,
     admitted_slots: Semaphore,
 }
@@ -108,31 +127,31 @@ pub struct Workers {
 
 #[derive(Clone, Default)]
 struct Stop {
-    /// Claim nothing new, and let the lane run empty.
+    /// Tells the runner to claim nothing new, and the lane to stop once it is empty.
     draining: CancellationToken,
-    /// Let go of what is still running.
+    /// Tells both to hand back what is still running.
     abandoning: CancellationToken,
 }
 
 impl Queue {
-    /// Takes tasks in. Running them needs [`Self::work`].
+    /// Starts to accept tasks. They run only after a call of [`Self::work`].
     pub fn start(pool: PgPool, options: Options) -> Arc<Self> {
         let slots = |(stream, policy): (&String, &Policy)| (stream.clone(), Semaphore::new(policy.concurrency).into());
         let queue = Arc::new(Self {
             counters: Counters::for_streams(options.policies.keys()),
             intake: intake::Intake::new(&options),
-            finder: finder::Finder::new(),
+            polls: polls::PollBatcher::new(),
             signals: signals::Signals::default(),
             readiness: readiness::Readiness::default(),
-            stalls: stalls::Stalls::default(),
+            stalls: stalls::StallDetector::default(),
             outage_grace: runner::OutageGrace::new(),
             large_slots: options.policies.iter().map(slots).collect(),
-            admitted_slots: Semaphore::new(lane::admitted::AT_A_TIME),
+            admitted_slots: Semaphore::new(lane::admitted::CONCURRENCY),
             pool,
             options,
         });
         queue.spawn_loop("the intake", intake::run);
-        queue.spawn_loop("the finder", finder::run);
+        queue.spawn_loop("the loop that answers polls", polls::run);
         queue.spawn_loop("the exchange of hints", signals::run);
         queue
     }
@@ -166,71 +185,13 @@ impl Queue {
 }
 
 impl Workers {
-    /// Lets work finish for `grace`, then hands back the rest.
+    /// Lets running tasks finish for up to `grace`, and then hands back the rest.
     pub async fn stop(self, grace: Duration) {
         self.stop.draining.cancel();
         if tokio::time::timeout(grace, self.tracker.wait()).await.is_err() {
             self.stop.abandoning.cancel();
-            // If the database is away, the leases run out by themselves.
+            // If the database is down, nothing can be handed back, and the leases expire by themselves.
             _ = tokio::time::timeout(Duration::from_secs(3), self.tracker.wait()).await;
         }
     }
-}
-
-/// For each task that may yet run again in the lane with an earlier turn: when it first ran, and that turn.
-pub async fn retryable_turns(db: impl PgExecutor<'_>) -> sqlx::Result<Vec<(chrono::DateTime<chrono::Utc>, i64)>> {
-    sqlx::query_as(include_str!("sql/retryable_turns.sql")).fetch_all(db).await
-}
-
-/// When the task first ran, if it has had a turn in the lane.
-pub async fn first_run_in_lane(
-    db: impl PgExecutor<'_>,
-    task_id: i64,
-) -> sqlx::Result<Option<chrono::DateTime<chrono::Utc>>> {
-    let query =
-        sqlx::query_scalar("SELECT coalesce(started_at, accepted_at) FROM tasks WHERE id = $1 AND num_nulls(turn) = 0");
-    with_short_deadline("read a task", query.bind(task_id).fetch_optional(db)).await
-}
-
-/// The task that a client sent under this id.
-pub async fn find(db: impl PgExecutor<'_>, correlation_id: &str) -> sqlx::Result<Option<Standing>> {
-    let query = concat!(include_str!("sql/standing.sql"), "WHERE from_client AND correlation_id = $1");
-    with_short_deadline("find a task", sqlx::query_as(query).bind(correlation_id).fetch_optional(db)).await
-}
-
-pub async fn standing(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Standing> {
-    let query = sqlx::query_as(concat!(include_str!("sql/standing.sql"), "WHERE id = $1")).bind(task_id);
-    with_short_deadline("read a task", query.fetch_one(db)).await
-}
-
-/// The children that a task waits for, in the order in which it made them.
-pub async fn children(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Vec<Standing>> {
-    // The sum keeps the planner from walking the primary key for its order.
-    let query =
-        concat!(include_str!("sql/standing.sql"), "WHERE parent_id = $1 AND NOT follows_parent ORDER BY id + 0");
-    with_short_deadline("read a task's steps", sqlx::query_as(query).bind(task_id).fetch_all(db)).await
-}
-
-pub async fn payload(db: impl PgExecutor<'_>, task_id: i64) -> sqlx::Result<Option<Payload>> {
-    let query = sqlx::query_as("SELECT payload, payload_file FROM task_inputs WHERE task_id = $1").bind(task_id);
-    let columns = with_short_deadline("read a payload", query.fetch_optional(db)).await?;
-    Ok(columns.and_then(|(inline, file_name)| Payload::from_columns(inline, file_name)))
-}
-
-/// The task that holds one of its [`NewTask::keys`].
-pub async fn key_holder(db: impl PgExecutor<'_>, key: &str) -> sqlx::Result<Option<Standing>> {
-    let query = concat!(include_str!("sql/standing.sql"), "WHERE id = (SELECT task_id FROM task_keys WHERE key = $1)");
-    with_short_deadline("find a key", sqlx::query_as(query).bind(key).fetch_optional(db)).await
-}
-
-/// Takes a key again that the task has released. False if another task holds it by now.
-pub async fn regain_key(db: impl PgExecutor<'_>, task_id: i64, key: &str) -> sqlx::Result<bool> {
-    let query = sqlx::query_scalar(include_str!("sql/regain_key.sql")).bind(key).bind(task_id);
-    with_short_deadline("take a key", query.fetch_one(db)).await
-}
-
-/// Lets a later task use a key that this one holds.
-pub async fn release_key(db: impl PgExecutor<'_>, task_id: i64, key: &str) -> sqlx::Result<()> {
-    let query = sqlx::query("DELETE FROM task_keys WHERE key = $1 AND task_id = $2");
-    with_short_deadline("release a key", query.bind(key).bind(task_id).execute(db)).await.map(drop)
 }

@@ -1,4 +1,4 @@
-//! Whether a task could be committed now, found out by trying.
+//! Finds out whether a task could be committed now, by trying it.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -7,38 +7,39 @@ use anyhow::ensure;
 use sqlx::Connection;
 use tokio::sync::Mutex;
 
-use super::{NewTask, Queue, intake};
+use super::insert::insert;
+use super::{NewTask, Queue};
 use crate::platform::database::with_deadline;
 use crate::platform::payloads::{INLINE_LIMIT, Payload};
 
-/// Anyone may ask, so a result is used again for this long.
-const FRESH_FOR: Duration = Duration::from_millis(250);
+/// The check needs no sign-in, so its result is reused for this long to limit the load.
+const REUSE_FOR: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub(super) struct Readiness {
     /// A commit or a probe has failed, and no probe has succeeded since.
-    is_in_doubt: AtomicBool,
-    /// When the last probe ended, and what was wrong.
+    has_failed: AtomicBool,
+    /// The time at which the last probe ended, and its error if it failed.
     last_probe: Mutex<Option<(Instant, Option<String>)>>,
 }
 
 impl Readiness {
     pub fn note_failed_commit(&self) {
-        self.is_in_doubt.store(true, Relaxed);
+        self.has_failed.store(true, Relaxed);
     }
 }
 
 impl Queue {
-    pub async fn check_ready(&self) -> anyhow::Result<()> {
-        ensure!(self.intake.has_room(), "too many requests are waiting for their commit");
+    pub(crate) async fn check_ready(&self) -> anyhow::Result<()> {
+        ensure!(self.intake.has_capacity(), "too many requests are waiting for their commit");
         let mut last_probe = self.readiness.last_probe.lock().await;
-        let is_in_doubt = self.readiness.is_in_doubt.load(Relaxed);
-        let recent = last_probe.take_if(|(at, problem)| at.elapsed() < FRESH_FOR && problem.is_some() == is_in_doubt);
+        let has_failed = self.readiness.has_failed.load(Relaxed);
+        let recent = last_probe.take_if(|(at, problem)| at.elapsed() < REUSE_FOR && problem.is_some() == has_failed);
         let probe = match recent {
             Some(probe) => probe,
             None => {
-                let probe = with_deadline("check readiness", self.options.lease, self.probe(is_in_doubt)).await;
-                self.readiness.is_in_doubt.store(probe.is_err(), Relaxed);
+                let probe = with_deadline("check readiness", self.options.lease, self.probe(has_failed)).await;
+                self.readiness.has_failed.store(probe.is_err(), Relaxed);
                 (Instant::now(), probe.err().map(|error| error.to_string()))
             }
         };
@@ -48,14 +49,14 @@ impl Queue {
         }
     }
 
-    /// Inserts a task, takes it back, and commits. The commit waits for the disk and the standby like any other.
+    /// Inserts a task, rolls that back, and commits. The commit waits for the disk and the standby like any other.
     async fn probe(&self, with_payload: bool) -> sqlx::Result<()> {
-        // On a full disk, a small row may still fit in a page that has room. Each payload leaves work for the
-        // vacuum, so only a probe after a failure has one.
+        // On a full disk, a small row may still fit into a page that has room, so only a payload proves that there is
+        // space. Each payload leaves work for the vacuum, so a probe has one only after a failure.
         let payload = with_payload.then(|| Payload::Inline(vec![0; INLINE_LIMIT].into()));
         let mut transaction = self.pool.begin().await?;
         let mut savepoint = Connection::begin(&mut *transaction).await?;
-        intake::insert(&mut savepoint, &[(None, &NewTask { payload, ..NewTask::default() })]).await?;
+        insert(&mut savepoint, &[(None, &NewTask { payload, ..NewTask::default() })]).await?;
         savepoint.rollback().await?;
         transaction.commit().await
     }

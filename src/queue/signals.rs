@@ -1,6 +1,7 @@
-//! Wakes whoever waits for work or for a task's end: in memory on this node, by a coalesced NOTIFY on others.
+//! Wakes whoever waits for work or for the end of a task. On this node that happens in memory. Other nodes get a
+//! NOTIFY, which many events share.
 //!
-//! NOTIFY is only a hint. Polling stands behind it, so a lost listener costs time and nothing else.
+//! NOTIFY is only a hint. Every node also polls, so a lost listener only causes a delay.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,7 +12,8 @@ use sqlx::postgres::PgListener;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
-use super::{NewTask, Queue, Standing};
+use super::status::select_status;
+use super::{NewTask, Queue, TaskStatus};
 use crate::platform::database::with_deadline;
 
 const HINT_PAUSE: Duration = Duration::from_millis(50);
@@ -23,8 +25,8 @@ pub(super) struct Signals {
     pub lane: Notify,
     pub waiting: Notify,
     other_nodes: Notify,
-    /// By correlation id.
-    watches: Mutex<HashMap<String, watch::Sender<Option<Standing>>>>,
+    /// The watchers of each correlation id.
+    watches: Mutex<HashMap<String, watch::Sender<Option<TaskStatus>>>>,
 }
 
 impl Signals {
@@ -50,30 +52,30 @@ impl Signals {
         task.children.iter().for_each(|child| self.announce(child));
     }
 
-    pub fn ended(&self, standing: Standing) {
+    pub fn finished(&self, status: TaskStatus) {
         self.other_nodes.notify_one();
-        self.tell_watchers(standing);
+        self.tell_watchers(status);
     }
 
-    fn tell_watchers(&self, standing: Standing) {
-        if standing.identity.from_client
-            && let Some(watchers) = self.watches.lock().get(&standing.identity.correlation_id)
+    fn tell_watchers(&self, status: TaskStatus) {
+        if status.identity.from_client
+            && let Some(watchers) = self.watches.lock().get(&status.identity.correlation_id)
         {
-            watchers.send_replace(Some(standing));
+            watchers.send_replace(Some(status));
         }
     }
 }
 
-/// Interest in the end of a client's task. It holds no connection.
+/// Waits for the end of a client's task, without holding a connection.
 pub struct Watch<'a> {
     signals: &'a Signals,
     correlation_id: String,
-    ended: watch::Receiver<Option<Standing>>,
+    ended: watch::Receiver<Option<TaskStatus>>,
 }
 
 impl Queue {
-    /// Call this before submitting the task or reading its state, so that its end cannot slip through.
-    pub fn watch(&self, correlation_id: &str) -> Watch<'_> {
+    /// Call this before submitting the task or reading its state, so that its end cannot be missed.
+    pub(crate) fn watch(&self, correlation_id: &str) -> Watch<'_> {
         let ended = self.signals.watches.lock().entry(correlation_id.to_owned()).or_default().subscribe();
         Watch { signals: &self.signals, correlation_id: correlation_id.to_owned(), ended }
     }
@@ -82,20 +84,17 @@ impl Queue {
     async fn poll_watches(&self) -> sqlx::Result<()> {
         let ids: Vec<String> = self.signals.watches.lock().keys().cloned().collect();
         if !ids.is_empty() {
-            let query = concat!(
-                include_str!("sql/standing.sql"),
-                "WHERE from_client AND correlation_id = ANY ($1) AND finished_at IS NOT NULL"
-            );
+            let query = select_status!("from_client AND correlation_id = ANY ($1) AND finished_at IS NOT NULL");
             let ended = sqlx::query_as(query).bind(ids).fetch_all(&self.pool);
-            let ended: Vec<Standing> = with_deadline("look for ended tasks", self.options.lease, ended).await?;
-            ended.into_iter().for_each(|standing| self.signals.tell_watchers(standing));
+            let ended: Vec<TaskStatus> = with_deadline("look for ended tasks", self.options.lease, ended).await?;
+            ended.into_iter().for_each(|status| self.signals.tell_watchers(status));
         }
         Ok(())
     }
 }
 
 impl Watch<'_> {
-    pub async fn ended(&mut self) -> Option<Standing> {
+    pub async fn ended(&mut self) -> Option<TaskStatus> {
         self.ended.changed().await.ok()?;
         self.ended.borrow().clone()
     }
@@ -104,7 +103,8 @@ impl Watch<'_> {
 impl Drop for Watch<'_> {
     fn drop(&mut self) {
         let mut watches = self.signals.watches.lock();
-        // Lets go of the channel under the lock, so that exactly one of two last watchers finds it unused.
+        // The receiver is dropped under the lock. If the last two watchers leave together, exactly one of them then
+        // finds the channel unused.
         self.ended = watch::channel(None).1;
         if watches.get(&self.correlation_id).is_some_and(|watchers| watchers.receiver_count() == 0) {
             watches.remove(&self.correlation_id);
@@ -139,8 +139,8 @@ pub(super) async fn run(queue: Arc<Queue>) {
 }
 
 async fn listen(queue: &Queue, node: &str, hinted: &Notify) -> sqlx::Result<()> {
-    // Dropping a listener waits for an answer without end, and keeps its connection meanwhile. In a pool of its
-    // own, a silent one takes no place from the workers.
+    // A dropped listener waits for Postgres's answer without a limit, and keeps its connection meanwhile. It gets a
+    // pool of its own, so that a silent connection takes no place from the workers.
     let pool = queue.pool.options().clone().max_connections(1);
     let pool = pool.connect_lazy_with(queue.pool.connect_options().as_ref().clone());
     let (mut listener, lease) = (PgListener::connect_with(&pool).await?, queue.options.lease);

@@ -22,6 +22,7 @@ mod plans;
 mod producer;
 mod properties;
 mod queue;
+mod queue_plans;
 mod recovery;
 mod routing;
 mod side_by_side;

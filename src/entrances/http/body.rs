@@ -1,79 +1,46 @@
-//! Receives a request's body, plain or MTOM: into memory if it is small, and else into a nameless file.
+//! Receives a request's body, plain or MTOM. A small body stays in memory, and a large one goes into a temporary file.
 
 use std::collections::HashMap;
 use std::io::{self, BufReader, Cursor, Read, Seek, Write};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
-use actix_web::http::StatusCode;
-use actix_web::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use actix_web::http::header::CONTENT_LENGTH;
 use actix_web::{HttpRequest, web};
 use bytes::Bytes;
 use encoding_rs::Encoding;
-use futures_util::{Stream, StreamExt};
-use mime::Mime;
 use tempfile::SpooledTempFile;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
-use tokio::time::timeout;
 
 use super::Problem;
+use super::body_limiter::BodyLimiter;
 use super::content_encoding::{Decoded, Inflater};
-use super::room::Room;
+use super::drain::{drain, drain_before};
+use super::media_type::MediaType;
 use crate::formats::eagleml::{Attachments, Base64Decoder};
 use crate::formats::limits::{Exceeded, Limits};
-use crate::formats::xml::encoding_named;
 use crate::platform::payloads::Input;
 
 /// Up to this size a body stays in memory, and is parsed without leaving the HTTP worker.
 const SMALL: usize = 128 << 10;
-/// The multipart parser holds all that stands before a part's content. This is more than one read can bring.
-const MOST_UNPARSED: usize = 1 << 20;
-/// A client that is silent for this long is taken to be waiting for its 401.
-const PAUSE_BEFORE_CHALLENGE: Duration = Duration::from_secs(5);
-
-/// What the Content-Type header says.
-#[derive(Default)]
-pub(super) struct MediaType {
-    pub charset: Option<&'static Encoding>,
-    pub boundary: Option<String>,
-    pub action: Option<String>,
-    pub is_soap_12: bool,
-}
-
-impl MediaType {
-    pub fn of(request: &HttpRequest) -> Self {
-        Self::parse(request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default())
-    }
-
-    fn parse(header: &str) -> Self {
-        // The action may also stand inside MTOM's start-info, in escaped quotes that the parser does not take.
-        let action = header.split_once("action=").and_then(|(_, rest)| rest.split(';').next()).map(str::to_owned);
-        let parsed: Option<Mime> = header.replace("\\\"", "").parse().ok();
-        let parameter = |name: mime::Name<'static>| Some(parsed.as_ref()?.get_param(name)?.as_str());
-        Self {
-            charset: parameter(mime::CHARSET).and_then(encoding_named),
-            boundary: parameter(mime::BOUNDARY).map(str::to_owned),
-            action,
-            is_soap_12: header.contains("application/soap+xml"),
-        }
-    }
-}
+/// The multipart parser buffers everything that precedes a part's content, so that is limited. The limit exceeds what
+/// one read can bring.
+const MAX_UNPARSED: usize = 1 << 20;
 
 /// A body that is still coming in.
-pub(super) struct Incoming<'a> {
+pub(super) struct IncomingBody<'a> {
     source: Source,
     pub charset: Option<&'static Encoding>,
     head: Vec<u8>,
     is_whole: bool,
     limits: &'a Limits,
-    room: &'a Room,
+    limiter: &'a BodyLimiter,
     received: u64,
-    /// The bytes that the multipart parser has taken since it last gave any content.
+    /// The number of bytes that the multipart parser has taken since it last returned any content.
     unparsed: Arc<AtomicUsize>,
-    /// For a part with that Content-Transfer-Encoding.
+    /// The decoder for a part whose Content-Transfer-Encoding is base64.
     base64: Option<Base64Decoder<Vec<u8>>>,
     /// Why the body cannot be read at all.
     refusal: Option<Problem>,
@@ -81,7 +48,8 @@ pub(super) struct Incoming<'a> {
 
 enum Source {
     Plain(Decoded),
-    /// The XML is the first part. The task feeds the parser, and gives back the rest of the body.
+    /// The parser, the current part, and the task that feeds the parser. The XML is the first part. When the task ends,
+    /// it returns the unread rest of the body.
     Multipart(multer::Multipart<'static>, Option<Box<multer::Field<'static>>>, JoinHandle<web::Payload>),
 }
 
@@ -92,13 +60,13 @@ pub(super) struct Body {
     pub is_small: bool,
 }
 
-impl<'a> Incoming<'a> {
+impl<'a> IncomingBody<'a> {
     pub fn new(
         request: &HttpRequest,
         payload: web::Payload,
         media: &MediaType,
         limits: &'a Limits,
-        room: &'a Room,
+        limiter: &'a BodyLimiter,
     ) -> Self {
         let unparsed = Arc::<AtomicUsize>::default();
         let (inflater, refusal) =
@@ -109,10 +77,11 @@ impl<'a> Incoming<'a> {
             None => Source::Plain(body),
         };
         let (charset, head) = (media.charset, Vec::new());
-        Self { source, charset, head, is_whole: false, limits, room, received: 0, unparsed, base64: None, refusal }
+        Self { source, charset, head, is_whole: false, limits, limiter, received: 0, unparsed, base64: None, refusal }
     }
 
-    /// The beginning of the XML: enough for a SOAP header, and all that is read before the caller is known.
+    /// Returns the beginning of the XML, which is enough for a SOAP header. No more is read before the caller has
+    /// signed in.
     pub async fn head(&mut self) -> Result<&[u8], Problem> {
         self.refusal.take().map_or(Ok(()), Err)?;
         while !self.is_whole && self.head.len() <= SMALL {
@@ -164,7 +133,7 @@ impl<'a> Incoming<'a> {
             }
         };
         match problem {
-            Some(problem) => drain_before(problem, payload, self.limits, self.room).await,
+            Some(problem) => drain_before(problem, payload, self.limits, self.limiter).await,
             None => drain(payload).await,
         }
     }
@@ -180,8 +149,12 @@ impl<'a> Incoming<'a> {
     async fn next_part(&mut self) -> Result<Option<String>, Problem> {
         let Source::Multipart(parts, current, _) = &mut self.source else { return Ok(None) };
         *current = None;
-        *current =
-            self.room.await_client(parts.next_field()).await?.map_err(|error| multipart_problem(&error))?.map(Box::new);
+        *current = self
+            .limiter
+            .await_client(parts.next_field())
+            .await?
+            .map_err(|error| multipart_problem(&error))?
+            .map(Box::new);
         self.base64 = current.as_deref().map(transfer_decoder).transpose()?.flatten();
         let id = |part: &multer::Field<'_>| {
             Some(part.headers().get("content-id")?.to_str().ok()?.trim_matches(['<', '>', ' ']).into())
@@ -198,10 +171,11 @@ impl<'a> Incoming<'a> {
         }
         let chunk = match &mut self.source {
             Source::Plain(body) => {
-                self.room.await_client(body.next()).await?.transpose().map_err(Problem::bad_request)?
+                self.limiter.await_client(body.next()).await?.transpose().map_err(Problem::bad_request)?
             }
             Source::Multipart(_, Some(part), _) => {
-                let chunk = self.room.await_client(part.chunk()).await?.map_err(|error| multipart_problem(&error))?;
+                let chunk =
+                    self.limiter.await_client(part.chunk()).await?.map_err(|error| multipart_problem(&error))?;
                 self.unparsed.store(0, Ordering::Relaxed);
                 chunk
             }
@@ -245,14 +219,16 @@ fn transfer_decoder(part: &multer::Field<'_>) -> Result<Option<Base64Decoder<Vec
     }
 }
 
-/// The multipart parser wants a stream that can move between threads, which actix's cannot.
+/// Feeds the multipart parser through a channel. It needs a stream that can move between threads, which actix's stream
+/// cannot.
 fn multipart(mut body: Decoded, boundary: &str, limit: u64, unparsed: Arc<AtomicUsize>) -> Source {
     let (sender, mut chunks) = mpsc::channel(1);
     let feeder = actix_web::rt::spawn(async move {
-        // A silent client must not keep this task, and with it the connection, after the answer.
+        // The task ends when the parser is dropped, so that a silent client cannot keep the connection after the
+        // answer.
         while let Some(chunk) = tokio::select! { chunk = body.next() => chunk, () = sender.closed() => None } {
             let chunk = chunk.and_then(|chunk| {
-                let is_held = unparsed.fetch_add(chunk.len(), Ordering::Relaxed) > MOST_UNPARSED;
+                let is_held = unparsed.fetch_add(chunk.len(), Ordering::Relaxed) > MAX_UNPARSED;
                 if is_held { Err("no part begins at the boundary that Content-Type names".into()) } else { Ok(chunk) }
             });
             if sender.send(chunk).await.is_err() {
@@ -273,29 +249,6 @@ fn multipart_problem(error: &multer::Error) -> Problem {
             Problem::bad_request(format!("the MTOM body cannot be read: {cause}"))
         }
         _ => Problem::bad_request(format!("the MTOM body cannot be read: {error}")),
-    }
-}
-
-/// Most clients look at a refusal only after they have sent everything, and see a reset if we hang up before.
-async fn drain<E>(mut payload: impl Stream<Item = Result<Bytes, E>> + Unpin) {
-    _ = timeout(Duration::from_secs(1), async { while let Some(Ok(_)) = payload.next().await {} }).await;
-}
-
-/// Many clients sign in only after a 401, which they read once they have sent the whole request. So that may take long.
-pub(super) async fn drain_before<E>(
-    problem: &Problem,
-    mut payload: impl Stream<Item = Result<Bytes, E>> + Unpin,
-    limits: &Limits,
-    room: &Room,
-) {
-    if problem.status != StatusCode::UNAUTHORIZED {
-        return drain(payload).await;
-    }
-    let mut drained = 0;
-    while drained <= limits.request_size
-        && let Ok(Ok(Some(Ok(chunk)))) = timeout(PAUSE_BEFORE_CHALLENGE, room.await_client(payload.next())).await
-    {
-        drained += chunk.len() as u64;
     }
 }
 

@@ -1,22 +1,24 @@
 //! The HTTP entrance: SOAP, the REST routes under `/eagle/v2`, the console and the metrics.
 
 mod actuator;
+mod admin_request;
 mod body;
+mod body_limiter;
 mod configurations;
 mod console;
 mod content_encoding;
 mod data;
+mod drain;
 mod failures;
+mod media_type;
 mod metrics;
 mod operations;
 mod problem;
 mod relay;
-mod room;
 mod server;
 mod sign_in;
 mod soap;
 mod tasks;
-mod visit;
 
 use std::sync::Arc;
 
@@ -29,31 +31,32 @@ pub use server::{Certificate, Listener, read_certificate, serve};
 use crate::entrances::schedules::Schedules;
 use crate::gateway::Gateway;
 use crate::platform::users::SignIn;
-use room::Room;
+use body_limiter::BodyLimiter;
 
 pub struct Service {
     pub gateway: Arc<Gateway>,
     pub sign_in: SignIn,
-    /// For searches and overviews, so that they cannot hold up sign-ins and polls.
+    /// A pool of its own for searches and overviews, so that they cannot hold up sign-ins and polls.
     pub history: sqlx::PgPool,
     pub schedules: Arc<Schedules>,
-    /// What clients call us, if a proxy stands in front.
+    /// The URL by which clients reach the gateway, if a proxy stands in front of it.
     pub public_url: Option<String>,
     pub admin_address: std::net::SocketAddr,
 }
 
 impl Service {
     pub fn serve(self, listeners: [Listener; 2]) -> std::io::Result<actix_web::dev::Server> {
-        let room = web::Data::new(Room::new(self.gateway.context.arrivals.limits.slow_requests));
+        let limiter = web::Data::new(BodyLimiter::new(self.gateway.context.arrivals.limits.slow_requests));
         let service = web::Data::new(self);
-        serve(listeners, move |app| routes(app.app_data(service.clone()).app_data(room.clone())))
+        serve(listeners, move |app| routes(app.app_data(service.clone()).app_data(limiter.clone())))
     }
 }
 
 const SOAP_PATHS: [&str; 2] = ["/EagleMLWebService20", "/services/eagle/v2/EagleMLWebService20"];
 
 fn routes(app: &mut web::ServiceConfig) {
-    // These three are open. SOAP signs its callers in itself, because the password may be in the envelope.
+    // The SOAP paths and the two probes are outside the sign-in. SOAP signs its callers in itself, because the password
+    // may be in the envelope.
     for path in SOAP_PATHS {
         app.service(web::resource(path).post(soap::call).get(soap::wsdl).head(probe));
     }
@@ -98,7 +101,7 @@ async fn ready(service: web::Data<Service>) -> HttpResponse {
     Problem::unavailable("no task can be committed now").response()
 }
 
-/// Lets another gateway's `check --connect` try its password.
+/// Answers HEAD, so that another gateway's `check --connect` can test its password.
 async fn probe(request: HttpRequest, service: web::Data<Service>) -> Result<HttpResponse, Problem> {
     sign_in::check(&service, &request, sign_in::basic(&request)).await.map(|_| HttpResponse::Ok().finish())
 }

@@ -1,4 +1,4 @@
-//! The routes that find and steer tasks and streams. The console and the commands both use them.
+//! The routes that find, retry and cancel tasks, and that pause streams. The console and the commands both use them.
 
 use actix_web::http::StatusCode;
 use actix_web::{HttpRequest, HttpResponse, web};
@@ -9,7 +9,7 @@ use serde_json::json;
 use super::sign_in::require;
 use super::{Problem, Service, tasks};
 use crate::formats::eagleml::{Reply, value};
-use crate::operations::history::{self, Entry, Page, Query, Search};
+use crate::operations::history::{self, Page, Query, Search, TaskView};
 use crate::platform::audit;
 use crate::platform::users::{Role, User};
 use crate::queue::{self, End, Kept};
@@ -39,35 +39,35 @@ impl Service {
         })
     }
 
-    /// The task with this [reference](crate::queue::Standing::reference).
-    pub(super) async fn entry(&self, user: &User, reference: &str) -> Result<Entry, Problem> {
+    /// Finds the task with this [reference](crate::queue::TaskStatus::reference), if the user may see it.
+    pub(super) async fn task_view(&self, user: &User, reference: &str) -> Result<TaskView, Problem> {
         let number = match reference.rsplit_once('/').and_then(|(_, number)| number.parse().ok()) {
             Some(number) => number,
             None => {
-                let standing = tasks::visible(self, user, reference).await?;
-                if standing.kept == Kept::Ids {
-                    let gone = format!("{reference} ended as {}, and its history is no longer kept", standing.state);
+                let task = tasks::visible(self, user, reference).await?;
+                if task.kept == Kept::Ids {
+                    let gone = format!("{reference} ended as {}, and its history is no longer kept", task.state);
                     return Err(Problem::new(StatusCode::GONE, gone));
                 }
-                standing.id
+                task.id
             }
         };
-        let entry = Entry::numbered(&self.history, number).await?.filter(|Entry { standing, .. }| {
-            standing.reference() == reference && user.sees_tasks_of(&standing.identity.owner)
-        });
-        entry.ok_or_else(|| Problem::not_found(format!("no task that you may see is called {reference:.200}")))
+        let view = TaskView::by_id(&self.history, number)
+            .await?
+            .filter(|view| view.status.reference() == reference && user.sees_tasks_of(&view.status.identity.owner));
+        view.ok_or_else(|| Problem::not_found(format!("no task that you may see is called {reference:.200}")))
     }
 
     pub(super) async fn audit(&self, user: &User, request: &HttpRequest) -> Result<Vec<audit::Entry>, Problem> {
         require(user, Role::Admin, "the audit trail")?;
         let query = web::Query::<Before>::from_query(request.query_string());
         let before = query.map_err(|_| Problem::bad_request("before is a time such as 2026-03-02T06:00:00Z"))?.before;
-        // So that a command's change is there as soon as the command has ended.
+        // The notes are collected first, so that a command's change is listed as soon as the command has ended.
         _ = audit::collect_notes(&self.history, &self.gateway.context.home).await;
         Ok(audit::page(&self.history, before.map(|at| at.max(DateTime::UNIX_EPOCH)), AUDIT_PAGE).await?)
     }
 
-    /// The name of a stream, given that or an alias.
+    /// Checks that the user may pause streams, and resolves a stream's name or alias.
     fn stream(&self, user: &User, name: &str) -> Result<&str, Problem> {
         require(user, Role::Admin, "steering a stream")?;
         self.gateway.streams.resolve(name).map_err(Problem::not_found)
@@ -79,9 +79,9 @@ pub(super) fn query(request: &HttpRequest) -> Result<Query, Problem> {
 }
 
 pub(super) async fn search(request: HttpRequest, user: web::ReqData<User>, service: web::Data<Service>) -> Answer {
-    let Page { entries, next } = service.search(&user, &query(&request)?).await?;
+    let Page { tasks, next } = service.search(&user, &query(&request)?).await?;
     Ok(HttpResponse::Ok()
-        .json(json!({ "tasks": entries.iter().map(Entry::summary).collect::<Vec<_>>(), "next": next })))
+        .json(json!({ "tasks": tasks.iter().map(TaskView::summary).collect::<Vec<_>>(), "next": next })))
 }
 
 pub(super) async fn retry(
@@ -91,13 +91,13 @@ pub(super) async fn retry(
     service: web::Data<Service>,
 ) -> Answer {
     require(&user, Role::Admin, "a retry")?;
-    let entry = service.entry(&user, &id).await?;
-    let problem = match &entry.standing {
-        task if entry.is_a_step() && task.end().is_some() => {
+    let view = service.task_view(&user, &id).await?;
+    let problem = match &view.status {
+        task if view.is_step() && task.end().is_some() => {
             format!("{id} is a step of {}; retry that", task.identity.correlation_id)
         }
         task if service.gateway.queue.retry(task, &user.name).await? => {
-            return status(&request, &service, &entry).await;
+            return status(&request, &service, &view).await;
         }
         task if task.end() == Some(End::Failed) && task.kept != Kept::All => {
             format!("the input of {id} is no longer kept (setting retention.failed_payloads); send it anew")
@@ -114,11 +114,11 @@ pub(super) async fn cancel(
     service: web::Data<Service>,
 ) -> Answer {
     require(&user, Role::Admin, "cancelling")?;
-    let entry = service.entry(&user, &id).await?;
-    if !service.gateway.queue.cancel(&entry.standing, &user.name, entry.unused_name().as_deref()).await? {
+    let view = service.task_view(&user, &id).await?;
+    if !service.gateway.queue.cancel(&view.status, &user.name, view.unused_name_key().as_deref()).await? {
         return Err(Problem::new(StatusCode::CONFLICT, format!("{id} has ended, so there is nothing to cancel")));
     }
-    status(&request, &service, &entry).await
+    status(&request, &service, &view).await
 }
 
 pub(super) async fn undo(
@@ -127,7 +127,7 @@ pub(super) async fn undo(
     user: web::ReqData<User>,
     service: web::Data<Service>,
 ) -> Answer {
-    // A mistyped name or value must not turn a trial into the real thing.
+    // Unknown names and values are refused, so that a typing error cannot turn a dry run into a real undo.
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Options {
@@ -144,9 +144,9 @@ pub(super) async fn undo(
     Ok(tasks::respond(&request, StatusCode::OK, &Reply::Status(status_response(undo))))
 }
 
-async fn status(request: &HttpRequest, service: &Service, entry: &Entry) -> Answer {
-    let standing = queue::standing(&service.history, entry.standing.id).await?;
-    Ok(tasks::respond(request, StatusCode::OK, &Reply::Status(status_response(standing))))
+async fn status(request: &HttpRequest, service: &Service, view: &TaskView) -> Answer {
+    let task = queue::status(&service.history, view.status.id).await?;
+    Ok(tasks::respond(request, StatusCode::OK, &Reply::Status(status_response(task))))
 }
 
 pub(super) async fn streams(user: web::ReqData<User>, service: web::Data<Service>) -> Answer {

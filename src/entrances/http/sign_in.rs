@@ -9,22 +9,23 @@ use actix_web::{HttpMessage, HttpRequest, web};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use encoding_rs::mem::decode_latin1;
 
-use super::room::Room;
-use super::{Problem, Service, body};
+use super::body_limiter::BodyLimiter;
+use super::drain::drain_before;
+use super::{Problem, Service};
 use crate::formats::soap::Password;
 use crate::platform::users::{Role, User};
 
 /// Lets only signed-in requests through. Handlers get the user as `web::ReqData<User>`.
 pub(super) async fn required(
     service: web::Data<Service>,
-    room: web::Data<Room>,
+    limiter: web::Data<BodyLimiter>,
     mut request: ServiceRequest,
     next: Next<impl MessageBody>,
 ) -> actix_web::Result<ServiceResponse<impl MessageBody>> {
     match check(&service, request.request(), basic(request.request())).await {
         Ok(user) => request.extensions_mut().insert(user),
         Err(problem) => {
-            body::drain_before(&problem, request.take_payload(), &service.gateway.context.arrivals.limits, &room).await;
+            drain_before(&problem, request.take_payload(), &service.gateway.context.arrivals.limits, &limiter).await;
             return Err(problem.into());
         }
     };
@@ -46,8 +47,8 @@ pub(super) fn require(user: &User, role: Role, what: &str) -> Result<(), Problem
     user.role.includes(role).then_some(()).ok_or_else(refusal)
 }
 
-/// A browser sends its user's password with any page's request. It also says whose page that is, and no page can
-/// change what it says. Other clients say nothing.
+/// Detects a cross-site request. A browser adds its user's password to a request from any page. It also sends headers
+/// that name the page's site, and a page cannot forge those. Other clients do not send them.
 fn is_from_another_site(request: &HttpRequest) -> bool {
     let header = |name: &str| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
     let host = header(HOST.as_str()).or(request.uri().authority().map(|authority| authority.as_str()));

@@ -10,9 +10,10 @@ use actix_web::{HttpRequest, HttpResponse, web};
 use chrono::Utc;
 use tokio::task::spawn_blocking;
 
-use super::body::{Body, Incoming, MediaType};
+use super::body::{Body, IncomingBody};
+use super::body_limiter::BodyLimiter;
+use super::media_type::MediaType;
 use super::relay::{self, Relay};
-use super::room::Room;
 use super::{Problem, Service, sign_in};
 use crate::formats::eagleml::{Kind, Reply, outgoing};
 use crate::formats::soap::{self, Blame, Envelope, Form, Request, Version};
@@ -36,10 +37,10 @@ pub(super) async fn wsdl(request: HttpRequest, service: web::Data<Service>) -> H
 }
 
 pub(super) async fn call(request: HttpRequest, payload: web::Payload, service: web::Data<Service>) -> HttpResponse {
-    let mut exchange = Exchange::new(&request, &service);
-    let answer = exchange.answer(payload, None).await;
-    let action = exchange.action().to_owned();
-    let Exchange { media, envelope, may_have_data, .. } = exchange;
+    let mut message = MessageRequest::new(&request, &service);
+    let answer = message.answer(payload, None).await;
+    let action = message.action().to_owned();
+    let MessageRequest { media, envelope, may_have_data, .. } = message;
     let by_media_type = if media.is_soap_12 { Version::Soap12 } else { Version::Soap11 };
     let version = if envelope.has_root { envelope.version } else { Some(by_media_type) };
     let form = Form { version, mtom: media.boundary.is_some() };
@@ -67,9 +68,9 @@ pub(super) async fn call(request: HttpRequest, payload: web::Payload, service: w
     problem.response_with(content_type, body)
 }
 
-/// `?wait=`: how long a poll may be held until its task ends.
+/// Reads `?wait=`, which says how long a poll may wait for its task to finish.
 pub(super) fn wait(request: &HttpRequest) -> Result<Duration, Problem> {
-    const LONGEST: u64 = 3_600;
+    const MAX_SECONDS: u64 = 3_600;
     #[derive(serde::Deserialize)]
     struct Wait {
         #[serde(default)]
@@ -77,11 +78,11 @@ pub(super) fn wait(request: &HttpRequest) -> Result<Duration, Problem> {
     }
     let query = web::Query::<Wait>::from_query(request.query_string());
     Ok(Duration::from_secs(
-        query.map_err(|_| Problem::bad_request("wait is a whole number of seconds"))?.wait.min(LONGEST),
+        query.map_err(|_| Problem::bad_request("wait is a whole number of seconds"))?.wait.min(MAX_SECONDS),
     ))
 }
 
-/// `?fileName=`: what the file is called that a data message was read from. Only its last part is kept.
+/// Reads `?fileName=`, the name of the file that a data message came from. Only the last part of a path is kept.
 fn file_name(request: &HttpRequest) -> Result<Option<String>, Problem> {
     #[derive(serde::Deserialize)]
     struct Named {
@@ -93,7 +94,7 @@ fn file_name(request: &HttpRequest) -> Result<Option<String>, Problem> {
     Ok(name.map(|name| format!("{name:.255}").replace(char::is_control, " ")))
 }
 
-/// The TSR for a spoke that wants mixed delivery holds the archive, and is streamed.
+/// Returns the body of a reply. If a spoke wants mixed delivery, its TSR holds the archive and is streamed.
 async fn with_archive(service: &Service, reply: &Reply, text: String, is_allowed: bool) -> Result<BoxBody, Problem> {
     let (pool, payloads) = (&service.gateway.pool, &service.gateway.context.arrivals.payloads);
     let task =
@@ -108,8 +109,8 @@ async fn with_archive(service: &Service, reply: &Reply, text: String, is_allowed
     relay::body(|relay| async { spawn_blocking(move || write(relay)).await? }).await
 }
 
-/// One message and its answer.
-pub(super) struct Exchange<'a> {
+/// An HTTP request that carries one EagleML message, by SOAP or by REST.
+pub(super) struct MessageRequest<'a> {
     request: &'a HttpRequest,
     service: &'a Service,
     media: MediaType,
@@ -118,17 +119,18 @@ pub(super) struct Exchange<'a> {
     may_have_data: bool,
 }
 
-impl<'a> Exchange<'a> {
+impl<'a> MessageRequest<'a> {
     pub fn new(request: &'a HttpRequest, service: &'a Service) -> Self {
         Self { request, service, media: MediaType::of(request), envelope: Envelope::default(), may_have_data: false }
     }
 
-    /// `user` is the caller, if already signed in.
+    /// Reads the message and returns the gateway's reply. `user` is the caller, if the route has already signed one in.
     pub async fn answer(&mut self, payload: web::Payload, user: Option<User>) -> Result<Reply, Problem> {
         let gateway = &self.service.gateway;
         let arrivals = &gateway.context.arrivals;
-        let room = self.request.app_data::<web::Data<Room>>().expect("the routes are served with a room");
-        let mut incoming = Incoming::new(self.request, payload, &self.media, &arrivals.limits, room);
+        let limiter =
+            self.request.app_data::<web::Data<BodyLimiter>>().expect("the routes are served with a body limiter");
+        let mut incoming = IncomingBody::new(self.request, payload, &self.media, &arrivals.limits, limiter);
         let (began, received) = (Utc::now(), self.receive(&mut incoming, user).await);
         let charset = incoming.charset;
         if received.is_err() || self.media.boundary.is_some() {
@@ -141,7 +143,7 @@ impl<'a> Exchange<'a> {
             let (mut reader, mut envelope) = (Reader::new(body.xml, charset, &limits), Envelope::default());
             (Request::read(&mut reader, &mut envelope, &mut body.parts, &mut bulk), envelope, bulk)
         };
-        let (request, envelope, bulk) = if is_small { parse() } else { room.parse_large(parse).await? };
+        let (request, envelope, bulk) = if is_small { parse() } else { limiter.parse_large(parse).await? };
         (self.envelope, self.may_have_data) = (envelope, sender.role != Role::Read);
         let Request { message, synchronous_operation } = request?;
         self.envelope.headers.check_expiry(began).map_err(Problem::bad_request)?;
@@ -158,7 +160,7 @@ impl<'a> Exchange<'a> {
             .await?)
     }
 
-    async fn receive(&mut self, incoming: &mut Incoming<'_>, user: Option<User>) -> Result<(User, Body), Problem> {
+    async fn receive(&mut self, incoming: &mut IncomingBody<'_>, user: Option<User>) -> Result<(User, Body), Problem> {
         let arrivals = &self.service.gateway.context.arrivals;
         let user = match (user, sign_in::basic(self.request)) {
             (Some(user), _) => user,
@@ -166,7 +168,7 @@ impl<'a> Exchange<'a> {
             (None, None) => {
                 incoming.head().await?;
                 let charset = incoming.charset;
-                // What is wrong with the XML is told only to a caller who has signed in.
+                // An error is ignored here, because only a caller who has signed in is told what is wrong with the XML.
                 _ = self.envelope.open(&mut Reader::new(incoming.head().await?, charset, &arrivals.limits));
                 sign_in::check(self.service, self.request, self.envelope.password.take()).await?
             }
@@ -174,7 +176,8 @@ impl<'a> Exchange<'a> {
         Ok((user, incoming.receive(self.request).await?))
     }
 
-    /// The operation that the SOAPAction or else WS-Addressing names: quoted or bare, alone or at the end of a URI.
+    /// Returns the operation that the SOAPAction names, or else WS-Addressing. The name may be quoted, and may be the
+    /// end of a URI.
     fn action(&self) -> &str {
         let header = self.request.headers().get("soapaction").and_then(|value| value.to_str().ok());
         let action = self.media.action.as_deref().or(header).map(|action| action.trim_matches(['"', '\\', '\'', ' ']));

@@ -1,4 +1,5 @@
-//! A stream's endpoint: a folder on an FTP or SFTP server, or a queue. A message leaves it after its task is committed.
+//! Reads a stream's endpoint, which is a queue, or a folder on an FTP or SFTP server. A message is removed from it only
+//! after its task is committed.
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -17,10 +18,10 @@ use crate::workflows::streams::Handler;
 
 /// A file is renamed to `<name>.<token>.claimed`, so that it keeps its token through a crash.
 const CLAIMED: &str = ".claimed";
-const RETRY: Duration = Duration::from_secs(2);
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
-/// By name: the size of a file that ends early, and since when it has had it.
-type Unfinished = HashMap<String, (u64, Instant)>;
+/// For the name of each incomplete file, its size and the time since which it has had that size.
+type UnfinishedFiles = HashMap<String, (u64, Instant)>;
 
 impl Inbox {
     pub(super) async fn read_endpoint(self: Arc<Self>) {
@@ -28,7 +29,7 @@ impl Inbox {
         else {
             return;
         };
-        let (mut unfinished, mut last_problem) = (Unfinished::new(), None);
+        let (mut unfinished, mut last_problem) = (UnfinishedFiles::new(), None);
         let reading = async {
             loop {
                 let problem = self.read_once(&mut unfinished).await.err().map(|problem| format!("{problem:#}"));
@@ -37,14 +38,14 @@ impl Inbox {
                     Some(problem) => tracing::warn!(stream = self.stream, problem, "cannot read the endpoint"),
                     None => tracing::info!(stream = self.stream, "the endpoint can be read again"),
                 }
-                tokio::time::sleep(if problem.is_some() { RETRY } else { stream.poll_interval }).await;
+                tokio::time::sleep(if problem.is_some() { RETRY_PAUSE } else { stream.poll_interval }).await;
                 last_problem = problem;
             }
         };
         self.gateway.stopping.run_until_cancelled(reading).await;
     }
 
-    async fn read_once(self: &Arc<Self>, unfinished: &mut Unfinished) -> anyhow::Result<()> {
+    async fn read_once(self: &Arc<Self>, unfinished: &mut UnfinishedFiles) -> anyhow::Result<()> {
         let (context, name) = (&self.gateway.context, self.stream.clone());
         let endpoint = context.configured(move |profiles| profiles.endpoint(&name, None)).await?.endpoint;
         match endpoint.queue() {
@@ -56,7 +57,8 @@ impl Inbox {
     async fn read_queue(self: &Arc<Self>, mut queue: Subscription) -> anyhow::Result<()> {
         loop {
             let message = queue.next().await?;
-            // Without an id, two equal messages cannot be told from one that is delivered again. Neither may be lost.
+            // Without an id, a redelivered message looks like a second equal message. It then gets a new token, so that
+            // no message is lost.
             let token = message.message_id.as_ref().map_or_else(value::token, |id| {
                 let hash = blake3::Hasher::new()
                     .update(self.stream.as_bytes())
@@ -75,8 +77,13 @@ impl Inbox {
         }
     }
 
-    /// A file that fails holds up no other. Only `.xml` files are messages; archives may lie beside them.
-    async fn read_files(self: &Arc<Self>, server: &mut Connection, unfinished: &mut Unfinished) -> anyhow::Result<()> {
+    /// Takes the messages in the folder. A file that fails holds up no other. Only `.xml` files are messages, since
+    /// archives may lie beside them.
+    async fn read_files(
+        self: &Arc<Self>,
+        server: &mut Connection,
+        unfinished: &mut UnfinishedFiles,
+    ) -> anyhow::Result<()> {
         let mut names = server.run(|transport| transport.folder()?.list()).await?;
         names.retain(|name| !name.starts_with('.') && !name.contains(['/', '\r', '\n']));
         names.sort();
@@ -97,12 +104,13 @@ impl Inbox {
         outcome
     }
 
-    /// The file's new name, unless it is not whole yet or another node was faster.
+    /// Claims a file by renaming it, and returns its new name. Returns `None` if the file is incomplete, or if another
+    /// node was faster.
     async fn claim_file(
         &self,
         server: &mut Connection,
         name: &str,
-        unfinished: &mut Unfinished,
+        unfinished: &mut UnfinishedFiles,
     ) -> anyhow::Result<Option<String>> {
         let Some(copy) = self.download(server, name).await? else { return Ok(None) };
         let size = copy.as_file().metadata()?.len();
@@ -122,7 +130,8 @@ impl Inbox {
         Ok((renamed == Published::Done).then_some(claimed))
     }
 
-    /// The file is read again under its new name, since another may have taken the old one meanwhile.
+    /// Offers a claimed file, and removes it. It is downloaded again under its new name, because another file may have
+    /// taken the old name before the rename.
     async fn take_file(self: &Arc<Self>, server: &mut Connection, claimed: String) -> anyhow::Result<()> {
         let parts = claimed.strip_suffix(CLAIMED).and_then(|rest| rest.rsplit_once('.'));
         let Some((name, token)) =
@@ -147,7 +156,7 @@ impl Inbox {
         Ok(server.run(move |transport| Ok(transport.folder()?.download(&name, &mut copy)?.then_some(copy))).await?)
     }
 
-    /// Whether the message has had its answer.
+    /// Returns whether the gateway has accepted or refused the message.
     async fn offer_copy(self: &Arc<Self>, token: &str, name: &str, copy: NamedTempFile) -> anyhow::Result<bool> {
         match Claim::adopt(&self.folder, token, name, copy)? {
             Some(claim) => self.offer(claim).await,

@@ -2,7 +2,6 @@
 
 mod files;
 mod settings;
-mod tasks;
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -11,13 +10,13 @@ use chrono::{DateTime, Utc};
 use sqlx::PgPool;
 
 pub use settings::Settings;
-use tasks::Stage;
 
 use crate::operations::history::tally;
 use crate::platform::audit;
 use crate::platform::home::Home;
 use crate::platform::payloads::Payloads;
 use crate::queue;
+use crate::queue::history::{PruneStage, prune_tally};
 use crate::records::{journal, prune, stored_feeds, versions};
 
 pub struct Retention {
@@ -25,29 +24,46 @@ pub struct Retention {
     pub pool: PgPool,
     pub home: Home,
     pub payloads: Payloads,
-    /// The streams' folders, each with its `processed/`.
+    /// The watched folders of the streams. Each has a `processed/` to prune.
     pub watched: Vec<PathBuf>,
 }
 
 impl Retention {
     pub async fn prune_tasks(&self) -> anyhow::Result<()> {
-        let (Self { settings, pool, payloads, .. }, now) = (self, self.now().await?);
+        let (Self { settings, pool, .. }, now) = (self, self.now().await?);
         let stages = [
-            (Stage::Payloads, settings.payloads),
-            (Stage::FailedPayloads, settings.failed_payloads),
-            (Stage::History, settings.history),
-            (Stage::Ids, settings.ids),
+            (PruneStage::Payloads, settings.payloads),
+            (PruneStage::FailedPayloads, settings.failed_payloads),
+            (PruneStage::History, settings.history),
+            (PruneStage::Ids, settings.ids),
         ];
         for (stage, period) in stages {
-            in_batches(|| stage.prune(pool, payloads, now - period)).await?;
+            in_batches(|| self.prune_batch(stage, now - period)).await?;
         }
-        in_batches(|| tally::prune(pool, now - settings.history)).await?;
+        in_batches(|| prune_tally(pool, now - settings.history)).await?;
+        tally::prune_sinks(pool, now - settings.history).await?;
         Ok(audit::prune(pool, now - settings.audit).await?)
+    }
+
+    /// Takes one batch of tasks through a stage, and returns whether there may be more.
+    async fn prune_batch(&self, stage: PruneStage, before: DateTime<Utc>) -> sqlx::Result<bool> {
+        let Some(batch) = stage.next_batch(&self.pool, before).await? else { return Ok(false) };
+        if stage == PruneStage::History {
+            // One load may have millions of failed records, so they are deleted in commits of their own.
+            let task_ids = batch.task_ids();
+            let delete = || sqlx::query(include_str!("sql/drop_failed_records.sql")).bind(&task_ids);
+            while delete().execute(&self.pool).await?.rows_affected() > 0 {}
+        }
+        let (files, payloads) = (batch.prune().await?, self.payloads.clone());
+        // If the process dies here, `sweep_payloads` finds the files later.
+        _ = tokio::task::spawn_blocking(move || files.iter().for_each(|file| payloads.discard(file))).await;
+        Ok(true)
     }
 
     pub async fn prune_records(&self) -> anyhow::Result<()> {
         let now = self.now().await?;
-        // The history of a record is found by what is left of it.
+        // A record's versions are found through its row, so the row of a deleted record is kept at least as long as
+        // they are.
         let (versions_before, before) =
             (now - self.settings.versions, now - self.settings.deleted_records.max(self.settings.versions));
         let earliest_retry =
@@ -72,7 +88,8 @@ impl Retention {
     }
 }
 
-/// Repeats a batch while there is more, and rests for as long as each took, so that tasks keep most of the database.
+/// Runs batches until one returns false. After each it rests for as long as the batch took, so that tasks keep most of
+/// the database's time.
 async fn in_batches<F: Future<Output = sqlx::Result<bool>>>(batch: impl Fn() -> F) -> sqlx::Result<()> {
     loop {
         let started = Instant::now();

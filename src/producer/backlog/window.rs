@@ -5,23 +5,23 @@ use std::sync::Arc;
 
 use super::super::batch::Batch;
 
-const LARGEST: usize = 64 << 20;
+const MAX_MEMORY: usize = 64 << 20;
 
-/// How much of a type lies before a point.
+/// A point in a backlog, given as the messages and the bytes that precede it.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, sqlx::FromRow)]
-pub struct Mark {
+pub struct Offset {
     pub messages: i64,
     pub bytes: i64,
 }
 
 #[derive(Clone)]
-pub struct Entry {
+pub struct NumberedBatch {
     pub batch: Arc<Batch>,
-    pub end: Mark,
+    pub end: Offset,
 }
 
-impl Entry {
-    /// The position of its first message.
+impl NumberedBatch {
+    /// The position of the batch's first message.
     pub fn start(&self) -> i64 {
         self.end.messages - self.batch.count() as i64
     }
@@ -29,39 +29,39 @@ impl Entry {
 
 #[derive(Default)]
 pub struct Window {
-    entries: VecDeque<Entry>,
-    weight: usize,
-    pub head: Mark,
-    /// What lies before this position is no longer to be sent.
+    batches: VecDeque<NumberedBatch>,
+    memory_size: usize,
+    pub head: Offset,
+    /// The messages before this position are no longer sent.
     pub floor: i64,
     /// Nothing more will arrive.
     pub is_closed: bool,
 }
 
 impl Window {
-    pub fn push(&mut self, entry: Entry) {
-        self.head = self.head.max(entry.end);
-        self.weight += entry.batch.weight();
-        self.entries.push_back(entry);
+    pub fn push(&mut self, numbered: NumberedBatch) {
+        self.head = self.head.max(numbered.end);
+        self.memory_size += numbered.batch.memory_size();
+        self.batches.push_back(numbered);
         self.shrink();
     }
 
-    pub fn advance(&mut self, head: Mark, floor: i64) {
+    pub fn advance(&mut self, head: Offset, floor: i64) {
         (self.head, self.floor) = (self.head.max(head), self.floor.max(floor));
         self.shrink();
     }
 
     /// The first batch that ends after a position.
-    pub fn after(&self, position: i64) -> Option<&Entry> {
-        self.entries.get(self.entries.partition_point(|entry| entry.end.messages <= position))
+    pub fn after(&self, position: i64) -> Option<&NumberedBatch> {
+        self.batches.get(self.batches.partition_point(|numbered| numbered.end.messages <= position))
     }
 
     fn shrink(&mut self) {
-        while let Some(oldest) = self.entries.front()
-            && (oldest.end.messages <= self.floor || (self.weight > LARGEST && self.entries.len() > 1))
+        while let Some(oldest) = self.batches.front()
+            && (oldest.end.messages <= self.floor || (self.memory_size > MAX_MEMORY && self.batches.len() > 1))
         {
-            self.weight -= oldest.batch.weight();
-            self.entries.pop_front();
+            self.memory_size -= oldest.batch.memory_size();
+            self.batches.pop_front();
         }
     }
 }

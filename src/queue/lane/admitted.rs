@@ -2,20 +2,20 @@
 
 use crate::queue::{Fault, Lease, Step, Task, Worker};
 
-/// So many run at a time on each node. Each has a thread that reads, and chunks of records in memory.
-pub(in crate::queue) const AT_A_TIME: usize = 2;
+/// The number of admitted tasks that run at a time on each node. Each needs a thread for reading, and holds chunks of
+/// records in memory.
+pub(in crate::queue) const CONCURRENCY: usize = 2;
 
 pub(in crate::queue) async fn run(worker: &impl Worker, lease: &Lease) -> Result<Step, Fault> {
     let _slot = lease.queue.admitted_slots.acquire().await;
     let mut transaction = lease.begin_long().await?;
-    sqlx::query(concat!("SELECT pg_advisory_xact_lock_shared(", super::admitted_lock!(), ")"))
-        .execute(&mut *transaction)
-        .await?;
+    super::locks::share_admitted(&mut transaction).await?;
     let outcome = worker.apply(&mut transaction, lease.pool(), std::slice::from_ref(&lease.task)).await?.remove(0);
     lease.lock(&mut transaction).await.map(|()| Step::FinishWith(transaction, outcome))
 }
 
-/// Whether the task has been cut off so often that a further outage counts as a failed attempt.
+/// Whether the task has been interrupted so often that it may be the cause. A further outage then counts as a failed
+/// attempt.
 pub(in crate::queue) fn may_cause_outages(task: &Task) -> bool {
-    task.turn.is_some() && task.attempt.abs_diff(task.failures) > super::FREE_OUTAGES
+    task.turn.is_some() && task.attempt.abs_diff(task.failures) > super::UNCOUNTED_OUTAGES
 }

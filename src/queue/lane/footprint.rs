@@ -1,14 +1,15 @@
-//! What a task of the lane writes and reads, by names that only its worker understands.
+//! Says what a task of the lane writes and reads. Only the task's worker knows what the names mean.
 
 use std::collections::BTreeSet;
 use std::fmt;
 
-/// An index holds it as text.
-const LONGEST: usize = 1_500;
+/// A footprint is stored as text in an index, whose entries have a size limit.
+const MAX_LENGTH: usize = 1_500;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Footprint {
-    /// Nobody has looked yet, since that means reading a large input. It conflicts with all others.
+    /// The footprint has not been determined yet, because that means reading a large input. It conflicts with all
+    /// others.
     Unknown,
     Everything,
     Only {
@@ -21,7 +22,7 @@ impl Footprint {
     /// A name must hold no line break.
     pub fn of(writes: BTreeSet<String>, reads: BTreeSet<String>) -> Self {
         let length: usize = writes.iter().chain(&reads).map(|name| name.len() + 2).sum();
-        if length > LONGEST { Self::Everything } else { Self::Only { reads: &reads - &writes, writes } }
+        if length > MAX_LENGTH { Self::Everything } else { Self::Only { reads: &reads - &writes, writes } }
     }
 
     /// Whether the two tasks must keep their order.

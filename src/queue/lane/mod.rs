@@ -1,183 +1,184 @@
-//! The lane applies tasks in the order of their turns, across all nodes. Only tasks that touch different things may pass
-//! one another.
+//! The lane applies tasks in the order of their turns, across all nodes. A task may overtake another only if their
+//! footprints do not conflict.
 //!
-//! Under a transaction's advisory lock, one node at a time [chooses](choice) the tasks that may run. It applies the small
-//! ones itself, and their effects and results commit together. So they need no claim, take effect exactly once, and
-//! share a commit. A large one is *admitted*: it [runs beside the lane](admitted), and holds back the tasks that conflict
-//! with its [`Footprint`].
+//! One node at a time holds the lane's [lock](locks) and [chooses](choice) the tasks that may run. It applies the small
+//! ones itself, and commits their effects together with their results. So these tasks need no claim, take effect
+//! exactly once, and share a commit. A large task is *admitted* instead: it [runs beside the lane](admitted), and holds
+//! back the tasks that conflict with its [`Footprint`].
 
 pub(super) mod admitted;
 mod choice;
 mod footprint;
+mod locks;
 mod scan;
+mod turns;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::{Connection, PgConnection};
+use sqlx::Connection;
 use tokio::time::{sleep, timeout};
 
 pub use footprint::Footprint;
+pub use locks::{lock_lane, try_lock_lane};
+pub use turns::{first_run_in_lane, retryable_turns};
 
-use super::connection::KeptConnection;
-use super::finish::{Ended, finish};
-use super::floors::TurnFloor;
+use super::connection::DedicatedConnection;
+use super::finish::{Finished, finish};
+use super::lower_bounds::MinOpenTurn;
 use super::{Fault, Queue, Stop, Task, Worker};
 use crate::platform::database::{Marker, watch_transactions, with_deadline};
+use crate::platform::failures::FailureStreak;
 use crate::platform::supervisor::catch_panic;
 use choice::Choice;
 
-// The keys of two advisory locks. Each schema is a gateway of its own, so they are named after its task table.
-macro_rules! lane_lock {
-    () => {
-        "'tasks'::regclass::oid::bigint"
-    };
-}
-macro_rules! admitted_lock {
-    () => {
-        "'tasks'::regclass::oid::bigint + (1::bigint << 32)"
-    };
-}
-use admitted_lock;
-
-/// A batch that takes longer is given up. Its tasks go on in smaller batches, and one that is slow alone is admitted.
-const LONGEST_BATCH: Duration = Duration::from_secs(1);
-const LARGEST_BATCH: usize = 256;
+/// A batch that takes longer is rolled back, and its tasks run in smaller batches. A task that is too slow even alone
+/// is admitted.
+const BATCH_TIMEOUT: Duration = Duration::from_secs(1);
+const MAX_BATCH: usize = 256;
 const POLL: Duration = Duration::from_millis(500);
 const LOCK_RETRY: Duration = Duration::from_millis(20);
-/// While tasks stream in and nobody waits for one, they gather for so long and share a batch.
-const GATHER: Duration = Duration::from_millis(10);
-/// Other nodes leave a task alone for so long after it was last shown as running. If only the lane's connection
-/// was lost, its own node so gets to hand it back.
-const HOLD: Duration = Duration::from_secs(2);
-/// A task may be what ends its session each time. So further outages during it count as failed attempts.
-const FREE_OUTAGES: u32 = 3;
+/// While tasks keep arriving and nobody waits for one, the lane pauses this long, so that more of them share a batch.
+const BATCH_DELAY: Duration = Duration::from_millis(10);
+/// Other nodes leave a task alone for this long after it was last shown as running. If only the lane's connection was
+/// lost, that gives the task's own node time to hand it back.
+const TAKEOVER_DELAY: Duration = Duration::from_secs(2);
+/// This many outages during one task do not count as failed attempts. Further ones do, because the task itself may be
+/// what ends the session.
+const UNCOUNTED_OUTAGES: u32 = 3;
+
+/// How long the lane waits before its next round.
+#[derive(Clone, Copy, PartialEq)]
+enum Pause {
+    None,
+    For(Duration),
+    /// The wait ends when a task arrives on this node, or after [`POLL`].
+    UntilWoken,
+}
 
 struct Lane<W> {
     queue: Arc<Queue>,
     worker: Arc<W>,
-    connection: KeptConnection,
-    /// After a batch has failed, this many tasks go one by one, so that the fault lands on the right one.
-    /// So does the first batch after a start, since it may be what ended the process before.
-    suspects: usize,
-    /// Halves when a batch takes too long, and grows again.
+    connection: DedicatedConnection,
+    /// The number of tasks that must still run one at a time. After a batch has failed, this finds the task that caused
+    /// the fault. It also applies after a start, because one of the first tasks may have crashed the previous process.
+    run_singly: usize,
+    /// The size is halved when a batch takes too long, and grows again with each success.
     batch_size: usize,
-    floor: TurnFloor,
+    min_turn: MinOpenTurn,
     scanner: scan::Scanner,
-    /// The task that may be shown as running. After an outage it stays here until it is handed back.
+    /// The task that this node may have shown as running. After an outage it stays here until it has been handed back.
     current: Option<i64>,
-    /// The last task that an outage has cut off, and how often.
+    /// The id of the last task that an outage has interrupted, and how often that has happened to it.
     outages: (i64, u32),
 }
 
 pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop) {
     let mut lane = Lane {
-        connection: KeptConnection::new(&queue.pool, queue.options.lease),
+        connection: DedicatedConnection::new(&queue.pool, queue.options.lease),
         queue: queue.clone(),
         worker,
-        suspects: LARGEST_BATCH,
-        batch_size: LARGEST_BATCH,
-        floor: TurnFloor::default(),
+        run_singly: MAX_BATCH,
+        batch_size: MAX_BATCH,
+        min_turn: MinOpenTurn::default(),
         scanner: scan::Scanner::default(),
         current: None,
         outages: (0, 0),
     };
-    let mut in_outage = false;
+    let mut outage = FailureStreak::default();
     loop {
         let is_last_round = stop.draining.is_cancelled();
         let round = watch_transactions("apply loads", &queue.pool, queue.options.lease, Box::pin(lane.run_once()));
         let pause = match stop.abandoning.run_until_cancelled(round).await {
             Some(Ok(pause)) => {
-                if std::mem::take(&mut in_outage) {
+                if outage.succeed().is_some() {
                     tracing::info!("the database is back");
                 }
                 pause
             }
             Some(Err(error)) => {
-                if !std::mem::replace(&mut in_outage, true) {
+                if outage.fail() {
                     tracing::warn!(%error, "tasks are waiting for the database");
                 }
                 lane.disconnect();
-                POLL
+                Pause::UntilWoken
             }
             None => {
                 _ = timeout(POLL, lane.hand_back()).await;
                 return lane.disconnect();
             }
         };
-        if !pause.is_zero() {
-            if is_last_round {
-                return;
-            }
-            tokio::select! {
-                () = lane.queue.signals.lane.notified(), if pause == POLL => {}
-                () = stop.draining.cancelled() => {}
-                () = sleep(pause) => {}
-            }
+        let length = match pause {
+            Pause::None => continue,
+            _ if is_last_round => return,
+            Pause::For(length) => length,
+            Pause::UntilWoken => POLL,
+        };
+        tokio::select! {
+            () = lane.queue.signals.lane.notified(), if pause == Pause::UntilWoken => {}
+            () = stop.draining.cancelled() => {}
+            () = sleep(length) => {}
         }
     }
 }
 
 impl<W: Worker> Lane<W> {
     /// Applies one batch, and says how long to wait before the next.
-    async fn run_once(&mut self) -> Result<Duration, Fault> {
+    async fn run_once(&mut self) -> Result<Pause, Fault> {
         self.hand_back().await?;
         let (connection, marker) = (self.connection.get().await?, Marker::for_new_transaction());
-        let floor = self.floor.get(connection).await?;
+        let min_turn = self.min_turn.get(connection).await?;
         let mut transaction = connection.begin_with(marker.begin(&self.queue.begin_statement().0)).await?;
-        let try_lock = sqlx::query_scalar(concat!("SELECT pg_try_advisory_xact_lock(", lane_lock!(), ")"));
-        if !try_lock.fetch_one(&mut *transaction).await? {
-            return Ok(transaction.rollback().await.map(|()| LOCK_RETRY)?);
+        if !locks::try_lock_batches(&mut transaction).await? {
+            return Ok(transaction.rollback().await.map(|()| Pause::For(LOCK_RETRY))?);
         }
         let has_scanned = self.scanner.store(&mut transaction).await?;
-        let limit = if self.suspects > 0 { 1 } else { self.batch_size };
-        let Choice { batch: tasks, was_cut_off, has_admitted, has_more, needs_scan } =
-            choice::choose(&mut transaction, &self.queue.pool, &*self.worker, floor, limit).await?;
+        let limit = if self.run_singly > 0 { 1 } else { self.batch_size };
+        let Choice { batch: tasks, was_interrupted, has_admitted, has_more, needs_scan } =
+            choice::choose(&mut transaction, &self.queue.pool, &*self.worker, min_turn, limit).await?;
         match needs_scan {
             true => self.scanner.begin(&mut transaction, &self.queue, &self.worker).await?,
             false => self.scanner.stop(),
         }
-        let pause = if has_more || has_scanned { Duration::ZERO } else { POLL };
-        let Some(first) = tasks.first().filter(|_| !was_cut_off) else {
+        let pause = if has_more || has_scanned { Pause::None } else { Pause::UntilWoken };
+        let Some(first) = tasks.first().filter(|_| !was_interrupted) else {
             let fault = Fault::Transient("its node died or lost the database while it ran".into());
-            let cut_off = tasks.first().filter(|_| self.queue.outage_grace.is_over());
-            let ended = match cut_off {
+            let interrupted = tasks.first().filter(|_| self.queue.outage_grace.is_over());
+            let finished = match interrupted {
                 Some(task) => self.queue.record_fault(&mut transaction, task, &fault).await?,
-                None => Ended::default(),
+                None => Finished::default(),
             };
             transaction.commit().await?;
-            self.queue.publish(ended);
+            self.queue.publish(finished);
             if has_admitted {
                 self.queue.signals.wake_runner();
             }
             if tasks.is_empty() && !has_more {
-                self.suspects = 0;
+                self.run_singly = 0;
             }
-            return Ok(if was_cut_off && cut_off.is_none() {
-                POLL
-            } else if was_cut_off {
-                Duration::ZERO
-            } else {
-                pause
+            return Ok(match interrupted {
+                Some(_) => Pause::None,
+                None if was_interrupted => Pause::UntilWoken,
+                None => pause,
             });
         };
         self.current = Some(first.id);
-        // Shown at once, so that the attempt counts even if it ends the process at once.
-        if self.suspects > 0 || first.failures > 0 {
+        // The task is shown as running before it starts, so that the attempt counts even if it crashes the process.
+        if self.run_singly > 0 || first.failures > 0 {
             show_running(&self.queue, first).await?;
         }
-        self.suspects = self.suspects.saturating_sub(1);
+        self.run_singly = self.run_singly.saturating_sub(1);
 
         let applied = async {
             let apply = self.worker.apply(&mut transaction, &self.queue.pool, &tasks);
             let outcomes = tokio::select! {
-                outcomes = timeout(LONGEST_BATCH, catch_panic(apply)) => outcomes,
+                outcomes = timeout(BATCH_TIMEOUT, catch_panic(apply)) => outcomes,
                 () = show_until_cancelled(&self.queue, first) => return Err(Fault::LeaseLost),
             };
             let outcomes = outcomes.map_err(|_| Fault::Large)???;
-            let ended = finish(&mut transaction, tasks.iter().zip(outcomes).collect()).await?;
+            let finished = finish(&mut transaction, tasks.iter().zip(outcomes).collect()).await?;
             transaction.commit().await?;
-            Ok(ended)
+            Ok(finished)
         };
         let applied = applied.await;
         drop(marker);
@@ -185,57 +186,59 @@ impl<W: Worker> Lane<W> {
             self.current = None;
         }
         match applied {
-            Ok(ended) => {
-                self.queue.publish(ended);
+            Ok(finished) => {
+                self.queue.publish(finished);
                 if has_admitted {
                     self.queue.signals.wake_runner();
                 }
-                self.batch_size = LARGEST_BATCH.min(self.batch_size + self.batch_size.div_ceil(4));
-                Ok(if pause == POLL && tasks.len() > 1 && !self.queue.signals.is_watched() { GATHER } else { pause })
+                self.batch_size = MAX_BATCH.min(self.batch_size + self.batch_size.div_ceil(4));
+                let may_gather = pause == Pause::UntilWoken && tasks.len() > 1 && !self.queue.signals.is_watched();
+                Ok(if may_gather { Pause::For(BATCH_DELAY) } else { pause })
             }
             Err(fault @ Fault::Outage(_)) => Err(fault),
             Err(fault) => {
-                with_deadline("record a load's fault", self.queue.options.lease, self.blame(&tasks, &fault)).await?;
-                Ok(Duration::ZERO)
+                let lease = self.queue.options.lease;
+                with_deadline("record a load's fault", lease, self.handle_failed_batch(&tasks, &fault)).await?;
+                Ok(Pause::None)
             }
         }
     }
 
-    async fn blame(&mut self, tasks: &[Task], fault: &Fault) -> Result<(), Fault> {
+    /// Records the fault of a task that ran alone. The tasks of a larger batch run again, in smaller batches or singly.
+    async fn handle_failed_batch(&mut self, tasks: &[Task], fault: &Fault) -> Result<(), Fault> {
         self.disconnect();
         let [task] = tasks else {
             match fault {
                 Fault::Large => self.batch_size = tasks.len() / 2,
-                _ => self.suspects = tasks.len(),
+                _ => self.run_singly = tasks.len(),
             }
             return Ok(());
         };
         let mut transaction = self.queue.pool.begin_with(self.queue.begin_statement()).await?;
-        // Since the failed transaction let go of the lock, another node may have applied the task or counted the attempt.
-        sqlx::query(concat!("SELECT pg_advisory_xact_lock(", lane_lock!(), ")")).execute(&mut *transaction).await?;
-        let standing = super::standing(&mut *transaction, task.id).await?;
+        // The failed transaction has released the lock, so another node may have applied the task or counted the
+        // attempt.
+        locks::lock_batches(&mut transaction).await?;
+        let status = super::status(&mut *transaction, task.id).await?;
         let is_in_lane =
-            sqlx::query_scalar("SELECT num_nulls(admitted_turn, finished_at) = 2 FROM tasks WHERE id = $1");
+            sqlx::query_scalar("SELECT admitted_turn IS NULL AND finished_at IS NULL FROM tasks WHERE id = $1");
         let is_in_lane: bool = is_in_lane.bind(task.id).fetch_one(&mut *transaction).await?;
-        if is_in_lane && (standing.failures == task.failures || matches!(fault, Fault::Permanent(_))) {
-            let ended = self.queue.record_fault(&mut transaction, task, fault).await?;
+        if is_in_lane && (status.failures == task.failures || matches!(fault, Fault::Permanent(_))) {
+            let finished = self.queue.record_fault(&mut transaction, task, fault).await?;
             transaction.commit().await?;
-            self.queue.publish(ended);
+            self.queue.publish(finished);
         }
         Ok(())
     }
 
-    /// Neither a stop nor an outage is a failure of the task.
+    /// Makes the current task ready again after a stop or an outage, neither of which counts as its failure.
     async fn hand_back(&mut self) -> sqlx::Result<()> {
         let Some(id) = self.current else { return Ok(()) };
         let outages = if self.outages.0 == id { self.outages.1 + 1 } else { 1 };
-        if outages <= FREE_OUTAGES {
-            let ready = sqlx::query(
-                "UPDATE tasks SET state = 'ready', due_at = now() WHERE id = $1 AND state = 'running' AND admitted_turn IS NULL",
-            );
+        if outages <= UNCOUNTED_OUTAGES {
+            let ready = sqlx::query(include_str!("sql/hand_back.sql"));
             self.connection.run("hand back a load", async |db| ready.bind(id).execute(db).await).await?;
         } else {
-            self.suspects = LARGEST_BATCH;
+            self.run_singly = MAX_BATCH;
         }
         (self.current, self.outages) = (None, (id, outages));
         Ok(())
@@ -243,12 +246,13 @@ impl<W: Worker> Lane<W> {
 
     fn disconnect(&mut self) {
         self.connection.close();
-        // After a crash, Postgres may give out numbers again that were never committed.
-        self.floor = TurnFloor::default();
+        // After a crash, Postgres may give out uncommitted turns again, so the lower bound no longer holds.
+        self.min_turn = MinOpenTurn::default();
     }
 }
 
-/// Shows that a task is running and how far it is, if it lasts. Its own transaction can show nothing before the end.
+/// Shows a slow task as running, with its progress, and returns if the task is cancelled. This uses another connection,
+/// because the lane's transaction can show nothing before it commits.
 async fn show_until_cancelled(queue: &Queue, task: &Task) {
     loop {
         sleep(POLL).await;
@@ -258,36 +262,9 @@ async fn show_until_cancelled(queue: &Queue, task: &Task) {
     }
 }
 
-/// False if it has ended.
+/// Returns false if the task has finished meanwhile.
 async fn show_running(queue: &Queue, task: &Task) -> sqlx::Result<bool> {
-    let show = sqlx::query(include_str!("../sql/show_running.sql")).bind(task.id).bind(task.now);
-    let show = show.bind(task.meter.reading()).bind(HOLD.as_secs_f64()).execute(&queue.pool);
+    let show = sqlx::query(include_str!("sql/show_running.sql")).bind(task.id).bind(task.now);
+    let show = show.bind(task.meter.activity()).bind(TAKEOVER_DELAY.as_secs_f64()).execute(&queue.pool);
     Ok(with_deadline("show a load as running", queue.options.lease, show).await?.rows_affected() == 1)
-}
-
-/// Keeps all tasks of the lane from running until the transaction ends. False if one is running.
-pub async fn try_lock_lane(db: &mut PgConnection) -> sqlx::Result<bool> {
-    let both = concat!(
-        "SELECT pg_try_advisory_xact_lock(",
-        lane_lock!(),
-        ") AND pg_try_advisory_xact_lock(",
-        admitted_lock!(),
-        ")"
-    );
-    sqlx::query_scalar(both).fetch_one(db).await
-}
-
-/// Waits for the tasks of the lane that are running, and keeps all others out until the transaction ends.
-/// It is for a change of what tasks mean, so their footprints are forgotten.
-pub async fn lock_lane(db: &mut PgConnection) -> sqlx::Result<()> {
-    let both = concat!(
-        "SELECT pg_advisory_xact_lock(",
-        lane_lock!(),
-        "); SELECT pg_advisory_xact_lock(",
-        admitted_lock!(),
-        ")"
-    );
-    sqlx::raw_sql(both).execute(&mut *db).await?;
-    let forget = "UPDATE tasks SET footprint = '?' WHERE finished_at IS NULL AND footprint IS NOT NULL";
-    sqlx::query(forget).execute(db).await.map(drop)
 }

@@ -4,8 +4,8 @@ use chrono::{DateTime, Utc};
 use maud::{Markup, html};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{Problem, Visit};
-use crate::operations::history::{self, Entry};
+use super::{AdminRequest, Problem};
+use crate::operations::history::{self, TaskView};
 use crate::platform::users::Role;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -34,17 +34,18 @@ pub fn problem(problem: &Problem) -> Markup {
     html! { p.message.bad { (problem.detail) } }
 }
 
-pub fn badge(state: &str) -> Markup {
+pub fn badge(state: impl ToString) -> Markup {
+    let state = state.to_string();
     html! { span class={ "badge " (state) } { (state.replace('_', " ")) } }
 }
 
-/// With a comma between thousands.
+/// Writes a number with commas between the thousands.
 pub fn number(count: impl ToString) -> String {
     let digits = count.to_string();
     digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect::<Vec<_>>().join(",")
 }
 
-/// A table, or a sentence in its place.
+/// Draws a table, or the sentence `if_empty` if there are no rows.
 pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Markup>, if_empty: &str) -> Markup {
     let rows: Vec<Markup> = rows.into_iter().collect();
     html! {
@@ -57,7 +58,7 @@ pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Markup>, if_empty
     }
 }
 
-impl Visit {
+impl AdminRequest {
     pub fn time(&self, at: DateTime<Utc>) -> Markup {
         self.time_as(at, at.with_timezone(&self.zone()).format("%b %-d %H:%M:%S"))
     }
@@ -75,31 +76,31 @@ impl Visit {
         html! { @if self.may(Role::Admin) { button data-post=(route) data-confirm=[question] { (label) } } }
     }
 
-    /// Retry and Cancel, as far as the task allows them.
-    pub fn task_button(&self, entry: &Entry) -> Markup {
-        let reference = entry.standing.reference();
+    /// Draws the buttons Retry and Cancel, as far as the task allows them.
+    pub fn task_button(&self, view: &TaskView) -> Markup {
+        let reference = view.status.reference();
         let (route, question) = (task_route(&reference), format!("Cancel {reference}?"));
         html! {
-            @if entry.can_be_retried() { (self.button("Retry", &format!("{route}/retry"), None)) }
-            @if entry.finished_at.is_none() { (self.button("Cancel", &format!("{route}/cancel"), Some(&question))) }
+            @if view.can_be_retried() { (self.button("Retry", &format!("{route}/retry"), None)) }
+            @if view.finished_at.is_none() { (self.button("Cancel", &format!("{route}/cancel"), Some(&question))) }
         }
     }
 
-    pub fn task_table(&self, entries: &[Entry], with_choice: bool, if_empty: &str) -> Markup {
-        let rows = entries.iter().map(|entry| {
-            let task = entry.summary();
-            // The page of a client's task has all that lies under it.
-            let page = task_page(if entry.parent_id.is_some() { &task.correlation_id } else { &task.reference });
-            let actions = [entry.can_be_retried().then_some("retry"), task.finished_at.is_none().then_some("cancel")];
+    pub fn task_table(&self, views: &[TaskView], with_checkboxes: bool, if_empty: &str) -> Markup {
+        let rows = views.iter().map(|view| {
+            let task = view.summary();
+            // A child links to the page of the client's task, which shows all tasks under it.
+            let page = task_page(if view.parent_id.is_some() { &task.correlation_id } else { &task.reference });
+            let actions = [view.can_be_retried().then_some("retry"), task.finished_at.is_none().then_some("cancel")];
             let actions = actions.into_iter().flatten().collect::<Vec<_>>().join(" ");
             html! { tr {
                 td.tight {
-                    @if with_choice && !actions.is_empty() {
+                    @if with_checkboxes && !actions.is_empty() {
                         input type="checkbox" value=(task_route(&task.reference))
                             data-allows=(actions) aria-label={ "Select " (task.reference) };
                     }
                 }
-                td.tight { (badge(&task.state)) }
+                td.tight { (badge(task.state)) }
                 td.name { a.id href=(page) { (task.correlation_id) } div.quiet { (task.kind) " " (task.subject) } }
                 td.detail { div.clamp title=(task.detail) { (task.detail) } }
                 td.origin { (task.owner) div.quiet { (task.stream) } }
@@ -112,7 +113,7 @@ impl Visit {
                         }
                     }
                 }
-                td.tight { (self.task_button(entry)) }
+                td.tight { (self.task_button(view)) }
             } }
         });
         table(&["", "Status", "Task", "Detail", "Sender and stream", "Time", ""], rows, if_empty)
