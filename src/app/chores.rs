@@ -1,4 +1,4 @@
-//! What every node does by the clock. Postgres sees to it that no two of them do the same.
+//! The background work that every node repeats on a timer. Postgres keeps two nodes from doing the same work.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,10 +15,10 @@ use crate::platform::database::with_deadline;
 use crate::platform::supervisor::{catch_panic, supervise};
 
 const OFTEN: Duration = Duration::from_secs(1);
-/// For a round that may have much to do. The next goes on from where it was cut off.
+/// The deadline of a round that may have much to do. If it is cut off, the next round continues from there.
 const LONG_DEADLINE: Duration = Duration::from_secs(600);
 
-/// They end when the set is dropped. Each can be cut off at any point.
+/// Starts the chores, which end when the set is dropped. Each of them can be cut off safely at any point.
 pub(super) fn start(
     gateway: &Arc<Gateway>,
     pool: PgPool,
@@ -27,7 +27,7 @@ pub(super) fn start(
     lease: Duration,
 ) -> JoinSet<()> {
     let (home, payloads) = (gateway.context.home.clone(), gateway.context.arrivals.payloads.clone());
-    let watched = gateway.streams.all().iter().filter_map(|stream| stream.folder(&home)).collect();
+    let watched = gateway.definitions().streams.all().iter().filter_map(|stream| stream.folder(&home)).collect();
     let retention = Retention { settings, pool, home, payloads, watched };
     let (gateway, schedules, mut chores) = (gateway.clone(), schedules.clone(), JoinSet::new());
     chores.spawn(async move {
@@ -65,7 +65,7 @@ async fn every<E: Into<anyhow::Error>, F: Future<Output = Result<(), E>>>(
     repeat(what, deadline, round).await
 }
 
-/// A chore says how long to wait before its next round. A fault that lasts is logged once.
+/// Repeats a chore, which returns how long to wait before its next round. A fault that lasts is logged once.
 async fn repeat<F: Future<Output = anyhow::Result<Duration>>>(what: &str, deadline: Duration, chore: impl Fn() -> F) {
     let mut was_failing = false;
     loop {

@@ -1,3 +1,5 @@
+//! Reads and checks all that the operator has configured.
+
 use crate::app::settings::Settings;
 use crate::delivery::credentials::Credentials;
 use crate::delivery::profiles::Profiles;
@@ -9,7 +11,7 @@ use crate::producer;
 use crate::records::Feeds;
 use crate::workflows::streams::Streams;
 
-/// All that the operator has configured, read and checked. Making one changes nothing.
+/// The settings and the definitions of a home. Reading them changes nothing on disk.
 pub struct Configuration {
     pub home: Home,
     pub settings: Settings,
@@ -28,7 +30,7 @@ impl Configuration {
         if problems.0.is_empty() { Ok(configuration) } else { Err(problems) }
     }
 
-    /// Defaults stand in for what is wrong. Profiles are not read yet: a bad one stops only the tasks that name it.
+    /// Uses defaults in place of what is wrong. Profiles are read later, so that a bad one stops only its own tasks.
     pub fn read(home: Home, flags: &[(&str, Option<String>)], problems: &mut Problems) -> Self {
         let settings = Settings::load(&home, flags, problems);
         let streams = Streams::load(&home, problems);

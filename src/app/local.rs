@@ -1,6 +1,7 @@
 //! How the commands find a gateway that runs from their home on this machine.
 //!
-//! Each process keeps a locked 0600 file in `run/`. Whoever can read it could read the database too.
+//! Each process keeps a locked file with the mode 0600 in `run/`. The password in it gives nothing away, because
+//! whoever can read the file could read the database too.
 
 use std::fs::{self, File};
 use std::io;
@@ -15,13 +16,13 @@ use crate::platform::home::Home;
 pub struct Address {
     pub url: String,
     pub admin_url: String,
-    /// Good for this process only.
+    /// The commands sign in with this password. It is valid only for this process.
     pub password: String,
     host: String,
 }
 
-/// Withdrawn when it is dropped.
-pub(super) struct Announcement {
+/// The file in `run/`, which is removed when this is dropped.
+pub(super) struct RunFile {
     path: PathBuf,
     _lock: File,
 }
@@ -31,23 +32,24 @@ impl Address {
         Self { url, admin_url, password: token() + &token(), host: this_host() }
     }
 
-    pub(super) fn announce(&self, home: &Home) -> io::Result<Announcement> {
-        for (path, _, _) in Self::announced(home).filter(|(_, _, is_running)| !is_running) {
+    /// Writes the address to `run/`, and removes the files of gateways that no longer run.
+    pub(super) fn publish(&self, home: &Home) -> io::Result<RunFile> {
+        for (path, _, _) in Self::published(home).filter(|(_, _, is_running)| !is_running) {
             _ = fs::remove_file(path);
         }
         let path = home.run().join(format!("{}.json", token()));
         let mut file = tempfile::NamedTempFile::new_in(home.run())?;
         file.as_file().lock()?;
         serde_json::to_writer(&mut file, self)?;
-        Ok(Announcement { _lock: file.persist(&path)?, path })
+        Ok(RunFile { _lock: file.persist(&path)?, path })
     }
 
     pub fn find(home: &Home) -> Option<Self> {
-        Self::announced(home).find(|(_, _, is_running)| *is_running).map(|(_, address, _)| address)
+        Self::published(home).find(|(_, _, is_running)| *is_running).map(|(_, address, _)| address)
     }
 
     /// The files of this machine's gateways, and whether each is still running.
-    fn announced(home: &Home) -> impl Iterator<Item = (PathBuf, Self, bool)> {
+    fn published(home: &Home) -> impl Iterator<Item = (PathBuf, Self, bool)> {
         fs::read_dir(home.run()).into_iter().flatten().flatten().filter_map(|entry| {
             let file = File::open(entry.path()).ok()?;
             let address: Self = serde_json::from_reader(io::BufReader::new(&file)).ok()?;
@@ -56,7 +58,7 @@ impl Address {
     }
 }
 
-impl Drop for Announcement {
+impl Drop for RunFile {
     fn drop(&mut self) {
         _ = fs::remove_file(&self.path);
     }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, anyhow};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -24,11 +25,10 @@ use crate::platform::database::{Database, ReadSlots};
 use crate::platform::payloads::Payloads;
 use crate::platform::users::{self, SignIn};
 use crate::queue::{self, Queue};
-use crate::workflows::Context;
-use crate::workflows::staging::Staging;
+use crate::workflows::{Context, Definitions};
 
-/// Connections of one node: for the queue and its workers, for callers, for reads, for the console, and for chores.
-/// Three nodes fit in the 97 that Postgres gives an ordinary user by default, each with one more that listens.
+/// The sizes of a node's pools of database connections. Each node has one more connection, which listens for hints.
+/// Three nodes then fit in the 97 connections that Postgres gives an ordinary user by default.
 const WORKER_CONNECTIONS: u32 = 11;
 const CALLER_CONNECTIONS: u32 = 8;
 const LARGE_READS: u32 = 4;
@@ -49,18 +49,14 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
     // The system's temporary folder may be small, or held in memory.
     _ = tempfile::env::override_temp_dir(&home.payloads());
     profiles.credentials.create_key(&home)?;
-    let staging = Staging {
-        folder: settings.staging_folder(&home),
-        ftp_folder: settings.ftp_files_location.replace('\\', "/"),
-        grace: settings.archive_grace,
-    };
-    std::fs::create_dir_all(&staging.folder).with_context(|| format!("cannot make {}", staging.folder.display()))?;
+    let staging_folder = settings.staging_folder(&home);
+    std::fs::create_dir_all(&staging_folder).with_context(|| format!("cannot make {}", staging_folder.display()))?;
     let database = Database::open(&home, settings.database_url.as_deref()).await?;
     if settings.require_fsync {
         database.abilities.require_fsync()?;
     }
     if producer.is_some() {
-        // For idle_session_timeout, by which another node takes over from a silent one.
+        // The producer needs idle_session_timeout, so that another node can take over from a silent one.
         database.abilities.require_version(14, "the producer")?;
     }
     let pool = database.pool(CALLER_CONNECTIONS);
@@ -75,30 +71,37 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
     };
     let queue = Queue::start(database.leased_pool(WORKER_CONNECTIONS, settings.lease), options);
     let payloads = Payloads::new(home.payloads());
-    let writers = Arc::new(Writers::watch(&staging.folder, notify::RecursiveMode::Recursive, || {}));
+    let writers = Arc::new(Writers::watch(&staging_folder, notify::RecursiveMode::Recursive, || {}));
     let arrivals = Arrivals { payloads, limits: settings.limits(), quiet_period: settings.quiet_period, writers };
+    let definitions = Arc::new(Definitions {
+        streams,
+        feeds,
+        profiles,
+        region: settings.region.clone(),
+        time_zone: settings.time_zone,
+        reuse_archive_names: settings.reuse_archive_names,
+        archive_grace: settings.archive_grace,
+        ftp_input_folder: settings.ftp_files_location.replace('\\', "/"),
+    });
     let context = Arc::new(Context {
         home: home.clone(),
         arrivals,
-        feeds,
-        profiles,
         connections: Connections::start(),
-        staging,
+        staging_folder,
         readers: database.reader_pool(LARGE_READS + SMALL_READS, settings.lease),
         read_slots: ReadSlots::new(LARGE_READS, SMALL_READS),
-        region: settings.region.clone(),
-        time_zone: settings.time_zone,
         heartbeat: settings.lease / 4,
+        first_definitions: definitions.clone(), // SHIM: see `impl Deref for Context`.
+        // The definitions are read once, at the start, so the sender of the channel is not kept.
+        current_definitions: watch::channel(definitions).1,
     });
     context.follow_feed_definitions(&pool).await.context("cannot give the stored records the keys of their feeds")?;
     let workers = queue.work(context.clone());
     let gateway = Arc::new(Gateway {
-        streams,
         context,
         queue,
         pool: pool.clone(),
         sync_wait: settings.sync_wait,
-        reuse_archive_names: settings.reuse_archive_names,
         was_ready: true.into(),
         stopping: CancellationToken::new(),
         stopped: CancellationToken::new(),
@@ -128,11 +131,11 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
     };
     let server = service.serve([listener, admin_listener])?;
     let (handle, mut serving) = (server.handle(), tokio::spawn(server));
-    let announcement = address.announce(&home)?;
+    let run_file = address.publish(&home)?;
     tracing::info!(url = address.url, admin = address.admin_url, home = %home.root().display(), region = settings.region, "serving");
     on_ready();
 
-    // What cannot start again by itself ends the process, for the service manager to restart.
+    // A part that cannot restart itself ends the process, which the service manager then restarts.
     let outcome = tokio::select! {
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
@@ -141,7 +144,7 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
         Some(_) = chores.join_next() => Err(anyhow!("the chores have ended; the log has the details")),
     };
     tracing::info!("stopping");
-    drop((announcement, chores));
+    drop((run_file, chores));
     gateway.stopping.cancel();
     // Polls are still answered while the work finishes.
     _ = tokio::join!(

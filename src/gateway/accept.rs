@@ -1,18 +1,20 @@
-//! From a message to its ACK: checked, committed together with its neighbours, and answered.
+//! The way from a message to its ACK. The message is checked, committed together with others, and answered.
 
 use std::mem::take;
 
 use futures_util::future::join_all;
 
-use super::acceptance::{Acceptance, Candidate, Verdict};
-use super::draft::{Checked, Draft};
-use super::notification::Notifications;
-use super::parameters::Parameters;
-use super::{Denied, Dropped, Gateway, Submission, ids};
+use super::ack::PendingAck;
+use super::check::{CheckedRequest, check};
+use super::new_task::{Decision, PendingTask};
+use super::{Denied, Dropped, Gateway, Submission};
 use crate::formats::eagleml::{Acknowledgement, Code, Message, Reason};
 use crate::platform::supervisor::catch_panic;
 use crate::platform::users::User;
 use crate::queue::{Identity, NewTask};
+use crate::workflows::default_parameters;
+use crate::workflows::notify::Notifications;
+use crate::workflows::request::{Request, ids};
 
 impl Gateway {
     /// A positive ACK means that the task is durably stored, with all of its input that had arrived.
@@ -20,27 +22,27 @@ impl Gateway {
         self.accept_all(vec![submission]).await.remove(0)
     }
 
-    /// Has the effect of accepting one after the other, though they share commits.
+    /// Has the same effect as accepting the messages one after the other, but they share commits.
     ///
-    /// Once one is denied no more are begun, so there may be fewer answers than submissions.
+    /// It stops once a message is denied, so there may be fewer answers than submissions.
     pub async fn accept_all(&self, submissions: Vec<Submission>) -> Vec<Result<Acknowledgement, Denied>> {
         let (mut answers, mut group) = (Vec::with_capacity(submissions.len()), Vec::new());
         for submission in submissions {
-            match self.examine_or_deny(submission).await {
-                Verdict::Fit(fit) => {
-                    group.push(*fit);
-                    if group.last().is_some_and(|(_, candidate)| candidate.ends_group) {
+            match self.decide_despite_panic(submission).await {
+                Decision::Commit(task) => {
+                    group.push(*task);
+                    if group.last().is_some_and(|(_, pending)| pending.ends_group) {
                         answers.extend(self.commit(take(&mut group)).await);
                     }
                 }
-                // A refusal looks for an earlier task of its id, so those must be committed.
-                Verdict::Unfit(acceptance) => {
+                // A refusal looks for an earlier task with the same id, so the earlier tasks are committed first.
+                Decision::Refuse(ack) => {
                     answers.extend(self.commit(take(&mut group)).await);
                     if answers.iter().all(Result::is_ok) {
-                        answers.push(acceptance.refuse().await);
+                        answers.push(ack.refuse().await);
                     }
                 }
-                Verdict::Answered(answer) => {
+                Decision::Answered(answer) => {
                     answers.extend(self.commit(take(&mut group)).await);
                     answers.push(answer);
                 }
@@ -54,45 +56,40 @@ impl Gateway {
     }
 
     /// A file whose checks panic is refused. Otherwise it would be offered again and again, ahead of all others.
-    async fn examine_or_deny(&self, submission: Submission) -> Verdict<'_> {
+    async fn decide_despite_panic(&self, submission: Submission) -> Decision<'_> {
         let file = submission.dropped.clone().map(|dropped| (dropped, submission.sender.clone()));
-        match (catch_panic(self.examine(submission)).await, file) {
-            (Ok(verdict), _) => verdict.unwrap_or_else(|denied| Verdict::Answered(Err(denied))),
-            (Err(panic), None) => Verdict::Answered(Err(Denied::Unavailable(panic.to_string()))),
+        match (catch_panic(self.decide(submission)).await, file) {
+            (Ok(decision), _) => decision.unwrap_or_else(|denied| Decision::Answered(Err(denied))),
+            (Err(panic), None) => Decision::Answered(Err(Denied::Unavailable(panic.to_string()))),
             (Err(panic), Some((dropped, sender))) => {
                 let reason = Reason::error(Code::BadMessage, format!("{} was not accepted: {panic}.", dropped.name));
-                Verdict::Answered(self.refuse_file(&dropped, &sender, reason).await)
+                Decision::Answered(self.refuse_file(&dropped, &sender, reason).await)
             }
         }
     }
 
-    async fn examine(&self, submission: Submission) -> Result<Verdict<'_>, Denied> {
+    async fn decide(&self, submission: Submission) -> Result<Decision<'_>, Denied> {
         if self.stopping.is_cancelled() {
             return Err(Denied::Unavailable("the gateway is stopping".into()));
         }
         let Submission { mut message, bulk, sender, dropped, file_name } = submission;
-        if let Some(file) = dropped.as_ref().filter(|file| self.is_from_endpoint(Some(file)))
+        let definitions = self.definitions();
+        if let Some(file) = dropped.as_ref().filter(|file| file.is_from_endpoint(&definitions.streams))
             && let Some(reply) = message.reply.take()
         {
-            return Ok(Verdict::Answered(self.accept_reply(*reply, bulk, &sender, &file.stream).await));
+            return Ok(Decision::Answered(self.accept_reply(*reply, bulk, &sender, &file.stream).await));
         }
         ids::complete(&mut message, dropped.as_ref());
         let message = &message;
-        let defaults = self.profile_of(message).await;
-        let mut parameters =
-            Parameters::new(&message.parameters).with_defaults(defaults.as_deref().unwrap_or_default());
-        parameters.reasons.extend(defaults.as_ref().err().cloned());
-        let draft = Draft {
-            gateway: self,
-            message,
-            sender: &sender,
-            dropped: dropped.as_ref(),
-            file_name,
-            parameters,
-            way_back: None,
-        };
-        let Checked { reasons, notifications, plan } = draft.check().await?;
-        let acceptance = Acceptance {
+        let defaults = default_parameters(&definitions, message).await;
+        let mut request = Request::new(&self.context, &definitions, &self.pool, message, &sender);
+        (request.dropped, request.file_name) = (dropped.as_ref(), file_name);
+        match &defaults {
+            Ok(defaults) => request.parameters.add_defaults(defaults),
+            Err(reason) => request.parameters.reasons.push(reason.clone()),
+        }
+        let CheckedRequest { reasons, notifications, plan } = check(request).await?;
+        let ack = PendingAck {
             gateway: self,
             identity: identity(message, &sender),
             dropped: dropped.clone(),
@@ -100,18 +97,18 @@ impl Gateway {
             reasons,
         };
         match plan {
-            Some(plan) => acceptance.prepare(plan, message, bulk).await,
-            None => Ok(Verdict::Unfit(Box::new(acceptance))),
+            Some(plan) => ack.prepare_task(plan, message, bulk).await,
+            None => Ok(Decision::Refuse(Box::new(ack))),
         }
     }
 
-    async fn commit(&self, group: Vec<(NewTask, Candidate<'_>)>) -> Vec<Result<Acknowledgement, Denied>> {
+    async fn commit(&self, group: Vec<(NewTask, PendingTask<'_>)>) -> Vec<Result<Acknowledgement, Denied>> {
         if group.is_empty() {
             return Vec::new();
         }
-        let (tasks, candidates): (Vec<_>, Vec<_>) = group.into_iter().unzip();
+        let (tasks, pending): (Vec<_>, Vec<_>) = group.into_iter().unzip();
         let stored = self.queue.submit_all(tasks).await;
-        join_all(candidates.into_iter().zip(stored).map(|(candidate, stored)| candidate.answer(stored))).await
+        join_all(pending.into_iter().zip(stored).map(|(pending, stored)| pending.answer(stored))).await
     }
 
     /// Answers a dropped file that could not be offered as a message.
@@ -124,14 +121,14 @@ impl Gateway {
         let mut message = Message::default();
         ids::complete(&mut message, Some(dropped));
         let (identity, notifications) = (identity(&message, sender), Notifications::for_file());
-        Acceptance { gateway: self, identity, dropped: Some(dropped.clone()), notifications, reasons: vec![reason] }
+        PendingAck { gateway: self, identity, dropped: Some(dropped.clone()), notifications, reasons: vec![reason] }
             .refuse()
             .await
     }
 }
 
 fn identity(message: &Message, sender: &User) -> Identity {
-    let bounded = |text: &String| text[..text.floor_char_boundary(5 * ids::LONGEST)].to_owned();
+    let bounded = |text: &String| text[..text.floor_char_boundary(ids::LONGEST_STORED)].to_owned();
     Identity {
         correlation_id: message.correlation_id.as_ref().map(bounded).unwrap_or_default(),
         business_task_id: message.business_task_id.as_ref().map(bounded),

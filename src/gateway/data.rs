@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::Gateway;
-use super::parameters::Parameters;
 use crate::formats::eagleml::{Code, Parameter, Reason};
 use crate::formats::export::Format;
 use crate::records::{Feed, Selection};
 use crate::workflows::extract::{Query, too_early};
+use crate::workflows::request::Parameters;
 
 pub enum BadQuery {
     /// With the resources that there are.

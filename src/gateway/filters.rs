@@ -5,11 +5,11 @@ use std::sync::Arc;
 use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 
-use super::parameters::Parameters;
 use crate::formats::eagleml::{Code, Reason, value};
 use crate::formats::export::Format;
 use crate::platform::definitions::sorted_items;
 use crate::records::{Feed, Filters};
+use crate::workflows::request::Parameters;
 
 const DAY_FORMS: &str = "YYYY-MM-DD or YYYYMMDD";
 const TIME_FORMS: &str = "ISO 8601, YYYYMMDD or YYYY-MM-DD HH-MI-SS";

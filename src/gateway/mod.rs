@@ -1,19 +1,15 @@
-//! The one way in. Every entrance hands its messages to [`Gateway::accept`].
+//! Accepts and routes messages. Every entrance hands its messages to [`Gateway::accept`].
+//!
+//! What a message's parameters mean is for its [workflow](crate::workflows) to say.
 
 mod accept;
-mod acceptance;
+mod ack;
+mod check;
 mod data;
-mod distribution;
-mod draft;
-mod extract;
 mod filters;
-mod i2i;
-mod ids;
-mod load;
-mod notification;
-mod parameters;
+mod new_task;
+mod reply;
 mod route;
-mod undo;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -23,87 +19,50 @@ use anyhow::Context as _;
 use sqlx::PgPool;
 use tokio_util::sync::CancellationToken;
 
+pub use crate::workflows::request::{Denied, Dropped};
 pub use data::BadQuery;
 
 use crate::formats::eagleml::{Code, Message, Reason, Reply, Status, StatusResponse, value};
 use crate::platform::payloads::Spool;
 use crate::platform::users::User;
-use crate::queue::{Queue, Refusal, Standing, Watch};
-use crate::workflows::streams::Streams;
-use crate::workflows::{Context, status_response};
+use crate::queue::{Queue, Standing, Watch};
+use crate::workflows::request::ids;
+use crate::workflows::{Context, Definitions, status_response};
 
 pub struct Gateway {
-    pub streams: Streams,
     pub context: Arc<Context>,
     pub queue: Arc<Queue>,
-    /// For reading on behalf of callers, so that they cannot starve the workers of connections.
+    /// The pool for reads on behalf of callers, so that they cannot take the workers' connections.
     pub pool: PgPool,
     pub sync_wait: Duration,
-    pub reuse_archive_names: bool,
     /// What the last check of readiness found, so that only a change is logged.
     pub was_ready: AtomicBool,
-    /// Ends intake.
+    /// Is cancelled when the node begins to stop. From then on no message is accepted.
     pub stopping: CancellationToken,
-    /// Sends waiting callers away, once no task will end on this node any more.
+    /// Is cancelled once no task will end on this node any more. Callers that wait for a task are then answered.
     pub stopped: CancellationToken,
 }
 
+/// A message as an entrance hands it over.
 pub struct Submission {
     pub message: Message,
-    /// What [`Message::read`] streamed away.
+    /// The records or the decoded `Data`, which [`Message::read`] wrote out instead of keeping them in memory.
     pub bulk: Spool,
     pub sender: User,
     pub dropped: Option<Dropped>,
-    /// What the file that holds the message is called, if it was not dropped and the caller has said so.
+    /// The name of the file that holds the message, if it was not dropped and the caller has given one.
     pub file_name: Option<String>,
 }
 
-/// A file that was dropped in a stream's folder.
-#[derive(Clone)]
-pub struct Dropped {
-    pub stream: String,
-    /// Committed with its task, so that one file is one task however often it is offered.
-    pub token: String,
-    pub name: String,
-}
-
-/// Why a message got no ACK at all.
-#[derive(Debug, thiserror::Error)]
-pub enum Denied {
-    #[error("{0}")]
-    Forbidden(String),
-    #[error("{0}")]
-    Unavailable(String),
-}
-
-impl Denied {
-    fn database(error: &sqlx::Error) -> Self {
-        Self::Unavailable(format!("the database is not available: {error}"))
-    }
-}
-
-impl From<sqlx::Error> for Denied {
-    fn from(error: sqlx::Error) -> Self {
-        Self::database(&error)
-    }
-}
-
-impl From<Refusal> for Denied {
-    fn from(refusal: Refusal) -> Self {
-        Self::Unavailable(refusal.to_string())
-    }
-}
-
-impl From<std::io::Error> for Denied {
-    fn from(error: std::io::Error) -> Self {
-        Self::Unavailable(format!("the input cannot be stored: {error}"))
-    }
-}
-
 impl Gateway {
+    /// The definitions that are in force now.
+    pub fn definitions(&self) -> Arc<Definitions> {
+        self.context.definitions()
+    }
+
     /// Accepts a message and answers with its ACK, or with its TSR if the call is synchronous.
     ///
-    /// `synchronous` is what the transport says, and holds unless the message says otherwise.
+    /// `synchronous` is what the entrance was told. The message's own `synchronousExecution` overrides it.
     pub async fn call(&self, mut submission: Submission, synchronous: bool) -> Result<Reply, Denied> {
         let message = &mut submission.message;
         let implied = synchronous || message.declared_type.as_deref() == Some("RunTaskRequestSync");
@@ -123,7 +82,7 @@ impl Gateway {
         Ok(Reply::Status(response))
     }
 
-    /// The task, if `user` may see it, after waiting at most `wait` for its end.
+    /// Returns the task if `user` may see it. It first waits up to `wait` for the task to end.
     pub async fn find(&self, user: &User, correlation_id: &str, wait: Duration) -> Result<Option<Standing>, Denied> {
         if ids::problem(correlation_id).is_some() {
             return Ok(None);
@@ -167,7 +126,7 @@ impl Gateway {
     }
 }
 
-/// The TSR for an id that names no task, or none that the caller may see.
+/// The TSR for an id that names no task that the caller may see.
 pub fn unknown_task(correlation_id: &str) -> StatusResponse {
     let correlation_id = format!("{correlation_id:.200}");
     let text = format!("No task that you may see has the correlationId \"{correlation_id}\".");

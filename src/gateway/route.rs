@@ -1,58 +1,40 @@
-//! Which stream a message runs on, and what it asks for.
+//! Finds the workflow that a message asks for, and the stream that runs it.
 
-use super::Dropped;
-use super::parameters::Parameters;
 use crate::formats::eagleml::{Code, Kind, Message};
 use crate::platform::definitions::suggestion;
+use crate::workflows::request::{Parameters, Workflow};
 use crate::workflows::streams::{self, Handler, Stream, Streams};
+use crate::workflows::{REST_CALL, WORKFLOWS, extract, load};
 
-const WORKFLOWS: [(&str, Work); 4] = [
-    ("eagle_wrf_generic_load", Work::Load),
-    ("eagle_wrf_generic_extract", Work::GenericExtract),
-    ("eagle_wrf_distribute", Work::Distribute),
-    (super::i2i::WORKFLOW, Work::I2i),
-];
-
-/// What a message asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Work {
-    Load,
-    Extract,
-    GenericExtract,
-    Distribute,
-    I2i,
-    Rest,
-}
-
-/// The stream that `sendTo` names, else that of the folder, else the front door.
-pub(super) fn entry<'a>(streams: &'a Streams, message: &Message, dropped: Option<&Dropped>) -> &'a Stream {
+/// A message enters by the stream that its `sendTo` names, or else by that of its folder, or else by the control stream.
+pub(super) fn entry_stream<'a>(streams: &'a Streams, message: &Message, of_folder: Option<&'a Stream>) -> &'a Stream {
     let addressed = message.header.send_to.as_deref().and_then(|url| url.trim_end_matches('/').rsplit('/').next());
-    let names = [addressed, dropped.map(|file| file.stream.as_str())];
-    names.into_iter().flatten().find_map(|name| streams.named(name)).unwrap_or(streams.built_in(streams::CONTROL))
+    addressed.and_then(|name| streams.named(name)).or(of_folder).unwrap_or(streams.built_in(streams::CONTROL))
 }
 
-/// `None` comes with a refusal in `parameters`.
-pub(super) fn forward<'a>(
+/// If this returns `None`, it has added the reason to `parameters`.
+pub(super) fn route<'a>(
     streams: &'a Streams,
     entry: &'a Stream,
     kind: Kind,
     parameters: &mut Parameters<'_>,
-) -> Option<(&'a Stream, Work)> {
+) -> Option<(&'a Stream, &'static Workflow)> {
     let (name, action, workflow) =
         (parameters.take("StreamName"), parameters.take("ActionType"), parameters.take("WorkflowName"));
     let named = name.map_or(Some(entry), |name| stream_named(streams, name, parameters));
-    let work = match (action.map(str::to_ascii_uppercase).as_deref(), workflow) {
+    let workflow = match (action.map(str::to_ascii_uppercase).as_deref(), workflow) {
         (None | Some("EXECUTE" | "LOAD" | "EXTRACT"), Some(workflow)) => workflow_named(workflow, parameters),
         (None | Some("EXECUTE"), None) if parameters.has("REST") || named?.handler() == Handler::Rest => {
-            Some(Work::Rest)
+            Some(&REST_CALL)
         }
-        (Some("LOAD"), None) => Some(Work::Load),
-        (Some("EXTRACT"), None) => Some(Work::Extract),
-        (None, None) if kind != Kind::Data && named?.handler() == Handler::Extract => Some(Work::Extract),
-        (None | Some("EXECUTE"), None) if kind == Kind::Data || named?.handler() == Handler::Load => Some(Work::Load),
+        (Some("LOAD"), None) => Some(&load::WORKFLOW),
+        (Some("EXTRACT"), None) => Some(&extract::ACTION),
+        (None, None) if kind != Kind::Data && named?.handler() == Handler::Extract => Some(&extract::ACTION),
+        (None | Some("EXECUTE"), None) if kind == Kind::Data || named?.handler() == Handler::Load => {
+            Some(&load::WORKFLOW)
+        }
         (None | Some("EXECUTE"), None) => {
-            let known = WORKFLOWS.map(|(name, _)| name).join(", ");
-            parameters.refuse(Code::MissingParameter, format!("WorkflowName is missing. The workflows are {known}."));
+            parameters.refuse(Code::MissingParameter, format!("WorkflowName is missing. {}", known_workflows()));
             None
         }
         (Some(other), _) => {
@@ -62,21 +44,36 @@ pub(super) fn forward<'a>(
             None
         }
     };
-    let (stream, work) = (named?, work?);
-    let does = match (stream.handler(), work) {
-        (Handler::Control | Handler::Receive, Work::Extract) => {
-            return Some((streams.built_in(streams::EXTRACT), work));
+    let (named, workflow) = (named?, workflow?);
+    Some((forward(streams, named, workflow, kind, parameters)?, workflow))
+}
+
+/// A control stream passes a request on to a built-in stream. Any other stream runs the workflow itself, or refuses it.
+fn forward<'a>(
+    streams: &'a Streams,
+    stream: &'a Stream,
+    workflow: &Workflow,
+    kind: Kind,
+    parameters: &mut Parameters<'_>,
+) -> Option<&'a Stream> {
+    let only_does = match stream.handler() {
+        Handler::Control | Handler::Receive => {
+            return Some(if *workflow == extract::ACTION {
+                streams.built_in(streams::EXTRACT)
+            } else if *workflow == REST_CALL {
+                streams.built_in(streams::REST)
+            } else if kind == Kind::Data {
+                stream
+            } else {
+                streams.built_in(streams::WORKFLOW)
+            });
         }
-        (Handler::Control | Handler::Receive, Work::Rest) => return Some((streams.built_in(streams::REST), work)),
-        (Handler::Control | Handler::Receive, _) if kind != Kind::Data => {
-            return Some((streams.built_in(streams::WORKFLOW), work));
-        }
-        (Handler::Extract, Work::Load | Work::Distribute | Work::I2i | Work::Rest) => "extracts",
-        (Handler::Load, _) if work != Work::Load => "loads",
-        (Handler::Rest, _) if work != Work::Rest => "runs REST calls",
-        _ => return Some((stream, work)),
+        Handler::Extract if *workflow != extract::ACTION && *workflow != extract::WORKFLOW => "extracts",
+        Handler::Load if *workflow != load::WORKFLOW => "loads",
+        Handler::Rest if *workflow != REST_CALL => "runs REST calls",
+        _ => return Some(stream),
     };
-    parameters.refuse(Code::BadParameter, format!("The stream {} only {does}.", stream.name));
+    parameters.refuse(Code::BadParameter, format!("The stream {} only {only_does}.", stream.name));
     None
 }
 
@@ -90,14 +87,16 @@ fn stream_named<'a>(streams: &'a Streams, name: &str, parameters: &mut Parameter
     stream
 }
 
-fn workflow_named(name: &str, parameters: &mut Parameters<'_>) -> Option<Work> {
-    let work = WORKFLOWS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, work)| *work);
-    if work.is_none() {
-        let known = WORKFLOWS.map(|(name, _)| name).join(", ");
-        parameters.refuse(
-            Code::UnknownWorkflow,
-            format!("WorkflowName \"{name:.200}\" is unknown. The workflows are {known}."),
-        );
+fn workflow_named(name: &str, parameters: &mut Parameters<'_>) -> Option<&'static Workflow> {
+    let workflow = WORKFLOWS.iter().copied().find(|workflow| workflow.name.eq_ignore_ascii_case(name));
+    if workflow.is_none() {
+        let text = format!("WorkflowName \"{name:.200}\" is unknown. {}", known_workflows());
+        parameters.refuse(Code::UnknownWorkflow, text);
     }
-    work
+    workflow
+}
+
+fn known_workflows() -> String {
+    let names: Vec<&str> = WORKFLOWS.iter().map(|workflow| workflow.name).collect();
+    format!("The workflows are {}.", names.join(", "))
 }

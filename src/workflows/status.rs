@@ -1,4 +1,4 @@
-//! A task's row as a TSR, and a report as a task's outcome.
+//! Makes the TSR of a stored task, and the outcome that stores a task's report.
 
 use crate::formats::eagleml::{Code, Reason, Report, Status, StatusResponse, TaskIdentifier};
 use crate::queue::{End, Fault, Identity, Kept, Outcome, Standing};

@@ -25,13 +25,13 @@ pub struct Stream {
     #[serde(skip)]
     pub name: String,
     handler: Option<Handler>,
-    /// More names. One that ends in `*` stands for all that begin like it.
+    /// Other names of the stream. An alias that ends in `*` matches every name that begins like it.
     aliases: Vec<String>,
-    /// Under `data/msgcenter`, watched for dropped files.
+    /// A folder under `data/msgcenter` that is watched for dropped files.
     folder: Option<String>,
-    /// What a dropped file may do.
+    /// The role with which a dropped file acts.
     pub role: Role,
-    /// Written like a sink: the folder or queue that the stream receives from, or sends to.
+    /// The folder or queue that the stream receives from or sends to. It is written like a sink.
     endpoint: Option<serde_json::Value>,
     /// How often a folder on an FTP or SFTP server is listed.
     #[serde(deserialize_with = "definitions::period")]
@@ -97,7 +97,7 @@ impl Stream {
     }
 
     pub fn folder(&self, home: &Home) -> Option<PathBuf> {
-        // What comes from an endpoint is put away like any other file.
+        // A message from an endpoint is put away like a dropped file, so such a stream always needs a folder.
         let for_received = (self.handler() == Handler::Receive).then(|| format!("in/RAW/{}/incoming", self.name));
         let parts = home::relative_parts(self.folder.as_ref().or(for_received.as_ref())?).ok()?;
         Some(home.message_center().join(PathBuf::from_iter(parts)))
@@ -117,11 +117,11 @@ impl Stream {
             .handler
             .is_none()
             .then(|| "handler must be control, workflow, load, extract, rest, receive or send".into());
-        let is_idle = self.concurrency == 0
+        let has_zero = self.concurrency == 0
             || self.attempts == Some(0)
             || self.time_limit.is_zero()
             || self.poll_interval.is_zero();
-        let idle = is_idle.then(|| "concurrency, attempts, time_limit and poll_interval must be more than 0".into());
+        let zero = has_zero.then(|| "concurrency, attempts, time_limit and poll_interval must be more than 0".into());
         let kind = self
             .endpoint
             .as_ref()
@@ -133,7 +133,7 @@ impl Stream {
             }
             (_, kind) => kind.map(|_| "only the handlers receive and send have an endpoint".into()),
         };
-        [folder, handler, idle, endpoint].into_iter().flatten()
+        [folder, handler, zero, endpoint].into_iter().flatten()
     }
 }
 
@@ -168,7 +168,7 @@ impl Streams {
         self.public().find(|stream| stream.name == name).or_else(|| self.public().find(|stream| stream.has_alias(name)))
     }
 
-    /// For operators, who also see the gateway's own streams. Takes a name or an alias, and gives the name or a hint.
+    /// Finds the name for a name or an alias. It is for operators, who also see the gateway's own streams.
     pub fn resolve(&self, name: &str) -> Result<&str, String> {
         let stream = self.0.iter().find(|stream| stream.name == name).or_else(|| self.named(name));
         stream.map(|stream| stream.name.as_str()).ok_or_else(|| {
@@ -178,11 +178,12 @@ impl Streams {
         })
     }
 
+    /// The names of the streams with the handler `send`.
     pub fn senders(&self) -> impl Iterator<Item = &str> + Clone {
         self.0.iter().filter(|stream| stream.handler() == Handler::Send).map(|stream| stream.name.as_str())
     }
 
-    /// By the name of the stream.
+    /// The endpoint of each stream that has one, with the name of the stream.
     pub fn endpoints(&self) -> impl Iterator<Item = (String, serde_json::Value)> {
         self.0.iter().filter_map(|stream| Some((stream.name.clone(), stream.endpoint.clone()?)))
     }

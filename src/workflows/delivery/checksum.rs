@@ -9,20 +9,20 @@ use tokio_util::sync::CancellationToken;
 use super::Receipt;
 use crate::queue::Meter;
 
-/// Of all that was written to it.
+/// The size and the hash of all bytes that were written to it.
 #[derive(Clone)]
-pub(super) struct Measure {
+pub(super) struct Checksum {
     hash: Context,
     bytes: u64,
 }
 
-impl Default for Measure {
+impl Default for Checksum {
     fn default() -> Self {
         Self { hash: Context::new(&SHA256), bytes: 0 }
     }
 }
 
-impl Measure {
+impl Checksum {
     pub fn sha256(&self) -> String {
         self.hash.clone().finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
     }
@@ -32,7 +32,7 @@ impl Measure {
     }
 }
 
-impl Write for Measure {
+impl Write for Checksum {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.hash.update(bytes);
         self.bytes += bytes.len() as u64;
@@ -44,28 +44,28 @@ impl Write for Measure {
     }
 }
 
-/// Measures `content` while a transport reads it.
-pub(super) struct Measured {
+/// Computes the checksum of `content` while a transport reads it.
+pub(super) struct ChecksumReader {
     pub content: Box<dyn Read + Send>,
-    pub measure: Measure,
+    pub checksum: Checksum,
     pub is_begun: bool,
     pub meter: Meter,
     pub abandoned: CancellationToken,
-    /// Is told the measure as soon as all has been read.
-    pub on_end: Option<oneshot::Sender<Measure>>,
+    /// Receives the checksum as soon as all has been read.
+    pub on_end: Option<oneshot::Sender<Checksum>>,
 }
 
-impl Read for Measured {
+impl Read for ChecksumReader {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         self.is_begun = true;
         if self.abandoned.is_cancelled() {
             return Err(io::Error::other("the task was handed back"));
         }
         let length = self.content.read(into)?;
-        self.measure.write_all(&into[..length])?;
+        self.checksum.write_all(&into[..length])?;
         self.meter.count_bytes(length);
         if let Some(on_end) = self.on_end.take_if(|_| length == 0 && !into.is_empty()) {
-            _ = on_end.send(self.measure.clone());
+            _ = on_end.send(self.checksum.clone());
         }
         Ok(length)
     }

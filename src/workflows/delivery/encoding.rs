@@ -39,12 +39,12 @@ pub(super) fn encode(mut input: Box<dyn Input>, sink: &Sink, name: String) -> io
 
 fn stage(work: impl FnOnce(io::PipeWriter) -> anyhow::Result<()> + Send + 'static) -> io::Result<Stream> {
     let (pipe, out) = io::pipe()?;
-    // With the usual 64 KiB, each stage would mostly wait for the next.
+    // With the usual pipe of 64 KiB, each stage would mostly wait for the next.
     _ = nix::fcntl::fcntl(&out, nix::fcntl::F_SETPIPE_SZ(SMALL as i32));
     Ok(Box::new(Stage { pipe, thread: Some(thread::Builder::new().spawn(move || work(out))?) }))
 }
 
-/// The output of a thread. It ends in an error unless the thread ended well, so a part never passes for the whole.
+/// The output of a thread. It ends in an error if the thread failed, so that a part never passes for the whole file.
 struct Stage {
     pipe: PipeReader,
     thread: Option<JoinHandle<anyhow::Result<()>>>,

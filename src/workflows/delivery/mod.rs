@@ -1,22 +1,24 @@
 //! Puts a file into a sink, whole or not at all.
 
+mod checksum;
+mod conditional_put;
+mod encoding;
+mod rename;
+
 use std::io;
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::measuring::{Measure, Measured};
-use super::{Context, encoding};
+use super::Context;
 use crate::delivery::pgp::Encryption;
 use crate::delivery::profiles::{OnClash, Sink, UploadMode};
 use crate::delivery::transport::{Connection, IfExists, MessageIds, Published};
-use crate::formats::eagleml::value::token;
 use crate::platform::payloads::Payload;
 use crate::queue::{Fault, Lease};
+use checksum::{Checksum, ChecksumReader};
 
-/// Each costs a round trip, and a wait for a turn at a busy server is an attempt too.
-const ATTEMPTS_TO_CLEAN: usize = 20;
 /// A file above this size takes a slot for large tasks, and leaves a turn at its server to smaller ones.
 const LARGE_FILE: u64 = 4 << 20;
 
@@ -37,7 +39,7 @@ pub struct Receipt {
 }
 
 impl Receipt {
-    /// The name was taken, and the sink says to leave it at that.
+    /// Whether nothing was sent, because the name was taken and the sink says to skip such files.
     pub fn is_skipped(&self) -> bool {
         self.sha256.is_empty()
     }
@@ -48,53 +50,46 @@ struct Progress {
     upload: Option<Upload>,
 }
 
-/// What conditional PUTs have sent. One of them may have arrived although its answer did not.
-#[derive(Default, Serialize, Deserialize)]
-struct PutProgress {
-    #[serde(default)]
-    unconfirmed: Vec<Receipt>,
-}
-
-/// Committed before the rename. From then on a retry only renames.
+/// An upload of this task. It is committed before the rename, and from then on a retry only renames.
 #[derive(Clone, Serialize, Deserialize)]
 struct Upload {
-    /// `None` if it is written under its final name, which is then ours to overwrite.
+    /// `None` if the file is written under its final name. A retry may then overwrite that file.
     temporary: Option<String>,
-    /// The keys that it is encrypted and signed with.
+    /// The fingerprints of the keys that the file is encrypted and signed with.
     keys: String,
     receipt: Receipt,
-    /// It was still there after our last rename. So if it is gone, that was not our doing.
-    #[serde(default)]
-    is_unrenamed: bool,
+    /// The temporary file was still there after the last attempt to rename it. If it is gone now, someone else took it.
+    #[serde(default, rename = "is_unrenamed")]
+    rename_failed: bool,
 }
 
 /// The name that an upload is written under.
 enum Target {
     Temporary(String),
-    Final { if_exists: IfExists, ids: MessageIds, on_end: Option<oneshot::Sender<Measure>> },
+    Final { if_exists: IfExists, ids: MessageIds, on_end: Option<oneshot::Sender<Checksum>> },
 }
 
 impl Delivery<'_> {
     /// Fails if the name is taken. Whoever watches the folder may be about to take that file, so a retry can help.
-    pub async fn under_free_name(&self, name: &str) -> Result<Receipt, Fault> {
+    pub async fn send_as_new_file(&self, name: &str) -> Result<Receipt, Fault> {
         let taken = || {
             Fault::Transient(format!("{} exists already, and is not overwritten", self.sink.endpoint.location(name)))
         };
-        self.under(name).await?.ok_or_else(taken)
+        self.send(name).await?.ok_or_else(taken)
     }
 
-    /// `None` if the name is taken and the sink does not replace files.
-    pub async fn under(&self, name: &str) -> Result<Option<Receipt>, Fault> {
+    /// Returns `None` if the name is taken and the sink does not replace files.
+    pub async fn send(&self, name: &str) -> Result<Option<Receipt>, Fault> {
         let ids = self.lease.map(|Lease { task, .. }| {
             MessageIds::new(&task.identity.correlation_id, &format!("{} {} {name}", task.id, task.accepted_at))
         });
-        self.with_ids(name, ids.unwrap_or_default()).await
+        self.send_with_ids(name, ids.unwrap_or_default()).await
     }
 
-    /// Like [`Self::under`]. If the sink is a queue, the message carries these ids.
-    pub async fn with_ids(&self, name: &str, ids: MessageIds) -> Result<Option<Receipt>, Fault> {
+    /// Like [`Self::send`]. If the sink is a queue, the message carries these ids.
+    pub async fn send_with_ids(&self, name: &str, ids: MessageIds) -> Result<Option<Receipt>, Fault> {
         let name = format!("{name}{}", self.sink.endings());
-        // After the profile was corrected, what an earlier attempt left somewhere else counts for nothing.
+        // An earlier upload does not count if the profile has been changed to another location since.
         let earlier = self.lease.map(Lease::progress::<Progress>).transpose()?.and_then(|progress| progress.upload);
         let earlier = earlier.filter(|upload| upload.receipt.location == self.sink.endpoint.location(&name));
         let (connections, endpoint) = (&self.context.connections, &self.sink.endpoint);
@@ -122,94 +117,6 @@ impl Delivery<'_> {
         Ok(receipt)
     }
 
-    async fn by_rename(
-        &self,
-        connection: &mut Connection,
-        name: String,
-        earlier: Option<Upload>,
-    ) -> Result<Option<Receipt>, Fault> {
-        let (temporary, receipt, may_be_renamed) = match earlier {
-            Some(Upload { temporary: Some(temporary), keys, receipt, is_unrenamed })
-                if keys == self.keys() || !self.withdraw(connection, &temporary).await? =>
-            {
-                if is_unrenamed {
-                    self.save(Some(self.to_rename(&temporary, &receipt))).await?;
-                }
-                (temporary, receipt, !is_unrenamed)
-            }
-            _ => {
-                let temporary = self.fresh_temporary(connection, &name).await?;
-                let Some(receipt) = self.upload(connection, &name, Target::Temporary(temporary.clone())).await? else {
-                    return Ok(None);
-                };
-                let saved = self.save(Some(self.to_rename(&temporary, &receipt))).await;
-                if matches!(saved, Err(Fault::LeaseLost)) {
-                    remove(connection, temporary.clone()).await;
-                }
-                saved?;
-                (temporary, receipt, false)
-            }
-        };
-        let (from, if_exists) = (temporary.clone(), self.if_exists());
-        let outcome = match connection.run(move |transport| transport.publish(&from, &name, if_exists)).await {
-            Ok(Published::Done) => return Ok(Some(receipt)),
-            Ok(Published::UploadGone) if may_be_renamed => return Ok(Some(receipt)),
-            // It is not sent again, because the partner may have it.
-            Ok(Published::UploadGone) => Err(Fault::Permanent(format!(
-                "the upload {temporary} was gone before its rename, so the file may not have arrived. If the other side \
-                 takes each file as it is closed, set upload_mode to direct; if it clears hidden files away, retry"
-            ))),
-            Ok(Published::NameTaken) => Ok(None),
-            Err(Fault::Permanent(problem)) => Err(Fault::Permanent(problem)),
-            Err(fault) => {
-                if self.lease.is_some() && matches!(self.exists(connection, &temporary).await, Ok(true)) {
-                    self.save(Some(Upload { is_unrenamed: true, ..self.to_rename(&temporary, &receipt) })).await?;
-                }
-                return Err(fault);
-            }
-        };
-        self.discard(connection, temporary).await?;
-        outcome
-    }
-
-    fn to_rename(&self, temporary: &str, receipt: &Receipt) -> Upload {
-        Upload { temporary: Some(temporary.into()), keys: self.keys(), receipt: receipt.clone(), is_unrenamed: false }
-    }
-
-    /// A name for this attempt alone, because some servers append to a file that is opened again.
-    ///
-    /// What earlier attempts have left is removed. None of them has committed its upload, and now none can.
-    async fn fresh_temporary(&self, connection: &mut Connection, name: &str) -> Result<String, Fault> {
-        let marked = |mark: &str| format!(".{}.{mark}.part", &name[..name.floor_char_boundary(200)]);
-        let Some(Lease { task, .. }) = self.lease else { return Ok(marked(&token())) };
-        let of_attempt = |attempt: i32| {
-            let hash = blake3::hash(format!("{} {} {attempt} {name}", task.id, task.accepted_at).as_bytes());
-            marked(&hash.to_hex()[..16].to_ascii_uppercase())
-        };
-        for earlier in (1..task.attempt).rev().take(ATTEMPTS_TO_CLEAN).map(of_attempt) {
-            if self.exists(connection, &earlier).await? {
-                remove(connection, earlier).await;
-            }
-        }
-        Ok(of_attempt(task.attempt))
-    }
-
-    /// Takes back an upload that was made for other keys. False if it has been published already.
-    async fn withdraw(&self, connection: &mut Connection, temporary: &str) -> Result<bool, Fault> {
-        let is_there = self.exists(connection, temporary).await?;
-        if is_there {
-            self.discard(connection, temporary.into()).await?;
-        }
-        Ok(is_there)
-    }
-
-    async fn discard(&self, connection: &mut Connection, temporary: String) -> Result<(), Fault> {
-        // Forgotten before it is removed, or its absence would pass for success.
-        self.save(None).await?;
-        remove(connection, temporary).await;
-        Ok(())
-    }
-
     async fn exists(&self, connection: &mut Connection, name: &str) -> Result<bool, Fault> {
         let name = name.to_owned();
         connection.run(move |transport| transport.exists(&name)).await
@@ -227,55 +134,17 @@ impl Delivery<'_> {
             return Ok(None);
         }
         let receipt = Receipt { location: self.sink.endpoint.location(name), ..Receipt::default() };
-        self.save(Some(Upload { temporary: None, keys: self.keys(), receipt, is_unrenamed: false })).await?;
+        self.save(Some(Upload { temporary: None, keys: self.keys(), receipt, rename_failed: false })).await?;
         let target = Target::Final { if_exists, ids: MessageIds::default(), on_end: None };
         let receipt = self.upload(connection, name, target).await;
-        // The name stays ours only while something of ours may stand under it.
+        // A retry may overwrite the name only as long as the file there can be ours.
         if matches!(receipt, Ok(None)) || receipt.is_err() && matches!(self.exists(connection, name).await, Ok(false)) {
             self.save(None).await?;
         }
         receipt
     }
 
-    /// Never overwrites. A file under the name counts as ours only if it has the bytes that an earlier attempt sent.
-    async fn by_conditional_put(&self, connection: &mut Connection, name: &str) -> Result<Option<Receipt>, Fault> {
-        let location = self.sink.endpoint.location(name);
-        let mut earlier = self.lease.map(Lease::progress::<PutProgress>).transpose()?.unwrap_or_default().unconfirmed;
-        earlier.retain(|receipt| receipt.location == location);
-        // The look saves an upload, and is the only guard on a store that ignores the condition.
-        if !self.exists(connection, name).await? {
-            // Encryption makes other bytes each time, so their hash is committed while the last of them are on the way.
-            let (on_end, ended) = oneshot::channel::<Measure>();
-            let remember = async {
-                let (Some(lease), Ok(sent)) = (self.lease, ended.await) else { return Ok(()) };
-                let unconfirmed = earlier.iter().cloned().chain([sent.receipt(&location)]).collect();
-                lease.save(&PutProgress { unconfirmed }).await
-            };
-            let target = Target::Final { if_exists: IfExists::Keep, ids: MessageIds::default(), on_end: Some(on_end) };
-            let (receipt, remembered) = tokio::join!(self.upload(connection, name, target), remember);
-            if let Some(receipt) = receipt? {
-                return Ok(Some(receipt));
-            }
-            remembered?;
-        }
-        if earlier.is_empty() {
-            return Ok(None);
-        }
-        let name = name.to_owned();
-        let read_back = connection.run(move |transport| {
-            let mut found = Measure::default();
-            Ok(transport.read_back(&name, &mut found)?.then_some(found))
-        });
-        match read_back.await? {
-            Some(found) => Ok(earlier.into_iter().find(|sent| sent.sha256 == found.sha256())),
-            None => Err(Fault::Permanent(format!(
-                "{location} exists already, and may be from an attempt of ours that was not confirmed. The server does \
-                 not let us read it, so ask the partner, or set if_exists to replace and retry"
-            ))),
-        }
-    }
-
-    /// `None` if `name` is taken.
+    /// Returns `None` if `name` is taken.
     async fn upload(&self, connection: &mut Connection, name: &str, target: Target) -> Result<Option<Receipt>, Fault> {
         let (location, abandoned) = (self.sink.endpoint.location(name), CancellationToken::new());
         let _stops_the_thread = abandoned.clone().drop_guard();
@@ -292,14 +161,14 @@ impl Delivery<'_> {
                 }
             };
             let content = encoding::encode(content, &sink, name)?;
-            let mut measured =
-                Measured { content, measure: Measure::default(), is_begun: false, meter, abandoned, on_end };
-            let uploaded = transport.upload(&written, &mut measured, if_exists);
+            let mut reader =
+                ChecksumReader { content, checksum: Checksum::default(), is_begun: false, meter, abandoned, on_end };
+            let uploaded = transport.upload(&written, &mut reader, if_exists);
             // A transport opens the file before it reads. If that failed, a file of this name is not ours.
-            if uploaded.is_err() && measured.is_begun {
+            if uploaded.is_err() && reader.is_begun {
                 _ = transport.folder().and_then(|folder| folder.remove(&written));
             }
-            Ok((uploaded? == Published::Done).then(|| measured.measure.receipt(&location)))
+            Ok((uploaded? == Published::Done).then(|| reader.checksum.receipt(&location)))
         });
         upload.await
     }
@@ -318,8 +187,4 @@ impl Delivery<'_> {
             None => Ok(()),
         }
     }
-}
-
-async fn remove(connection: &mut Connection, temporary: String) {
-    _ = connection.run(move |transport| transport.folder()?.remove(&temporary)).await;
 }

@@ -1,4 +1,4 @@
-//! Carries records from a snapshot into files, on a thread of their own, so that Postgres and the compression overlap.
+//! Writes records into files on another thread, so that Postgres can read while the files are compressed.
 
 use std::io::{self, BufWriter, Seek, Write};
 
@@ -36,11 +36,11 @@ impl<W: Write + Seek + Send + 'static> Output for ZipWriter<W> {
 enum Piece {
     /// A file begins with its first records.
     Records { file: String, records: Vec<Selected> },
-    /// If no file has begun, `empty_of_kind` asks for one without transactions.
+    /// If no file has begun, `empty_of_kind` asks for an empty file for that kind of transaction.
     End { reasons: Vec<Reason>, empty_of_kind: Option<String> },
 }
 
-pub struct Pipe<W> {
+pub(super) struct Pipe<W> {
     pieces: mpsc::Sender<Piece>,
     writing: JoinHandle<io::Result<W>>,
 }
@@ -51,13 +51,13 @@ impl<W: Output> Pipe<W> {
         Self { pieces, writing: spawn_blocking(move || write(receiver, output, format)) }
     }
 
-    /// Fails if the writing has, and [`Self::finish`] then says why.
+    /// Fails if the writing has failed. [`Self::finish`] then returns the cause.
     pub fn send(&self, file: &str, records: Vec<Selected>) -> impl Future<Output = Result<(), Fault>> + use<W> {
         let (pieces, piece) = (self.pieces.clone(), Piece::Records { file: file.to_owned(), records });
         async move { pieces.send(piece).await.map_err(|_| Fault::Transient("the result cannot be written".into())) }
     }
 
-    /// `reading` is how the reading went. Unless it went well, the last file is left unfinished.
+    /// `reading` is the result of reading the records. After an error, the last file is left unfinished.
     pub async fn finish(self, reading: Result<Vec<Reason>, Fault>, empty_of_kind: Option<&str>) -> Result<W, Fault> {
         match reading {
             Ok(reasons) => {

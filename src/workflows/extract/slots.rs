@@ -17,10 +17,10 @@ const SMALL_TIME: Duration = Duration::from_secs(2);
 const SMALL_EXTRACT_RECORDS: u64 = 5_000;
 const SMALL_QUERY_BYTES: usize = 2 << 20;
 const METER_POLL: Duration = Duration::from_millis(20);
-/// A query has a caller who waits too.
+/// A query waits no longer than this for a slot, because its caller is waiting too.
 const LONGEST_QUERY_WAIT: Duration = Duration::from_secs(60);
 
-/// `read` must count its records on the task's meter.
+/// Runs `read` in a slot of the right size. `read` must count its records on the task's meter.
 pub(super) async fn extract<T>(
     context: &Context,
     lease: &Lease,
@@ -49,7 +49,7 @@ pub(super) async fn extract<T>(
     read.await
 }
 
-/// `watcher` is a pool that long reads cannot use up.
+/// Runs a query in a slot of the right size. `watcher` must be a pool that long reads cannot use up.
 pub(super) async fn query<W: Output>(
     context: &Context,
     watcher: &PgPool,
@@ -60,7 +60,7 @@ pub(super) async fn query<W: Output>(
     let is_busy = |_| Fault::Transient("all connections for long reads are busy; try again".into());
     let mut slot = timeout(LONGEST_QUERY_WAIT, slots.any()).await.map_err(is_busy)?;
     if !slot.is_large {
-        // What has gone to the caller cannot be taken back, so this try writes to memory.
+        // Bytes that were sent to the caller cannot be taken back, so this first attempt writes to memory.
         if let Ok(Ok(SmallResult(result))) = timeout(SMALL_TIME, query.read(readers, SmallResult::default())).await {
             output.write_all(&result)?;
             return Ok(output);

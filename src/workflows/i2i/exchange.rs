@@ -6,15 +6,16 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::post::{Heard, Post};
-use super::{Answered, HANDOVER, MARKS};
+use super::peer::{Peer, PeerResponse};
+use super::{ARCHIVE_DELIVERY, Answered, MARKS, send_file};
 use crate::formats::eagleml::{Code, ExtractDetails, Reason, Report, Status, StatusResponse, value};
 use crate::platform::database::with_short_deadline;
 use crate::platform::home::relative_parts;
 use crate::queue::{self, End, Fault, Lease, Step};
 use crate::records::Positions;
-use crate::workflows::i2i::links::{Handover, Link, LinkName, Route};
-use crate::workflows::staging::{Arrival, Input};
+use crate::workflows::i2i::links::{ArchiveDelivery, Link, LinkName, Route};
+use crate::workflows::input::{Arrival, Input};
+use crate::workflows::job::JobKind;
 use crate::workflows::{Context, Job, status};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -28,7 +29,7 @@ pub struct Exchange {
 }
 
 /// How an exchange went. The payload of its task is the archive that came, if any.
-pub(super) struct Ended {
+pub(super) struct ExchangeResult {
     pub task_id: i64,
     pub end: End,
     pub report: Report,
@@ -52,16 +53,31 @@ struct Round {
 /// One attempt at an exchange.
 struct Attempt<'a> {
     exchange: &'a Exchange,
-    post: Post<'a>,
+    peer: Peer<'a>,
     lease: &'a Lease,
     route: Route,
-    handover: Handover,
+    archive_delivery: ArchiveDelivery,
     round: Round,
 }
 
+impl JobKind for Exchange {
+    async fn run(self, context: &Arc<Context>, lease: &Lease) -> Result<Step, Fault> {
+        let result = self.attempt(context, lease).await;
+        // An operator's retry must begin a new round, since the task on the other side may have failed too.
+        if matches!(result, Err(Fault::Permanent(_)) | Ok(Step::Finish(queue::Outcome { end: End::Failed, .. }))) {
+            lease.save(&Progress { round: None }).await?;
+        }
+        result
+    }
+
+    fn subject(&self) -> String {
+        self.link.sid.clone().unwrap_or_default()
+    }
+}
+
 impl Exchange {
-    /// For the parent. `None` until the exchange has ended.
-    pub(super) async fn ended(parent: &Lease) -> Result<Option<Ended>, Fault> {
+    /// Returns how the exchange of the task `parent` went, or `None` until it has ended.
+    pub(super) async fn result(parent: &Lease) -> Result<Option<ExchangeResult>, Fault> {
         let child = queue::children(parent.pool(), parent.task.id).await?.pop();
         let Some((end, child)) = child.and_then(|child| Some((child.end()?, child))) else { return Ok(None) };
         let report = match (child.error, child.report) {
@@ -74,10 +90,10 @@ impl Exchange {
                 ..Report::default()
             },
         };
-        Ok(Some(Ended { task_id: child.id, end, report }))
+        Ok(Some(ExchangeResult { task_id: child.id, end, report }))
     }
 
-    /// For the parent. After a retry, the child is there already.
+    /// Makes the exchange a child of the task `parent`, which then waits. After a retry, the child exists already.
     pub(super) async fn start(self, parent: &Lease) -> Result<Step, Fault> {
         let is_new = queue::children(parent.pool(), parent.task.id).await?.is_empty();
         let stream = self.stream.clone();
@@ -85,22 +101,14 @@ impl Exchange {
         Ok(Step::AwaitChildren(is_new.then_some(child).into_iter().collect(), "{}".into()))
     }
 
-    pub(in crate::workflows) async fn run(self, context: &Arc<Context>, lease: &Lease) -> Result<Step, Fault> {
-        let result = self.attempt(context, lease).await;
-        if matches!(result, Err(Fault::Permanent(_)) | Ok(Step::Finish(queue::Outcome { end: End::Failed, .. }))) {
-            lease.save(&Progress { round: None }).await?;
-        }
-        result
-    }
-
     async fn attempt(&self, context: &Arc<Context>, lease: &Lease) -> Result<Step, Fault> {
         let (name, stream, now) = (self.link.clone(), self.stream.clone(), lease.task.now);
-        let configured = context.configured(move |profiles| {
+        let configured = context.with_profiles(move |profiles| {
             let link = Link::read(&profiles.home, &name)?;
-            let (sink, handover) = link.for_requests(profiles, &stream)?;
-            Ok((link.route(profiles)?, sink, handover))
+            let (sink, archive_delivery) = link.for_requests(profiles, &stream)?;
+            Ok((link.route(profiles)?, sink, archive_delivery))
         });
-        let (route, sink, handover) = configured.await?;
+        let (route, sink, archive_delivery) = configured.await?;
         let round = match lease.progress::<Progress>()?.round {
             Some(round) => round,
             None => {
@@ -113,16 +121,16 @@ impl Exchange {
             }
         };
         let (place, deadline) = (sink.endpoint.location(""), value::timestamp(round.deadline));
-        let (post, is_late, id) = (Post { context, sink }, now >= round.deadline, round.id.clone());
-        let is_spent =
-            post.is_web_service() && route.retry_count.is_some_and(|count| lease.task.failures.unsigned_abs() >= count);
-        match (Attempt { exchange: self, post, lease, route, handover, round }).run().await {
+        let (peer, is_late, id) = (Peer { context, sink }, now >= round.deadline, round.id.clone());
+        let has_no_retry_left =
+            peer.is_web_service() && route.retry_count.is_some_and(|count| lease.task.failures.unsigned_abs() >= count);
+        match (Attempt { exchange: self, peer, lease, route, archive_delivery, round }).run().await {
             Ok(Step::Sleep(_)) | Err(Fault::Busy(_)) if is_late => {
                 Err(Fault::Permanent(format!("no TSR came by {deadline} for {id}, which goes to {place}")))
             }
             Err(Fault::Transient(problem)) => Err(match format!("on the way to {place}: {problem}") {
                 problem if is_late => Fault::Permanent(format!("{problem} (tried until {deadline})")),
-                problem if is_spent => {
+                problem if has_no_retry_left => {
                     Fault::Permanent(format!("{problem} (w_i2i_web_service_retry_count is used up)"))
                 }
                 problem => Fault::Transient(problem),
@@ -135,42 +143,44 @@ impl Exchange {
 
 impl Attempt<'_> {
     async fn run(mut self) -> Result<Step, Fault> {
-        let (now, is_web_service) = (self.lease.task.now, self.post.is_web_service());
+        let (now, is_web_service) = (self.lease.task.now, self.peer.is_web_service());
         let waited = (now - self.round.began_at).to_std().unwrap_or_default();
-        let mut heard =
-            if is_web_service { None } else { Answered::find(self.post.context, self.lease, &self.round.id).await? };
+        let mut answer =
+            if is_web_service { None } else { Answered::find(self.peer.context, self.lease, &self.round.id).await? };
         // A folder or a queue cannot say whether a message was lost, so it is sent again at ever longer intervals.
         let is_due =
             |sent_at: DateTime<Utc>| !is_web_service && now >= sent_at + self.route.resend_after.max(waited / 2);
-        let must_send = heard.is_none() && self.round.sent_at.is_none_or(is_due);
+        let must_send = answer.is_none() && self.round.sent_at.is_none_or(is_due);
         if must_send {
-            heard = self.send().await?;
+            answer = self.send().await?;
         }
-        if is_web_service && heard.is_none() {
-            // The first poll is held for a moment, so that a short run waits on no interval.
-            heard = Some(self.post.poll(&self.round.id, must_send.then_some(1)).await?);
+        if is_web_service && answer.is_none() {
+            // The first poll is held for a moment, so that a short run ends without a sleep.
+            answer = Some(self.peer.poll(&self.round.id, must_send.then_some(1)).await?);
         }
-        match heard {
-            Some(heard) if heard.response.report.reasons.iter().any(|reason| reason.has(Code::UnknownTask)) => {
+        match answer {
+            Some(answer) if answer.response.report.reasons.iter().any(|reason| reason.has(Code::UnknownTask)) => {
                 self.round.sent_at = None;
                 self.save().await?;
                 Err(Fault::Transient("the other side no longer knows the task, which is sent again".into()))
             }
-            Some(heard) if heard.response.status != Status::InProgress => self.conclude(heard).await,
+            Some(answer) if answer.response.status != Status::InProgress => self.conclude(answer).await,
             _ => Ok(Step::Sleep((waited / 50).clamp(Duration::from_millis(50), Duration::from_secs(10)))),
         }
     }
 
-    /// Gives the refusal, if one comes at once.
-    async fn send(&mut self) -> Result<Option<Heard>, Fault> {
+    /// Sends the RTR. Returns the refusal, if the other side refuses it at once.
+    async fn send(&mut self) -> Result<Option<PeerResponse>, Fault> {
         let (mut parameters, mut archive) = (self.exchange.parameters.clone(), None);
-        let (context, lease) = (self.post.context, self.lease);
+        let (context, lease) = (self.peer.context, self.lease);
         if let Some(name) = &self.exchange.archive {
             archive = queue::payload(lease.pool(), lease.task.parent_id.unwrap_or_default()).await?;
             let kept = archive.as_ref().ok_or_else(|| Fault::Permanent("the archive is no longer kept".into()))?;
-            if let Some(folder) = self.route.archive_folder.as_ref().filter(|_| self.handover == Handover::Ftp) {
+            if let Some(folder) =
+                self.route.archive_folder.as_ref().filter(|_| self.archive_delivery == ArchiveDelivery::Ftp)
+            {
                 if !std::mem::replace(&mut self.round.is_archive_sent, true) {
-                    context.send_file(folder, name, kept).await?;
+                    send_file(context, folder, name, kept).await?;
                     self.save().await?;
                 }
                 parameters.push(("DeliveryMethod".into(), "FTP".into()));
@@ -178,9 +188,10 @@ impl Attempt<'_> {
             }
         } else {
             let reached = with_short_deadline("read the marks", Positions::reached(lease.pool())).await?.to_string();
-            parameters.extend([(MARKS.into(), reached), (HANDOVER.into(), self.handover.name().into())]);
+            parameters
+                .extend([(MARKS.into(), reached), (ARCHIVE_DELIVERY.into(), self.archive_delivery.name().into())]);
         }
-        let refusal = self.post.request(&self.round.id, &parameters, archive, self.handover).await?;
+        let refusal = self.peer.request(&self.round.id, &parameters, archive, self.archive_delivery).await?;
         if refusal.is_none() {
             self.round.sent_at = Some(lease.task.now);
             self.save().await?;
@@ -188,7 +199,7 @@ impl Attempt<'_> {
         Ok(refusal)
     }
 
-    async fn conclude(self, Heard { response, archive }: Heard) -> Result<Step, Fault> {
+    async fn conclude(self, PeerResponse { response, archive }: PeerResponse) -> Result<Step, Fault> {
         let StatusResponse { status, mut report, .. } = response;
         let other = if self.exchange.archive.is_some() { "spoke" } else { "hub" };
         for reason in &mut report.reasons {
@@ -224,12 +235,14 @@ impl Attempt<'_> {
         }
         let spool = match (&self.lease.task.payload, inline) {
             (None, Some(inline)) => inline,
-            (None, None) if self.handover == Handover::Http => self.post.download(&self.round.id).await?,
+            (None, None) if self.archive_delivery == ArchiveDelivery::Http => {
+                self.peer.download(&self.round.id).await?
+            }
             _ => {
-                // The hub has put it there before it answered.
-                let (link, expires_at) = (Some(self.exchange.link.clone()), Some(self.round.began_at));
-                return Input { name, by_ftp: true, link, expires_at, name_key: None }
-                    .arrival(self.post.context, self.lease)
+                // The hub puts the archive on the FTP server before it answers, so there is no need to wait for it.
+                let (server, expires_at) = (Some(self.exchange.link.clone()), Some(self.round.began_at));
+                return Input { name, by_ftp: true, server, expires_at, name_key: None }
+                    .arrival(self.peer.context, self.lease)
                     .await;
             }
         };

@@ -1,4 +1,4 @@
-//! Carries one message to the other side: to its web service, or into a folder or a queue.
+//! Sends messages to the other side, through its web service or through a folder or a queue.
 
 use std::io::{self, BufReader, Read};
 use std::sync::Arc;
@@ -16,21 +16,24 @@ use crate::platform::payloads::{Payload, Spool};
 use crate::queue::Fault;
 use crate::workflows::Context;
 use crate::workflows::delivery::Delivery;
-use crate::workflows::i2i::links::Handover;
+use crate::workflows::i2i::links::ArchiveDelivery;
 
-pub(super) struct Post<'a> {
+/// The other side of a link.
+pub(super) struct Peer<'a> {
     pub context: &'a Arc<Context>,
     pub sink: Sink,
 }
 
 /// A TSR of the other side, and the archive that was in it.
-pub(super) struct Heard {
+pub(super) struct PeerResponse {
     pub response: StatusResponse,
     pub archive: Option<Spool>,
 }
 
-/// What a reply means for the task that it names. A refusal as a duplicate means that an earlier send has arrived.
-pub(super) fn verdict(reply: Reply) -> Option<StatusResponse> {
+/// The status of the task that a reply names, or `None` if the reply only says that the RTR was accepted.
+///
+/// A refusal as a duplicate says that too, because it shows that an earlier send has arrived.
+pub(super) fn status_of(reply: Reply) -> Option<StatusResponse> {
     match reply {
         Reply::Status(response) => Some(response),
         Reply::Acknowledgement(ack)
@@ -42,31 +45,34 @@ pub(super) fn verdict(reply: Reply) -> Option<StatusResponse> {
     }
 }
 
-impl Post<'_> {
+impl Peer<'_> {
     pub fn is_web_service(&self) -> bool {
         matches!(self.sink.endpoint, Endpoint::Http { .. })
     }
 
-    /// Sends an RTR, and gives its refusal if that comes at once.
+    /// Sends an RTR, and returns its refusal if that comes at once.
     pub async fn request(
         &self,
         id: &str,
         parameters: &[(String, String)],
         archive: Option<Payload>,
-        handover: Handover,
-    ) -> Result<Option<Heard>, Fault> {
+        archive_delivery: ArchiveDelivery,
+    ) -> Result<Option<PeerResponse>, Fault> {
         let message = outgoing::run_task(id, parameters);
         if !self.is_web_service() {
-            return self.drop_off(id, "RTR", format!("{}{message}\n", xml::DECLARATION), archive).await.map(|()| None);
+            return self
+                .send_as_file(id, "RTR", format!("{}{message}\n", xml::DECLARATION), archive)
+                .await
+                .map(|()| None);
         }
-        let mtom = archive.is_some() && handover == Handover::Http;
+        let mtom = archive.is_some() && archive_delivery == ArchiveDelivery::Http;
         self.call(("RunTaskRequest", "runTaskRequest"), None, message, archive, mtom).await
     }
 
-    pub async fn poll(&self, id: &str, wait: Option<u32>) -> Result<Heard, Fault> {
-        let heard =
+    pub async fn poll(&self, id: &str, wait: Option<u32>) -> Result<PeerResponse, Fault> {
+        let answer =
             self.call(("TaskStatusRequest", "taskStatusRequest"), wait, outgoing::status_request(id), None, false);
-        heard.await?.ok_or_else(|| Fault::Transient("a poll was not answered with a TSR".into()))
+        answer.await?.ok_or_else(|| Fault::Transient("a poll was not answered with a TSR".into()))
     }
 
     pub async fn download(&self, id: &str) -> Result<Spool, Fault> {
@@ -74,8 +80,16 @@ impl Post<'_> {
         self.with_service(move |service| Ok(io::copy(&mut service.result(&id)?, &mut spool).map(|_| spool)?)).await
     }
 
-    /// The name begins with the time, so that files are taken in order and a resend is a new message.
-    pub async fn drop_off(&self, id: &str, kind: &str, message: String, archive: Option<Payload>) -> Result<(), Fault> {
+    /// Puts a message into a folder or a queue.
+    ///
+    /// Its name begins with the time, so that files are taken in order and a resend is a new message.
+    pub async fn send_as_file(
+        &self,
+        id: &str,
+        kind: &str,
+        message: String,
+        archive: Option<Payload>,
+    ) -> Result<(), Fault> {
         let payloads = self.context.arrivals.payloads.clone();
         let file = archive.map(|archive| payloads.open(&archive)).transpose()?;
         let (message, _path) =
@@ -84,7 +98,7 @@ impl Post<'_> {
             id[..id.floor_char_boundary(150)].replace(|each: char| each.is_control() || "/\\".contains(each), "_");
         let name = format!("{}_{stem}_{kind}.xml", Utc::now().format("%Y%m%dT%H%M%S%6f"));
         let delivery = Delivery { context: self.context, sink: &self.sink, payload: &message, lease: None };
-        delivery.with_ids(&name, MessageIds::new(id, &name)).await.map(drop)
+        delivery.send_with_ids(&name, MessageIds::new(id, &name)).await.map(drop)
     }
 
     async fn call(
@@ -94,7 +108,7 @@ impl Post<'_> {
         message: String,
         archive: Option<Payload>,
         mtom: bool,
-    ) -> Result<Option<Heard>, Fault> {
+    ) -> Result<Option<PeerResponse>, Fault> {
         let arrivals = self.context.arrivals.clone();
         self.with_service(move |service| {
             let file = archive.map(|archive| arrivals.payloads.open(&archive)).transpose()?;
@@ -115,7 +129,7 @@ impl Post<'_> {
     }
 }
 
-fn read_reply(mut body: impl Read, limits: &Limits, mut bulk: Spool) -> Result<Option<Heard>, Fault> {
+fn read_reply(mut body: impl Read, limits: &Limits, mut bulk: Spool) -> Result<Option<PeerResponse>, Fault> {
     let unreadable =
         |problem: &dyn std::fmt::Display| Fault::Transient(format!("the answer is no ACK or TSR: {problem}"));
     let mut reader = Reader::new(BufReader::with_capacity(64 << 10, &mut body), None, limits);
@@ -124,5 +138,5 @@ fn read_reply(mut body: impl Read, limits: &Limits, mut bulk: Spool) -> Result<O
         .message;
     let reply = *message.reply.ok_or_else(|| unreadable(&"it is another kind of message"))?;
     let archive = reply.wants_data().then_some(bulk);
-    Ok(verdict(reply).map(|response| Heard { response, archive }))
+    Ok(status_of(reply).map(|response| PeerResponse { response, archive }))
 }

@@ -1,4 +1,4 @@
-//! `DeliveryMethod=FTP`: an input that waits on the endpoint named `ftp`, or on the FTP server of an i2i link.
+//! Fetches an input that waits on an FTP server, for `DeliveryMethod=FTP`.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -6,33 +6,33 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::Context;
-use super::staging::Input;
+use super::Input;
 use crate::delivery::transport::Endpoint;
 use crate::platform::arrivals::Found;
 use crate::queue::{Fault, Lease};
-use crate::workflows::i2i::links::Link;
+use crate::workflows::hooks::InputServer;
+use crate::workflows::{Context, Definitions};
 
 const ENDPOINT: &str = "ftp";
 
 #[derive(Default, Serialize, Deserialize)]
 struct Progress {
-    /// The size of the file, and since when it has had it.
+    /// The size of the file on the server, and when that size was first seen.
     remote: Option<(u64, DateTime<Utc>)>,
 }
 
 impl Input {
-    pub async fn server(&self, context: &Arc<Context>) -> Result<Endpoint, Fault> {
-        let (link, folder) = (self.link.clone(), context.staging.ftp_folder.clone());
-        let sink = context.configured(move |profiles| match link {
-            Some(name) => Link::read(&profiles.home, &name)?.for_archives(profiles),
+    pub(super) async fn ftp_endpoint(&self, definitions: &Arc<Definitions>) -> Result<Endpoint, Fault> {
+        let (server, folder) = (self.server.clone(), definitions.ftp_input_folder.clone());
+        let sink = definitions.with_profiles(move |profiles| match server {
+            Some(server) => server.folder(profiles),
             None => profiles.endpoint(ENDPOINT, Some(("location", &folder))),
         });
         Ok(sink.await?.endpoint)
     }
 }
 
-/// Downloads the file, and judges the copy as it would a staged one.
+/// Downloads the file, and checks whether the copy is whole in the same way as for a staged file.
 pub(super) async fn fetch(
     context: &Arc<Context>,
     lease: &Lease,
@@ -57,4 +57,8 @@ pub(super) async fn fetch(
         lease.save(&Progress { remote }).await?;
     }
     Ok(found)
+}
+
+pub(super) async fn remove(context: &Context, server: &Endpoint, name: String) -> Result<(), Fault> {
+    context.connections.to(server).await?.run(move |transport| transport.folder()?.remove(&name)).await
 }

@@ -1,8 +1,8 @@
 //! One loop looks after all tasks that wait for a staged file, so that each round costs one pass over them.
 //!
-//! It wakes a task when its file appears, and lines up the loads that have taken theirs. A load does not line up
-//! before an earlier one whose archive is whole, however slowly that is taken. Otherwise positions could overtake the
-//! securities that were staged before them.
+//! The loop wakes a task when its file appears, and gives a turn in the lane to the loads that have taken their files.
+//! A load gets no turn before an earlier load whose archive is whole, however long that one needs to copy its archive.
+//! Otherwise positions could overtake the securities that were staged before them.
 
 use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
@@ -20,10 +20,10 @@ use crate::workflows::{Context, Job};
 
 /// How the JSON of a [`Job::Load`] begins.
 const LOAD: &str = r#"{"load":"#;
-/// The pause after a round is this many times its length, which bounds its share of a core however many tasks wait.
+/// The loop pauses this many times as long as a round took. That bounds its share of a core, however many tasks wait.
 const PAUSE_FACTOR: u32 = 9;
 
-/// When a task was woken, by its id and the inode of its file.
+/// When each task was woken. The key is the task's id and the inode of its file.
 type Woken = HashMap<(i64, u64), Instant>;
 
 impl Context {
@@ -39,12 +39,12 @@ impl Context {
             }
             was_failing = round.is_err();
             sleep((started.elapsed() * PAUSE_FACTOR).min(SLOWEST_POLL)).await;
-            // Tasks that began to wait on another node are that node's to notice first.
+            // Only a task of this node ends the wait early. Other nodes have a loop of their own for theirs.
             _ = timeout(round.unwrap_or(SLOWEST_POLL), queue.task_began_waiting()).await;
         }
     }
 
-    /// Says how long to wait before the next round.
+    /// Runs one round, and returns how long to wait before the next.
     async fn watch_once(self: &Arc<Self>, queue: &Queue, pool: &PgPool, woken: &mut Woken) -> Result<Duration, Fault> {
         woken.retain(|_, at| at.elapsed() < LONGEST_SLEEP);
         let tasks: Arc<[NotLinedUp]> = queue::not_lined_up(pool, LOAD).await?.into();
@@ -54,20 +54,21 @@ impl Context {
 
         // Each file wakes its task once. From then on the task decides when to look at an unfinished one again.
         let (context, sleepers) = (self.clone(), tasks.clone());
-        let mut appeared = spawn_blocking(move || context.appeared(&sleepers)).await?;
+        let mut appeared = spawn_blocking(move || context.files_of_sleeping_tasks(&sleepers)).await?;
         appeared.retain(|file| !woken.contains_key(file));
         queue.wake(&appeared.iter().map(|&(task, _)| task).collect::<Vec<_>>()).await?;
         woken.extend(appeared.into_iter().map(|file| (file, Instant::now())));
 
         if let Some(last) = tasks.iter().rfind(|task| task.wants_turn).map(|task| task.id) {
-            let first_late = self.first_with_archive(pool, tasks.clone(), last).await?;
-            let in_turn = tasks.iter().filter(|task| task.wants_turn && first_late.is_none_or(|late| task.id < late));
+            let first_not_ready = self.first_with_archive(pool, tasks.clone(), last).await?;
+            let in_turn =
+                tasks.iter().filter(|task| task.wants_turn && first_not_ready.is_none_or(|first| task.id < first));
             queue.line_up(&in_turn.map(|task| task.id).collect::<Vec<_>>()).await?;
         }
         Ok(POLL)
     }
 
-    /// Whether a load has its archive by now, and only has not lined up yet.
+    /// Whether any load has its whole archive, but has no turn in the lane yet.
     pub async fn is_any_load_about_to_line_up(self: &Arc<Self>, pool: &PgPool) -> Result<bool, Fault> {
         let tasks = queue::not_lined_up(pool, LOAD).await?;
         if tasks.iter().any(|task| is_load(task) && task.has_payload) {
@@ -76,7 +77,7 @@ impl Context {
         Ok(tasks.iter().any(is_load) && self.first_with_archive(pool, tasks.into(), i64::MAX).await?.is_some())
     }
 
-    /// The first load before `before` that has its archive, and that `tasks` does not list as wanting a turn.
+    /// The first load with an id below `before` that has its archive, but that `tasks` does not list as wanting a turn.
     async fn first_with_archive(
         self: &Arc<Self>,
         pool: &PgPool,
@@ -94,20 +95,21 @@ impl Context {
             loads.find(|load| load.has_payload || context.is_staged_whole(load)).map(|load| load.id)
         };
         let staged = spawn_blocking(find_staged).await?;
-        // An archive leaves staging after its commit. Looking in the same order, we cannot miss it in both places.
+        // An archive is committed before it leaves staging. So one that was not in staging just now shows in this query.
         let now = queue::not_lined_up(pool, LOAD).await?;
         let taken = now.iter().filter(is_candidate).find(|load| load.has_payload).map(|load| load.id);
         Ok(staged.into_iter().chain(taken).min())
     }
 
-    fn appeared(&self, tasks: &[NotLinedUp]) -> Vec<(i64, u64)> {
+    /// Returns the id of each sleeping task whose file is in staging, with the inode of that file.
+    fn files_of_sleeping_tasks(&self, tasks: &[NotLinedUp]) -> Vec<(i64, u64)> {
         let sleepers = tasks.iter().filter(|task| task.is_sleeping && !task.has_payload);
-        let inode = |task| Some(self.staging.folder.join(staged_name(task)?).symlink_metadata().ok()?.ino());
+        let inode = |task| Some(self.staging_folder.join(staged_name(task)?).symlink_metadata().ok()?.ino());
         sleepers.filter_map(|task| Some((task.id, inode(task)?))).collect()
     }
 
     fn is_staged_whole(&self, task: &NotLinedUp) -> bool {
-        let path = staged_name(task).and_then(|name| confine(&self.staging.folder, &name).ok());
+        let path = staged_name(task).and_then(|name| confine(&self.staging_folder, &name).ok());
         path.is_some_and(|path| matches!(self.arrivals.wait_for_file(&path), Ok(None)))
     }
 }

@@ -7,56 +7,74 @@ use std::sync::Arc;
 use sqlx::PgPool;
 use tokio_util::sync::CancellationToken;
 
-use super::{Context, Job};
+use super::LaneJob;
 use crate::formats::archive;
 use crate::formats::eagleml::data;
 use crate::formats::xml::Reader;
 use crate::platform::payloads::Payload;
 use crate::queue::{Fault, Footprint, Task};
+use crate::records::Feeds;
 use crate::records::versions::undo;
+use crate::workflows::Context;
+use crate::workflows::hooks::{AnyLoadHook, LoadHook};
 
-/// These are no feeds, which their spaces show. A retry must know of earlier undos, and a hub's archives keep their order.
+/// An undo writes this and a retry reads it, because a retry must know of earlier undos. No feed has a space in its name.
 const UNDOS: &str = "the undos";
-const HUB_MARKS: &str = "the hub marks";
-/// A load with more types of object conflicts with all others.
+/// A load with more types of object than this conflicts with all others.
 const MOST_TYPES: usize = 100;
 
-pub(super) async fn of_all(context: &Arc<Context>, pool: &PgPool, tasks: &[&Task]) -> Result<Vec<Footprint>, Fault> {
-    let mut inputs = Vec::with_capacity(tasks.len());
-    for task in tasks {
-        let (mut objects, mut others) = (BTreeSet::new(), BTreeSet::new());
-        match serde_json::from_str(&task.job) {
-            Ok(Job::Undo(job)) => {
-                (objects, others) = (undo::feeds_changed_by(pool, job.task_id).await?, [UNDOS.into()].into())
-            }
-            Ok(Job::Load(load)) if load.from_hub.is_none() => {}
-            _ => _ = others.insert(HUB_MARKS.to_owned()),
-        }
-        inputs.push((task.payload.clone(), objects, others, task.first_turn.is_some()));
-    }
-    let (context, is_wanted) = (context.clone(), CancellationToken::new());
-    let _until_dropped = is_wanted.clone().drop_guard();
-    let footprint =
-        move |(payload, mut objects, mut writes, is_retry): (Option<Payload>, _, BTreeSet<String>, bool)| {
-            // The load may read further than this did, so a damaged input tells nothing.
-            if payload.is_some_and(|payload| note_objects(&context, &payload, &mut objects, &is_wanted).is_err()) {
-                return Footprint::Everything;
-            }
-            let mut reads = BTreeSet::from_iter(is_retry.then(|| UNDOS.to_owned()));
-            for feed in objects.iter().map(|object| context.feeds.of(object)) {
-                reads.extend(feed.referred_feeds().map(str::to_owned));
-                writes.insert(feed.name.clone());
-            }
-            Footprint::of(writes, reads)
-        };
-    Ok(tokio::task::spawn_blocking(move || inputs.into_iter().map(footprint).collect()).await?)
+/// What is known of a task's footprint before its input is read.
+#[derive(Default)]
+struct Known {
+    input: Option<Payload>,
+    /// The types of object that the task writes.
+    objects: BTreeSet<String>,
+    writes: BTreeSet<String>,
+    reads: BTreeSet<String>,
 }
 
-fn note_objects(
+pub async fn footprints(context: &Arc<Context>, pool: &PgPool, tasks: &[&Task]) -> Result<Vec<Footprint>, Fault> {
+    let mut all_known = Vec::with_capacity(tasks.len());
+    for task in tasks {
+        let mut known = Known { input: task.payload.clone(), ..Known::default() };
+        known.reads.extend(task.first_turn.map(|_| UNDOS.to_owned()));
+        match LaneJob::of(task) {
+            Ok(LaneJob::Load(load)) => known.writes.extend(load.hook.map(|_| AnyLoadHook::FOOTPRINT.to_owned())),
+            Ok(LaneJob::Undo(job)) => {
+                known.objects = undo::feeds_changed_by(pool, job.task_id).await?;
+                known.writes.insert(UNDOS.into());
+            }
+            // The task will fail with the same error when it is applied.
+            Err(_) => {}
+        }
+        all_known.push(known);
+    }
+    let (context, definitions, abandoned) = (context.clone(), context.definitions(), CancellationToken::new());
+    let _stops_the_thread = abandoned.clone().drop_guard();
+    let complete = move |known: Known| known.complete(&context, &definitions.feeds, &abandoned);
+    Ok(tokio::task::spawn_blocking(move || all_known.into_iter().map(complete).collect()).await?)
+}
+
+impl Known {
+    fn complete(self, context: &Context, feeds: &Feeds, abandoned: &CancellationToken) -> Footprint {
+        let Self { input, mut objects, mut writes, mut reads } = self;
+        // The load may get further in a damaged input than this scan did, and so may write any feed.
+        if input.is_some_and(|input| add_object_types(context, &input, &mut objects, abandoned).is_err()) {
+            return Footprint::Everything;
+        }
+        for feed in objects.iter().map(|object| feeds.of(object)) {
+            reads.extend(feed.referred_feeds().map(str::to_owned));
+            writes.insert(feed.name.clone());
+        }
+        Footprint::of(writes, reads)
+    }
+}
+
+fn add_object_types(
     context: &Context,
     payload: &Payload,
     objects: &mut BTreeSet<String>,
-    is_wanted: &CancellationToken,
+    abandoned: &CancellationToken,
 ) -> Result<(), archive::Error> {
     let limits = &context.arrivals.limits;
     archive::for_each_member(context.arrivals.payloads.open(payload)?, "", limits, |_, content| {
@@ -64,7 +82,7 @@ fn note_objects(
             if !objects.contains(name) {
                 objects.insert(name.to_owned());
             }
-            if is_wanted.is_cancelled() || objects.len() > MOST_TYPES {
+            if abandoned.is_cancelled() || objects.len() > MOST_TYPES {
                 Err(io::ErrorKind::Interrupted.into())
             } else {
                 Ok(())

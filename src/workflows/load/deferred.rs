@@ -6,69 +6,76 @@ use std::io::{self, BufReader, BufWriter, Seek};
 use borsh::{BorshDeserialize, BorshSerialize};
 use tempfile::SpooledTempFile;
 
-use super::read::Source;
-use super::repeats::Repeats;
-use super::step::Sender;
+use super::commands::CommandSender;
+use super::read::LoadInput;
+use super::repeats::RepeatFilter;
 use crate::formats::eagleml::data::{Hints, Instructions, Object};
 use crate::formats::eagleml::{Code, FileSummary, Reason};
 use crate::formats::xml::Element;
 use crate::records::{Action, Entry, Feed, Feeds, KeyedBy, Place, Record, Step};
 
 const IN_MEMORY: usize = 1 << 20;
-/// The keys of so many records are simply remembered. More are first read once to find those that repeat.
+/// Up to this many keys are all remembered. With more, the records are first read once to find the keys that repeat.
 const FEW_KEYS: usize = 100_000;
 
 #[derive(Default)]
-pub(super) struct Held {
-    /// In feed order, after those that others may refer to.
-    piles: BTreeMap<(bool, u32), Pile>,
+pub(super) struct DeferredRecords {
+    /// The feeds that others may refer to come first. Apart from that, the groups are in the order of their feeds.
+    groups: BTreeMap<(bool, u32), Group>,
 }
 
-struct Pile {
+/// The deferred records of the feeds that have one place in the order.
+struct Group {
     file: BufWriter<SpooledTempFile>,
     count: u64,
     has_batches: bool,
     /// How many of its records belong to feeds whose keys a load must remember.
     keys_to_remember: usize,
-    repeats: Option<Repeats>,
+    repeats: Option<RepeatFilter>,
 }
 
-impl Held {
+impl DeferredRecords {
     pub fn add(&mut self, feed: &Feed, place: Place, transaction: Place, object: &Object<'_>) -> io::Result<()> {
-        let pile = self.piles.entry((!feed.is_referred_to(), feed.order)).or_insert_with(|| Pile {
+        let group = self.groups.entry((!feed.is_referred_to(), feed.order)).or_insert_with(|| Group {
             file: BufWriter::new(tempfile::spooled_tempfile(IN_MEMORY)),
             count: 0,
             has_batches: false,
             keys_to_remember: 0,
             repeats: None,
         });
-        pile.count += 1;
-        pile.keys_to_remember +=
+        group.count += 1;
+        group.keys_to_remember +=
             usize::from(feed.or_content || matches!(feed.keyed_by, KeyedBy::Transaction | KeyedBy::Content));
-        pile.has_batches |= feed.keyed_by == KeyedBy::Batch && object.instructions.batch_key.is_some();
+        group.has_batches |= feed.keyed_by == KeyedBy::Batch && object.instructions.batch_key.is_some();
         let Object { transaction_kind, instructions, hints, body, .. } = object;
-        (place, transaction, transaction_kind, instructions, hints, body).serialize(&mut pile.file)
+        (place, transaction, transaction_kind, instructions, hints, body).serialize(&mut group.file)
     }
 
     /// Sends the records in feed order, leaving out those of damaged files.
-    pub fn release(self, feeds: &Feeds, source: &Source, files: &[FileSummary], sender: &mut Sender) -> io::Result<()> {
+    pub fn send_all(
+        self,
+        feeds: &Feeds,
+        input: &LoadInput,
+        files: &[FileSummary],
+        sender: &mut CommandSender,
+    ) -> io::Result<()> {
         let damaged_file = |entry: &Entry| Some(&files[entry.place.file as usize]).filter(|file| file.damaged);
-        for mut pile in self.piles.into_values() {
-            if pile.keys_to_remember > FEW_KEYS {
-                let mut repeats = Repeats::for_keys(pile.count as usize);
-                pile.read(feeds, |_, _, record| {
+        for mut group in self.groups.into_values() {
+            if group.keys_to_remember > FEW_KEYS {
+                let mut repeats = RepeatFilter::for_keys(group.count as usize);
+                group.read(feeds, |_, _, record| {
                     repeats.add(&record.key);
                     Ok(())
                 })?;
-                pile.repeats = Some(repeats);
+                group.repeats = Some(repeats);
             }
-            if source.run.is_retry {
-                pile.for_each(feeds, source, files, |entry| {
+            if input.run.is_retry {
+                group.for_each(feeds, input, files, |entry| {
                     if entry.is_applied { Ok(()) } else { sender.send(Step::Announce(Box::new(entry))) }
                 })?;
-                sender.send(Step::ReadJournal(source.run.clone()))?;
+                sender.send(Step::ReadJournal(input.run.clone()))?;
             }
-            if pile.has_batches {
+            if group.has_batches {
                 let vet = |mut entry: Entry| {
                     // Without its records from the damaged file, the rest would pass for the whole batch.
                     if let Some(file) = damaged_file(&entry) {
@@ -81,7 +88,7 @@ impl Held {
                         Ok(())
                     }
                 };
-                pile.for_each(feeds, source, files, vet)?;
+                group.for_each(feeds, input, files, vet)?;
             }
             let apply = |entry: Entry| {
                 let is_replacing_object =
@@ -89,34 +96,34 @@ impl Held {
                 let is_needed = damaged_file(&entry).is_none() && (!entry.is_applied || is_replacing_object);
                 if is_needed { sender.send(Step::Apply(Box::new(entry))) } else { Ok(()) }
             };
-            pile.for_each(feeds, source, files, apply)?;
+            group.for_each(feeds, input, files, apply)?;
         }
         Ok(())
     }
 }
 
-impl Pile {
+impl Group {
     fn for_each(
         &mut self,
         feeds: &Feeds,
-        source: &Source,
+        input: &LoadInput,
         files: &[FileSummary],
         mut visit: impl FnMut(Entry) -> io::Result<()>,
     ) -> io::Result<()> {
         let (mut numbering, repeats) = (Numbering::default(), self.repeats.take());
         self.read(feeds, |place, transaction, mut record| {
-            let may_repeat = repeats.as_ref().is_none_or(|repeats| repeats.may_have(&record.key));
+            let may_repeat = repeats.as_ref().is_none_or(|repeats| repeats.may_repeat(&record.key));
             if may_repeat && !files[place.file as usize].damaged {
                 record.seq = numbering.seq_of(&record, transaction);
             }
-            let (run, is_applied) = (source.run.clone(), source.applied.contains(place));
+            let (run, is_applied) = (input.run.clone(), input.applied.contains(place));
             visit(Entry { run, place, transaction, record, is_applied, may_repeat })
         })?;
         self.repeats = repeats;
         Ok(())
     }
 
-    /// Gives each record with its place and that of its transaction.
+    /// Calls `visit` with each record's place, the place of its transaction, and the record.
     fn read(&mut self, feeds: &Feeds, mut visit: impl FnMut(Place, Place, Record) -> io::Result<()>) -> io::Result<()> {
         self.file.rewind()?;
         let mut file = BufReader::new(self.file.get_mut());
@@ -137,10 +144,10 @@ struct Numbering {
     transaction: Place,
     /// How many objects of each feed and id this transaction has had.
     objects: HashMap<(String, String), i32>,
-    /// For each record without an id, how many equal ones the load has added so far. It holds only as much of the hash as
-    /// tells them apart.
+    /// For each record without an id, how many equal ones the load has added so far. To save memory, the key is only
+    /// as much of the record's hash as is needed to tell records apart.
     added: HashMap<[u8; 12], i32>,
-    /// How many of the stored ones it has deleted.
+    /// How many of the equal records in the store the load has deleted.
     deleted: HashMap<[u8; 12], i32>,
 }
 
@@ -159,7 +166,7 @@ impl Numbering {
                 let hash: [u8; 12] = std::array::from_fn(|index| hash[index]);
                 match (record.action, self.added.entry(hash).or_default()) {
                     (Action::Delete, 0) => next(self.deleted.entry(hash).or_default()),
-                    // It takes back the last that the load has added.
+                    // This deletes the last equal record that the load itself has added.
                     (Action::Delete, added) => {
                         *added -= 1;
                         *added

@@ -10,9 +10,9 @@ use crate::records::{self, Place};
 /// What earlier runs of a task have applied, which a retry must not apply again.
 #[derive(Default)]
 pub(super) struct Applied {
-    /// By index: whether the file was read to its end.
+    /// For each file of the input, whether it was read to its end.
     whole_files: Vec<bool>,
-    /// Files and numbers, in order.
+    /// The file and the number of each failed record, sorted.
     failed: Vec<(i32, i64)>,
 }
 
@@ -23,8 +23,8 @@ impl Applied {
     }
 }
 
-/// Forgets the failures of the run before, which this run will try again.
-pub(super) async fn reopen(db: &mut PgConnection, task: &Task) -> Result<Applied, Fault> {
+/// Returns what earlier runs have applied, and deletes their failures, because this run tries those records again.
+pub(super) async fn begin_run(db: &mut PgConnection, task: &Task) -> Result<Applied, Fault> {
     let Some(report) = &task.earlier_report else { return Ok(Applied::default()) };
     let files = serde_json::from_str::<Report>(report)?.load_details.map(|details| details.files).unwrap_or_default();
     let query = sqlx::query_as("DELETE FROM failed_records WHERE task_id = $1 RETURNING file, number");
@@ -52,19 +52,19 @@ pub(in crate::workflows) async fn store(db: &mut PgConnection, failed: &[records
         .map(drop)
 }
 
-/// For each file that has failures, how many.
+/// Returns the index of each file that has failures, with their number.
 pub(super) async fn count(db: &mut PgConnection, task_id: i64) -> sqlx::Result<Vec<(i32, i64)>> {
     let query = sqlx::query_as("SELECT file, count(*) FROM failed_records WHERE task_id = $1 GROUP BY file");
     query.bind(task_id).fetch_all(db).await
 }
 
 /// The bad records come first, before those that only shared a batch with one.
-pub(super) async fn most_telling(db: &mut PgConnection, task_id: i64, limit: i64) -> sqlx::Result<Vec<Failure>> {
+pub(super) async fn list_for_report(db: &mut PgConnection, task_id: i64, limit: i64) -> sqlx::Result<Vec<Failure>> {
     let query = "SELECT * FROM failed_records WHERE task_id = $1 ORDER BY reason_code = $2, file, number LIMIT $3";
     sqlx::query_as(query).bind(task_id).bind(Code::BatchKept as i32).bind(limit).fetch_all(db).await
 }
 
-/// The next failures after a file and number.
+/// Returns the next page of failures, which begins after this file and number.
 pub async fn page(db: impl PgExecutor<'_>, task_id: i64, after: (i32, i64)) -> sqlx::Result<Vec<Failure>> {
     let query = "SELECT * FROM failed_records WHERE task_id = $1 AND (task_id, file, number) > ($1, $2, $3)
                  ORDER BY task_id, file, number LIMIT 2000";

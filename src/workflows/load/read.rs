@@ -1,36 +1,35 @@
-//! Turns a load's input into steps. Nothing here touches the database.
+//! Turns a load's input into commands for the lane. Nothing here touches the database.
 
 use std::collections::BTreeSet;
 use std::io::{self, BufRead};
 use std::sync::Arc;
 
+use super::commands::CommandSender;
+use super::deferred::DeferredRecords;
 use super::failures::Applied;
-use super::held::Held;
-use super::step::Sender;
 use crate::formats::archive;
 use crate::formats::eagleml::data::{self, Object, Visitor};
 use crate::formats::eagleml::{Code, FileSummary, Reason};
 use crate::formats::xml::{Cause, Element, Reader};
-use crate::platform::arrivals::decoded_name;
+use crate::platform::arrivals::{Arrivals, decoded_name};
 use crate::platform::payloads::Payload;
-use crate::records::{Entry, Place, Record, Run, Step};
-use crate::workflows::Context;
+use crate::records::{Entry, Feeds, Place, Record, Run, Step};
 
-/// Of each kind of name that a TSR warns about, it lists this many at most.
+/// A TSR warns about at most this many undefined types, and as many elements that were passed over.
 const MOST_NAMES: usize = 100;
 
-pub(super) struct Source {
+pub(super) struct LoadInput {
     pub run: Arc<Run>,
     pub name: String,
     pub payload: Payload,
     pub applied: Applied,
-    /// Why it is not to be read at all.
+    /// If this is set, the input is not read and the load fails for this reason.
     pub refusal: Option<Reason>,
 }
 
-/// What the reading of one input found.
+/// What was found while one input was read.
 #[derive(Default)]
-pub(super) struct Reading {
+pub(super) struct ReadSummary {
     pub files: Vec<FileSummary>,
     /// Why the archive or some of its files could not be read.
     pub damage: Vec<Reason>,
@@ -38,75 +37,82 @@ pub(super) struct Reading {
     pub passed_over: BTreeSet<String>,
 }
 
-/// An error is the gateway's own, such as a full disk. What is wrong with an input is in its [`Reading`].
-pub(super) fn read_all(context: &Context, sources: Vec<Source>, mut sender: Sender) -> io::Result<Vec<Reading>> {
-    let readings = sources.iter().map(|source| {
+/// An error means a fault of the gateway, such as a full disk. What is wrong with an input is in its [`ReadSummary`].
+pub(super) fn read_all(
+    arrivals: &Arrivals,
+    feeds: &Feeds,
+    inputs: Vec<LoadInput>,
+    mut sender: CommandSender,
+) -> io::Result<Vec<ReadSummary>> {
+    let summaries = inputs.iter().map(|input| {
         InputReader {
-            context,
-            source,
+            arrivals,
+            feeds,
+            input,
             sender: &mut sender,
-            held: Held::default(),
-            reading: Reading::default(),
+            deferred: DeferredRecords::default(),
+            summary: ReadSummary::default(),
             transaction: Place::default(),
         }
         .read()
     });
-    let readings = readings.collect::<io::Result<_>>()?;
+    let summaries = summaries.collect::<io::Result<_>>()?;
     sender.flush()?;
-    Ok(readings)
+    Ok(summaries)
 }
 
 struct InputReader<'a> {
-    context: &'a Context,
-    source: &'a Source,
-    sender: &'a mut Sender,
-    held: Held,
-    reading: Reading,
+    arrivals: &'a Arrivals,
+    feeds: &'a Feeds,
+    input: &'a LoadInput,
+    sender: &'a mut CommandSender,
+    deferred: DeferredRecords,
+    summary: ReadSummary,
     /// The place of the first object of the transaction that is being read.
     transaction: Place,
 }
 
 impl InputReader<'_> {
-    fn read(mut self) -> io::Result<Reading> {
-        let (arrivals, source) = (&self.context.arrivals, self.source);
-        if let Some(refusal) = &source.refusal {
-            return Ok(Reading { damage: vec![refusal.clone()], ..self.reading });
+    fn read(mut self) -> io::Result<ReadSummary> {
+        let (arrivals, input) = (self.arrivals, self.input);
+        if let Some(refusal) = &input.refusal {
+            return Ok(ReadSummary { damage: vec![refusal.clone()], ..self.summary });
         }
-        let name = decoded_name(&source.name).unwrap_or(&source.name);
-        let input = arrivals.payloads.open(&source.payload)?;
+        let name = decoded_name(&input.name).unwrap_or(&input.name);
+        let file = arrivals.payloads.open(&input.payload)?;
         let read =
-            archive::for_each_member(input, name, &arrivals.limits, |name, content| Ok(self.read_file(name, content)?));
+            archive::for_each_member(file, name, &arrivals.limits, |name, content| Ok(self.read_file(name, content)?));
         match read {
             Ok(()) => {}
             Err(archive::Error::Io(error)) => return Err(error),
             Err(error) => {
                 let code =
                     if matches!(error, archive::Error::Exceeded(_)) { Code::LimitExceeded } else { Code::DamagedFile };
-                self.reading.damage.push(Reason::error(code, format!("{name} cannot be loaded: {error}.")));
+                self.summary.damage.push(Reason::error(code, format!("{name} cannot be loaded: {error}.")));
             }
         }
-        self.held.release(&self.context.feeds, source, &self.reading.files, self.sender)?;
-        self.sender.send(Step::EndLoad(source.run.clone()))?;
-        Ok(self.reading)
+        self.deferred.send_all(self.feeds, input, &self.summary.files, self.sender)?;
+        self.sender.send(Step::EndLoad(input.run.clone()))?;
+        Ok(self.summary)
     }
 
     fn read_file(&mut self, name: &str, content: archive::Content<'_>) -> io::Result<()> {
-        self.reading.files.push(FileSummary { file_name: format!("{name:.500}"), ..FileSummary::default() });
+        self.summary.files.push(FileSummary { file_name: format!("{name:.500}"), ..FileSummary::default() });
         self.sender.begin_file();
         let damage = match content {
             Ok(content) => self.read_records(content)?,
             Err(problem) => Some((Code::DamagedFile, problem)),
         };
-        self.sender.end_file(damage.is_none(), self.source.run.task_id, self.reading.files.len() as i32 - 1);
+        self.sender.end_file(damage.is_none(), self.input.run.task_id, self.summary.files.len() as i32 - 1);
         if let Some((code, problem)) = damage {
             self.file().damaged = true;
-            self.reading.damage.push(Reason::error(code, format!("Nothing of {name:.500} was loaded: {problem}.")));
+            self.summary.damage.push(Reason::error(code, format!("Nothing of {name:.500} was loaded: {problem}.")));
         }
         Ok(())
     }
 
     fn read_records(&mut self, content: &mut dyn BufRead) -> io::Result<Option<(Code, String)>> {
-        let mut reader = Reader::new(content, None, &self.context.arrivals.limits);
+        let mut reader = Reader::new(content, None, &self.arrivals.limits);
         let Err(error) = data::read(&mut reader, self) else { return Ok(None) };
         Ok(Some(match error.cause {
             Cause::Io(error) if error.raw_os_error().is_some() => return Err(error),
@@ -117,7 +123,7 @@ impl InputReader<'_> {
     }
 
     fn file(&mut self) -> &mut FileSummary {
-        self.reading.files.last_mut().expect("records come from a file")
+        self.summary.files.last_mut().expect("records come from a file")
     }
 }
 
@@ -131,15 +137,14 @@ impl Visitor for InputReader<'_> {
             file.r#type.extend([if file.r#type.is_empty() { "" } else { "," }, &kind.to_ascii_uppercase()]);
         }
         let number = file.total_records.cast_signed();
-        let place = Place { file: self.reading.files.len() as i32 - 1, number };
+        let place = Place { file: self.summary.files.len() as i32 - 1, number };
         if object.is_first {
             self.transaction = place;
         }
 
-        let (feed, Source { run, applied, .. }) =
-            (self.context.feeds.of(Element::new(&object.body).name()), self.source);
+        let (feed, LoadInput { run, applied, .. }) = (self.feeds.of(Element::new(&object.body).name()), self.input);
         if !feed.is_defined {
-            note(&mut self.reading.undefined_types, &feed.name);
+            note(&mut self.summary.undefined_types, &feed.name);
         }
         match feed.stands_alone() {
             true if applied.contains(place) => Ok(()),
@@ -155,12 +160,12 @@ impl Visitor for InputReader<'_> {
                     may_repeat: true,
                 })))
             }
-            _ => self.held.add(&feed, place, self.transaction, &object),
+            _ => self.deferred.add(&feed, place, self.transaction, &object),
         }
     }
 
     fn passed_over(&mut self, element: Element<'_>) {
-        note(&mut self.reading.passed_over, element.name());
+        note(&mut self.summary.passed_over, element.name());
     }
 }
 

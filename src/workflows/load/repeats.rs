@@ -5,12 +5,12 @@ const MOST_BITS: usize = 1 << 26;
 const BITS_FOR_A_KEY: usize = 24;
 
 /// Two Bloom filters: the keys that have been seen, and those that have been seen again.
-pub(super) struct Repeats {
+pub(super) struct RepeatFilter {
     seen: Vec<u64>,
     seen_again: Vec<u64>,
 }
 
-impl Repeats {
+impl RepeatFilter {
     pub fn for_keys(count: usize) -> Self {
         let words = (count * BITS_FOR_A_KEY).min(MOST_BITS).div_ceil(64);
         Self { seen: vec![0; words], seen_again: vec![0; words] }
@@ -23,7 +23,7 @@ impl Repeats {
         bits.into_iter().for_each(|(word, bit)| filter[word] |= bit);
     }
 
-    pub fn may_have(&self, key: &str) -> bool {
+    pub fn may_repeat(&self, key: &str) -> bool {
         self.bits(key).iter().all(|(word, bit)| self.seen_again[*word] & bit != 0)
     }
 

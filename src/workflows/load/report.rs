@@ -3,24 +3,25 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sqlx::PgConnection;
 
-use super::read::Reading;
+use super::read::ReadSummary;
 use super::{Load, failures};
 use crate::formats::eagleml::{Changes, Code, LoadDetails, Reason, Report};
 use crate::queue::{self, End, Fault, Outcome, Task};
 use crate::records::LoadTally;
+use crate::workflows::hooks::LoadHook;
 use crate::workflows::status;
 
 const MOST_LISTED: usize = 1_000;
 const UNSAFE_IN_URI: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'/');
 
-pub(super) async fn conclude(
+pub(super) async fn outcome(
     db: &mut PgConnection,
     task: &Task,
     load: Load,
-    reading: Reading,
+    summary: ReadSummary,
     tally: LoadTally,
 ) -> Result<Outcome, Fault> {
-    let Reading { mut files, damage: mut reasons, undefined_types, passed_over } = reading;
+    let ReadSummary { mut files, damage: mut reasons, undefined_types, passed_over } = summary;
     reasons.truncate(MOST_LISTED);
     let (mut bad_records, mut first_cause) = (0, None);
     if tally.has_failures {
@@ -28,7 +29,7 @@ pub(super) async fn conclude(
             files[file as usize].failed_records = count.unsigned_abs();
             bad_records += count.unsigned_abs();
         }
-        for failure in failures::most_telling(db, task.id, MOST_LISTED as i64).await? {
+        for failure in failures::list_for_report(db, task.id, MOST_LISTED as i64).await? {
             first_cause.get_or_insert_with(|| failure.description.clone());
             files[failure.file as usize].records.push(failure.into());
         }
@@ -62,11 +63,7 @@ pub(super) async fn conclude(
         _ => {}
     }
 
-    if let Some(from_hub) = load.from_hub.as_ref().filter(|_| end != End::Failed) {
-        from_hub.positions.store(db, true).await?;
-    }
-
-    reasons.extend(load.warnings);
+    reasons.extend(load.notes);
     reasons.extend(undefined_types.iter().map(|name| {
         let text = format!("{name} has no feed definition. Its records are stored, and keyed by their content.");
         Reason::warning(Code::UnknownObjectType, text)
@@ -79,22 +76,22 @@ pub(super) async fn conclude(
     }));
     let earlier = task.earlier_report.as_deref().map(serde_json::from_str::<Report>).transpose()?;
     let changes = earlier.and_then(|report| report.changes).unwrap_or_default() + tally.changes;
-    reasons.extend(notes(&tally, changes));
+    reasons.extend(tally_reasons(&tally, changes));
     let uri = format!("file://{}", utf8_percent_encode(&load.input.name, UNSAFE_IN_URI));
     let details = LoadDetails { uri, eagle_stat_id: task.id, task_name: task.stream.clone(), files };
-    let extract_details = load.from_hub.and_then(|from_hub| from_hub.extract);
-    status::outcome(
-        end,
-        &Report { reasons, load_details: Some(details), changes: Some(changes), extract_details, ..Report::default() },
-    )
+    let mut report = Report { reasons, load_details: Some(details), changes: Some(changes), ..Report::default() };
+    if let Some(hook) = load.hook {
+        hook.after_load(db, end, &mut report).await?;
+    }
+    status::outcome(end, &report)
 }
 
 pub(in crate::workflows) fn failures_route(task: &Task) -> String {
     format!("/eagle/v2/tasks/{}/failures", utf8_percent_encode(&task.identity.correlation_id, UNSAFE_IN_URI))
 }
 
-/// What the sender may not have expected. The XML of a TSR has no counts, so it says these in words.
-fn notes(tally: &LoadTally, changes: Changes) -> impl Iterator<Item = Reason> {
+/// Reports the counts that the sender may not expect. The XML of a TSR has no fields for them, so they become reasons.
+fn tally_reasons(tally: &LoadTally, changes: Changes) -> impl Iterator<Item = Reason> {
     let repeated = format!(
         "ADDs had the key of an earlier, different ADD of this load, and were merged into it. The first: {}.",
         tally.first_repeated_key.as_deref().unwrap_or_default()

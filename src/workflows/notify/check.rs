@@ -1,13 +1,14 @@
-//! The parameters that say where a task's ACK and TSR go, apart from the reply to the call.
+//! The parameters that say where a task's ACK and TSR are delivered, besides the reply to the call.
 
-use super::draft::Draft;
-use super::i2i::WayBack;
-use super::ids;
+use super::{Destination, Notify};
 use crate::formats::eagleml::{Acknowledgement, Code, Reason, value};
 use crate::platform::home::{REPLY_FOLDER, relative_parts};
+use crate::platform::users::Role;
 use crate::queue::{Identity, NewTask};
-use crate::workflows::Job;
-use crate::workflows::notify::{self, Destination, Notify};
+use crate::workflows::request::{Request, ids};
+
+/// Makes the task that delivers the ACK and the TSR, for a workflow that decides by itself where they go.
+pub type ReplyRoute = Box<dyn Fn(&Identity, &Acknowledgement) -> NewTask + Send + Sync>;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum When {
@@ -36,37 +37,41 @@ const METHODS: [(&str, Method); 6] = [
 ];
 
 #[derive(Default)]
-pub(super) struct Notifications {
-    /// Stands in for the others.
-    pub way_back: Option<WayBack>,
+pub struct Notifications {
+    /// If this is set, it is used instead of the other fields.
+    pub reply_route: Option<ReplyRoute>,
     when: When,
     acknowledgement: Option<Destination>,
     status: Option<Destination>,
 }
 
 impl Notifications {
-    /// Those of a file whose parameters are not known.
+    /// The notifications for a dropped file whose parameters do not count. Both go to the reply folder.
     pub fn for_file() -> Self {
         let replies = Some(Destination::Folder(REPLY_FOLDER.into()));
-        Self { way_back: None, when: When::Always, acknowledgement: replies.clone(), status: replies }
+        Self { reply_route: None, when: When::Always, acknowledgement: replies.clone(), status: replies }
     }
 
-    pub async fn take(draft: &mut Draft<'_>) -> Self {
-        let when = take_when(draft, "SendNotification");
-        // A load is one task here, so this has no child task to speak for.
-        take_when(draft, "LoadSendNotification");
+    pub async fn take(request: &mut Request<'_>) -> Self {
+        // A spoke has no say in where a reply goes.
+        if request.sender.role == Role::Spoke {
+            return if request.dropped.is_some() { Self::for_file() } else { Self::default() };
+        }
+        let when = take_when(request, "SendNotification");
+        // Eagle applies this to the child task of a load. A load has none here, so the value is only checked.
+        take_when(request, "LoadSendNotification");
         Self {
-            way_back: None,
+            reply_route: None,
             when,
-            acknowledgement: take_destination(draft, "ACKDeliveryMethod", "CustomAckLocation").await,
-            status: take_destination(draft, "ReplyDeliveryMethod", "CustomReplyLocation").await,
+            acknowledgement: take_destination(request, "ACKDeliveryMethod", "CustomAckLocation").await,
+            status: take_destination(request, "ReplyDeliveryMethod", "CustomReplyLocation").await,
         }
     }
 
-    /// The tasks that deliver them. One task delivers both to one place, so that the ACK is there first.
+    /// The tasks that deliver the ACK and the TSR. If both go to one place they share a task, so that the ACK is first.
     pub fn tasks(&self, identity: &Identity, acknowledgement: &Acknowledgement) -> Vec<NewTask> {
-        if let Some(way_back) = &self.way_back {
-            return vec![way_back.task(identity, acknowledgement)];
+        if let Some(reply_route) = &self.reply_route {
+            return vec![reply_route(identity, acknowledgement)];
         }
         let is_wanted = self.when == When::Always || (self.when == When::OnFailure && acknowledgement.is_negative);
         let for_ack = self.acknowledgement.clone().filter(|_| is_wanted);
@@ -85,31 +90,27 @@ impl Notifications {
                 status,
                 only_on_failure: self.when == When::OnFailure,
             };
-            notify_task(identity, notify)
+            notify.into_task(identity)
         });
         tasks.collect()
     }
 }
 
-pub(super) fn notify_task(identity: &Identity, notify: Notify) -> NewTask {
-    NewTask { follows_parent: true, ..Job::Notify(notify).task_for(identity, notify::STREAM) }
-}
-
-fn take_when(draft: &mut Draft<'_>, name: &'static str) -> When {
-    let Some(given) = draft.parameters.take(name) else { return When::Always };
+fn take_when(request: &mut Request<'_>, name: &'static str) -> When {
+    let Some(given) = request.parameters.take(name) else { return When::Always };
     let choices = [("ALWAYS", When::Always), ("NEVER", When::Never), ("ONFAILURE", When::OnFailure)];
     let as_flag = value::flag(given).map(|yes| if yes { When::Always } else { When::Never });
-    as_flag.or_else(|| draft.parameters.choose(name, given, &choices)).unwrap_or_default()
+    as_flag.or_else(|| request.parameters.choose(name, given, &choices)).unwrap_or_default()
 }
 
 async fn take_destination(
-    draft: &mut Draft<'_>,
+    request: &mut Request<'_>,
     method_name: &'static str,
     location_name: &'static str,
 ) -> Option<Destination> {
-    let context = &draft.gateway.context;
-    let callback = draft.message.header.reply_to.as_deref().filter(|name| context.profiles.is_callback(name));
-    let in_folder = draft.dropped.map(|_| Destination::Folder(REPLY_FOLDER.into()));
+    let definitions = request.definitions;
+    let callback = request.message.header.reply_to.as_deref().filter(|name| definitions.profiles.is_callback(name));
+    let in_folder = request.dropped.map(|_| Destination::Folder(REPLY_FOLDER.into()));
     let default = if callback.is_some() {
         Method::Callback
     } else if in_folder.is_some() {
@@ -117,15 +118,15 @@ async fn take_destination(
     } else {
         Method::None
     };
-    let method = draft.parameters.choice(method_name, &METHODS).unwrap_or(default);
+    let method = request.parameters.choice(method_name, &METHODS).unwrap_or(default);
     if method == Method::File {
         return Some(Destination::Folder(
-            draft.folder(location_name, Some(REPLY_FOLDER)).unwrap_or_else(|| REPLY_FOLDER.into()),
+            request.take_folder(location_name, Some(REPLY_FOLDER)).unwrap_or_else(|| REPLY_FOLDER.into()),
         ));
     }
-    let location = draft.parameters.take(location_name);
+    let location = request.parameters.take(location_name);
     let destination = match (method, location) {
-        (Method::Callback, _) => match location.or(callback).filter(|name| context.profiles.is_callback(name)) {
+        (Method::Callback, _) => match location.or(callback).filter(|name| definitions.profiles.is_callback(name)) {
             Some(name) => Ok(Destination::Callback(name.into())),
             None => Err(format!("replyTo or {location_name} must name an endpoint of the type HTTP in eaglegate.toml")),
         },
@@ -135,18 +136,18 @@ async fn take_destination(
         },
         (_, Some(_)) => {
             let text = format!("{location_name} has no effect while {method_name} is NONE.");
-            draft.parameters.reasons.push(Reason::warning(Code::BadParameter, text));
+            request.parameters.reasons.push(Reason::warning(Code::BadParameter, text));
             return None;
         }
         (_, None) => return None,
     };
     let problem = match destination {
-        Ok(destination) => match destination.sink(context).await {
+        Ok(destination) => match destination.sink(request.context, definitions).await {
             Ok(_) => return Some(destination),
             Err(fault) => fault.to_string(),
         },
         Err(problem) => problem,
     };
-    draft.parameters.refuse(Code::BadParameter, format!("{method_name} cannot be used: {problem}."));
+    request.parameters.refuse(Code::BadParameter, format!("{method_name} cannot be used: {problem}."));
     in_folder
 }

@@ -1,9 +1,9 @@
-//! A message's task parameters. Taking one marks it as known, and every problem is collected for one refusal.
+//! The task parameters of a message. Taking one marks it as known. All problems are collected, for one refusal.
 
 use crate::formats::eagleml::{Code, Parameter, Reason};
 use crate::platform::definitions::suggestion;
 
-pub(super) struct Parameters<'a> {
+pub struct Parameters<'a> {
     untaken: Vec<&'a Parameter>,
     known: Vec<&'a str>,
     pub reasons: Vec<Reason>,
@@ -14,16 +14,15 @@ impl<'a> Parameters<'a> {
         Self { untaken: given.iter().collect(), known: Vec::with_capacity(16), reasons: Vec::new() }
     }
 
-    /// A default stands in for a parameter that is missing or empty.
-    pub fn with_defaults(mut self, defaults: &'a [Parameter]) -> Self {
+    /// A default replaces a parameter that is missing or empty.
+    pub fn add_defaults(&mut self, defaults: &'a [Parameter]) {
         for default in defaults {
             self.untaken.retain(|given| !given.value.is_empty() || !given.name.eq_ignore_ascii_case(&default.name));
             self.untaken.extend(Some(default).filter(|_| !self.has(&default.name)));
         }
-        self
     }
 
-    /// An empty value counts as none, since clients fill in templates.
+    /// An empty value counts as missing, because clients fill in templates and leave the unused parameters empty.
     pub fn take(&mut self, name: &'a str) -> Option<&'a str> {
         let miscased = self.untaken.iter().find(|each| each.name != name && each.name.eq_ignore_ascii_case(name));
         if let Some(given) = miscased.map(|parameter| &parameter.name) {
@@ -44,7 +43,7 @@ impl<'a> Parameters<'a> {
         Some(&first.value)
     }
 
-    /// One of `choices`, written in any letter case.
+    /// Takes a parameter whose value must be one of `choices`, in any letter case.
     pub fn choice<T: Copy>(&mut self, name: &'a str, choices: &[(&str, T)]) -> Option<T> {
         let given = self.take(name)?;
         self.choose(name, given, choices)
@@ -74,7 +73,7 @@ impl<'a> Parameters<'a> {
         self.reasons.iter().any(Reason::is_error)
     }
 
-    /// Gives a reason for each parameter that nobody took, unless it is `ignored`.
+    /// Adds a reason for each parameter that no check has taken, unless it is `ignored`.
     pub fn report_unknown(&mut self, ignored: &[String], reason: impl Fn(String) -> Reason) {
         for Parameter { name, .. } in self.untaken.drain(..).filter(|each| !ignored.contains(&each.name)) {
             let hint = Some(suggestion(name, self.known.iter().copied())).filter(|hint| !hint.is_empty());

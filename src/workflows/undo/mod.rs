@@ -1,31 +1,54 @@
 //! Undoes a load, or an earlier undo. It runs in the lane, like a load.
 
+mod start;
+
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 
-use super::load::{failures, failures_route};
-use super::{Context, run_of, status};
-use crate::formats::eagleml::{Changes, Code, Reason, Report};
-use crate::queue::{self, End, Fault, Outcome, Task};
-use crate::records::versions::{self, undo};
-use crate::records::{Writer, stored_feeds};
+pub use start::start;
 
-pub const STREAM: &str = "eaglegate_undo";
-/// The TSR names so many of the records that were left.
+use super::job::JobKind;
+use super::lane::{LaneJob, run_of};
+use super::load::{failures, failures_route};
+use super::{Context, status};
+use crate::formats::eagleml::{Changes, Code, Reason, Report};
+use crate::queue::{self, End, Fault, Lease, Outcome, Step, Task};
+use crate::records::versions::{self, undo};
+use crate::records::{Feeds, Writer, stored_feeds};
+
+const STREAM: &str = "eaglegate_undo";
+/// The TSR names at most this many of the records that the undo has left as they are.
 const MOST_LISTED: usize = 100;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Undo {
-    pub task_id: i64,
-    pub correlation_id: String,
-    /// It only reports what it would do.
-    pub is_dry_run: bool,
+    /// The task to undo.
+    pub(super) task_id: i64,
+    correlation_id: String,
+    /// A dry run only reports what it would do.
+    is_dry_run: bool,
+}
+
+impl JobKind for Undo {
+    async fn run(self, _context: &Arc<Context>, _lease: &Lease) -> Result<Step, Fault> {
+        Ok(Step::LineUp)
+    }
+
+    fn subject(&self) -> String {
+        self.correlation_id.clone() + if self.is_dry_run { " (dry run)" } else { "" }
+    }
+
+    fn into_lane_job(self, _task: &Task) -> Result<LaneJob, Fault> {
+        Ok(LaneJob::Undo(self))
+    }
 }
 
 impl Undo {
     pub(super) async fn apply(
         &self,
-        context: &Context,
+        feeds: &Feeds,
         db: &mut PgConnection,
         writer: &mut Writer,
         task: &Task,
@@ -33,15 +56,15 @@ impl Undo {
         let (id, run) = (&self.correlation_id, run_of(task, ""));
         let too_old =
             || Fault::Permanent(format!("the versions that {id} replaced are not kept (setting retention.versions)"));
-        let feeds = stored_feeds(&mut *db).await?;
+        let stored = stored_feeds(&mut *db).await?;
         let earliest =
-            versions::earliest_moment(&mut *db, &feeds.iter().map(String::as_str).collect::<Vec<_>>()).await?;
+            versions::earliest_moment(&mut *db, &stored.iter().map(String::as_str).collect::<Vec<_>>()).await?;
         if queue::first_run_in_lane(&mut *db, self.task_id).await?.is_none_or(|first_run| first_run < earliest) {
             return Err(too_old());
         }
 
         sqlx::raw_sql("SAVEPOINT undo").execute(&mut *db).await?;
-        let mut undo = undo::Undo::begin(db, &run, &context.feeds, self.task_id).await?.ok_or_else(too_old)?;
+        let mut undo = undo::Undo::begin(db, &run, feeds, self.task_id).await?.ok_or_else(too_old)?;
         let mut listed = Vec::new();
         while let Some(left) = undo.next(db, writer).await? {
             failures::store(db, &left).await?;

@@ -1,17 +1,17 @@
-//! Which records a run sends. A request and the settings of a link can each only narrow the other's choice.
+//! Which records a run sends. If both the request and the settings of the link filter them, both filters apply.
 
 use chrono::NaiveDate;
 
 use crate::formats::eagleml::{Code, Content, Reason, value};
 use crate::formats::export::Format;
-use crate::gateway::Denied;
-use crate::gateway::draft::Draft;
 use crate::platform::users::Role;
 use crate::records::{Filters, ForSpoke, Positions};
-use crate::workflows::extract::{Extract, SpokeRun};
+use crate::workflows::extract::{Extract, feeds_of_types, take_feed_types};
+use crate::workflows::i2i::SpokeRun;
 use crate::workflows::i2i::links::Link;
+use crate::workflows::request::{Denied, Request};
 
-/// Each list's parameter, and its setting.
+/// The filters that are lists. Each has a parameter in the request and a setting in the link.
 const LISTS: [(&str, &str); 4] = [
     ("entityselectionvalue", "w_i2i_spoke_entity_list"),
     ("sourcename", "w_i2i_spoke_data_sources"),
@@ -22,7 +22,7 @@ const SECURITIES: [(&str, Option<bool>); 3] = [("ALL", None), ("FORWARDS", Some(
 const OTHERS: [&str; 6] =
     ["FeedType", "entityselectiontype", "effectivedate", "DeltaBased", "i2iSecurities", "i2iSendAlias"];
 
-pub(super) struct Choice {
+pub(super) struct RecordChoice {
     feed_types: Option<Vec<String>>,
     lists: [Option<Vec<String>>; 4],
     effective_date: Option<NaiveDate>,
@@ -35,12 +35,12 @@ pub(super) fn parameter_names() -> impl Iterator<Item = &'static str> {
     LISTS.map(|(name, _)| name).into_iter().chain(OTHERS)
 }
 
-impl Draft<'_> {
-    pub(super) fn choice(&mut self, link: Option<&Link>) -> Choice {
-        if self.message.content != Content::None {
-            self.parameters.refuse(Code::BadMessage, "An i2i request takes neither Data nor transactions.");
+impl RecordChoice {
+    pub fn take(request: &mut Request<'_>, link: Option<&Link>) -> Self {
+        if request.message.content != Content::None {
+            request.parameters.refuse(Code::BadMessage, "An i2i request takes neither Data nor transactions.");
         }
-        let (feed_types, parameters) = (self.feed_types(true), &mut self.parameters);
+        let (feed_types, parameters) = (take_feed_types(request), &mut request.parameters);
         parameters.entity_selection_type();
         let lists = LISTS.map(|(name, setting)| {
             let allowed = link.map(|link| link.list(setting)).transpose();
@@ -67,7 +67,7 @@ impl Draft<'_> {
                 (asked, allowed) => asked.or(allowed),
             }
         });
-        Choice {
+        Self {
             feed_types,
             lists,
             effective_date: parameters.effective_date(),
@@ -77,24 +77,24 @@ impl Draft<'_> {
         }
     }
 
-    /// `reached` comes from a spoke that pulls.
-    pub(super) async fn extract_for(
-        &mut self,
+    /// Makes the extract that the hub runs for the spoke `sid`. A spoke that pulls says which marks it has `reached`.
+    pub async fn into_extract(
+        self,
+        request: &mut Request<'_>,
         sid: &str,
-        choice: Choice,
         reached: Option<Positions>,
     ) -> Result<Extract, Denied> {
-        let Choice {
+        let Self {
             feed_types,
             lists: [entities, sources, xref_types, xref_output],
             effective_date,
             forwards,
             with_alias,
             is_delta,
-        } = choice;
-        let feeds = self.feeds(feed_types.as_deref()).await?;
-        if self.sender.role == Role::Spoke && feeds.iter().any(|feed| feed.name == "user") {
-            self.parameters.refuse(Code::NotAllowed, "A spoke cannot ask for the hub's users.");
+        } = self;
+        let feeds = feeds_of_types(request, feed_types.as_deref()).await?;
+        if request.sender.role == Role::Spoke && feeds.iter().any(|feed| feed.name == "user") {
+            request.parameters.refuse(Code::NotAllowed, "A spoke cannot ask for the hub's users.");
         }
         let spoke = Some(ForSpoke { xref_types, forwards, xref_output, with_alias });
         Ok(Extract {
@@ -103,21 +103,19 @@ impl Draft<'_> {
             filters: Filters { entities, sources, effective_date, spoke, ..Filters::default() },
             max_rows: None,
             as_of: None,
-            // No DeltaBasedUID can hold a line break.
+            // The line break keeps these marks apart from those of any DeltaBasedUID, which cannot hold one.
             delta_uid: Some(format!("i2i\n{}", sid.to_ascii_uppercase())),
-            spoke_run: Some(SpokeRun { is_full: !is_delta, reached }),
+            hook: Some(SpokeRun { is_full: !is_delta, reached }),
             format: Format::EagleML,
             zip: true,
             name_pattern: "I2I".into(),
             folder: String::new(),
             profile: None,
-            notes: self.parameters.reasons.clone(),
+            notes: request.notes(),
         })
     }
-}
 
-impl Choice {
-    /// As a spoke asks for it.
+    /// The parameters with which a spoke asks the hub for these records.
     pub fn to_parameters(&self) -> impl Iterator<Item = (String, String)> {
         let yes_or_no = |flag: bool| Some(if flag { "Y" } else { "N" }.to_owned());
         let others = [

@@ -1,41 +1,51 @@
-//! The parameters of i2i: of the RTR that starts a run, and of the messages that the two sides then send each other.
+//! The parameters of i2i. [`start`] checks the RTR that starts a run, and [`other_side`] the RTRs that the hub and the
+//! spoke then send each other.
 
 mod choice;
 mod other_side;
 mod start;
 
-use super::draft::Draft;
+pub(in crate::workflows) use other_side::replacement_check;
+pub use start::{WORKFLOW, default_parameters};
+
+use super::links::{Link, Side};
 use crate::delivery::profiles::Profiles;
 use crate::formats::eagleml::Code;
 use crate::platform::definitions::suggestion;
+use crate::platform::users::{Role, User};
+use crate::workflows::request::{Denied, Request};
 
-pub(super) use other_side::WayBack;
-
-pub(super) const WORKFLOW: &str = "eagle_wrf_i2i";
-pub(super) const SID: &str = "SpokeSID";
-/// The LinkId by which a spoke has started its run. Unlike `LinkId`, the hub need not know it.
+const SID: &str = "SpokeSID";
+/// The LinkId with which a spoke has started its run. Unlike one in `LinkId`, it may be unknown to the hub.
 const SPOKES_LINK_ID: &str = "i2iSpokeLinkId";
 
-impl Draft<'_> {
-    /// Reads the `.inc` files. What is wrong with them refuses the message.
-    async fn linked<T: Send + 'static>(
-        &mut self,
-        read: impl FnOnce(&Profiles) -> anyhow::Result<T> + Send + 'static,
-    ) -> Option<T> {
-        let read = self.gateway.context.configured(read).await;
-        read.map_err(|fault| self.parameters.refuse(Code::BadLink, format!("{fault}.").replace("?.", "?"))).ok()
-    }
+/// Runs `read`, which reads the `.inc` files. An error in them refuses the request.
+async fn read_links<T: Send + 'static>(
+    request: &mut Request<'_>,
+    read: impl FnOnce(&Profiles) -> anyhow::Result<T> + Send + 'static,
+) -> Option<T> {
+    let read = request.definitions.with_profiles(read).await;
+    read.map_err(|fault| request.parameters.refuse(Code::BadLink, format!("{fault}.").replace("?.", "?"))).ok()
+}
 
-    fn check_delivery_stream(&mut self, setting: &str, stream: &str) -> Option<()> {
-        let senders = self.gateway.streams.senders();
-        if senders.clone().any(|name| name == stream) {
-            return Some(());
-        }
-        let hint = suggestion(stream, senders);
-        self.parameters.refuse(
-            Code::UnknownStream,
-            format!("{setting} \"{stream:.200}\" is not a stream with the handler send.{hint}"),
-        );
-        None
+/// Returns whether `stream` can send i2i messages, and refuses the request if it cannot.
+fn check_delivery_stream(request: &mut Request<'_>, setting: &str, stream: &str) -> bool {
+    let senders = request.definitions.streams.senders();
+    if senders.clone().any(|name| name == stream) {
+        return true;
     }
+    let hint = suggestion(stream, senders);
+    let text = format!("{setting} \"{stream:.200}\" is not a stream with the handler send.{hint}");
+    request.parameters.refuse(Code::UnknownStream, text);
+    false
+}
+
+fn require_link(sender: &User, link: &Link) -> Result<(), Denied> {
+    if sender.role == Role::Admin || link.name.side == Side::Hub && link.is_open_to(&sender.name) {
+        return Ok(());
+    }
+    let (user, sid) = (&sender.name, link.name.sid.as_deref().unwrap_or_default());
+    Err(Denied::Forbidden(format!(
+        "{user} may not use SpokeSID {sid}; w_i2i_spoke_user in its block of i2i_spokes_map.inc says who may"
+    )))
 }

@@ -32,7 +32,7 @@ pub(super) fn statements(code: &str, mut line: usize, in_condition: bool) -> Vec
     statements
 }
 
-/// One that is never closed would hide all the rest, and so counts as code.
+/// A comment that is never closed counts as code, because it would hide all the rest.
 fn is_comment(token: &str) -> bool {
     token.starts_with("//") || token.starts_with("/*") && token.ends_with("*/")
 }

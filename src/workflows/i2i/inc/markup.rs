@@ -9,7 +9,7 @@ use crate::formats::eagleml::value;
 pub(super) struct Statement {
     pub item: Item,
     pub line: usize,
-    /// It stands in an element or a block of code that we do not know, which may never run it.
+    /// The statement is inside an unknown element or a block of code, so Eagle might never run it.
     pub is_conditional: bool,
 }
 
@@ -31,10 +31,10 @@ struct Parser {
     text: (String, usize),
 }
 
-/// An error is a line and a problem.
+/// An error has the number of the line and the problem.
 pub(super) fn parse(text: &str) -> Result<Vec<Statement>, (usize, String)> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    // With a NUL after each letter, no statement would be recognised, and the file would pass for an empty one.
+    // UTF-16 has a NUL after each letter. No statement would be recognised, and the file would pass for an empty one.
     if let Some((before, _)) = text.split_once('\0') {
         return Err((before.split('\n').count(), "it is not UTF-8; save the file as UTF-8".into()));
     }
@@ -63,7 +63,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<Statement>, (usize, String)> {
                 content.push_str(&unescape(&written).unwrap_or(written.as_str().into()));
             }
             Event::Eof => break,
-            // Keeps the lines of the code after a comment right.
+            // A comment is replaced by its line breaks, so that the code after it keeps its line numbers.
             _ => content.extend(std::iter::repeat_n('\n', line - first_line)),
         }
     }

@@ -13,7 +13,7 @@ use markup::Item;
 
 use crate::platform::home::in_any_case;
 
-/// Keeps a few files that include each other many times from taking for ever.
+/// Without this limit, a few files that include each other many times would take almost for ever to read.
 const MOST_INCLUDES: usize = 1_000;
 const LONGEST_PATH: usize = 1_000;
 
@@ -33,7 +33,7 @@ pub struct Block {
     pub assignments: Vec<Assignment>,
 }
 
-/// All in the order of reading, so that the last of a name is the one that holds.
+/// What the files say, in the order of reading. If a name is assigned twice, the last assignment counts.
 #[derive(Debug, Default)]
 pub struct Rules {
     pub assignments: Vec<Assignment>,

@@ -53,7 +53,7 @@ pub(super) fn current_name(written: &str) -> Option<&'static str> {
     names.find(|(name, _)| name.eq_ignore_ascii_case(written)).map(|(_, current)| current)
 }
 
-pub(super) fn own(side: Side) -> &'static str {
+pub(super) fn of_side(side: Side) -> &'static str {
     match side {
         Side::Hub => "customer/i2i_config_hub.inc",
         Side::Spoke => "customer/i2i_config_spoke.inc",
@@ -61,7 +61,7 @@ pub(super) fn own(side: Side) -> &'static str {
 }
 
 pub(super) fn read(home: &Home, side: Side) -> anyhow::Result<Rules> {
-    let files = [GENERAL.as_slice(), &[own(side)], &MAPS].concat();
+    let files = [GENERAL.as_slice(), &[of_side(side)], &MAPS].concat();
     let rules = Reader::new(&home.rules(), &|word| current_name(word).is_some()).files(&files)?;
     // Eagle has more settings than we do, so only a near miss is a mistake. A misspelt filter would send too much.
     let all = rules.assignments.iter().chain(rules.blocks.iter().flat_map(|block| &block.assignments));
@@ -76,21 +76,21 @@ pub(super) fn read(home: &Home, side: Side) -> anyhow::Result<Rules> {
     Ok(rules)
 }
 
-/// Whether the files give this environment the role.
+/// Whether the files say that this environment is on that side.
 pub fn flag_in_files(home: &Home, side: Side) -> anyhow::Result<bool> {
     let is_flag = |word: &str| word.eq_ignore_ascii_case(side.flag());
-    let rules = Reader::new(&home.rules(), &is_flag).files(&[GENERAL[0], GENERAL[1], own(side)])?;
+    let rules = Reader::new(&home.rules(), &is_flag).files(&[GENERAL[0], GENERAL[1], of_side(side)])?;
     let flag = last(rules.assignments.iter(), side.flag()).filter(|flag| !flag.value.trim().is_empty());
     flag.map_or(Ok(false), |flag| parsed(flag, "YES or NO", value::flag))
 }
 
-/// Whether the LinkId is that of another environment than ours.
+/// Whether a block of another SID than our `region` has this LinkId.
 pub fn is_to_a_spoke(home: &Home, link_id: &str, region: &str) -> anyhow::Result<bool> {
     let blocks = Reader::new(&home.rules(), &|_| false).files(&MAPS)?.blocks;
     Ok(blocks.iter().any(|block| block.link_id.as_deref() == Some(link_id) && !is_for(block, Some(region))))
 }
 
-/// All that is wrong with the files and profiles. What is missing depends on the direction of a run, and shows then.
+/// All that is wrong with the files and profiles. Missing settings show only in a run, as they depend on its direction.
 pub fn problems(profiles: &Profiles) -> Vec<String> {
     let home = &profiles.home;
     let mut checks: Vec<anyhow::Result<()>> =

@@ -8,13 +8,13 @@ use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 pub use files::{GENERAL, flag_in_files, is_to_a_spoke, problems, sinks};
-pub use route::{Handover, Route};
+pub use route::{ArchiveDelivery, Route};
 
 use crate::platform::definitions::sorted_items;
 use crate::platform::home::Home;
 use crate::workflows::i2i::inc::{Assignment, Block};
 
-/// The role that this environment plays.
+/// The side of a link that this environment is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Side {
@@ -31,7 +31,7 @@ impl Side {
     }
 }
 
-/// How a task remembers its link.
+/// What a task stores to find its link again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LinkName {
     pub side: Side,
@@ -43,7 +43,7 @@ pub struct LinkName {
 pub struct Link {
     pub name: LinkName,
     settings: Vec<Assignment>,
-    /// Who may use the SID. Only a block can say that.
+    /// The users who may use the SID. Only a `SPOKE` block can name them.
     users: Vec<String>,
 }
 
@@ -80,24 +80,24 @@ impl Link {
             rules.assignments.iter().chain(chosen.iter().flat_map(|block| &block.assignments)).cloned().collect();
         let users =
             users(chosen.iter().map(|block| **block)).or_else(|| users(own.iter().copied())).unwrap_or_default();
-        // As the map spells it, so that a spoke has one delta mark however a request does.
+        // The SID is spelt as in the map, so that a spoke has the same delta marks however a request spells it.
         let sid = own.first().map(|block| block.sid.as_str()).or(sid).map(str::to_owned);
         Ok(Self { name: LinkName { sid, ..name.clone() }, settings, users })
     }
 
-    /// The link of the first block that names this user, or else that of the side alone.
+    /// The link of the first block that names this user. Without such a block, it has only the settings of the side.
     pub fn of_user(home: &Home, side: Side, user: &str) -> anyhow::Result<Self> {
         let blocks = files::read(home, side)?.blocks;
-        let named = |block: &&Block| users([*block].into_iter()).is_some_and(|users| names(&users, user));
+        let named = |block: &&Block| users([*block].into_iter()).is_some_and(|users| includes_user(&users, user));
         let (sid, link_id) = blocks.iter().find(named).map(|block| (block.sid.clone(), block.link_id.clone())).unzip();
         Self::read(home, &LinkName { side, sid, link_id: link_id.flatten() })
     }
 
     pub fn is_open_to(&self, user: &str) -> bool {
-        names(&self.users, user)
+        includes_user(&self.users, user)
     }
 
-    /// A filter. It cannot be empty, since ignoring it would send too much.
+    /// Reads a filter. An empty one is an error, because ignoring it would send too much.
     pub fn list(&self, name: &str) -> anyhow::Result<Option<Vec<String>>> {
         let Some(assignment) = last(self.settings.iter(), name) else { return Ok(None) };
         let items = sorted_items(&assignment.value);
@@ -122,7 +122,7 @@ impl Link {
     fn required(&self, name: &str) -> anyhow::Result<&Assignment> {
         self.setting(name).with_context(|| {
             let block = self.name.sid.as_ref().map(|sid| format!(", or in the block of {sid} in {}", files::MAPS[1]));
-            format!("{name} is missing. Set it in {}{}", files::own(self.name.side), block.unwrap_or_default())
+            format!("{name} is missing. Set it in {}{}", files::of_side(self.name.side), block.unwrap_or_default())
         })
     }
 
@@ -164,7 +164,7 @@ fn users<'a>(blocks: impl DoubleEndedIterator<Item = &'a Block>) -> Option<Vec<S
         .map(|assignment| sorted_items(&assignment.value))
 }
 
-/// What a stream reads acts as the user `folder:<stream>`.
-fn names(users: &[String], user: &str) -> bool {
+/// A message that a stream reads acts as the user `folder:<stream>`, and `users` names it by the stream alone.
+fn includes_user(users: &[String], user: &str) -> bool {
     users.iter().any(|each| each == user.strip_prefix("folder:").unwrap_or(user))
 }

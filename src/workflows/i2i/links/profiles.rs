@@ -15,7 +15,9 @@ static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/profiles");
 pub const DEFAULT: &str = "eagle_wrf_i2i_full";
 const ENDING: &str = ".profile";
 
-/// Each parameter once. `is_known` is for the names that a statement must not mention in a form that we cannot read.
+/// Returns each parameter once, with its last value.
+///
+/// A statement that cannot be read is an error if it mentions a name for which `is_known` is true.
 pub fn read(home: &Home, name: &str, is_known: &dyn Fn(&str) -> bool) -> anyhow::Result<Vec<Parameter>> {
     let (root, known, name) = (home.rules(), names(home), without_ending(name).unwrap_or(name));
     let name = pick(name, known.iter().map(String::as_str)).with_context(|| {
@@ -36,7 +38,7 @@ format!("ProfileName \"{name:.200}\" is unknown: there is no profiles/{name:.200
     Ok(last_first.map(|each| Parameter { name: each.name, value: each.value.trim().into() }).collect())
 }
 
-/// A file in the home that stands in for a built-in one has the name of that one.
+/// The names of all profiles. A file in the home that replaces a built-in profile is listed under the built-in name.
 pub(super) fn names(home: &Home) -> BTreeSet<String> {
     let built_in = || BUILT_IN.files().filter_map(|file| without_ending(file.path().to_str()?));
     let own = std::fs::read_dir(in_any_case(&home.rules().join("profiles"))).into_iter().flatten().flatten();

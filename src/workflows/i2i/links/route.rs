@@ -21,15 +21,15 @@ const DEFAULT_STREAM: &str = "eagle_wrf_i2i_message_distribution";
 /// How an archive gets to the spoke.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Handover {
-    /// In base64, in the RTR or the TSR.
+pub enum ArchiveDelivery {
+    /// Inside the RTR or the TSR, in base64.
     Inline,
     Ftp,
     /// As an attachment of the RTR, or fetched as the result of the hub's task.
     Http,
 }
 
-impl Handover {
+impl ArchiveDelivery {
     pub const ALL: [(&str, Self); 3] = [("INLINE", Self::Inline), ("FTP", Self::Ftp), ("HTTP", Self::Http)];
 
     pub fn name(self) -> &'static str {
@@ -37,7 +37,7 @@ impl Handover {
     }
 }
 
-/// All that is set for a link. A way that is not set is `None`.
+/// The servers, folders and times that are set for a link. What is not set is `None`.
 pub struct Route {
     pub stream: String,
     service: Option<Sink>,
@@ -45,7 +45,7 @@ pub struct Route {
     reply_folder: Option<Sink>,
     pub archive_folder: Option<Sink>,
     pub is_mixed: bool,
-    /// Where copies of the archives are kept.
+    /// The folders that keep copies of the archives: `from_folder` on the hub, and `to_folder` on the spoke.
     pub from_folder: Option<PathBuf>,
     pub to_folder: Option<PathBuf>,
     pub retry_count: Option<u32>,
@@ -86,21 +86,21 @@ impl Link {
     }
 
     /// Where `stream` sends an RTR. An endpoint of the type HTTP is the web service.
-    pub fn for_requests(&self, profiles: &Profiles, stream: &str) -> anyhow::Result<(Sink, Handover)> {
+    pub fn for_requests(&self, profiles: &Profiles, stream: &str) -> anyhow::Result<(Sink, ArchiveDelivery)> {
         let Route { control_folder, service, archive_folder, is_mixed, .. } = self.route(profiles)?;
         let sink = own_endpoint(profiles, stream)
             .or(control_folder.or(service).map(Ok))
             .unwrap_or_else(|| self.service(profiles))?;
-        let handover = match sink.endpoint {
-            _ if is_mixed => Handover::Inline,
-            _ if archive_folder.is_some() => Handover::Ftp,
-            Endpoint::Http { .. } => Handover::Http,
+        let archive_delivery = match sink.endpoint {
+            _ if is_mixed => ArchiveDelivery::Inline,
+            _ if archive_folder.is_some() => ArchiveDelivery::Ftp,
+            Endpoint::Http { .. } => ArchiveDelivery::Http,
             _ => bail!(
                 "{stream} carries no archive. Set w_i2i_mixed_delivery or w_i2i_ftp_url in {}",
-                files::own(self.name.side)
+                files::of_side(self.name.side)
             ),
         };
-        Ok((sink, handover))
+        Ok((sink, archive_delivery))
     }
 
     /// Where `stream` sends the TSR for an RTR that came from a folder or a queue.
@@ -116,7 +116,7 @@ impl Link {
     pub(super) fn check(&self, profiles: &Profiles) -> anyhow::Result<()> {
         let filters = ["entity_list", "data_sources", "xref_id_type_list", "xref_id_type_output"];
         filters.iter().try_for_each(|name| self.list(&format!("w_i2i_spoke_{name}")).map(drop))?;
-        // A hub's own file may hold a part of what its blocks complete.
+        // The hub's own file may hold only a part of a route, which the block of each spoke completes.
         if self.name.sid.is_some() || self.name.side == Side::Spoke { self.route(profiles).map(drop) } else { Ok(()) }
     }
 
@@ -145,7 +145,7 @@ impl Link {
         Ok(Sink { on_clash: OnClash::Replace, ..sink })
     }
 
-    /// From the settings `<prefix>_user`, `_pass` and `_encrypted`.
+    /// Reads the settings `<prefix>_user`, `_pass` and `_encrypted`.
     fn credentials(&self, profiles: &Profiles, prefix: &str) -> anyhow::Result<Value> {
         let (user, password) = (format!("{prefix}_user"), self.required(&format!("{prefix}_pass"))?);
         if !self.flag(&format!("{prefix}_encrypted"))? {

@@ -1,0 +1,61 @@
+//! Routes a request and runs the checks of its workflow. No task is stored here.
+
+use super::route;
+use crate::formats::eagleml::{Code, Kind, Reason};
+use crate::platform::users::Role;
+use crate::workflows::Job;
+use crate::workflows::notify::Notifications;
+use crate::workflows::request::{Denied, Request};
+use crate::workflows::streams::Stream;
+
+pub(super) struct CheckedRequest<'a> {
+    pub reasons: Vec<Reason>,
+    pub notifications: Notifications,
+    /// `None` if the message is refused.
+    pub plan: Option<Plan<'a>>,
+}
+
+/// The job of a valid request, and the streams that it passes.
+pub(super) struct Plan<'a> {
+    /// The stream in whose folder the message was dropped.
+    pub folder_stream: Option<&'a Stream>,
+    pub entry_stream: &'a Stream,
+    /// The stream that runs the task.
+    pub stream: &'a Stream,
+    pub job: Job,
+}
+
+pub(super) async fn check(mut request: Request<'_>) -> Result<CheckedRequest<'_>, Denied> {
+    request.check_header();
+    let mut notifications = Notifications::take(&mut request).await;
+    let plan = match plan(&mut request).await {
+        // A folder or a queue has no HTTP status, so the sender gets a negative ACK instead.
+        Err(Denied::Forbidden(problem)) if request.dropped.is_some() => {
+            request.parameters.refuse(Code::NotAllowed, format!("In this folder, {problem}."));
+            None
+        }
+        plan => plan?,
+    };
+    notifications.reply_route = request.reply_route;
+    Ok(CheckedRequest { reasons: request.parameters.reasons, notifications, plan })
+}
+
+async fn plan<'a>(request: &mut Request<'a>) -> Result<Option<Plan<'a>>, Denied> {
+    if request.sender.role != Role::Spoke {
+        request.require(Role::Load, "send messages")?;
+    }
+    let (streams, kind) = (&request.definitions.streams, request.message.kind());
+    if matches!(kind, Kind::Reply | Kind::StatusRequest) {
+        let declared = request.message.declared_type.as_deref().unwrap_or_default();
+        let text = format!("A {declared} starts no task. Send a RunTaskRequest or data.");
+        request.parameters.refuse(Code::BadMessage, text);
+        return Ok(None);
+    }
+    let folder_stream = request.dropped.and_then(|file| streams.named(&file.stream));
+    let entry_stream = route::entry_stream(streams, request.message, folder_stream);
+    let Some((stream, workflow)) = route::route(streams, entry_stream, kind, &mut request.parameters) else {
+        return Ok(None);
+    };
+    request.ignored_parameters = [entry_stream.ignored_parameters.as_slice(), &stream.ignored_parameters].concat();
+    Ok(request.check(workflow).await?.map(|job| Plan { folder_stream, entry_stream, stream, job }))
+}

@@ -1,0 +1,106 @@
+//! What workflows work with: the resources of this node, and the definitions that are in force.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::PgPool;
+use tokio::sync::watch;
+
+use super::streams::Streams;
+use crate::delivery::profiles::{Profiles, Sink};
+use crate::delivery::transport::Connections;
+use crate::platform::arrivals::Arrivals;
+use crate::platform::database::ReadSlots;
+use crate::platform::home::{EXTRACT_FOLDER, Home, REPLY_FOLDER, confine};
+use crate::queue::Fault;
+use crate::records::Feeds;
+
+/// The resources of this node, which last as long as the process.
+pub struct Context {
+    pub home: Home,
+    pub arrivals: Arrivals,
+    pub connections: Arc<Connections>,
+    /// Where an input is put that does not come inside its message.
+    pub staging_folder: PathBuf,
+    /// The pool for extracts, which hold a connection for as long as they read.
+    pub readers: PgPool,
+    /// Whoever uses a connection of `readers` must hold one of these slots.
+    pub read_slots: ReadSlots,
+    /// How often a long transaction must show that it is alive.
+    pub heartbeat: Duration,
+    /// The sender of this channel can swap in other definitions. Read them with [`Self::definitions`].
+    pub current_definitions: watch::Receiver<Arc<Definitions>>,
+    // SHIM: see `impl Deref for Context`.
+    pub first_definitions: Arc<Definitions>,
+}
+
+/// One snapshot of the settings and definitions that requests are checked against and that jobs run with.
+///
+/// It never changes. A request or a batch of the lane takes it once, and so never sees a mix of old and new.
+pub struct Definitions {
+    pub streams: Streams,
+    pub feeds: Feeds,
+    pub profiles: Profiles,
+    /// The name of this environment.
+    pub region: String,
+    pub time_zone: chrono_tz::Tz,
+    pub reuse_archive_names: bool,
+    /// How long a task without an `expiryTimestamp` waits for its input to appear.
+    pub archive_grace: Duration,
+    /// The folder on the endpoint named `ftp` in which inputs wait.
+    pub ftp_input_folder: String,
+}
+
+impl Context {
+    /// The definitions that are in force now.
+    pub fn definitions(&self) -> Arc<Definitions> {
+        self.current_definitions.borrow().clone()
+    }
+
+    /// Calls [`Definitions::with_profiles`] on the definitions that are in force now.
+    pub async fn with_profiles<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Profiles) -> anyhow::Result<T> + Send + 'static,
+    ) -> Result<T, Fault> {
+        self.definitions().with_profiles(read).await
+    }
+
+    /// The sink for a folder under `data/msgcenter` that a message has named.
+    ///
+    /// The folder is checked again, because a symbolic link may have appeared since the message was accepted.
+    pub(super) fn folder_sink(&self, relative: &str) -> Result<Sink, Fault> {
+        let base = self.home.message_center();
+        // The operator may have turned a default folder into a link on purpose.
+        let path = if [REPLY_FOLDER, EXTRACT_FOLDER].contains(&relative) {
+            Ok(base.join(relative))
+        } else {
+            confine(&base, relative)
+        };
+        Ok(Sink::folder(path.map_err(|problem| Fault::Permanent(format!("cannot use {relative}: {problem}")))?))
+    }
+}
+
+impl Definitions {
+    /// Runs `read` on a thread that may block, because profiles, keys and credentials are read from files.
+    ///
+    /// An error is permanent, because what is wrong with those files stays wrong until someone edits them.
+    pub async fn with_profiles<T: Send + 'static>(
+        self: &Arc<Self>,
+        read: impl FnOnce(&Profiles) -> anyhow::Result<T> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let definitions = self.clone();
+        tokio::task::spawn_blocking(move || read(&definitions.profiles))
+            .await?
+            .map_err(|problem| Fault::Permanent(format!("{problem:#}")))
+    }
+}
+
+// SHIM: context.feeds, context.time_zone -> context.definitions().feeds, context.definitions().time_zone
+impl std::ops::Deref for Context {
+    type Target = Definitions;
+
+    fn deref(&self) -> &Definitions {
+        &self.first_definitions
+    }
+}

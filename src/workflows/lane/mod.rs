@@ -1,0 +1,86 @@
+//! Applies the jobs that change the record store. The queue's lane calls this in order, inside its transaction.
+
+mod footprint;
+
+use std::mem::take;
+use std::sync::Arc;
+
+use sqlx::{PgConnection, PgPool};
+
+pub(super) use footprint::footprints;
+
+use super::load::{self, Load};
+use super::undo::Undo;
+use super::{Context, Definitions, Job};
+use crate::queue::{self, Fault, Outcome, Task};
+use crate::records::{Run, Writer, rekey};
+
+/// What a task does once it has its turn in the lane.
+pub(super) enum LaneJob {
+    Load(Load),
+    Undo(Undo),
+}
+
+impl LaneJob {
+    fn of(task: &Task) -> Result<Self, Fault> {
+        Job::of(task)?.into_lane_job(task)
+    }
+}
+
+/// Returns one outcome for each task. Loads that follow each other are applied together.
+pub(super) async fn apply(
+    context: &Arc<Context>,
+    db: &mut PgConnection,
+    pool: &PgPool,
+    tasks: &[Task],
+) -> Result<Vec<Outcome>, Fault> {
+    let definitions = &context.definitions();
+    if !definitions.feeds.are_those_of_the_store(&mut *db).await? {
+        return Err(Fault::Outage("another node has started with other feed definitions; restart this one".into()));
+    }
+    let mut writer = context.writer(definitions);
+    let (mut outcomes, mut loads) = (Vec::with_capacity(tasks.len()), Vec::new());
+    for task in tasks {
+        match LaneJob::of(task)? {
+            LaneJob::Load(load) => loads.push((task, load)),
+            LaneJob::Undo(undo) => {
+                outcomes.extend(load::apply_all(context, definitions, db, pool, &mut writer, take(&mut loads)).await?);
+                outcomes.push(undo.apply(&definitions.feeds, db, &mut writer, task).await?);
+            }
+        }
+    }
+    outcomes.extend(load::apply_all(context, definitions, db, pool, &mut writer, loads).await?);
+    writer.finish(db).await?;
+    Ok(outcomes)
+}
+
+/// Describes a task of the lane to the record store.
+pub(super) fn run_of(task: &Task, file_name: &str) -> Run {
+    Run {
+        task_id: task.id,
+        order: task.first_turn.or(task.turn).unwrap_or(task.id),
+        is_retry: task.first_turn.is_some(),
+        correlation_id: task.identity.correlation_id.clone(),
+        file_name: file_name.into(),
+        sender: task.identity.owner.clone(),
+    }
+}
+
+impl Context {
+    /// Gives the stored records the keys that this node's feeds define. Call it before the node runs any load.
+    pub async fn follow_feed_definitions(&self, pool: &PgPool) -> sqlx::Result<()> {
+        let definitions = self.definitions();
+        if definitions.feeds.are_those_of_the_store(pool).await? {
+            return Ok(());
+        }
+        let mut transaction = pool.begin().await?;
+        queue::lock_lane(&mut transaction).await?;
+        let retryable = queue::retryable_turns(&mut *transaction).await?;
+        rekey::follow_definitions(&mut transaction, &definitions.feeds, self.writer(&definitions), retryable).await?;
+        transaction.commit().await
+    }
+
+    fn writer(&self, definitions: &Definitions) -> Writer {
+        Writer::new(self.arrivals.limits.record_size, definitions.time_zone)
+    }
+}
