@@ -7,9 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::span;
 use crate::formats::eagleml::{Reason, Report, Status};
 use crate::queue::{End, Kept, Standing};
-use crate::workflows::distribute::Deliver;
-use crate::workflows::notify::Notify;
-use crate::workflows::scheduled::Scheduled;
 use crate::workflows::{Job, Receipt, status_response};
 
 #[derive(sqlx::FromRow)]
@@ -68,7 +65,8 @@ impl Entry {
         };
         // A job is stored under the name of its kind.
         let kind = if is_refusal { "message" } else { self.job.split('"').nth(1).unwrap_or_default() };
-        let (kind, subject) = (kind.replace('_', " "), job.filter(|_| !is_refusal).map(subject).unwrap_or_default());
+        let (kind, subject) =
+            (kind.replace('_', " "), job.filter(|_| !is_refusal).map(|job| job.subject()).unwrap_or_default());
         Summary {
             reference: standing.reference(),
             correlation_id: standing.identity.correlation_id.clone(),
@@ -108,11 +106,7 @@ impl Entry {
 
     /// The name of the file that it loads, if it is a load.
     pub fn loaded_file(&self) -> Option<String> {
-        match self.job()? {
-            Job::Load(load) => Some(load.input.file_name().into()),
-            Job::Pull(_) => Some(status_response(self.standing.clone()).report.extract_details?.extract_file_name),
-            _ => None,
-        }
+        self.job()?.loaded_file(&status_response(self.standing.clone()).report)
     }
 
     fn job(&self) -> Option<Job> {
@@ -163,32 +157,5 @@ fn first_error(reasons: &[Reason]) -> String {
 }
 
 fn why_refused(job: &Job) -> String {
-    match job {
-        Job::Notify(Notify { acknowledgement: Some((_, refusal)), .. }) => first_error(&refusal.reasons),
-        Job::Answer(answer) => first_error(&answer.acknowledgement.reasons),
-        _ => "The reason lies beside the file, in failed/.".into(),
-    }
-}
-
-fn subject(job: Job) -> String {
-    match job {
-        Job::Extract(extract) => extract.name_pattern,
-        Job::Push(push) => push.exchange.link.sid.unwrap_or_default(),
-        Job::Serve(serve) => serve.link.sid.unwrap_or_default(),
-        Job::Exchange(exchange) => exchange.link.sid.unwrap_or_default(),
-        Job::Undo(undo) => undo.correlation_id + if undo.is_dry_run { " (dry run)" } else { "" },
-        Job::Deliver(deliver) => sink_name(&deliver),
-        Job::Scheduled(Scheduled::Expectation(expectation)) => expectation.name,
-        Job::Notify(notify) => match (notify.acknowledgement, notify.status) {
-            (Some(_), Some(_)) => "ACK and TSR".into(),
-            (Some(_), None) => "ACK".into(),
-            (None, Some(_)) => "TSR".into(),
-            (None, None) => String::new(),
-        },
-        other => other.input().map(|input| input.name.clone()).unwrap_or_default(),
-    }
-}
-
-pub(super) fn sink_name(Deliver { profile, sink, .. }: &Deliver) -> String {
-    format!("{}/{sink}", profile.name())
+    job.ack_reasons().map_or_else(|| "The reason lies beside the file, in failed/.".into(), first_error)
 }

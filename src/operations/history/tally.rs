@@ -8,7 +8,6 @@ use chrono::{DateTime, Utc};
 use sqlx::PgPool;
 
 use super::Period;
-use super::entry::sink_name;
 use crate::queue::Stretch;
 use crate::workflows::{Job, distribute};
 
@@ -25,7 +24,7 @@ pub async fn run_once(pool: &PgPool) -> sqlx::Result<()> {
         let (mut sinks, mut ids, mut successes, mut ends) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (job, id, succeeded, end) in deliveries {
             if let Ok(Job::Deliver(deliver)) = serde_json::from_str(&job) {
-                sinks.push(sink_name(&deliver));
+                sinks.push(deliver.sink_name());
                 ids.push(id);
                 successes.push(succeeded);
                 ends.push(end);
