@@ -60,5 +60,10 @@ async fn as_admin<T: Send + 'static>(
     work: impl FnOnce(&Credentials) -> anyhow::Result<T> + Send + 'static,
 ) -> Result<T, Problem> {
     require(user, Role::Admin, "managing credentials")?;
-    service.gateway.context.configured(move |profiles| work(&profiles.credentials)).await.map_err(Problem::unavailable)
+    service
+        .gateway
+        .context
+        .with_profiles(move |profiles| work(&profiles.credentials))
+        .await
+        .map_err(Problem::unavailable)
 }

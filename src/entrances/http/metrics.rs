@@ -38,7 +38,7 @@ pub(super) async fn scrape(visit: Visit) -> Result<HttpResponse, Problem> {
     gateway.queue.counters.register(&mut registry);
     let seconds = |at: Option<DateTime<Utc>>| at.map(|at| at.timestamp());
 
-    let streams = history::streams(pool, &gateway.streams).await?;
+    let streams = history::streams(pool, &gateway.definitions().streams).await?;
     let mut each = Gauges::new(&mut registry, "stream", &streams, |stream| &stream.name);
     each.add("stream_depth", "Unfinished tasks", |stream| Some(stream.depth));
     each.add("stream_running", "Running tasks", |stream| Some(stream.running));

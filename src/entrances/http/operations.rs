@@ -13,7 +13,7 @@ use crate::operations::history::{self, Entry, Page, Query, Search};
 use crate::platform::audit;
 use crate::platform::users::{Role, User};
 use crate::queue::{self, End, Kept};
-use crate::workflows::status_response;
+use crate::workflows::{status_response, undo};
 
 pub(super) const AUDIT_PAGE: i64 = 100;
 /// The code of a statement that has run into its timeout.
@@ -28,7 +28,8 @@ struct Before {
 
 impl Service {
     pub(super) async fn search(&self, user: &User, query: &Query) -> Result<Page, Problem> {
-        let search = Search::new(query, user, &self.gateway.streams, self.gateway.context.time_zone);
+        let definitions = self.gateway.definitions();
+        let search = Search::new(query, user, &definitions.streams, definitions.time_zone);
         search.map_err(Problem::bad_request)?.run(&self.history).await.map_err(|error| {
             match error.as_database_error().and_then(|error| error.code()).as_deref() {
                 Some(QUERY_CANCELED) => {
@@ -68,9 +69,9 @@ impl Service {
     }
 
     /// The name of a stream, given that or an alias.
-    fn stream(&self, user: &User, name: &str) -> Result<&str, Problem> {
+    fn stream(&self, user: &User, name: &str) -> Result<String, Problem> {
         require(user, Role::Admin, "steering a stream")?;
-        self.gateway.streams.resolve(name).map_err(Problem::not_found)
+        self.gateway.definitions().streams.resolve(name).map(str::to_owned).map_err(Problem::not_found)
     }
 }
 
@@ -139,7 +140,8 @@ pub(super) async fn undo(
     let is_dry_run = dry_run
         .map_or(Some(false), |text| value::flag(&text))
         .ok_or_else(|| Problem::bad_request("dryRun is true or false"))?;
-    let undo = service.gateway.undo(&tasks::visible(&service, &user, &id).await?, &user, is_dry_run).await?;
+    let (gateway, task) = (&service.gateway, tasks::visible(&service, &user, &id).await?);
+    let undo = undo::start(&gateway.queue, &gateway.pool, &task, &user, is_dry_run).await?;
     let undo = undo.map_err(|problem| Problem::new(StatusCode::CONFLICT, problem))?;
     Ok(tasks::respond(&request, StatusCode::OK, &Reply::Status(status_response(undo))))
 }
@@ -152,17 +154,17 @@ async fn status(request: &HttpRequest, service: &Service, entry: &Entry) -> Answ
 pub(super) async fn streams(user: web::ReqData<User>, service: web::Data<Service>) -> Answer {
     require(&user, Role::Read, "the list of streams")?;
     Ok(HttpResponse::Ok()
-        .json(json!({ "streams": history::streams(&service.history, &service.gateway.streams).await? })))
+        .json(json!({ "streams": history::streams(&service.history, &service.gateway.definitions().streams).await? })))
 }
 
 pub(super) async fn pause(name: web::Path<String>, user: web::ReqData<User>, service: web::Data<Service>) -> Answer {
-    let name = service.stream(&user, &name)?;
+    let name = &service.stream(&user, &name)?;
     service.gateway.queue.pause(name, &user.name).await?;
     Ok(HttpResponse::Ok().json(json!({ "name": name, "paused": true })))
 }
 
 pub(super) async fn resume(name: web::Path<String>, user: web::ReqData<User>, service: web::Data<Service>) -> Answer {
-    let name = service.stream(&user, &name)?;
+    let name = &service.stream(&user, &name)?;
     service.gateway.queue.resume(name, &user.name).await?;
     Ok(HttpResponse::Ok().json(json!({ "name": name, "paused": false })))
 }

@@ -34,7 +34,7 @@ impl Visit {
     }
 
     pub fn zone(&self) -> chrono_tz::Tz {
-        self.service.gateway.context.time_zone
+        self.service.gateway.definitions().time_zone
     }
 
     pub fn parameter(&self, name: &str) -> Option<String> {

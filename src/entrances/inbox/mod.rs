@@ -41,8 +41,9 @@ pub struct Inbox {
 impl Inbox {
     /// One for each stream that has a folder, which is made if it is missing.
     pub fn all(gateway: &Arc<Gateway>) -> std::io::Result<Vec<Self>> {
+        let definitions = gateway.definitions();
         let watched =
-            gateway.streams.all().iter().filter_map(|stream| Some((stream, stream.folder(&gateway.context.home)?)));
+            definitions.streams.all().iter().filter_map(|stream| Some((stream, stream.folder(&gateway.context.home)?)));
         let open = |(stream, folder): (&Stream, PathBuf)| {
             claim::create_folders(&folder)?;
             let sender = User { name: format!("folder:{}", stream.name), role: stream.role };

@@ -79,7 +79,7 @@ impl Inbox {
         let arrivals = &self.gateway.context.arrivals;
         let (path, takes_data) = (
             claim.path(),
-            self.gateway.streams.named(&self.stream).is_some_and(|each| each.handler() == Handler::Load),
+            self.gateway.definitions().streams.named(&self.stream).is_some_and(|each| each.handler() == Handler::Load),
         );
         let mut file = match arrivals::open(&path) {
             Ok((file, _)) => file,
@@ -104,7 +104,7 @@ impl Inbox {
                     Code::BadMessage,
                     &format!(
                         "this folder takes EagleML messages; an archive belongs in staging ({}), with an RTR that names it",
-                        self.gateway.context.staging.folder.display()
+                        self.gateway.context.staging_folder.display()
                     ),
                 ),
             });

@@ -24,7 +24,8 @@ type Unfinished = HashMap<String, (u64, Instant)>;
 
 impl Inbox {
     pub(super) async fn read_endpoint(self: Arc<Self>) {
-        let Some(stream) = self.gateway.streams.named(&self.stream).filter(|each| each.handler() == Handler::Receive)
+        let definitions = self.gateway.definitions();
+        let Some(stream) = definitions.streams.named(&self.stream).filter(|each| each.handler() == Handler::Receive)
         else {
             return;
         };
@@ -46,7 +47,7 @@ impl Inbox {
 
     async fn read_once(self: &Arc<Self>, unfinished: &mut Unfinished) -> anyhow::Result<()> {
         let (context, name) = (&self.gateway.context, self.stream.clone());
-        match context.configured(move |profiles| profiles.endpoint(&name, None)).await?.endpoint {
+        match context.with_profiles(move |profiles| profiles.endpoint(&name, None)).await?.endpoint {
             Endpoint::Queue { server, login, tls, queue, .. } => {
                 self.read_queue(
                     spawn_blocking(move || Subscription::open(&server, &login, tls.as_ref(), &queue)).await??,

@@ -50,7 +50,7 @@ impl Schedule {
         };
         let identity =
             Identity { correlation_id: id.clone(), owner: self.owner(), from_client: true, ..Identity::default() };
-        let status = Some(self.destination(&gateway.context.profiles));
+        let status = Some(self.destination(&gateway.definitions().profiles));
         let notice = Job::Notify(Notify { stem: id, status, only_on_failure: true, ..Notify::default() });
         let children = vec![NewTask { follows_parent: true, ..notice.task_for(&identity, notify::STREAM) }];
         let task = Job::Scheduled(job).task_for(&identity, scheduled::STREAM);

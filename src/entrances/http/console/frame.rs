@@ -18,7 +18,7 @@ impl Visit {
     pub fn page(&self, title: &str, content: Result<Markup, Problem>) -> HttpResponse {
         let status = content.as_ref().map_or_else(|problem| problem.status, |_| StatusCode::OK);
         let content = content.unwrap_or_else(|problem| html! { h1 { (title) } (super::parts::problem(&problem)) });
-        let region = &self.service.gateway.context.region;
+        let region = &self.service.gateway.definitions().region;
         let page = html! {
             (DOCTYPE)
             html lang="en" {

@@ -25,7 +25,7 @@ async fn content(visit: &Visit) -> Result<Markup, Problem> {
     let (service, wanted) = (&visit.service, visit.parameter("period"));
     let period = Period::ALL.into_iter().find(|period| Some(period.name) == wanted.as_deref()).unwrap_or(Period::DAY);
     let buckets = history::buckets(&service.history, period).await?;
-    let streams = history::streams(&service.history, &service.gateway.streams).await?;
+    let streams = history::streams(&service.history, &service.gateway.definitions().streams).await?;
     let (sinks, ticks) = (history::sinks(&service.history).await?, service.last_ticks().await?);
     let mut keys = service.keys().await?;
     keys.retain(|key| {

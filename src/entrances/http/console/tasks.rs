@@ -18,7 +18,8 @@ pub(super) async fn page(visit: Visit) -> HttpResponse {
 async fn content(visit: &Visit) -> Result<Markup, Problem> {
     let query = operations::query(&visit.request)?;
     let found = visit.service.search(&visit.user, &query).await;
-    let streams = visit.service.gateway.streams.all().iter().filter(|_| visit.may(Role::Read));
+    let definitions = visit.service.gateway.definitions();
+    let streams = definitions.streams.all().iter().filter(|_| visit.may(Role::Read));
     Ok(html! {
         h1 { "Tasks" }
         form.filters action="/console/tasks" {
