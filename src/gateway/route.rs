@@ -6,7 +6,7 @@ use crate::workflows::request::{Parameters, Workflow};
 use crate::workflows::streams::{self, Handler, Stream, Streams};
 use crate::workflows::{REST_CALL, WORKFLOWS, extract, load};
 
-/// A message enters by the stream that its `sendTo` names, or else by that of its folder, or else by the control stream.
+/// A message enters by the stream that its `sendTo` names, or else by its folder's, or else by the control stream.
 pub(super) fn entry_stream<'a>(streams: &'a Streams, message: &Message, of_folder: Option<&'a Stream>) -> &'a Stream {
     let addressed = message.header.send_to.as_deref().and_then(|url| url.trim_end_matches('/').rsplit('/').next());
     addressed.and_then(|name| streams.named(name)).or(of_folder).unwrap_or(streams.built_in(streams::CONTROL))

@@ -16,7 +16,7 @@ use crate::queue::{Fault, Footprint, Identity, Lease, NewTask, Outcome, Step, Ta
 /// Makes [`Job`] and [`WORKFLOWS`] from one list, and passes each method of [`JobKind`] on to the kinds.
 macro_rules! jobs {
     ($($kind:ident($job:ty) $(=> $workflow:path)?,)*) => {
-        /// What a task has to do. It is stored as JSON under the variant's name, which operators see as the task's kind.
+        /// What a task has to do. It is stored as JSON under the variant's name, which operators see as its kind.
         #[derive(Debug, Serialize, Deserialize)]
         #[serde(rename_all = "snake_case")]
         pub enum Job {

@@ -42,7 +42,7 @@ impl Delivery<'_> {
         let outcome = match connection.run(move |transport| transport.publish(&from, &name, if_exists)).await {
             Ok(Published::Done) => return Ok(Some(receipt)),
             Ok(Published::UploadGone) if may_be_renamed => return Ok(Some(receipt)),
-            // It is not sent again, because the partner may have it.
+            // The file is not sent again, because the partner may have it.
             Ok(Published::UploadGone) => Err(Fault::Permanent(format!(
                 "the upload {temporary} was gone before its rename, so the file may not have arrived. If the other side \
                  takes each file as it is closed, set upload_mode to direct; if it clears hidden files away, retry"

@@ -8,9 +8,9 @@
 //!                          └── Answered ◀── TSR ── Answer
 //! ```
 //!
-//! In a push, the hub moves its delta marks when the spoke's TSR arrives. In a pull, the `Pull` itself becomes the load,
-//! and the spoke's copy of the marks moves in the commit of that load. `Answer` and `Answered` carry a TSR through a
-//! folder or a queue. Over the web service, the `Exchange` polls for the TSR instead.
+//! In a push, the hub moves its delta marks when the spoke's TSR arrives. In a pull, the `Pull` itself becomes the
+//! load, and the spoke's copy of the marks moves in the commit of that load. `Answer` and `Answered` carry a TSR
+//! through a folder or a queue. Over the web service, the `Exchange` polls for the TSR instead.
 //!
 //! Loads and extracts do not know of i2i. It extends them through the [hooks](super::hooks).
 

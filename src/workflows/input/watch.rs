@@ -95,7 +95,7 @@ impl Context {
             loads.find(|load| load.has_payload || context.is_staged_whole(load)).map(|load| load.id)
         };
         let staged = spawn_blocking(find_staged).await?;
-        // An archive is committed before it leaves staging. So one that was not in staging just now shows in this query.
+        // An archive is committed before it leaves staging. So this query finds any that has just left.
         let now = queue::not_lined_up(pool, LOAD).await?;
         let taken = now.iter().filter(is_candidate).find(|load| load.has_payload).map(|load| load.id);
         Ok(staged.into_iter().chain(taken).min())

@@ -18,7 +18,8 @@ use crate::records::versions::undo;
 use crate::workflows::Context;
 use crate::workflows::hooks::{AnyLoadHook, LoadHook};
 
-/// An undo writes this and a retry reads it, because a retry must know of earlier undos. No feed has a space in its name.
+/// An undo writes this and a retry reads it, because a retry must know of earlier undos. The space keeps it apart from
+/// the names of feeds.
 const UNDOS: &str = "the undos";
 /// A load with more types of object than this conflicts with all others.
 const MOST_TYPES: usize = 100;

@@ -1,6 +1,7 @@
 //! Tells in fixed memory which keys may occur more than once in a load, so that only those need to be remembered.
 
-/// Each of the two filters takes 8 MiB at most. About one key in a hundred is mistaken for a repeat at 3 million records.
+/// Each of the two filters takes 8 MiB at most. At 3 million records, about one key in a hundred is then mistaken for
+/// a repeat.
 const MOST_BITS: usize = 1 << 26;
 const BITS_FOR_A_KEY: usize = 24;
 
