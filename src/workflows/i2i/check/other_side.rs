@@ -8,7 +8,7 @@ use crate::records::Positions;
 use crate::workflows::i2i::links::{ArchiveDelivery, Link, LinkName, Side};
 use crate::workflows::i2i::{ARCHIVE_DELIVERY, Answer, FromHub, MARKS, Serve};
 use crate::workflows::input::Input;
-use crate::workflows::load::{Load, request};
+use crate::workflows::load::{self, Load};
 use crate::workflows::request::{Check, Checked, Parameters, Request, Workflow};
 use crate::workflows::{Job, extract};
 
