@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::Gateway;
-use super::parameters::Parameters;
 use crate::formats::eagleml::{Code, Parameter, Reason};
 use crate::formats::export::Format;
 use crate::records::{Feed, Selection};
-use crate::workflows::extract::{Query, too_early};
+use crate::workflows::extract::{Query, as_of_problem};
+use crate::workflows::request::Parameters;
 
 pub enum BadQuery {
     /// Holds the names of the resources that exist.
@@ -20,7 +20,8 @@ impl Gateway {
     /// A query `for_versions` takes no `outputformat`, `maxrows` or `asof`. Its `fromdate` and `todate` choose among the
     /// versions.
     pub async fn query(&self, resource: &str, given: &[Parameter], for_versions: bool) -> Result<Query, BadQuery> {
-        let all = self.context.feeds.all();
+        let definitions = self.definitions();
+        let all = definitions.feeds.all();
         let feeds: Vec<_> = all.iter().filter(|feed| feed.resource.as_deref() == Some(resource)).cloned().collect();
         if feeds.is_empty() {
             let mut resources: Vec<String> = all.iter().filter_map(|feed| feed.resource.clone()).collect();
@@ -29,7 +30,7 @@ impl Gateway {
         }
 
         let mut parameters = Parameters::new(given);
-        let mut filters = parameters.filters(self.context.time_zone);
+        let mut filters = parameters.filters(definitions.time_zone);
         parameters.check_fields(&filters, &feeds);
         for field in feeds.iter().flat_map(|feed| feed.lookup_fields()) {
             filters.lookups.extend(parameters.filter(field).map(|value| (field.to_owned(), value.to_owned())));
@@ -38,11 +39,11 @@ impl Gateway {
         if !for_versions {
             let given = parameters.take_in_any_case("outputformat").filter(|format| !format.is_empty());
             (format, max_rows, as_of) =
-                (parameters.format(given), parameters.max_rows(), parameters.as_of(self.context.time_zone));
+                (parameters.format(given), parameters.max_rows(), parameters.as_of(definitions.time_zone));
             parameters.take_in_any_case("streamName");
         }
         let names: Vec<&str> = feeds.iter().map(|feed| feed.name.as_str()).collect();
-        if let Some(problem) = too_early(&self.pool, &names, as_of).await.map_err(BadQuery::Unavailable)? {
+        if let Some(problem) = as_of_problem(&self.pool, &names, as_of).await.map_err(BadQuery::Unavailable)? {
             parameters.refuse(Code::BadParameter, problem + ".");
         }
         parameters.report_unknown(&[], |text| Reason::error(Code::UnknownParameter, text));

@@ -1,19 +1,14 @@
-//! The one way in. Every entrance hands its messages to [`Gateway::accept`].
+//! Accepts and routes messages. Every entrance hands its messages to [`Gateway::accept`].
+//!
+//! What a message's parameters mean is for its [workflow](crate::workflows) to say.
 
 mod accept;
-mod acceptance;
+mod ack;
+mod check;
 mod data;
-mod distribution;
-mod draft;
-mod extract;
-mod filters;
-mod i2i;
-mod ids;
-mod load;
-mod notification;
-mod parameters;
+mod new_task;
+mod reply;
 mod route;
-mod undo;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -23,87 +18,50 @@ use anyhow::Context as _;
 use sqlx::PgPool;
 use tokio_util::sync::CancellationToken;
 
+pub use crate::workflows::request::{Denied, Dropped};
 pub use data::BadQuery;
 
 use crate::formats::eagleml::{Code, Message, Reason, Reply, Status, StatusResponse, value};
 use crate::platform::payloads::Spool;
 use crate::platform::users::User;
-use crate::queue::{Queue, Refusal, Standing, Watch};
-use crate::workflows::streams::Streams;
-use crate::workflows::{Context, status_response};
+use crate::queue::{Queue, TaskStatus, Watch};
+use crate::workflows::request::ids;
+use crate::workflows::{Context, Definitions, status_response};
 
 pub struct Gateway {
-    pub streams: Streams,
     pub context: Arc<Context>,
     pub queue: Arc<Queue>,
-    /// For reading on behalf of callers, so that they cannot starve the workers of connections.
+    /// The pool for reads on behalf of callers, so that they cannot take the workers' connections.
     pub pool: PgPool,
     pub sync_wait: Duration,
-    pub reuse_archive_names: bool,
     /// What the last check of readiness found, so that only a change is logged.
     pub was_ready: AtomicBool,
-    /// Ends intake.
+    /// Is cancelled when the node begins to stop. From then on no message is accepted.
     pub stopping: CancellationToken,
-    /// Sends waiting callers away, once no task will end on this node any more.
+    /// Is cancelled once no task will end on this node any more. Callers that wait for a task are then answered.
     pub stopped: CancellationToken,
 }
 
+/// A message as an entrance hands it over.
 pub struct Submission {
     pub message: Message,
-    /// What [`Message::read`] streamed away.
+    /// The records or the decoded `Data`, which [`Message::read`] wrote out instead of keeping them in memory.
     pub bulk: Spool,
     pub sender: User,
     pub dropped: Option<Dropped>,
-    /// What the file that holds the message is called, if it was not dropped and the caller has said so.
+    /// The name of the file that holds the message, if it was not dropped and the caller has given one.
     pub file_name: Option<String>,
 }
 
-/// A file that was dropped in a stream's folder.
-#[derive(Clone)]
-pub struct Dropped {
-    pub stream: String,
-    /// Committed with its task, so that one file is one task however often it is offered.
-    pub token: String,
-    pub name: String,
-}
-
-/// Why a message got no ACK at all.
-#[derive(Debug, thiserror::Error)]
-pub enum Denied {
-    #[error("{0}")]
-    Forbidden(String),
-    #[error("{0}")]
-    Unavailable(String),
-}
-
-impl Denied {
-    fn database(error: &sqlx::Error) -> Self {
-        Self::Unavailable(format!("the database is not available: {error}"))
-    }
-}
-
-impl From<sqlx::Error> for Denied {
-    fn from(error: sqlx::Error) -> Self {
-        Self::database(&error)
-    }
-}
-
-impl From<Refusal> for Denied {
-    fn from(refusal: Refusal) -> Self {
-        Self::Unavailable(refusal.to_string())
-    }
-}
-
-impl From<std::io::Error> for Denied {
-    fn from(error: std::io::Error) -> Self {
-        Self::Unavailable(format!("the input cannot be stored: {error}"))
-    }
-}
-
 impl Gateway {
+    /// The definitions that are in force now.
+    pub fn definitions(&self) -> Arc<Definitions> {
+        self.context.definitions()
+    }
+
     /// Accepts a message and answers with its ACK, or with its TSR if the call is synchronous.
     ///
-    /// `synchronous` is what the transport says, and holds unless the message says otherwise.
+    /// `synchronous` is what the entrance was told. The message's own `synchronousExecution` overrides it.
     pub async fn call(&self, mut submission: Submission, synchronous: bool) -> Result<Reply, Denied> {
         let message = &mut submission.message;
         let implied = synchronous || message.declared_type.as_deref() == Some("RunTaskRequestSync");
@@ -116,23 +74,23 @@ impl Gateway {
         let mut response = StatusResponse::failed(acknowledgement.task, acknowledgement.reasons);
         if !acknowledgement.is_negative {
             match self.end_within(self.sync_wait, &mut watch).await {
-                Some(standing) => response = status_response(standing),
+                Some(task_status) => response = status_response(task_status),
                 None => response.status = Status::InProgress,
             }
         }
         Ok(Reply::Status(response))
     }
 
-    /// The task, if `user` may see it, after waiting at most `wait` for its end.
-    pub async fn find(&self, user: &User, correlation_id: &str, wait: Duration) -> Result<Option<Standing>, Denied> {
+    /// Returns the task if `user` may see it. It first waits up to `wait` for the task to end.
+    pub async fn find(&self, user: &User, correlation_id: &str, wait: Duration) -> Result<Option<TaskStatus>, Denied> {
         if ids::problem(correlation_id).is_some() {
             return Ok(None);
         }
         let mut watch = (!wait.is_zero()).then(|| self.queue.watch(correlation_id));
         let found = self.queue.poll(correlation_id).await.map_err(|error| Denied::database(&error))?;
-        let found = found.filter(|standing| user.sees_tasks_of(&standing.identity.owner));
+        let found = found.filter(|task_status| user.sees_tasks_of(&task_status.identity.owner));
         match (&found, &mut watch) {
-            (Some(standing), Some(watch)) if standing.end().is_none() => {
+            (Some(task_status), Some(watch)) if task_status.end().is_none() => {
                 Ok(self.end_within(wait, watch).await.or(found))
             }
             _ => Ok(found),
@@ -145,7 +103,7 @@ impl Gateway {
             return false;
         }
         let checked = async {
-            self.context.arrivals.payloads.check_room().await.context("the home takes no payload")?;
+            self.context.arrivals.payloads.check_free_space().await.context("the home takes no payload")?;
             self.queue.check_ready().await
         };
         let checked = checked.await;
@@ -157,17 +115,17 @@ impl Gateway {
         checked.is_ok()
     }
 
-    async fn end_within(&self, wait: Duration, watch: &mut Watch<'_>) -> Option<Standing> {
+    async fn end_within(&self, wait: Duration, watch: &mut Watch<'_>) -> Option<TaskStatus> {
         tokio::select! {
             biased;
-            standing = watch.ended() => standing,
+            task_status = watch.ended() => task_status,
             () = self.stopped.cancelled() => None,
             () = tokio::time::sleep(wait) => None,
         }
     }
 }
 
-/// The TSR for an id that names no task, or none that the caller may see.
+/// The TSR for an id that names no task that the caller may see.
 pub fn unknown_task(correlation_id: &str) -> StatusResponse {
     let correlation_id = format!("{correlation_id:.200}");
     let text = format!("No task that you may see has the correlationId \"{correlation_id}\".");

@@ -16,8 +16,6 @@ use crate::formats::eagleml::value::token;
 use crate::platform::database::with_short_deadline;
 use crate::platform::home::{self, Home};
 
-pub use AuditEvent as Entry; // SHIM: audit::Entry -> AuditEvent
-
 #[derive(Serialize, Deserialize, sqlx::FromRow)]
 pub struct AuditEvent {
     pub at: DateTime<Utc>,

@@ -85,11 +85,6 @@ impl Payloads {
         Ok((Payload::File(path.file_name().unwrap_or_default().to_string_lossy().into()), path))
     }
 
-    // SHIM: check_room -> check_free_space
-    pub async fn check_room(&self) -> io::Result<()> {
-        self.check_free_space().await
-    }
-
     /// Fails if the folder cannot take a payload that is too large for the database.
     pub async fn check_free_space(&self) -> io::Result<()> {
         let folder = self.folder.clone();

@@ -11,7 +11,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::finish::{Finished, finish, postpone};
 use super::insert::insert;
 use super::{Fault, NewTask, Outcome, Queue, State, Task};
-use crate::platform::database::{Marker, with_deadline};
+use crate::platform::database::{TransactionMarker, with_deadline};
 use crate::platform::payloads::Payload;
 
 pub struct Lease {
@@ -24,7 +24,7 @@ pub struct Lease {
 #[derive(Debug)]
 pub struct LeaseTransaction {
     transaction: Transaction<'static, Postgres>,
-    _marker: Marker,
+    _marker: TransactionMarker,
 }
 
 impl LeaseTransaction {
@@ -108,7 +108,7 @@ impl Lease {
     }
 
     async fn begin_on(&self, connection: PoolConnection<Postgres>) -> Result<LeaseTransaction, Fault> {
-        let marker = Marker::for_new_transaction();
+        let marker = TransactionMarker::for_new_transaction();
         let begin = marker.begin(&self.queue.begin_statement().0).into_sql_str();
         Ok(LeaseTransaction { transaction: Transaction::begin(connection, Some(begin)).await?, _marker: marker })
     }

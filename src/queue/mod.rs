@@ -70,8 +70,6 @@ pub use status::{Kept, TaskStatus, status};
 pub(crate) use status::{children, find, payload};
 pub use task::{Identity, NewTask, Outcome, Task};
 
-pub(crate) use status::{TaskStatus as Standing, status as standing}; // SHIM: Standing -> TaskStatus, standing -> status
-
 /// Gives tasks their meaning. The queue calls it to run them.
 pub trait Worker: Send + Sync + 'static {
     /// Takes a claimed task one step further.

@@ -56,13 +56,3 @@ pub(crate) use selected::{ReadCounts, SelectedRecord};
 pub(crate) use selection::Selection;
 pub(crate) use snapshot::{Snapshot, stored_feeds};
 pub(crate) use write::Writer;
-
-pub(crate) use FailedRecord as Failure; // SHIM: Failure -> FailedRecord
-pub(crate) use InputPlace as Place; // SHIM: Place -> InputPlace
-pub(crate) use InputRecord as Entry; // SHIM: Entry -> InputRecord
-pub(crate) use LoadCounts as LoadTally; // SHIM: LoadTally -> LoadCounts
-pub(crate) use LoadStep as Step; // SHIM: Step -> LoadStep
-pub(crate) use ReadCounts as Tally; // SHIM: Tally -> ReadCounts
-pub(crate) use RemoteMarks as Positions; // SHIM: Positions -> RemoteMarks
-pub(crate) use SecurityOptions as ForSpoke; // SHIM: ForSpoke -> SecurityOptions
-pub(crate) use SelectedRecord as Selected; // SHIM: Selected -> SelectedRecord

@@ -42,11 +42,6 @@ impl Feeds {
         blake3::hash(json!(all).to_string().as_bytes()).to_string()
     }
 
-    // SHIM: are_those_of_the_store -> match_stored_rules
-    pub async fn are_those_of_the_store(&self, db: impl PgExecutor<'_>) -> sqlx::Result<bool> {
-        self.match_stored_rules(db).await
-    }
-
     /// Whether the stored records are keyed by these definitions. They are not if a node has since started with other
     /// definitions.
     pub async fn match_stored_rules(&self, db: impl PgExecutor<'_>) -> sqlx::Result<bool> {

@@ -46,11 +46,6 @@ impl Selection {
         }
     }
 
-    // SHIM: take_securities_along -> include_referenced_securities
-    pub fn take_securities_along(selections: &mut [Self]) {
-        Self::include_referenced_securities(selections);
-    }
-
     /// Whether this is a delta in which a record can stop matching when it changes. Such a delta must
     /// [remember the keys](super::marks::note_sent) that it has sent.
     pub fn tracks_keys(&self) -> bool {

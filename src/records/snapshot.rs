@@ -10,7 +10,7 @@ use super::query::{self, ReadOptions};
 use super::selected::RowGrouper;
 use super::versions::as_of;
 use super::{ReadCounts, SelectedRecord, Selection};
-use crate::platform::database::{Marker, with_short_deadline};
+use crate::platform::database::{TransactionMarker, with_short_deadline};
 
 const CHUNK_BYTES: usize = 512 << 10;
 
@@ -20,15 +20,20 @@ pub struct Snapshot {
     limit: Option<u64>,
     as_of: Option<DateTime<Utc>>,
     counts: ReadCounts,
-    marker: Marker,
+    marker: TransactionMarker,
 }
 
 impl Snapshot {
     /// With `as_of`, the snapshot reads the records as they were stored at that moment.
     pub async fn begin(pool: &PgPool, limit: Option<u64>, as_of: Option<DateTime<Utc>>) -> sqlx::Result<Self> {
         let connection = Some(pool.acquire().await?);
-        let mut snapshot =
-            Self { connection, limit, as_of, counts: ReadCounts::default(), marker: Marker::for_new_transaction() };
+        let mut snapshot = Self {
+            connection,
+            limit,
+            as_of,
+            counts: ReadCounts::default(),
+            marker: TransactionMarker::for_new_transaction(),
+        };
         let begin = snapshot.marker.begin("BEGIN ISOLATION LEVEL REPEATABLE READ");
         sqlx::raw_sql(begin).execute(snapshot.db()).await?;
         Ok(snapshot)

@@ -1,6 +1,7 @@
 //! The tasks of a schedule. One checks whether an expected load has come, and the other reports that a scheduled
 //! request was refused.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -8,6 +9,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use sqlx::PgPool;
 
+use super::job::JobKind;
 use super::{Context, Job, status, undo};
 use crate::formats::eagleml::{Code, Reason, Report};
 use crate::platform::database::with_deadline;
@@ -36,13 +38,20 @@ pub struct Expectation {
     pub due: DateTime<Utc>,
 }
 
-impl Scheduled {
-    pub(super) async fn run(self, context: &Context, lease: &Lease) -> Result<Step, Fault> {
+impl JobKind for Scheduled {
+    async fn run(self, context: &Arc<Context>, lease: &Lease) -> Result<Step, Fault> {
         match self {
             Self::Expectation(expectation) => expectation.check(context, lease).await,
             Self::Refusal(reasons) => {
                 Err(Fault::Permanent(format!("the scheduled request was refused: {}", reasons.trim_end_matches('.'))))
             }
+        }
+    }
+
+    fn subject(&self) -> String {
+        match self {
+            Self::Expectation(expectation) => expectation.name.clone(),
+            Self::Refusal(_) => String::new(),
         }
     }
 }
@@ -54,7 +63,8 @@ impl Expectation {
         // Only a missed expectation leaves a report behind. An operator who retries it accepts a late load.
         let is_retry = lease.task.earlier_report.is_some();
         let Self { name, from, due } = self;
-        let local = |at: DateTime<Utc>| at.with_timezone(&context.time_zone).format("%Y-%m-%d %H:%M:%S %Z");
+        let zone = context.definitions().time_zone;
+        let local = |at: DateTime<Utc>| at.with_timezone(&zone).format("%Y-%m-%d %H:%M:%S %Z");
         let missed = format!("No load named {name} succeeded between {} and {}.", local(from), local(due));
         let (end, reason) = match found.map(|load| (load.correlation_id, load.state, load.finished_at)) {
             Some((id, state, at)) if state == SUCCEEDED && (at <= due || is_retry) => {

@@ -1,18 +1,18 @@
-//! A task's row as a TSR, and a report as a task's outcome.
+//! Makes the TSR of a stored task, and the outcome that stores a task's report.
 
 use crate::formats::eagleml::{Code, Reason, Report, Status, StatusResponse, TaskIdentifier};
-use crate::queue::{End, Fault, Identity, Kept, Outcome, Standing};
+use crate::queue::{End, Fault, Identity, Kept, Outcome, TaskStatus};
 
-pub fn status_response(standing: Standing) -> StatusResponse {
-    let end = standing.end();
-    let stored = standing.report.filter(|_| end.is_some());
+pub fn status_response(task_status: TaskStatus) -> StatusResponse {
+    let end = task_status.end();
+    let stored = task_status.report.filter(|_| end.is_some());
     let mut report: Report = stored.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
-    let fault = standing.error.map(|error| match end {
+    let fault = task_status.error.map(|error| match end {
         Some(_) => Reason::error(Code::TaskFailed, format!("The task failed: {error}.")),
         None => Reason::info(Code::TaskFailed, format!("The last attempt failed, and there will be another: {error}.")),
     });
     report.reasons.splice(0..0, fault);
-    if standing.kept == Kept::Ids {
+    if task_status.kept == Kept::Ids {
         report.reasons.push(Reason::info(Code::Pruned, "Its details are no longer kept (setting retention.history)."));
     }
     let status = match end {
@@ -21,7 +21,7 @@ pub fn status_response(standing: Standing) -> StatusResponse {
         Some(End::Failed) => Status::Failed,
         None => Status::InProgress,
     };
-    StatusResponse { task: standing.identity.into(), status, report }
+    StatusResponse { task: task_status.identity.into(), status, report }
 }
 
 impl From<Identity> for TaskIdentifier {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::client::{Client, ConnectionArgs};
 use super::{print, status, table};
 use crate::formats::eagleml::Reply;
-use crate::operations::history::{Summary, Wanted};
+use crate::operations::history::{StatusFilter, Summary};
 use crate::platform::home::Home;
 
 #[derive(clap::Args)]
@@ -16,7 +16,7 @@ pub(super) struct Tasks {
     id: Option<String>,
     /// How it stands
     #[arg(long, ignore_case = true)]
-    status: Option<Wanted>,
+    status: Option<StatusFilter>,
     /// The stream that it runs on
     #[arg(long, value_name = "NAME")]
     stream: Option<String>,

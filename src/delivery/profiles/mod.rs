@@ -84,16 +84,6 @@ impl Profiles {
         Ok(parsed.data_sinks)
     }
 
-    // SHIM: Profiles::entries -> Profiles::sink_definitions
-    pub fn entries(&self, profile: &Profile) -> anyhow::Result<Vec<SinkDefinition>> {
-        self.sink_definitions(profile)
-    }
-
-    // SHIM: Profiles::written -> Profiles::sink_from_json
-    pub fn written(&self, sink: Value) -> anyhow::Result<Sink> {
-        self.sink_from_json(sink)
-    }
-
     /// Checks a definition, and builds its sink.
     pub fn sink(&self, definition: &SinkDefinition) -> anyhow::Result<Sink> {
         let build = || {

@@ -16,7 +16,7 @@ use super::media_type::MediaType;
 use super::relay::{self, Relay};
 use super::{Problem, Service, sign_in};
 use crate::formats::eagleml::{Kind, Reply, outgoing};
-use crate::formats::soap::{self, Blame, Envelope, Form, Request, Version};
+use crate::formats::soap::{self, Envelope, FaultCode, Form, Request, Version};
 use crate::formats::xml::Reader;
 use crate::gateway::{Submission, unknown_task};
 use crate::platform::users::{Role, User};
@@ -55,12 +55,13 @@ pub(super) async fn call(request: HttpRequest, payload: web::Payload, service: w
         Err(problem) => problem,
     };
     let blame = match problem.status {
-        status if status.is_server_error() => Blame::Receiver,
-        StatusCode::BAD_REQUEST if envelope.misunderstood_header => Blame::MustUnderstand,
-        _ => Blame::Sender,
+        status if status.is_server_error() => FaultCode::Receiver,
+        StatusCode::BAD_REQUEST if envelope.misunderstood_header => FaultCode::MustUnderstand,
+        _ => FaultCode::Sender,
     };
     // SOAP 1.1 has one status for all faults, and SOAP 1.2 has 400 only for the sender's.
-    if problem.status == StatusCode::BAD_REQUEST && (version == Some(Version::Soap11) || blame == Blame::MustUnderstand)
+    if problem.status == StatusCode::BAD_REQUEST
+        && (version == Some(Version::Soap11) || blame == FaultCode::MustUnderstand)
     {
         problem.status = StatusCode::INTERNAL_SERVER_ERROR;
     }

@@ -20,7 +20,7 @@ use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 
 use crate::gateway::{Denied, Gateway};
-use crate::platform::arrivals::Writers;
+use crate::platform::arrivals::WriteWatcher;
 use crate::platform::supervisor::supervise;
 use crate::platform::users::User;
 use crate::workflows::streams::Stream;
@@ -41,8 +41,9 @@ pub struct Inbox {
 impl Inbox {
     /// Returns an inbox for each stream that has a folder, and creates the folders that are missing.
     pub fn all(gateway: &Arc<Gateway>) -> std::io::Result<Vec<Self>> {
+        let definitions = gateway.definitions();
         let watched =
-            gateway.streams.all().iter().filter_map(|stream| Some((stream, stream.folder(&gateway.context.home)?)));
+            definitions.streams.all().iter().filter_map(|stream| Some((stream, stream.folder(&gateway.context.home)?)));
         let open = |(stream, folder): (&Stream, PathBuf)| {
             claim::create_folders(&folder)?;
             let sender = User { name: format!("folder:{}", stream.name), role: stream.role };
@@ -63,7 +64,7 @@ impl Inbox {
     async fn read_folder(self: Arc<Self>) {
         let changed = Arc::new(Notify::new());
         let waker = changed.clone();
-        let writers = Writers::watch(&self.folder, RecursiveMode::NonRecursive, move || waker.notify_one());
+        let writers = WriteWatcher::watch(&self.folder, RecursiveMode::NonRecursive, move || waker.notify_one());
         let scanner = Arc::new(parking_lot::Mutex::new(Scanner::new(writers)));
         while !self.gateway.stopping.is_cancelled() {
             match self.run_once(&scanner).await {

@@ -25,7 +25,8 @@ type UnfinishedFiles = HashMap<String, (u64, Instant)>;
 
 impl Inbox {
     pub(super) async fn read_endpoint(self: Arc<Self>) {
-        let Some(stream) = self.gateway.streams.named(&self.stream).filter(|each| each.handler() == Handler::Receive)
+        let definitions = self.gateway.definitions();
+        let Some(stream) = definitions.streams.named(&self.stream).filter(|each| each.handler() == Handler::Receive)
         else {
             return;
         };
@@ -47,7 +48,7 @@ impl Inbox {
 
     async fn read_once(self: &Arc<Self>, unfinished: &mut UnfinishedFiles) -> anyhow::Result<()> {
         let (context, name) = (&self.gateway.context, self.stream.clone());
-        let endpoint = context.configured(move |profiles| profiles.endpoint(&name, None)).await?.endpoint;
+        let endpoint = context.with_profiles(move |profiles| profiles.endpoint(&name, None)).await?.endpoint;
         match endpoint.queue() {
             Some(queue) => self.read_queue(spawn_blocking(move || Subscription::open(&queue)).await??).await,
             None => self.read_files(&mut context.connections.to(&endpoint).await?, unfinished).await,

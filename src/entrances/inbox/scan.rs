@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::claim::Claim;
-use crate::platform::arrivals::{Arrivals, Stamp, Writers};
+use crate::platform::arrivals::{Arrivals, FileState, WriteWatcher};
 use crate::platform::home::sync_folder;
 use crate::platform::supervisor::catch_blocking_panic;
 
@@ -36,20 +36,20 @@ const TEMPORARY_ENDINGS: [&str; 15] = [
 ];
 
 pub(super) struct Scanner {
-    writers: Writers,
+    writers: WriteWatcher,
     /// The files of the last listing that have not been looked at yet, oldest first.
-    listed: VecDeque<(OsString, Stamp)>,
+    listed: VecDeque<(OsString, FileState)>,
     unfinished: HashMap<OsString, Unfinished>,
 }
 
 struct Unfinished {
-    stamp: Stamp,
+    stamp: FileState,
     next_look_if_changed: Instant,
     next_look_if_unchanged: Instant,
 }
 
 impl Scanner {
-    pub fn new(writers: Writers) -> Self {
+    pub fn new(writers: WriteWatcher) -> Self {
         Self { writers, listed: VecDeque::new(), unfinished: HashMap::new() }
     }
 
@@ -93,7 +93,7 @@ impl Scanner {
             let Some(metadata) = entry.metadata().ok().filter(|each| !each.is_dir() && !is_temporary(&name)) else {
                 continue;
             };
-            let stamp = Stamp::of(&metadata);
+            let stamp = FileState::of(&metadata);
             if self.writers.is_just_written(&entry.path(), stamp) {
                 continue;
             }

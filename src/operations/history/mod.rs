@@ -15,5 +15,3 @@ pub(crate) use task_view::{Summary, SummaryState, TaskView};
 pub(crate) use timeline::Timeline;
 
 pub(crate) use crate::queue::history::{Bucket, StreamState};
-
-pub(crate) use StatusFilter as Wanted; // SHIM: Wanted -> StatusFilter

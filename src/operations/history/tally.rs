@@ -4,7 +4,6 @@ use chrono::{DateTime, Utc};
 use sqlx::{PgConnection, PgPool};
 
 use super::Period;
-use super::task_view::sink_name;
 use crate::queue::history::{self, FinishedJob};
 use crate::queue::{End, State};
 use crate::workflows::{Job, distribute};
@@ -31,7 +30,7 @@ async fn note_sinks(db: &mut PgConnection, deliveries: Vec<FinishedJob>) -> sqlx
     let (mut sinks, mut ids, mut successes, mut ends) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for task in deliveries {
         if let Ok(Job::Deliver(deliver)) = serde_json::from_str(&task.job) {
-            sinks.push(sink_name(&deliver));
+            sinks.push(deliver.sink_name());
             ids.push(task.correlation_id);
             successes.push(task.state == State::Finished(End::Succeeded));
             ends.push(task.finished_at);

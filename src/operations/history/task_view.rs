@@ -12,9 +12,6 @@ use super::span;
 use crate::formats::eagleml::{Reason, Report, Status};
 use crate::queue::history::TaskDetails;
 use crate::queue::{End, Kept, State, TaskStatus};
-use crate::workflows::distribute::Deliver;
-use crate::workflows::notify::Notify;
-use crate::workflows::scheduled::Scheduled;
 use crate::workflows::{Job, Receipt, status_response};
 
 /// A task's row, with the methods that know what its job and its report mean.
@@ -90,7 +87,8 @@ impl TaskView {
         };
         // A job's JSON is an object whose only key is the name of its kind.
         let kind = if is_refusal { "message" } else { self.job.split('"').nth(1).unwrap_or_default() };
-        let (kind, subject) = (kind.replace('_', " "), job.filter(|_| !is_refusal).map(subject).unwrap_or_default());
+        let (kind, subject) =
+            (kind.replace('_', " "), job.filter(|_| !is_refusal).map(|job| job.subject()).unwrap_or_default());
         Summary {
             reference: status.reference(),
             correlation_id: status.identity.correlation_id.clone(),
@@ -132,11 +130,7 @@ impl TaskView {
 
     /// Returns the name of the file that the task loads, if it is a load or a pull.
     pub fn loaded_file(&self) -> Option<String> {
-        match self.job()? {
-            Job::Load(load) => Some(load.input.file_name().into()),
-            Job::Pull(_) => Some(status_response(self.status.clone()).report.extract_details?.extract_file_name),
-            _ => None,
-        }
+        self.job()?.loaded_file(&status_response(self.status.clone()).report)
     }
 
     fn job(&self) -> Option<Job> {
@@ -193,32 +187,5 @@ fn first_error(reasons: &[Reason]) -> String {
 }
 
 fn refusal_reason(job: &Job) -> String {
-    match job {
-        Job::Notify(Notify { acknowledgement: Some((_, refusal)), .. }) => first_error(&refusal.reasons),
-        Job::Answer(answer) => first_error(&answer.acknowledgement.reasons),
-        _ => "The reason lies beside the file, in failed/.".into(),
-    }
-}
-
-fn subject(job: Job) -> String {
-    match job {
-        Job::Extract(extract) => extract.name_pattern,
-        Job::Push(push) => push.exchange.link.sid.unwrap_or_default(),
-        Job::Serve(serve) => serve.link.sid.unwrap_or_default(),
-        Job::Exchange(exchange) => exchange.link.sid.unwrap_or_default(),
-        Job::Undo(undo) => undo.correlation_id + if undo.is_dry_run { " (dry run)" } else { "" },
-        Job::Deliver(deliver) => sink_name(&deliver),
-        Job::Scheduled(Scheduled::Expectation(expectation)) => expectation.name,
-        Job::Notify(notify) => match (notify.acknowledgement, notify.status) {
-            (Some(_), Some(_)) => "ACK and TSR".into(),
-            (Some(_), None) => "ACK".into(),
-            (None, Some(_)) => "TSR".into(),
-            (None, None) => String::new(),
-        },
-        other => other.input().map(|input| input.name.clone()).unwrap_or_default(),
-    }
-}
-
-pub(super) fn sink_name(Deliver { profile, sink, .. }: &Deliver) -> String {
-    format!("{}/{sink}", profile.name())
+    job.ack_reasons().map_or_else(|| "The reason lies beside the file, in failed/.".into(), first_error)
 }

@@ -13,10 +13,6 @@ use quick_xml::encoding::DecodingReader;
 
 pub use writers::WriteWatcher;
 
-pub use FileState as Stamp; // SHIM: arrivals::Stamp -> FileState
-pub use SourceFile as Original; // SHIM: Original -> SourceFile
-pub use WriteWatcher as Writers; // SHIM: Writers -> WriteWatcher
-
 use crate::formats::archive::{self, Completeness, GapFinder};
 use crate::formats::eagleml::{Base64Decoder, NotBase64};
 use crate::formats::limits::Limits;

@@ -14,7 +14,6 @@ use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection, PgConnection, PgPool};
 use tokio::time::timeout;
 
-pub use deadline::TransactionMarker as Marker; // SHIM: Marker -> TransactionMarker
 pub use deadline::{TransactionMarker, watch_transactions, with_deadline, with_short_deadline};
 pub use private::PrivatePostgres;
 pub use read_slots::{ReadSlot, ReadSlots};

@@ -27,7 +27,7 @@ use super::connection::DedicatedConnection;
 use super::finish::{Finished, finish};
 use super::lower_bounds::MinOpenTurn;
 use super::{Fault, Queue, Stop, Task, Worker};
-use crate::platform::database::{Marker, watch_transactions, with_deadline};
+use crate::platform::database::{TransactionMarker, watch_transactions, with_deadline};
 use crate::platform::failures::FailureStreak;
 use crate::platform::supervisor::catch_panic;
 use choice::Choice;
@@ -126,7 +126,7 @@ impl<W: Worker> Lane<W> {
     /// Applies one batch, and says how long to wait before the next.
     async fn run_once(&mut self) -> Result<Pause, Fault> {
         self.hand_back().await?;
-        let (connection, marker) = (self.connection.get().await?, Marker::for_new_transaction());
+        let (connection, marker) = (self.connection.get().await?, TransactionMarker::for_new_transaction());
         let min_turn = self.min_turn.get(connection).await?;
         let mut transaction = connection.begin_with(marker.begin(&self.queue.begin_statement().0)).await?;
         if !locks::try_lock_batches(&mut transaction).await? {

@@ -54,12 +54,6 @@ pub enum LoadStep {
 }
 
 impl LoadStep {
-    // SHIM: Vet -> Validate
-    #[allow(non_snake_case)]
-    pub fn Vet(entry: Box<InputRecord>) -> Self {
-        Self::Validate(entry)
-    }
-
     pub fn entry(&self) -> Option<&InputRecord> {
         match self {
             Self::Announce(entry) | Self::Validate(entry) | Self::Apply(entry) => Some(entry),
@@ -159,11 +153,6 @@ impl<'a> Applier<'a> {
     /// The highest number of failed records in any one load.
     pub fn most_failures(&self) -> u64 {
         self.counts.most_failures()
-    }
-
-    // SHIM: take_tally -> take_counts
-    pub fn take_tally(&mut self, task_id: i64) -> LoadCounts {
-        self.take_counts(task_id)
     }
 
     pub fn take_counts(&mut self, task_id: i64) -> LoadCounts {

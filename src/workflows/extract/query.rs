@@ -15,8 +15,6 @@ use crate::records::versions::history::{self, History, ListedVersion};
 use crate::records::{ReadCounts, Selection, Snapshot, versions};
 use crate::workflows::Context;
 
-pub use as_of_problem as too_early; // SHIM: too_early -> as_of_problem
-
 /// The deadline for look-ups by key and for lists of versions, which take no slot for long reads.
 const MAX_QUERY_TIME: Duration = Duration::from_secs(120);
 

@@ -21,7 +21,8 @@ pub(super) async fn page(request: AdminRequest) -> HttpResponse {
 async fn content(request: &AdminRequest) -> Result<Markup, Problem> {
     let query = operations::query(&request.http)?;
     let found = request.service.search(&request.user, &query).await;
-    let streams = request.service.gateway.streams.all().iter().filter(|_| request.may(Role::Read));
+    let definitions = request.service.gateway.definitions();
+    let streams = definitions.streams.all().iter().filter(|_| request.may(Role::Read));
     Ok(html! {
         h1 { "Tasks" }
         form.filters action="/console/tasks" {

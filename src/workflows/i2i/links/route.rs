@@ -20,15 +20,15 @@ const DEFAULT_STREAM: &str = "eagle_wrf_i2i_message_distribution";
 /// How an archive gets to the spoke.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Handover {
-    /// In base64, in the RTR or the TSR.
+pub enum ArchiveDelivery {
+    /// Inside the RTR or the TSR, in base64.
     Inline,
     Ftp,
     /// As an attachment of the RTR, or fetched as the result of the hub's task.
     Http,
 }
 
-impl Handover {
+impl ArchiveDelivery {
     pub const ALL: [(&str, Self); 3] = [("INLINE", Self::Inline), ("FTP", Self::Ftp), ("HTTP", Self::Http)];
 
     pub fn name(self) -> &'static str {
@@ -36,7 +36,7 @@ impl Handover {
     }
 }
 
-/// All that is set for a link. A way that is not set is `None`.
+/// The servers, folders and times that are set for a link. What is not set is `None`.
 pub struct Route {
     pub stream: String,
     service: Option<Sink>,
@@ -44,7 +44,7 @@ pub struct Route {
     reply_folder: Option<Sink>,
     pub archive_folder: Option<Sink>,
     pub is_mixed: bool,
-    /// Where copies of the archives are kept.
+    /// The folders that keep copies of the archives: `from_folder` on the hub, and `to_folder` on the spoke.
     pub from_folder: Option<PathBuf>,
     pub to_folder: Option<PathBuf>,
     pub retry_count: Option<u32>,
@@ -85,21 +85,21 @@ impl Link {
     }
 
     /// Where `stream` sends an RTR. An endpoint of the type HTTP is the web service.
-    pub fn for_requests(&self, profiles: &Profiles, stream: &str) -> anyhow::Result<(Sink, Handover)> {
+    pub fn for_requests(&self, profiles: &Profiles, stream: &str) -> anyhow::Result<(Sink, ArchiveDelivery)> {
         let Route { control_folder, service, archive_folder, is_mixed, .. } = self.route(profiles)?;
         let sink = own_endpoint(profiles, stream)
             .or(control_folder.or(service).map(Ok))
             .unwrap_or_else(|| self.service(profiles))?;
-        let handover = match sink.endpoint.is_web_service() {
-            _ if is_mixed => Handover::Inline,
-            _ if archive_folder.is_some() => Handover::Ftp,
-            true => Handover::Http,
+        let archive_delivery = match sink.endpoint.is_web_service() {
+            _ if is_mixed => ArchiveDelivery::Inline,
+            _ if archive_folder.is_some() => ArchiveDelivery::Ftp,
+            true => ArchiveDelivery::Http,
             false => bail!(
                 "{stream} carries no archive. Set w_i2i_mixed_delivery or w_i2i_ftp_url in {}",
-                files::own(self.name.side)
+                files::of_side(self.name.side)
             ),
         };
-        Ok((sink, handover))
+        Ok((sink, archive_delivery))
     }
 
     /// Where `stream` sends the TSR for an RTR that came from a folder or a queue.
@@ -115,7 +115,7 @@ impl Link {
     pub(super) fn check(&self, profiles: &Profiles) -> anyhow::Result<()> {
         let filters = ["entity_list", "data_sources", "xref_id_type_list", "xref_id_type_output"];
         filters.iter().try_for_each(|name| self.list(&format!("w_i2i_spoke_{name}")).map(drop))?;
-        // A hub's own file may hold a part of what its blocks complete.
+        // The hub's own file may hold only a part of a route, which the block of each spoke completes.
         if self.name.sid.is_some() || self.name.side == Side::Spoke { self.route(profiles).map(drop) } else { Ok(()) }
     }
 
@@ -123,7 +123,7 @@ impl Link {
         let url = self.required("w_i2i_web_service_url")?;
         let cfg = json!({"url": url.value, "method": "POST", "ca_file": self.text("w_i2i_ca_file")});
         let sink = json!({"type": "HTTP", "credentials": self.credentials(profiles, "w_i2i_web_service")?, "cfg": cfg});
-        profiles.written(sink).with_context(|| format!("{}: {}", url.place, url.name))
+        profiles.sink_from_json(sink).with_context(|| format!("{}: {}", url.place, url.name))
     }
 
     fn ftp(&self, profiles: &Profiles, folder: &str) -> anyhow::Result<Sink> {
@@ -139,12 +139,12 @@ impl Link {
             (cfg["tls"], cfg["ca_file"]) = (json!(url.scheme() == "ftps"), json!(self.text("w_i2i_ca_file")));
         }
         let sink = json!({"type": url.scheme(), "credentials": self.credentials(profiles, "w_i2i_ftp")?, "cfg": cfg});
-        let sink = profiles.written(sink).with_context(|| format!("{}: {}", written.place, written.name))?;
+        let sink = profiles.sink_from_json(sink).with_context(|| format!("{}: {}", written.place, written.name))?;
         // Our names are unique, so a file of the same name is from an earlier attempt.
         Ok(Sink { on_clash: OnClash::Replace, ..sink })
     }
 
-    /// From the settings `<prefix>_user`, `_pass` and `_encrypted`.
+    /// Reads the settings `<prefix>_user`, `_pass` and `_encrypted`.
     fn credentials(&self, profiles: &Profiles, prefix: &str) -> anyhow::Result<Value> {
         let (user, password) = (format!("{prefix}_user"), self.required(&format!("{prefix}_pass"))?);
         if !self.flag(&format!("{prefix}_encrypted"))? {
