@@ -29,7 +29,7 @@ async fn content(request: &AdminRequest, reference: &str) -> Result<Markup, Prob
     // The script replaces some parts only when this version changes, because someone may be reading them.
     let version = format!("{} {:?}", task.state, task.finished_at);
     Ok(html! {
-        div #task_status data-live {
+        div #standing data-live {
             div.heading {
                 h1.id { (reference) }
                 (badge(task.state))
