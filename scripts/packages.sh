@@ -43,21 +43,33 @@ install_packages() {
     done
 }
 
-# Needs the package python3-venv.
-install_s3_server() {
-    [[ -x target/moto/bin/moto_server ]] && return
-    echo "Installing the S3 test server moto into target/moto"
-    /usr/bin/python3 -m venv target/moto
-    target/moto/bin/pip install -q 'moto[s3]~=5.0' flask flask-cors
+# Stops unless a program is on the PATH in this version or a later one. Debian's own are too old to install instead.
+require_version() {
+    local program=$1 least=$2 found
+    found=$("$program" --version 2>/dev/null | grep -oE '[0-9]+(\.[0-9]+)*' | head -n 1) || true
+    printf '%s\n' "$least" "$found" | sort --check=quiet --version-sort && return
+    echo "This needs $program $least or later on the PATH, and found ${found:-none}." >&2
+    return 1
 }
 
-# Copies the dependencies of a pom.xml into a folder. Needs Maven.
+install_python_packages() {
+    require_version python3 "$(<.python-version)"
+    cmp -s tests/requirements.txt target/python/requirements.txt && return
+    echo "Installing the Python packages of tests/requirements.txt into target/python"
+    python3 -m venv --clear target/python
+    target/python/bin/pip install -q -r tests/requirements.txt
+    cp tests/requirements.txt target/python/
+}
+
+# Copies the dependencies of a pom.xml into a folder.
 install_jars() {
     local pom=$1 folder=$2 name=$3
+    require_version java 25
+    require_version mvn 3.10
     cmp -s "$pom" "$folder/pom.xml" && return
     echo "Installing $name into $folder"
     rm -rf "$folder"
-    mvn -B -q -f "$pom" org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
+    mvn -B -q -f "$pom" org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies \
         -DoutputDirectory="$PWD/$folder"
     cp "$pom" "$folder/"
 }

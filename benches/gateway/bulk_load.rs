@@ -36,5 +36,5 @@ pub fn securities() {
 }
 
 fn python(rig: &Rig, archive: &Path) -> f64 {
-    time(|| _ = rig.client(Command::new("/usr/bin/python3").arg("benches/peers/lxml_copy.py").arg(archive)))
+    time(|| _ = rig.client(Command::new("target/python/bin/python").arg("benches/peers/lxml_copy.py").arg(archive)))
 }

@@ -12,7 +12,7 @@ use crate::support::*;
 fn a_client_generated_by_zeep_runs_all_operations() {
     let gateway = Gateway::start();
     // Debian's packages are installed for Debian's Python.
-    let output = Command::new("/usr/bin/python3")
+    let output = Command::new("target/python/bin/python")
         .args(["tests/clients/zeep_client.py", &gateway.url, ADMIN.0, ADMIN.1])
         .output()
         .unwrap();

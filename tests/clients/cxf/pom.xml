@@ -7,7 +7,7 @@
   <version>0</version>
   <packaging>pom</packaging>
   <properties>
-    <cxf.version>4.1.4</cxf.version>
+    <cxf.version>4.2.5</cxf.version>
   </properties>
   <dependencies>
     <dependency>

@@ -33,7 +33,9 @@ impl Desk {
         stand_ins.extend(others.map(|port| (port, free_port().to_string())));
 
         let desk = Self { gateway, checkout, stand_ins };
-        std::os::unix::fs::symlink(std::path::absolute("tests").unwrap(), desk.path("tests")).unwrap();
+        for folder in ["tests", "target"] {
+            std::os::unix::fs::symlink(std::path::absolute(folder).unwrap(), desk.path(folder)).unwrap();
+        }
         for example in super::files("examples".as_ref()) {
             let copy = desk.path(&example);
             fs::create_dir_all(copy.parent().unwrap()).unwrap();

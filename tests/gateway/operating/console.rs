@@ -17,7 +17,7 @@ fn an_operator_works_the_console_in_chromium() {
         gateway.run(failing_load(id, "NEW_FUND")).expect("FAILED");
     }
     // Debian's packages are installed for Debian's Python.
-    let mut browser = Command::new("/usr/bin/python3");
+    let mut browser = Command::new("target/python/bin/python");
     browser
         .args(["tests/clients/console_browser.py", &gateway.admin_url, ADMIN.0, ADMIN.1])
         .arg(home.path("a & <b>.zip"));

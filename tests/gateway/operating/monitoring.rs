@@ -7,7 +7,7 @@ use super::*;
 fn samples(gateway: &Gateway) -> String {
     let script = "import sys\nfrom prometheus_client.openmetrics.parser import text_fd_to_metric_families as parse\n\
                   for family in parse(sys.stdin):\n for s in family.samples: print(s.name, *s.labels.values(), s.value)";
-    let mut python = Command::new("/usr/bin/python3");
+    let mut python = Command::new("target/python/bin/python");
     let mut python = python.args(["-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     python.stdin.take().unwrap().write_all(gateway.page(ADMIN, "/metrics").body.as_bytes()).unwrap();
     let output = python.wait_with_output().unwrap();

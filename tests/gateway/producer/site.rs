@@ -41,7 +41,7 @@ impl Site {
 
     pub fn prepare(types: &[Value], settings: &str, tls: bool) -> Self {
         let home = Home::new().with(TYPES, json!({ "types": types }).to_string());
-        let (mut python, mut http) = (Command::new("/usr/bin/python3"), Client::builder().no_proxy());
+        let (mut python, mut http) = (Command::new("target/python/bin/python"), Client::builder().no_proxy());
         python.args(["-B", "tests/servers/oran", "0"]).stdout(Stdio::piped());
         let mut settings = format!("[producer]\nics_interval = '100ms'\n{settings}");
         if tls {

@@ -75,7 +75,7 @@ impl Partner {
 
     pub fn quirky_sftp() -> Self {
         let setup = "ssh-keygen -q -t ed25519 -N '' -f host_ed25519; ssh-keygen -q -t ed25519 -N '' -f id";
-        Self::start(setup, "exec /usr/bin/python3 $PROJECT/tests/servers/quirky_sftp.py $PORT host_ed25519 files")
+        Self::start(setup, "exec $PROJECT/target/python/bin/python $PROJECT/tests/servers/quirky_sftp.py $PORT host_ed25519 files")
     }
 
     /// vsftpd for the user `anonymous`. With `tls` it demands TLS, and session reuse on the data channel.
@@ -113,17 +113,17 @@ impl Partner {
     pub fn https() -> Self {
         Self::start(
             MAKE_CERTIFICATE,
-            "cd files; exec /usr/bin/python3 $PROJECT/tests/servers/web_folder.py $PORT ../cert.pem ../key.pem",
+            "cd files; exec $PROJECT/target/python/bin/python $PROJECT/tests/servers/web_folder.py $PORT ../cert.pem ../key.pem",
         )
     }
 
     /// moto, which `scripts/test` installs.
     pub fn s3() -> Self {
-        Self::start("", "exec $PROJECT/target/moto/bin/moto_server -H 127.0.0.1 -p $PORT")
+        Self::start("", "exec $PROJECT/target/python/bin/moto_server -H 127.0.0.1 -p $PORT")
     }
 
     pub fn quirky_s3() -> Self {
-        let script = "exec $PROJECT/target/moto/bin/python $PROJECT/tests/servers/quirky_s3.py $PORT cert.pem key.pem";
+        let script = "exec $PROJECT/target/python/bin/python $PROJECT/tests/servers/quirky_s3.py $PORT cert.pem key.pem";
         Self::start(MAKE_PLAIN_CERTIFICATE, script)
     }
 

@@ -11,7 +11,7 @@
       <dependency>
         <groupId>io.netty</groupId>
         <artifactId>netty-bom</artifactId>
-        <version>4.1.137.Final</version>
+        <version>4.1.142.Final</version>
         <type>pom</type>
         <scope>import</scope>
       </dependency>
@@ -21,17 +21,17 @@
     <dependency>
       <groupId>org.apache.artemis</groupId>
       <artifactId>artemis-amqp-protocol</artifactId>
-      <version>2.57.0</version>
+      <version>2.58.0</version>
     </dependency>
     <dependency>
       <groupId>org.apache.artemis</groupId>
       <artifactId>artemis-jakarta-server</artifactId>
-      <version>2.57.0</version>
+      <version>2.58.0</version>
     </dependency>
     <dependency>
       <groupId>org.apache.qpid</groupId>
       <artifactId>qpid-jms-client</artifactId>
-      <version>2.7.0</version>
+      <version>2.11.0</version>
     </dependency>
   </dependencies>
 </project>
