@@ -20,7 +20,6 @@ mod model;
 mod operating;
 mod plans;
 mod producer;
-mod properties;
 mod queue;
 mod queue_plans;
 mod recovery;

@@ -1,6 +1,6 @@
-use eaglegate::records::{FILTERS, Filters};
+//! The table of filters agrees with stored jobs and with the manual.
 
-use super::*;
+use eaglegate::records::{FILTERS, Filters};
 
 /// Stored jobs hold this JSON, and a delta finds its mark by it.
 #[test]
@@ -20,7 +20,7 @@ fn filters_are_stored_as_earlier_releases_stored_them() {
 #[test]
 fn every_filter_is_in_the_manual_and_in_the_openapi_description() {
     for name in FILTERS.iter().flat_map(|filter| filter.names) {
-        assert_has(include_str!("../../../docs/extracts.md"), &format!("`{name}`"));
-        assert_has(include_str!("../../../schemas/openapi.json"), &format!("\"name\": \"{name}\""));
+        assert!(include_str!("../../docs/extracts.md").contains(&format!("`{name}`")), "{name}");
+        assert!(include_str!("../../schemas/openapi.json").contains(&format!("\"name\": \"{name}\"")), "{name}");
     }
 }

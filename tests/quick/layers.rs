@@ -22,8 +22,8 @@ fn matches<'a>(pattern: &str, text: &'a str) -> Vec<&'a str> {
 
 #[test]
 fn each_folder_is_in_the_map_and_imports_only_those_below_it() {
-    let map = matches(r"(?m)^\| `(\w+)/` \|", include_str!("../docs/architecture.md"));
-    let (mut declared, mut listed) = (matches(r"mod (\w+);", include_str!("../src/lib.rs")), map.clone());
+    let map = matches(r"(?m)^\| `(\w+)/` \|", include_str!("../../docs/architecture.md"));
+    let (mut declared, mut listed) = (matches(r"mod (\w+);", include_str!("../../src/lib.rs")), map.clone());
     declared.sort_unstable();
     listed.sort_unstable();
     assert_eq!(declared, listed, "src/lib.rs and the map must name the same folders");
@@ -35,5 +35,14 @@ fn each_folder_is_in_the_map_and_imports_only_those_below_it() {
                 assert_eq!(above, None, "{} imports a folder that stands above {folder}", file.display());
             }
         }
+    }
+}
+
+#[test]
+fn only_the_queue_reads_or_writes_the_task_table() {
+    for file in files("src".as_ref()).iter().filter(|file| !file.starts_with("src/queue")) {
+        let code = code(file);
+        let tables = matches(r"(?:FROM|JOIN|INTO|UPDATE)\s+(tasks|task_\w+)\b", &code);
+        assert!(tables.is_empty(), "{} uses {tables:?}", file.display());
     }
 }

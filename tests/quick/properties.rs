@@ -11,8 +11,8 @@ use eaglegate::formats::xml::{self, Reader};
 use eaglegate::records::{Feed, merge};
 use proptest::prelude::*;
 
-use crate::support::trees::{content, meaning, seeded};
-use crate::support::*;
+use crate::messages::*;
+use crate::trees::{content, meaning, seeded};
 
 fn document(content: &str) -> String {
     format!("<record xmlns='{EML}' xmlns:x='urn:x'>{content}</record>")

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::support::trees::seeded;
+use crate::trees::seeded;
 
 fn messages() -> impl Strategy<Value = Vec<Value>> {
     // Some are long enough for the scanner's blocks.

@@ -6,6 +6,5 @@ mod jobs;
 mod logs;
 mod outages;
 mod polling;
-mod replies;
 mod site;
 mod tasks;

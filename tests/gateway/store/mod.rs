@@ -1,7 +1,6 @@
 //! Examples of the record store's rules, with their messages, and of what the model does not reach.
 
 mod feeds;
-mod filters;
 mod finding;
 mod positions;
 mod retries;

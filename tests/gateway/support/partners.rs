@@ -75,7 +75,10 @@ impl Partner {
 
     pub fn quirky_sftp() -> Self {
         let setup = "ssh-keygen -q -t ed25519 -N '' -f host_ed25519; ssh-keygen -q -t ed25519 -N '' -f id";
-        Self::start(setup, "exec $PROJECT/target/python/bin/python $PROJECT/tests/servers/quirky_sftp.py $PORT host_ed25519 files")
+        Self::start(
+            setup,
+            "exec $PROJECT/target/python/bin/python $PROJECT/tests/servers/quirky_sftp.py $PORT host_ed25519 files",
+        )
     }
 
     /// vsftpd for the user `anonymous`. With `tls` it demands TLS, and session reuse on the data channel.
@@ -123,7 +126,8 @@ impl Partner {
     }
 
     pub fn quirky_s3() -> Self {
-        let script = "exec $PROJECT/target/python/bin/python $PROJECT/tests/servers/quirky_s3.py $PORT cert.pem key.pem";
+        let script =
+            "exec $PROJECT/target/python/bin/python $PROJECT/tests/servers/quirky_s3.py $PORT cert.pem key.pem";
         Self::start(MAKE_PLAIN_CERTIFICATE, script)
     }
 
