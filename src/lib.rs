@@ -13,3 +13,7 @@ pub mod producer;
 pub mod queue;
 pub mod records;
 pub mod workflows;
+
+// Only `fuzz/` needs this crate, but a dev-dependency cannot be optional.
+#[cfg(feature = "fuzz")]
+use libfuzzer_sys as _;

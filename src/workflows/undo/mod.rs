@@ -18,7 +18,7 @@ use crate::queue::{self, End, Fault, Lease, Outcome, Step, Task};
 use crate::records::versions::{self, undo};
 use crate::records::{Feeds, Writer, stored_feeds};
 
-const STREAM: &str = "eaglegate_undo";
+pub(super) const STREAM: &str = "eaglegate_undo";
 /// The TSR names at most this many of the records that the undo has left as they are.
 const MOST_LISTED: usize = 100;
 

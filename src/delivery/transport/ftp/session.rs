@@ -44,8 +44,7 @@ pub(super) fn connect(settings: &FtpSettings) -> Result<Ftp, Fault> {
     let control = server.dial()?;
     let peer = control.peer_addr()?;
     // Data connections go to the host of the control connection, whichever address the server names.
-    let to_peer =
-        move |named: std::net::SocketAddr| dial((peer.ip(), named.port()).into()).map_err(FtpError::ConnectionError);
+    let to_peer = move |named: std::net::SocketAddr| dial((peer.ip(), named.port()).into()).map_err(FtpError::Io);
     // One configuration for both channels lets the data channel resume the session, which servers demand.
     let store = Arc::new(ClientSessionMemoryCache::new(32));
     let connector = tls.as_ref().map(Tls::config).transpose()?.map(|mut config| {
@@ -84,7 +83,7 @@ pub(super) fn connect(settings: &FtpSettings) -> Result<Ftp, Fault> {
 
 fn read_greeting(control: TcpStream) -> Result<RustlsFtpStream, Fault> {
     RustlsFtpStream::connect_with_stream(control).map_err(|error| match error {
-        FtpError::ConnectionError(error) if error.kind() == io::ErrorKind::WouldBlock => Fault::Transient(
+        FtpError::Io(error) if error.kind() == io::ErrorKind::WouldBlock => Fault::Transient(
             "the server sent no greeting in time. If it speaks implicit FTPS, set tls to implicit".into(),
         ),
         other => fault(other),
@@ -218,9 +217,7 @@ impl RemoteFolder for Ftp {
     }
 
     fn download(&mut self, name: &str, out: &mut dyn Write) -> Result<bool, Fault> {
-        match self
-            .with_data_channel(|ftp| ftp.retr(name, |data| io::copy(data, out).map_err(FtpError::ConnectionError)))
-        {
+        match self.with_data_channel(|ftp| ftp.retr(name, |data| io::copy(data, out).map_err(FtpError::Io))) {
             Err(error) if says_missing(&error) => Ok(false),
             fetched => fetched.map(|_| true).map_err(fault),
         }
