@@ -172,7 +172,7 @@ impl<'a> Applier<'a> {
             record.fail(Code::LimitExceeded, self.writer.too_large("As it would be stored, it"));
         }
         let deletions = &self.deletions;
-        let pool = Some(self.pool).filter(|_| !self.writer.has_changed(SECURITIES));
+        let pool = (!self.writer.has_changed(SECURITIES)).then_some(self.pool);
         self.resolver
             .resolve(
                 db,

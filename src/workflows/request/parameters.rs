@@ -18,7 +18,7 @@ impl<'a> Parameters<'a> {
     pub fn add_defaults(&mut self, defaults: &'a [Parameter]) {
         for default in defaults {
             self.untaken.retain(|given| !given.value.is_empty() || !given.name.eq_ignore_ascii_case(&default.name));
-            self.untaken.extend(Some(default).filter(|_| !self.has(&default.name)));
+            self.untaken.extend((!self.has(&default.name)).then_some(default));
         }
     }
 

@@ -198,7 +198,7 @@ impl Run<'_> {
             row.entity = row.entity.or(stored.entity.clone());
             row.security = row.security.or(stored.security.clone());
         }
-        self.put(key, Some(row).filter(|_| !record.is_deletion()));
+        self.put(key, (!record.is_deletion()).then_some(row));
     }
 
     /// A security or an entity.

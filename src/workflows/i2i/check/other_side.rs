@@ -91,7 +91,7 @@ async fn load_from_hub(request: &mut Request<'_>) -> Checked {
     if !link.is_open_to(&request.sender.name) {
         request.require(Role::Load, "load")?;
     }
-    let input = Input::take_with_server(request, Some(link.name.clone()).filter(|_| has_ftp)).await;
+    let input = Input::take_with_server(request, has_ftp.then(|| link.name.clone())).await;
     let marks = take_marks(request);
     request.warn_of_unknown_parameters();
     let hook = Some(Box::new(FromHub { link: link.name, marks, extract: None }));
