@@ -70,8 +70,12 @@ pub(super) async fn choose(
     limit: usize,
 ) -> Result<Choice, Fault> {
     let (mut choice, mut barriers) = (Choice::default(), Barriers::default());
-    let unblocked = find_barriers(db, &mut barriers, &mut choice).await?;
-    let mut candidates = candidates(db, min_turn, limit, &unblocked).await?;
+    // Usually no task is held back or admitted, and this first query is the only one.
+    let mut candidates = read_candidates(db, min_turn, limit, None).await?;
+    if candidates.is_empty() {
+        let unblocked = find_barriers(db, &mut barriers, &mut choice).await?;
+        candidates = read_candidates(db, min_turn, limit, Some(&unblocked)).await?;
+    }
     choice.has_more = candidates.len() == limit;
 
     let blocks_others = |candidate: &Candidate| !candidate.is_ready || is_large(&candidate.task);
@@ -156,11 +160,12 @@ async fn find_barriers(
     Ok(unblocked)
 }
 
-async fn candidates(
+/// Without `unblocked`, this returns nothing if any task is held back or admitted.
+async fn read_candidates(
     db: &mut PgConnection,
     min_turn: i64,
     limit: usize,
-    unblocked: &[String],
+    unblocked: Option<&[String]>,
 ) -> sqlx::Result<Vec<Candidate>> {
     let rows = sqlx::query(include_str!("sql/next_in_lane.sql"))
         .bind(limit as i64)

@@ -5,6 +5,7 @@
 
 mod copy;
 mod edit;
+mod look_up;
 mod source_dates;
 
 use std::collections::{BTreeSet, HashMap};
@@ -12,21 +13,20 @@ use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
-use futures_util::TryStreamExt;
-use sqlx::{PgConnection, Row as _};
+use sqlx::PgConnection;
 
 pub(super) use copy::copy_rows;
 pub(super) use edit::{Change, Edit, Effect};
 
 use super::chunk_size;
 use super::feed::SECURITIES;
-use super::row::{Stamp, Version, moment, version_columns};
+use super::row::{Stamp, Version, moment};
 use super::versions::{Blocks, Replaced, older};
+use look_up::LookUp;
 
-/// A round ends at the first of these limits, so that it needs little memory and its transaction is never idle for
-/// long.
+/// A round ends at either of these limits or at that of its [`LookUp`], so that it needs little memory and its
+/// transaction is never idle for long.
 const MAX_EDITS: usize = 8_000;
-const MAX_STORED_BYTES: usize = 8 << 20;
 const MAX_MERGE_TIME: Duration = Duration::from_millis(200);
 
 /// Writes the changes of one transaction.
@@ -128,21 +128,22 @@ impl Writer {
         edits: &[Edit<'_>],
         looks_up: bool,
     ) -> sqlx::Result<Vec<Effect>> {
-        let (mut states, mut state_of_edit) = row_states(edits);
-        if looks_up {
-            let known = read_stored(db, &mut states).await?;
-            state_of_edit.truncate(state_of_edit.iter().take_while(|state| **state < known).count());
-            self.expects_new = states.len() >= 500 && states.iter().all(|state| state.version.is_none());
-        }
+        let (mut states, state_of_edit) = row_states(edits);
         let mut blocks = Blocks::reserve(db, edits).await?;
         self.first_stamp.get_or_insert(blocks.first_stamp());
 
-        let (mut effects, mut changed, started) = (Vec::with_capacity(edits.len()), Vec::new(), Instant::now());
+        let mut stored = if looks_up { LookUp::start(db, &states) } else { LookUp::none() };
+        let (mut effects, mut changed, mut merge_time) = (Vec::with_capacity(edits.len()), Vec::new(), Duration::ZERO);
+        stored.read_up_to(0, &mut states).await?;
         for (index, (edit, &state)) in edits.iter().zip(&state_of_edit).enumerate() {
-            let was_changed = states[state].before_task.is_some();
+            let (was_changed, started) = (states[state].before_task.is_some(), Instant::now());
             effects.push(self.apply(edit, &mut states[state], blocks.stored_at()));
             changed.extend((!was_changed && states[state].before_task.is_some()).then_some(state));
-            let is_last = index + 1 == state_of_edit.len() || started.elapsed() > MAX_MERGE_TIME;
+            merge_time += started.elapsed();
+            let is_last = match state_of_edit.get(index + 1) {
+                Some(&next) if merge_time <= MAX_MERGE_TIME => !stored.read_up_to(next, &mut states).await?,
+                _ => true,
+            };
             if is_last || edits[index + 1].run.task_id != edit.run.task_id {
                 changed.drain(..).try_for_each(|state| states[state].add_version(edit, &mut blocks))?;
             }
@@ -150,6 +151,10 @@ impl Writer {
                 break;
             }
         }
+        if looks_up {
+            self.expects_new = states.len() >= 500 && stored.has_found_nothing();
+        }
+        drop(stored);
         let older = edits.iter().zip(&effects).filter(|(_, effect)| matches!(effect, Effect::Older));
         older::keep(db, older.map(|(edit, _)| edit).collect(), &mut blocks).await?;
         states.retain(|state| state.must_write);
@@ -237,23 +242,4 @@ fn row_states<'a>(edits: &'a [Edit<'a>]) -> (Vec<RowState<'a>>, Vec<usize>) {
     });
     let state_of_edit = state_of_edit.collect();
     (states, state_of_edit)
-}
-
-/// Reads the stored rows into their states, up to [`MAX_STORED_BYTES`]. Returns how many states, from the first on,
-/// have been looked up.
-async fn read_stored(db: &mut PgConnection, states: &mut [RowState<'_>]) -> sqlx::Result<usize> {
-    let mut rows =
-        sqlx::query(concat!("SELECT ", version_columns!(), "\n", include_str!("../sql/rows_by_address.sql")))
-            .bind(states.iter().map(|state| state.edit.key).collect::<Vec<_>>())
-            .bind(states.iter().map(|state| state.edit.feed.name.as_str()).collect::<Vec<_>>())
-            .bind(states.iter().map(|state| state.edit.seq).collect::<Vec<_>>())
-            .bind(MAX_STORED_BYTES as i64)
-            .fetch(db);
-    let (mut bytes, mut last) = (0, 0);
-    while let Some(row) = rows.try_next().await? {
-        let version = Version::read(&row)?;
-        (bytes, last) = (bytes + version.row.body.len(), row.try_get::<i64, _>(14)? as usize);
-        (states[last - 1].version, states[last - 1].ctid) = (Some(version), row.try_get(15)?);
-    }
-    Ok(if bytes < MAX_STORED_BYTES { states.len() } else { last })
 }

@@ -1,5 +1,5 @@
 -- Returns the first $1 of these tasks: those from the turn $2 on that are not held back, and the held ones with the
--- footprints $3.
+-- footprints $3. If $3 is NULL, returns nothing while any task is held back or admitted.
 SELECT id, parent_id, correlation_id, business_task_id, reply_to, owner, from_client, stream, attempt, failures, accepted_at,
        now() AS now, turn, first_turn, is_large, progress, report, job, payload, payload_file, footprint,
        state = 'running' AS was_interrupted,
@@ -19,4 +19,5 @@ FROM (
     LIMIT $1
 -- LIMIT 1 keeps this a look-up by key. As a join, it may read all inputs.
 ) next, LATERAL (SELECT * FROM task_inputs WHERE task_id = next.id LIMIT 1) input
+WHERE $3 IS NOT NULL OR (SELECT min(footprint) FROM tasks WHERE finished_at IS NULL AND footprint IS NOT NULL) IS NULL
 ORDER BY turn
