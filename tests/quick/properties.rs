@@ -4,7 +4,7 @@ use std::io::{BufReader, Cursor, Write};
 
 use chrono::NaiveDate;
 use eaglegate::formats::archive::{Completeness, completeness};
-use eaglegate::formats::eagleml::{Base64Decoder, value};
+use eaglegate::formats::eagleml::{Base64Decoder, data, value};
 use eaglegate::formats::limits::Limits;
 use eaglegate::formats::soap::{Envelope, Request};
 use eaglegate::formats::xml::{self, Reader};
@@ -64,6 +64,24 @@ proptest! {
         let text = canonical(&document, read_size).unwrap();
         prop_assert_eq!(meaning_of(&text), meaning(roxmltree::Document::parse(&document).unwrap().root_element()));
         prop_assert_eq!(canonical(&text, 64).unwrap(), text);
+    }
+
+    #[test]
+    fn the_scan_of_a_load_finds_each_object(objects in content(), others in content(), read_size in 1..200_usize) {
+        let transactions = format!("<oneTransaction>{objects}</oneTransaction><a>{others}</a><twoTransaction>{objects}</twoTransaction>");
+        let document = document(&transactions);
+        let parsed = roxmltree::Document::parse(&document).unwrap();
+        let parents = parsed.root_element().children().filter(|node| node.tag_name().name() != "a");
+        let expected = parents.flat_map(|parent| parent.children().filter(|node| node.is_element()));
+
+        let mut reader = Reader::new(BufReader::with_capacity(read_size, document.as_bytes()), None, &Limits::default());
+        let mut found = Vec::new();
+        data::for_each_object_name(&mut reader, |name| {
+            found.push(name.split(' ').next().unwrap().trim_start_matches("x:").to_owned());
+            Ok(())
+        })
+        .unwrap();
+        prop_assert_eq!(found, expected.map(|node| node.tag_name().name()).collect::<Vec<_>>());
     }
 
     #[test]
@@ -193,6 +211,22 @@ fn known_dates_are_read_and_impossible_ones_are_not() {
     let leap_day = NaiveDate::from_ymd_opt(2024, 2, 29).unwrap();
     assert_eq!(["2024-02-29", "20240229", "2024-02-29T23:30:00-05:00"].map(value::date), [Some(leap_day); 3]);
     assert_eq!(["2026-02-29", "2024-2-29", "2024-0229", "29.02.2024", ""].map(value::date), [None; 5]);
+}
+
+#[test]
+fn the_scan_of_a_load_is_not_misled_by_what_looks_like_an_end_tag() {
+    for object in
+        ["<a><!-- </a><b> --></a>", "<a><![CDATA[</a><b>]]></a>", "<a><?p </a><b>?></a>", "<a><ab/></a >", "<a/>"]
+    {
+        let document = format!("<a><oneTransaction>{object}<c/></oneTransaction></a>");
+        let (mut reader, mut found) = (Reader::new(document.as_bytes(), None, &Limits::default()), String::new());
+        data::for_each_object_name(&mut reader, |name| {
+            found += name;
+            Ok(())
+        })
+        .unwrap();
+        assert_eq!(found, "ac", "{object}");
+    }
 }
 
 #[test]

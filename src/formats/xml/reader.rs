@@ -11,11 +11,13 @@ use quick_xml::name::NamespaceResolver;
 
 use super::canonical::{Builder, malformed, write_start_tag};
 use super::source::{Source, encoding_named};
-use super::syntax::{CDATA_END, check_declaration, check_instruction};
+use super::syntax::{CDATA_END, check_declaration, check_instruction, content_length};
 use super::{Cause, Element, Error, is_blank, is_legal};
 use crate::formats::limits::{Exceeded, Limits};
 
 const TEXT_OUTSIDE_ROOT: &str = "text stands outside any element";
+/// Most records are shorter than this.
+const SKIP_LOOK_AHEAD: usize = 4 << 10;
 
 /// Walks down a document of any size, holding one element at a time.
 ///
@@ -132,9 +134,16 @@ impl<R: BufRead> Reader<R> {
         Ok(())
     }
 
-    /// Passes over the rest of the current element, without looking at its names and its text.
+    /// Passes over the element that was just entered, without checking its content.
     pub fn skip_unchecked(&mut self) -> Result<(), Error> {
         let outside = self.depth - 1;
+        // Jumping to the end tag is several times faster than parsing.
+        let source = self.parser.get_mut();
+        let length = source.peek(SKIP_LOOK_AHEAD).map(|text| content_length(&self.event, text));
+        match length {
+            Ok(length) => source.consume(length.unwrap_or(0)),
+            Err(cause) => return Err(self.error(cause)),
+        }
         while self.depth > outside {
             self.step(|_, _| Ok(None::<()>))?;
         }

@@ -43,3 +43,19 @@ pub(super) fn check_attributes(mut text: &[u8]) -> Result<(), Cause> {
     }
     Ok(())
 }
+
+/// Finds where the end tag of an element begins in `text`, which follows its `start_tag`. Returns `None` if only a
+/// parser can tell, because a comment, a CDATA section, an instruction or an element of the same name comes first.
+pub(super) fn content_length(start_tag: &[u8], text: &[u8]) -> Option<usize> {
+    let ends_name = |byte: &u8| byte.is_ascii_whitespace() || matches!(byte, b'/' | b'>');
+    let name = start_tag.strip_prefix(b"<").filter(|tag| !tag.ends_with(b"/>"))?.split(ends_name).next()?;
+    let has_name = |tag: &[u8]| tag.get(name.len()).is_some_and(ends_name) && tag.starts_with(name);
+    for start in memchr::memchr_iter(b'<', text) {
+        match &text[start + 1..] {
+            [b'/', tag @ ..] if has_name(tag) => return Some(start),
+            tag if matches!(tag, [b'!' | b'?', ..]) || has_name(tag) => return None,
+            _ => {}
+        }
+    }
+    None
+}
