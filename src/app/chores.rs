@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::{FutureExt, TryFutureExt};
 use sqlx::PgPool;
 use tokio::task::JoinSet;
 
@@ -45,7 +46,7 @@ pub(super) fn start(
             every(OFTEN, "set paused tasks aside", deadline, || queue.park()),
             every(OFTEN, "evict silent nodes", deadline, || queue.evict_silent_nodes(pool)),
             every(OFTEN, "follow the database's clock", deadline, || queue.follow_clock()),
-            every(lease / 4, "look for stalled streams", deadline, || queue.find_stalls()),
+            repeat("look for stalled streams", deadline, || queue.find_stalls().err_into()),
             every(OFTEN, "tally the tasks", deadline, || tally.run_once(pool)),
             every(OFTEN, "collect the commands' notes", deadline, || audit::collect_notes(pool, home)),
             every(seldom, "prune tasks", LONG_DEADLINE, || retention.prune_tasks()),
@@ -62,7 +63,7 @@ async fn every<E: Into<anyhow::Error>, F: Future<Output = Result<(), E>>>(
     deadline: Duration,
     chore: impl Fn() -> F,
 ) {
-    let round = || futures_util::FutureExt::map(chore(), |done| done.map(|()| pause).map_err(Into::into));
+    let round = || chore().map(|done| done.map(|()| pause).map_err(Into::into));
     repeat(what, deadline, round).await
 }
 

@@ -20,8 +20,9 @@ struct Unchanged {
 }
 
 impl Queue {
-    /// Logs when a stream stalls or recovers. Call this several times in each lease.
-    pub(crate) async fn find_stalls(&self) -> sqlx::Result<()> {
+    /// Logs when a stream stalls or recovers. Returns how long to wait before the next call.
+    pub(crate) async fn find_stalls(&self) -> sqlx::Result<Duration> {
+        let started = Instant::now();
         let found: Vec<(String, String)> =
             sqlx::query_as(include_str!("sql/stream_progress.sql")).fetch_all(&self.pool).await?;
         let mut streams = self.stalls.0.lock();
@@ -39,7 +40,8 @@ impl Queue {
                 tracing::warn!(stream, seconds, "a stream is stalled: it has ready tasks and makes no progress");
             }
         }
-        Ok(())
+        // The query reads all open tasks. With a long backlog it runs less often, so that it does not slow the workers.
+        Ok((self.options.lease / 4).max(started.elapsed() * 20))
     }
 
     /// Returns how long a stream has made no progress, if it is stalled.
