@@ -180,3 +180,23 @@ fn a_load_whose_turn_commits_late_is_not_passed_over() {
     retry.commit();
     home.await_sql("SELECT count(*) FROM records WHERE key = 'LATE'", "1");
 }
+
+/// When the answer to a commit is lost, the node asks this to tell its own task from a duplicate.
+#[test]
+fn a_task_is_recognised_as_its_own_request_even_after_it_has_run() {
+    let gateway = Gateway::start();
+    gateway.run(small_load("LOAD", &[])).expect("SUCCESS");
+    gateway.run(extract("EXTRACT", "ENTITYEXTRACT", &[])).expect("SUCCESS");
+    gateway.home.sql(&format!(
+        "CREATE FUNCTION is_same(bigint, float8, text, text, text, bytea, text) RETURNS boolean LANGUAGE sql AS $$ {} $$",
+        include_str!("../../../src/queue/sql/is_same_request.sql")
+    ));
+    let is_same = |id: &str, payload: &str| {
+        gateway.home.sql(&format!(
+            "SELECT is_same(id, 600, owner, job, request, {payload}, NULL)
+             FROM tasks JOIN task_inputs ON task_id = id WHERE correlation_id = '{id}' AND from_client
+             AND num_nonnulls(payload, payload_file) = 1"
+        ))
+    };
+    assert_eq!([is_same("EXTRACT", "NULL"), is_same("LOAD", "payload"), is_same("LOAD", "'other'")], ["t", "t", "f"]);
+}
