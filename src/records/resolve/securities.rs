@@ -32,6 +32,7 @@ pub(super) struct SecurityCache {
 /// The one security that a record's ids find.
 struct Found {
     key: String,
+    is_live: bool,
     /// The ids that matched no security. The found security must not have another id of the same type.
     unmatched: Vec<String>,
 }
@@ -94,7 +95,7 @@ impl SecurityCache {
             // A record can still be deleted after its security has been deleted.
             Err(Unresolved::Unknown(_)) if record.action == Action::Delete => match self.by_deciding_key(record, false)
             {
-                Some(key) => Ok(Found { key, unmatched: Vec::new() }),
+                Some(key) => Ok(Found { key, is_live: false, unmatched: Vec::new() }),
                 None => self.choose_among(record, false).map_err(|_| Unresolved::Unknown(String::new())),
             },
             chosen => chosen,
@@ -128,7 +129,7 @@ impl SecurityCache {
             }
         }
         match found.map(|(_, keys)| keys).unwrap_or_default()[..] {
-            [key] => Ok(Found { key: key.to_owned(), unmatched }),
+            [key] => Ok(Found { key: key.to_owned(), is_live: live, unmatched }),
             [] => Err(Unresolved::Unknown(format!(
                 "No security has the id {}. Load the security first.",
                 ids::list_for_message(given.iter().chain(&record.sent_ids.hints.security_key))
@@ -153,6 +154,10 @@ impl Found {
                 _ => own().find(|own| ids::split(own).1 == kind),
             };
             if let Some(other) = other {
+                // Only a deletion looks at deleted securities, and it does not fail if its ids fit none of them.
+                if !self.is_live {
+                    return Err(Unresolved::Unknown(String::new()));
+                }
                 let found = format!(
                     "its other ids find {}, which has {}",
                     ids::list_for_message([&self.key]),
