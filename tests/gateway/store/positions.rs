@@ -86,3 +86,13 @@ fn a_retried_row_is_superseded_in_a_batch_with_a_key_of_its_own() {
     assert_eq!(gateway.changes(&gateway.retry("M").expect("SUCCESS")), "superseded=2");
     assert_eq!(gateway.values("positions", "quantity"), "3 7");
 }
+
+#[test]
+fn a_deletion_whose_ids_contradict_a_deleted_security_finds_nothing() {
+    let gateway = with_book();
+    let sold = security("C", "<isin>US3</isin><ticker>NEW</ticker>");
+    gateway.load(&sold);
+    gateway.load(&with_action(&sold, "DELETE"));
+    let row = position("F", "C", 1).replace(&primary_id("C"), "<isin>US3</isin><ticker>OLD</ticker>");
+    assert_eq!(gateway.changes(&gateway.load(&with_action(&row, "DELETE"))), "unchanged=1");
+}
