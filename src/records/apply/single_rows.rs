@@ -1,5 +1,7 @@
 //! A position or lot without a `batchKey` is a single row. It inserts, merges or deletes one row, in whichever batch
 //! holds that row.
+//!
+//! A stored row never changes its identity, because the journal and the next batch know it by that.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -9,10 +11,11 @@ use sqlx::{PgConnection, Row};
 
 use super::plan::{Decision, Plan};
 use super::{InputRecord, LoadStep};
+use crate::records::fields::{Fields, KeyField};
 use crate::records::journal::{self, LaterWrites, Target};
 use crate::records::members::Member;
 use crate::records::row::{Columns, has_row_id};
-use crate::records::{Action, KeyedBy, Record};
+use crate::records::{Action, KeyedBy, Record, key, nil, types};
 
 /// The identity hashes of the single rows that the load has written.
 #[derive(Default)]
@@ -112,8 +115,11 @@ impl StoredSingleRows {
         let (key, identity) =
             index.map_or((batch_key.clone(), sent.identity), |index| (rows[index].0.clone(), rows[index].1.identity));
         let target = Target::all(&feed, &key).with_row(identity);
+        // A REINSERT that lacks the side or lot id of the row that it finds removes that row, and adds one without them.
+        let successor = (record.action == Action::Replace && identity != sent.identity).then_some(sent.identity);
+        let successor_target = successor.map(|identity| target.with_row(identity));
         let of_security = |row_id| Some(Target::holding(&feed, &key, columns.security.as_ref()?, row_id));
-        let targets = || [Some(target), of_security(None), of_security(columns.row_id.as_deref())];
+        let targets = || [Some(target), successor_target, of_security(None), of_security(columns.row_id.as_deref())];
         if run.is_retry && targets().into_iter().flatten().any(|target| later.supersedes(target, *place)) {
             return Decision::Superseded;
         }
@@ -125,22 +131,38 @@ impl StoredSingleRows {
                 "It fits {count} stored rows. Give its side or its lot's id, or send the whole batch with its batchKey."
             ));
         }
-        if record.action == Action::Delete {
+        if record.action != Action::Delete {
+            let is_written = |identity: u64| {
+                written.0.contains(&identity) || later.stored_by_load(target.with_row(identity)).is_some()
+            };
+            if is_written(identity) || successor.is_some_and(is_written) {
+                return Decision::bad_record(
+                    "An earlier row of this load has the same entity, day, source and security, so it is unclear \
+                     whether this one corrects it or adds to it. Send them as a batch, with a batchKey.",
+                );
+            }
+            let checked = match index {
+                Some(_) if successor.is_some() => types::check_required(&feed, record.body()),
+                Some(index) => check_keeps_identity(record, &rows[index].1),
+                None => Ok(()),
+            };
+            if let Err(problem) = checked {
+                return Decision::bad_record(problem);
+            }
+        }
+        if record.action == Action::Delete || successor.is_some() {
             written.0.remove(&identity);
             journal.add(run, &feed, target, *place, true);
-            let Some((_, row)) = index.map(|index| &mut rows[index]) else {
-                return Decision::Delete { found_rows: false };
-            };
-            row.is_live = false;
-            plan.remove(run, *place, &feed, key, row.seq, false);
-            return Decision::Delete { found_rows: true };
+            if let Some(index) = index {
+                rows[index].1.is_live = false;
+                plan.remove(run, *place, &feed, key.clone(), rows[index].1.seq, false);
+            }
+            if successor.is_none() {
+                return Decision::Delete { found_rows: index.is_some() };
+            }
         }
-        if later.stored_by_load(target).is_some() || !written.0.insert(identity) {
-            return Decision::bad_record(
-                "An earlier row of this load has the same entity, day, source and security, so it is unclear whether \
-                 this one corrects it or adds to it. Send them as a batch, with a batchKey.",
-            );
-        }
+        let (index, identity) = (index.filter(|_| successor.is_none()), successor.unwrap_or(identity));
+        written.0.insert(identity);
         // A row that was deleted and is sent again gets its former `seq`, and so continues its history.
         let former = || rows.iter().position(|(own_key, row)| *own_key == key && row.identity == identity);
         let index = index.or_else(former).unwrap_or_else(|| {
@@ -150,8 +172,25 @@ impl StoredSingleRows {
         });
         let row = &mut rows[index].1;
         (row.is_live, record.seq, record.key) = (true, row.seq, key.to_string());
-        Decision::Put(Some(target))
+        Decision::Put(Some(target.with_row(identity)))
     }
+}
+
+/// Refuses a record that would clear the side or the lot id of the row that it is merged into.
+fn check_keeps_identity(record: &Record, row: &Member) -> Result<(), String> {
+    let (Some(with_nils), Some(row_id)) = (&record.with_nils, &row.row_id) else { return Ok(()) };
+    let sent = Fields::of(with_nils);
+    let is_cleared = |field: &KeyField| {
+        sent.key_value(field).is_none() && field.paths.iter().any(|path| sent.all(&path[0]).any(nil::is_nil))
+    };
+    let mut parts = record.feed.row_key.iter().rev().zip(key::parts(row_id).into_iter().rev());
+    parts.find(|(field, stored)| !stored.is_empty() && is_cleared(field)).map_or(Ok(()), |(field, stored)| {
+        Err(format!(
+            "It would clear the {} {stored:.100}, which identifies the stored row. Send it with REINSERT to replace \
+             that row.",
+            field.name
+        ))
+    })
 }
 
 /// Finds the live row that a record means. If it could mean several, the error is their number. A record that leaves

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::load::{Fails, Run, check, namings};
-use super::record::Record;
+use super::record::{Action, Record};
 use super::store::{ENTITIES, Key, Origin, Row};
 
 /// The security, the fund's day, and the side and the lot's id, which may be missing.
@@ -118,17 +118,26 @@ impl Run<'_> {
             (_, [only]) if !has_usual => row_key(only, &row),
             _ => row_key(&usual, &row),
         };
+        // A REINSERT without the side or the lot's id of the row that it finds puts another row in its place.
+        let own = row_key(&key.id, &row);
+        let is_other_row = record.action == Action::Reinsert && own.slot != key.slot;
+        let new_key = if is_other_row { own } else { key.clone() };
         let keys = namings(&row).into_iter().map(|row| row_key(&usual_batch(&row), &row));
-        if self.is_superseded(keys.chain([key.clone()]), record) {
+        if self.is_superseded(keys.chain([key.clone(), new_key.clone()]), record) {
             return Ok(());
         }
         check(record, miss)?;
-        let in_any_batch = Key::new(record.feed(), "", &key.slot);
-        if fitting.len() > 1 || !record.is_deletion() && self.stored_by_load(&in_any_batch).is_some() {
+        let in_any_batch = |key: &Key| Key::new(record.feed(), "", &key.slot);
+        let is_repeated = [&key, &new_key].iter().any(|key| self.stored_by_load(&in_any_batch(key)).is_some());
+        if fitting.len() > 1 || !record.is_deletion() && is_repeated {
             return Err(Fails);
         }
-        self.write(&key, record, row);
-        self.note_sent(in_any_batch, record.origin, record.is_deletion());
+        if is_other_row {
+            self.put(&key, None);
+            self.note_sent(in_any_batch(&key), record.origin, true);
+        }
+        self.write(&new_key, record, row);
+        self.note_sent(in_any_batch(&new_key), record.origin, record.is_deletion());
         Ok(())
     }
 }

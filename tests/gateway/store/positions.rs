@@ -96,3 +96,17 @@ fn a_deletion_whose_ids_contradict_a_deleted_security_finds_nothing() {
     let row = position("F", "C", 1).replace(&primary_id("C"), "<isin>US3</isin><ticker>OLD</ticker>");
     assert_eq!(gateway.changes(&gateway.load(&with_action(&row, "DELETE"))), "unchanged=1");
 }
+
+#[test]
+fn a_row_loses_its_side_only_by_being_replaced() {
+    let gateway = with_book();
+    let with_side = |row: String, side: &str| row.replace("<quantity>", &format!("{side}<quantity>"));
+    gateway.load(&with_side(batch_row("F", "A", 1), "<longShortIndicator>L</longShortIndicator>"));
+    let cleared = with_side(position("F", "A", 2), &fields("preserveNull=Y longShortIndicator=NULL"));
+    gateway.load_as("L", &cleared).expect("FAILED").says(203, "It would clear the longShortIndicator L");
+
+    let replaced = gateway.load(&position("F", "A", 3).replace("<header>", REINSERT));
+    assert_eq!(gateway.changes(&replaced), "added=1 removed=1");
+    assert_eq!(gateway.changes(&gateway.retry("L").expect("SUCCESS")), "superseded=1");
+    assert_eq!(gateway.values("positions", "quantity"), "3");
+}
