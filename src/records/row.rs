@@ -100,12 +100,7 @@ impl Columns {
         })
     }
 
-    /// Hashes those of the entity, day and source that are part of the feed's key.
-    pub fn day_hash(&self, feed: &Feed) -> u64 {
-        self.hash_with(feed, "", "")
-    }
-
-    /// Hashes the [day](Self::day_hash) and the security.
+    /// Hashes the security, and those of the entity, day and source that are part of the feed's key.
     pub fn holding_hash(&self, feed: &Feed) -> u64 {
         self.hash_with(feed, self.security.as_deref().unwrap_or("?"), "")
     }

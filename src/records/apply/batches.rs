@@ -26,17 +26,15 @@ pub(super) struct Batches {
     validated: HashMap<BatchId, Batch>,
     /// The batches that have some rows in the queue, and others still to come.
     begun: HashSet<BatchId>,
+    /// The steps that stand between the rows of begun batches in the input, and must be applied after those batches.
+    waiting: Vec<LoadStep>,
 }
 
 struct Batch {
     first: InputPlace,
     last: InputPlace,
-    /// The [day hashes](crate::records::row::Columns::day_hash) of the batch's rows.
-    days: HashSet<u64>,
     /// Why this batch failed, so that the stored batch stays as it is.
     failure: Option<String>,
-    /// Single rows and deletions that stand between the batch's rows in the input. They are applied after the batch.
-    waiting: Vec<LoadStep>,
     /// The stored rows, each with whether a new row has taken it. They are sorted by identity. Within one identity, the
     /// taken rows come first, then the other live rows, then the deleted ones.
     stored: Vec<(Member, bool)>,
@@ -67,9 +65,7 @@ impl Batches {
             Batch {
                 first: stored_at.unwrap_or(*place),
                 last: *place,
-                days: HashSet::new(),
                 failure: None,
-                waiting: Vec::new(),
                 stored: Vec::new(),
                 next_seq: -1,
                 length: 0,
@@ -88,37 +84,45 @@ impl Batches {
             _ => {}
         }
         batch.last = *place;
-        batch.days.insert(record.row.columns.day_hash(&record.feed));
     }
 
     /// Adds the step to the queue, unless it must wait for the rest of a batch.
     pub fn enqueue(&mut self, step: LoadStep, queue: &mut VecDeque<LoadStep>) {
-        let Some(entry) = step.entry().filter(|entry| entry.record.keyed_by == KeyedBy::Batch) else {
-            return queue.push_back(step);
-        };
-        let (id, record) = (id_of(entry), &entry.record);
-        if let Some(batch) = self.validated.get_mut(&id).filter(|_| is_batch_row(record)) {
-            let waiting = (entry.place == batch.last).then(|| std::mem::take(&mut batch.waiting));
-            queue.push_back(step);
-            match waiting {
-                Some(waiting) => {
-                    self.begun.remove(&id);
-                    waiting.into_iter().for_each(|step| self.enqueue(step, queue));
-                }
-                None => _ = self.begun.insert(id),
+        // The steps that have waited and are tried again, with the next one last.
+        let mut released = Vec::new();
+        let mut next = Some(step);
+        while let Some(step) = next {
+            if step.entry().is_none_or(|entry| entry.record.keyed_by != KeyedBy::Batch || self.admit(entry)) {
+                queue.push_back(step);
+            } else {
+                self.waiting.push(step);
             }
-            return;
+            if self.begun.is_empty() {
+                released.extend(self.waiting.drain(..).rev());
+            }
+            next = released.pop();
         }
-        let day = record.row.columns.day_hash(&record.feed);
-        let is_affected = |begun: &&BatchId| {
-            let batch = &self.validated[*begun];
-            batch.first < entry.place && (**begun == id || !record.has_batch_key && batch.days.contains(&day))
+    }
+
+    /// Returns whether the record may be applied now, and notes which batches have then begun.
+    ///
+    /// A single row may mean a row of any batch, so it waits for all that have begun. Nothing overtakes a record that
+    /// waits, apart from the rest of those batches.
+    fn admit(&mut self, entry: &InputRecord) -> bool {
+        let (id, record) = (id_of(entry), &entry.record);
+        let has_begun = self.begun.contains(&id);
+        let Some(batch) = self.validated.get(&id).filter(|_| is_batch_row(record)) else {
+            return self.begun.is_empty() || record.has_batch_key && !has_begun && self.waiting.is_empty();
         };
-        let last_to_end = self.begun.iter().filter(is_affected).max_by_key(|begun| self.validated[*begun].last);
-        match last_to_end.and_then(|begun| self.validated.get_mut(begun)) {
-            Some(batch) => batch.waiting.push(step),
-            None => queue.push_back(step),
+        if !has_begun && !self.waiting.is_empty() {
+            return false;
         }
+        if entry.place == batch.last {
+            self.begun.remove(&id);
+        } else if !has_begun {
+            self.begun.insert(id);
+        }
+        true
     }
 
     /// Reads the stored rows of the batches that begin among these entries.

@@ -110,3 +110,15 @@ fn a_row_loses_its_side_only_by_being_replaced() {
     assert_eq!(gateway.changes(&gateway.retry("L").expect("SUCCESS")), "superseded=1");
     assert_eq!(gateway.values("positions", "quantity"), "3");
 }
+
+#[test]
+fn a_single_row_between_the_rows_of_a_batch_comes_after_it_and_before_later_batches() {
+    let gateway = with_book();
+    gateway.load(&in_own_batch(&position("F", "A", 1)));
+    let [first, last] = [("A", 2), ("B", 3)].map(|(id, quantity)| in_own_batch(&position("G", id, quantity)));
+    gateway.load(&[first.as_str(), &position("F", "A", 4), &last].concat());
+    assert_eq!(gateway.values("positions", "quantity"), "2 3 4");
+
+    gateway.load(&[first, position("G", "A", 5), batch_row("G", "A", 6), last].concat());
+    assert_eq!(gateway.values("positions", "quantity"), "3 4 5 6");
+}
