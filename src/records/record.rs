@@ -50,6 +50,7 @@ pub struct Record {
     /// The body including its nil elements, which clear stored values. It is `None` if there are none.
     pub(super) with_nils: Option<String>,
     pub(super) sent_ids: SentIds,
+    pub(super) stored_ids: Option<Box<StoredIds>>,
     pub(super) is_history_only: bool,
     /// The object itself asks for its deletion, so the other objects of its transaction stay.
     pub(super) deletes_only_itself: bool,
@@ -67,6 +68,13 @@ pub(super) struct SentIds {
     pub entity_xref: Option<String>,
 }
 
+/// All the ids of the security and the cross-references of the entity that a record has found. Only a retry reads them.
+#[derive(Debug, Default)]
+pub(super) struct StoredIds {
+    pub security_ids: Vec<String>,
+    pub entity_xrefs: Vec<String>,
+}
+
 impl Record {
     pub fn new(feed: Arc<Feed>, object: Object<'_>) -> Self {
         let Object { transaction_kind, instructions, hints, body, .. } = object;
@@ -80,6 +88,7 @@ impl Record {
             row: Row { kind: (!feed.is_defined).then(|| transaction_kind.to_owned()), ..Row::default() },
             with_nils: None,
             sent_ids: SentIds { hints, ..SentIds::default() },
+            stored_ids: None,
             is_history_only: false,
             deletes_only_itself: false,
             key_pattern: None,

@@ -23,7 +23,7 @@ pub use counts::LoadCounts;
 
 use super::feed::SECURITIES;
 use super::journal::{self, LaterWrites};
-use super::resolve::{ResolveContext, Resolver};
+use super::resolve::{self, ResolveContext, Resolver};
 use super::{Action, FailedRecord, Feeds, InputPlace, Record, Run, Writer};
 use crate::formats::eagleml::Code;
 
@@ -55,6 +55,13 @@ pub enum LoadStep {
 
 impl LoadStep {
     pub fn entry(&self) -> Option<&InputRecord> {
+        match self {
+            Self::Announce(entry) | Self::Validate(entry) | Self::Apply(entry) => Some(entry),
+            Self::ReadJournal(_) | Self::EndLoad(_) => None,
+        }
+    }
+
+    fn entry_mut(&mut self) -> Option<&mut InputRecord> {
         match self {
             Self::Announce(entry) | Self::Validate(entry) | Self::Apply(entry) => Some(entry),
             Self::ReadJournal(_) | Self::EndLoad(_) => None,
@@ -161,11 +168,8 @@ impl<'a> Applier<'a> {
 
     async fn apply_pending(&mut self, db: &mut PgConnection) -> sqlx::Result<()> {
         let mut steps = take(&mut self.pending);
-        let entries = steps.iter_mut().filter_map(|step| match step {
-            LoadStep::Announce(entry) | LoadStep::Validate(entry) | LoadStep::Apply(entry) => Some(&mut entry.record),
-            LoadStep::ReadJournal(_) | LoadStep::EndLoad(_) => None,
-        });
-        let mut records: Vec<&mut Record> = entries.collect();
+        let entries = steps.iter_mut().filter_map(LoadStep::entry_mut);
+        let mut records: Vec<&mut Record> = entries.map(|entry| &mut entry.record).collect();
         // Escapes and namespaces can make a stored record longer than the sent one. It must stay within the limit, or
         // an extract of it could not be loaded.
         for record in records.iter_mut().filter(|record| record.body().len() as u64 > self.writer.record_size) {
@@ -180,6 +184,9 @@ impl<'a> Applier<'a> {
                 &ResolveContext { is_being_deleted: &|feed, key| deletions.has(feed, key), pool },
             )
             .await?;
+        let retried = steps.iter_mut().filter_map(LoadStep::entry_mut).filter(|entry| entry.run.is_retry);
+        let referring = retried.map(|entry| &mut entry.record).filter(|record| !record.feed.references.is_empty());
+        resolve::read_stored_ids(db, referring.collect()).await?;
         if take(&mut self.changes_referenced) {
             (self.resolver, self.deletes_referenced) = (Resolver::default(), false);
         }

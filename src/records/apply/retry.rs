@@ -6,6 +6,9 @@ use crate::records::resolve::unresolved;
 use crate::records::row::Columns;
 use crate::records::{Action, InputPlace, KeyedBy, Record};
 
+/// Bounds the work for a security or an entity that has very many ids.
+const MOST_IDS: usize = 20;
+
 /// The rows that a record writes or deletes, as the journal names them.
 pub(super) fn target(record: &Record) -> Target {
     target_with(record, &record.key, &record.row.columns)
@@ -28,18 +31,20 @@ fn target_with(record: &Record, key: &str, columns: &Columns) -> Target {
 /// Lists every target under which the journal may have a later write of this record.
 ///
 /// A deletion may have come while the security or entity was still unknown. The journal then has it under the id that
-/// was sent. A security may also have been added and deleted since, and its key was then its primary id.
+/// it gave, which need not be one that this record gives. A security may also have been added and deleted since, and
+/// its key was then its primary id.
 fn targets(record: &Record) -> Vec<Target> {
-    let (resolved, names) = (&record.row.columns, &record.sent_ids);
-    let primary_id = names.security_ids.first().filter(|_| names.begins_with_primary_id).cloned().map(Some);
+    let (resolved, sent, stored) = (&record.row.columns, &record.sent_ids, record.stored_ids.as_deref());
+    let primary_id = sent.security_ids.first().filter(|_| sent.begins_with_primary_id).cloned().map(Some);
     let securities = [resolved.security.clone()].into_iter().chain(primary_id);
-    let securities = securities.chain(names.security_ids.iter().map(|id| Some(unresolved(id))));
+    let securities = securities.chain(as_unresolved(&sent.security_ids, stored.map(|ids| &ids.security_ids)));
     let entities = || {
-        [resolved.entity_id.clone()].into_iter().chain(names.entity_xref.as_deref().map(|xref| Some(unresolved(xref))))
+        let xrefs = as_unresolved(sent.entity_xref.as_slice(), stored.map(|ids| &ids.entity_xrefs));
+        [resolved.entity_id.clone()].into_iter().chain(xrefs)
     };
     let mut targets = Vec::new();
     for (security, entity_id) in
-        securities.take(20).flat_map(|security| entities().map(move |entity| (security.clone(), entity)))
+        securities.flat_map(|security| entities().map(move |entity| (security.clone(), entity)))
     {
         let key = record.key_with(security.as_deref(), entity_id.as_deref());
         let columns = Columns { security, entity_id, ..resolved.clone() };
@@ -51,6 +56,12 @@ fn targets(record: &Record) -> Vec<Target> {
         }
     }
     targets
+}
+
+/// The placeholders for the first [`MOST_IDS`] of the sent and the stored ids.
+fn as_unresolved<'a>(sent: &'a [String], stored: Option<&'a Vec<String>>) -> impl Iterator<Item = Option<String>> {
+    let others = stored.into_iter().flatten().filter(|id| !sent.contains(id));
+    sent.iter().chain(others).take(MOST_IDS).map(|id| Some(unresolved(id)))
 }
 
 pub(super) fn announce(record: &Record, later: &mut LaterWrites) {

@@ -89,3 +89,12 @@ fn choose(record: &Record, by_id: &Matches, by_xref: &Matches, live: bool) -> Re
         })),
     }
 }
+
+/// Reads the cross-references of the entities with these ids.
+pub(super) async fn xrefs_of(db: &mut PgConnection, ids: BTreeSet<&str>) -> sqlx::Result<HashMap<String, Vec<String>>> {
+    if ids.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let query = sqlx::query_as(include_str!("../sql/entity_xrefs.sql")).bind(Vec::from_iter(ids));
+    Ok(query.fetch_all(db).await?.into_iter().collect())
+}

@@ -5,6 +5,7 @@ mod securities;
 
 use sqlx::{PgConnection, PgPool};
 
+use super::record::StoredIds;
 use super::{Action, Record};
 use crate::formats::eagleml::Code;
 
@@ -47,6 +48,20 @@ impl Resolver {
         records.iter_mut().for_each(|record| record.complete_key());
         Ok(())
     }
+}
+
+/// Gives resolved records their [`StoredIds`].
+pub(super) async fn read_stored_ids(db: &mut PgConnection, records: Vec<&mut Record>) -> sqlx::Result<()> {
+    let columns = || records.iter().map(|record| &record.row.columns);
+    let of_securities = securities::ids_of(db, columns().filter_map(|each| each.security.as_deref()).collect()).await?;
+    let of_entities = entities::xrefs_of(db, columns().filter_map(|each| each.entity_id.as_deref()).collect()).await?;
+    for record in records {
+        let columns = &record.row.columns;
+        let [security_ids, entity_xrefs] = [(&of_securities, &columns.security), (&of_entities, &columns.entity_id)]
+            .map(|(stored, key)| key.as_ref().and_then(|key| stored.get(key)).cloned().unwrap_or_default());
+        record.stored_ids = Some(Box::new(StoredIds { security_ids, entity_xrefs }));
+    }
+    Ok(())
 }
 
 impl Record {

@@ -146,7 +146,7 @@ impl SecurityCache {
 impl Found {
     fn unless_contradicted(self, own_ids: &HashMap<String, Vec<String>>) -> Result<String, Unresolved> {
         for id in &self.unmatched {
-            let own = || own_ids.get(&self.key).into_iter().flatten().chain([&self.key]);
+            let own = || own_ids.get(&self.key).into_iter().flatten();
             let (value, kind) = ids::split(id);
             let other = match kind {
                 // An id without a type must equal one of the security's ids.
@@ -242,10 +242,11 @@ async fn index_ids(db: &mut PgConnection, pool: Option<&PgPool>) -> sqlx::Result
     }
 }
 
-async fn ids_of(db: &mut PgConnection, keys: Vec<&str>) -> sqlx::Result<HashMap<String, Vec<String>>> {
+/// Reads all ids of the securities with these keys.
+pub(super) async fn ids_of(db: &mut PgConnection, keys: Vec<&str>) -> sqlx::Result<HashMap<String, Vec<String>>> {
     if keys.is_empty() {
         return Ok(HashMap::new());
     }
-    let query = "SELECT key, coalesce(identifiers, '{}') FROM records WHERE key = ANY ($1) AND feed = $2";
+    let query = "SELECT key, array_append(identifiers, key::text) FROM records WHERE key = ANY ($1) AND feed = $2";
     Ok(sqlx::query_as(query).bind(keys).bind(SECURITIES).fetch_all(db).await?.into_iter().collect())
 }

@@ -149,6 +149,26 @@ impl Run<'_> {
         (Row { object: record.object.without_nil(), entity, security, ..Row::default() }, miss)
     }
 
+    /// The record's row, and the row as a deletion would have it that came while its entity or security was unknown.
+    pub fn namings(&self, record: &Record) -> Vec<Row> {
+        let (row, (mut entities, mut securities)) = (self.resolve(record).0, names(&record.object));
+        let found = |feed| {
+            let key = Key::new(feed, &self.find(record, feed).ok()?, "");
+            Some(&self.store.rows.get(&key).or(self.store.removed.get(&key))?.object)
+        };
+        let xrefs = found(ENTITIES).into_iter().flat_map(|entity| entity.items("entityXrefs"));
+        entities.extend(xrefs.flat_map(|xref| names(xref).0));
+        securities.extend(found(SECURITIES).into_iter().flat_map(|security| names(security).1));
+        let all = |own: &Option<String>, names: &[String]| -> Vec<_> {
+            [own.clone()].into_iter().chain(names.iter().cloned().map(Some)).collect()
+        };
+        let with_entity = |entity: Option<String>| {
+            let row = Row { entity, ..row.clone() };
+            all(&row.security, &securities).into_iter().map(move |security| Row { security, ..row.clone() })
+        };
+        all(&row.entity, &entities).into_iter().flat_map(with_entity).collect()
+    }
+
     fn apply(&mut self, record: &Record, all: &[Record]) -> Result<(), Fails> {
         let field = |name: &str| record.object.get(name);
         let key = |name: &str| Key::new(record.feed(), field(name).unwrap(), "");
@@ -167,7 +187,7 @@ impl Run<'_> {
             "issuePrice" => {
                 let (row, miss) = self.resolve(record);
                 let id = |row: &Row| format!("{:?} {:?}", row.security, ["effectiveDate", "sourceName"].map(field));
-                let keys = namings(&row).iter().map(|row| Key::new(record.feed(), &id(row), "")).collect();
+                let keys = self.namings(record).iter().map(|row| Key::new(record.feed(), &id(row), "")).collect();
                 self.keyed(keys, record, (row, miss))
             }
             _ => self.single_row(record),
@@ -265,22 +285,6 @@ impl Run<'_> {
 fn names(object: &Element) -> (Vec<String>, Vec<String>) {
     let entities = ["entityId", "xrefAccountId"].into_iter().filter_map(|name| object.get(name));
     (entities.map(str::to_owned).collect(), finding::ids(object).into_iter().map(|(_, id)| id).collect())
-}
-
-/// The row, and the row as a deletion would have it that came while its entity or security was unknown.
-pub fn namings(row: &Row) -> Vec<Row> {
-    let (entities, securities) = names(&row.object);
-    let all = |own: &Option<String>, names: &[String]| -> Vec<_> {
-        [own.clone()].into_iter().chain(names.iter().cloned().map(Some)).collect()
-    };
-    let with_entity = |entity: Option<String>| {
-        all(&row.security, &securities).into_iter().map(move |security| Row {
-            entity: entity.clone(),
-            security,
-            ..row.clone()
-        })
-    };
-    all(&row.entity, &entities).into_iter().flat_map(with_entity).collect()
 }
 
 pub fn differ(one: &Option<String>, other: &Option<String>) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::load::{Fails, Run, check, namings};
+use super::load::{Fails, Run, check};
 use super::record::{Action, Record};
 use super::store::{ENTITIES, Key, Origin, Row};
 
@@ -59,7 +59,7 @@ impl Run<'_> {
             |each: &&Record| !each.is_deletion() && self.is_due(each) && self.batch_of(each).as_ref() == Some(&batch);
         let (damaged, members): (Vec<_>, Vec<_>) = all.iter().filter(is_member).partition(|each| self.is_damaged(each));
         let is_sent_later = |member: &&Record| {
-            namings(&self.resolve(member).0).iter().any(|row| self.is_sent_later(&row_key(&batch.id, row), origin))
+            self.namings(member).iter().any(|row| self.is_sent_later(&row_key(&batch.id, row), origin))
         };
         let (superseded, members): (Vec<_>, Vec<_>) = members.into_iter().partition(is_sent_later);
         superseded.iter().for_each(|_| self.count("superseded"));
@@ -91,7 +91,7 @@ impl Run<'_> {
     fn delete_from_batch(&mut self, batch: &Key, record: &Record) -> Result<(), Fails> {
         let (row, miss) = self.resolve(record);
         let key = |row: &Row| Key { slot: row.security.iter().map(|id| slot(&[Some(id)])).collect(), ..batch.clone() };
-        if !self.is_superseded(namings(&row).iter().map(key), record) {
+        if !self.is_superseded(self.namings(record).iter().map(key), record) {
             check(record, miss)?;
             self.delete_under(key(&row), record);
         }
@@ -122,7 +122,7 @@ impl Run<'_> {
         let own = row_key(&key.id, &row);
         let is_other_row = record.action == Action::Reinsert && own.slot != key.slot;
         let new_key = if is_other_row { own } else { key.clone() };
-        let keys = namings(&row).into_iter().map(|row| row_key(&usual_batch(&row), &row));
+        let keys = self.namings(record).into_iter().map(|row| row_key(&usual_batch(&row), &row));
         if self.is_superseded(keys.chain([key.clone(), new_key.clone()]), record) {
             return Ok(());
         }

@@ -38,3 +38,17 @@ fn an_undone_load_is_not_retried_until_its_undo_is_undone() {
     assert_eq!(gateway.changes(&gateway.retry("L").expect("SUCCESS")), "added=2");
     assert_eq!(gateway.values("prices", "price"), "1 2");
 }
+
+#[test]
+fn a_deletion_supersedes_under_any_id_that_was_unknown_when_it_came() {
+    let gateway = with_book();
+    let by_account =
+        |row: String| row.replace("<entityId>H</entityId>", &fields("xrefAccountId=7 xrefAccountIdType=BANK"));
+    let prices = price(&xref("3", "HOUSE"), "9") + &price("<ticker>D</ticker>", "9");
+    gateway.load_as("L", &(prices + &position("H", "C", 1))).expect("FAILED");
+    let deletions = price("<isin>US3</isin>", "9") + &price(&primary_id("D"), "9") + &by_account(position("H", "C", 1));
+    gateway.load(&with_action(&deletions, "DELETE"));
+    gateway.load(&security("D", "<ticker>D</ticker>"));
+    gateway.load(&(security("C", &format!("<isin>US3</isin>{}", xref("3", "HOUSE"))) + &fund_with_account("H", "7")));
+    assert_eq!(gateway.changes(&gateway.retry("L").expect("SUCCESS")), "superseded=3");
+}
