@@ -6,6 +6,7 @@ mod clients;
 mod commands;
 mod data_service;
 mod database;
+mod decrypting;
 mod deltas;
 mod distribution;
 mod extracts;

@@ -9,8 +9,9 @@ use super::audit::note;
 use super::{access, print, secret_input};
 use crate::app::Configuration;
 use crate::delivery::credentials::{self, Name};
-use crate::delivery::pgp::{KeyInfo, Keyring};
+use crate::delivery::pgp::{KeyInfo, Keyring, forget_passphrase};
 use crate::delivery::transport::{Server, SshAlgorithms, host_keys};
+use crate::platform::definitions::Problems;
 use crate::platform::home::Home;
 
 #[derive(clap::Subcommand)]
@@ -35,13 +36,16 @@ pub(super) enum Credentials {
 
 #[derive(clap::Subcommand)]
 pub(super) enum Key {
-    /// Import a partner's public key, or a secret key to sign with
+    /// Import a partner's public key, or a secret key to sign or decrypt with
     #[command(after_help = "Example:\n  eaglegate key import acme.asc")]
     Import {
         file: PathBuf,
         /// Take the keys in this file even if they are signed with SHA-1, or use DSA or RSA-1024
         #[arg(long)]
         allow_weak: bool,
+        /// Save the passphrase of a secret key that decrypts. It is asked for, or read from standard input
+        #[arg(long)]
+        passphrase: bool,
     },
     /// Remove a key, with its secret part
     #[command(after_help = "Example:\n  eaglegate key remove files@acme.example")]
@@ -104,7 +108,7 @@ impl Key {
     pub fn run(self, home: &Home) -> anyhow::Result<bool> {
         let mut keyring = Keyring::read(&home.certificates());
         match self {
-            Self::Import { file, allow_weak } => {
+            Self::Import { file, allow_weak, passphrase } => {
                 access::prepare(home)?;
                 let bytes = std::fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
                 let outcomes = keyring.import(&bytes, allow_weak)?;
@@ -118,12 +122,16 @@ impl Key {
                         Err(problem) => eprintln!("eaglegate: not imported: {problem:#}"),
                     }
                 }
+                let secret: Vec<_> = outcomes.iter().flatten().filter(|key| key.has_secret).collect();
+                ensure!(!passphrase || !secret.is_empty(), "--passphrase is for a secret key, and the file has none");
+                secret.into_iter().try_for_each(|key| unlock(home, &keyring, key, passphrase))?;
                 return Ok(outcomes.iter().any(Result::is_ok));
             }
             Self::Remove { id } => {
                 access::require_existing(home)?;
                 access::prepare(home)?;
                 let key = keyring.remove(&id)?;
+                forget_passphrase(&key.fingerprint, &credential_store(home))?;
                 note(home, "removed the key", &key.fingerprint)?;
                 print(format_args!("Removed {}  {}", key.fingerprint, key.user_ids.join("; ")));
             }
@@ -132,6 +140,27 @@ impl Key {
         }
         Ok(true)
     }
+}
+
+/// A problem in the rest of the configuration must not stop a key's import, which may be its remedy.
+fn credential_store(home: &Home) -> credentials::Credentials {
+    Configuration::read(home.clone(), &[], &mut Problems::default()).profiles.credentials
+}
+
+/// Saves the passphrase that a key needs to decrypt. Without `asks`, it only says that one is missing.
+fn unlock(home: &Home, keyring: &Keyring, key: &KeyInfo, asks: bool) -> anyhow::Result<()> {
+    let store = credential_store(home);
+    if asks {
+        store.create_key(home)?;
+        let passphrase = secret_input::line(&format!("Passphrase of {}: ", key.user_ids.join("; ")))?;
+        if keyring.save_passphrase(&key.fingerprint, &passphrase, &store)? {
+            note(home, "saved the passphrase of the key", &key.fingerprint)?;
+            print("Saved its passphrase.");
+        }
+    } else if let Some(problem) = keyring.locked(&key.fingerprint, &store) {
+        eprintln!("eaglegate: to decrypt, {problem:#}");
+    }
+    Ok(())
 }
 
 fn show(key: &KeyInfo) {

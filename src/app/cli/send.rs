@@ -42,7 +42,7 @@ impl Send {
         let mut reply = match format {
             _ if decoded_name(&name).is_some() => client.submit(&name, request_around(&name, file)),
             Format::Plain => client.submit(&name, file),
-            Format::Zip | Format::Gzip => client.submit(&name, load_request(&name, file)),
+            Format::Zip | Format::Gzip | Format::OpenPgp => client.submit(&name, load_request(&name, file)),
         }?;
         progress.finish_and_clear();
         if self.wait && !reply.is_final() {

@@ -30,7 +30,7 @@ pub struct KeyInfo {
     pub user_ids: Vec<String>,
     pub has_secret: bool,
     pub expires: Option<DateTime<Utc>>,
-    /// The reason why nothing can be encrypted to this key, if there is one.
+    /// The reason why nothing can be encrypted to this key. A partner's key that is made only for signing has none.
     pub problem: Option<String>,
 }
 
@@ -61,7 +61,7 @@ impl Keyring {
             let key = Key { cert: cert.context("a key cannot be read")?, allows_weak: allow_weak };
             let fingerprint = key.cert.fingerprint();
             // An update of a known key is always accepted, because it may revoke the key.
-            if !self.keys.contains_key(&fingerprint) {
+            if !self.keys.contains_key(&fingerprint) && !key.only_signs() {
                 if key.cert.is_tsk() { key.valid().map(drop)? } else { key.for_encryption().map(drop)? }
             }
             let key = self.add(key.cert, allow_weak)?;
@@ -91,6 +91,22 @@ impl Keyring {
 
     pub fn list(&self) -> Vec<KeyInfo> {
         self.keys.values().map(info).collect()
+    }
+
+    pub(super) fn by_name(&self, id: &str) -> anyhow::Result<&Key> {
+        self.find(id, |key| key.valid().is_ok())
+    }
+
+    pub(super) fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.keys.values()
+    }
+
+    /// Names the key that a message refers to, which need not be in the keyring.
+    pub(super) fn describe(&self, handle: &KeyHandle) -> String {
+        match self.keys().find(|key| key.has_handle(handle)) {
+            Some(key) => format!("the key {}", key.name()),
+            None => format!("the unknown key {}", handle.to_hex()),
+        }
     }
 
     pub fn recipient(&self, id: &str) -> anyhow::Result<PublicKey> {
@@ -141,9 +157,7 @@ impl Keyring {
         let handle = id.parse::<KeyHandle>().ok();
         let fits = |key: &&Key| {
             key.names().any(|name| name.to_lowercase() == id.trim().to_lowercase())
-                || handle
-                    .as_ref()
-                    .is_some_and(|handle| key.cert.keys().any(|key| key.key().key_handle().aliases(handle)))
+                || handle.as_ref().is_some_and(|handle| key.has_handle(handle))
         };
         let (usable, unusable): (Vec<_>, Vec<_>) = self.keys.values().filter(fits).partition(|key| is_usable(key));
         let newest_unusable = unusable.into_iter().max_by_key(|key| key.cert.primary_key().key().creation_time());
@@ -173,9 +187,9 @@ fn info(key: &Key) -> KeyInfo {
         has_secret: cert.is_tsk(),
         expires: match &for_encryption {
             Ok((_, expires)) => *expires,
-            // A key of our own may be only for signing.
+            // A key may be only for signing.
             Err(_) => key.valid().ok().and_then(|cert| cert.primary_key().key_expiration_time()).map(DateTime::from),
         },
-        problem: for_encryption.err().map(|problem| problem.to_string()),
+        problem: for_encryption.err().filter(|_| cert.is_tsk() || !key.only_signs()).map(|problem| problem.to_string()),
     }
 }

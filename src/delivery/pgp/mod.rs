@@ -1,20 +1,27 @@
-//! OpenPGP encryption and signing, in the form that GnuPG 2.2 reads.
+//! OpenPGP: the keyring, decryption, and encryption and signing in the form that GnuPG 2.2 reads.
 
+mod decryption;
 mod key_file;
 mod keyring;
+mod passphrases;
+mod signatures;
 mod validity;
 
 use std::io::{self, Read, Write};
 
 use sequoia_openpgp::crypto::KeyPair;
 use sequoia_openpgp::packet::Key;
-use sequoia_openpgp::packet::key::{PublicParts, UnspecifiedRole};
+use sequoia_openpgp::packet::key::{PublicParts, SecretParts, UnspecifiedRole};
 use sequoia_openpgp::serialize::stream::{Armorer, Encryptor, LiteralWriter, Message, Recipient, Signer};
 use sequoia_openpgp::types::{Features, HashAlgorithm};
 
+pub use decryption::{Decryption, NotOpened};
 pub use keyring::{KeyInfo, Keyring};
+pub use passphrases::forget_passphrase;
+pub use signatures::Signed;
 
 type PublicKey = Key<PublicParts, UnspecifiedRole>;
+type SecretKey = Key<SecretParts, UnspecifiedRole>;
 
 #[derive(Clone)]
 pub struct Encryption {
@@ -46,15 +53,16 @@ impl Encryption {
         if let Some(signer) = self.signer.clone() {
             message = Signer::new(message, signer)?.hash_algo(HashAlgorithm::SHA512)?.build()?;
         }
-        let mut message = LiteralWriter::new(message).filename(inner_name(name))?.build()?;
+        // The packet has room for 255 bytes of the name.
+        let name = decrypted_name(name);
+        let mut message = LiteralWriter::new(message).filename(&name[..name.floor_char_boundary(255)])?.build()?;
         io::copy(plain, &mut message)?;
         message.finalize()
     }
 }
 
-/// The name without its OpenPGP ending, cut to the 255 bytes that the packet holds.
-fn inner_name(name: &str) -> &str {
+/// The name without its OpenPGP ending.
+pub fn decrypted_name(name: &str) -> &str {
     let is_ending = |ending: &str| ["gpg", "pgp", "asc"].iter().any(|each| each.eq_ignore_ascii_case(ending));
-    let name = name.rsplit_once('.').filter(|(_, ending)| is_ending(ending)).map_or(name, |(stem, _)| stem);
-    &name[..name.floor_char_boundary(255)]
+    name.rsplit_once('.').filter(|(_, ending)| is_ending(ending)).map_or(name, |(stem, _)| stem)
 }

@@ -4,11 +4,15 @@ use std::sync::LazyLock;
 
 use anyhow::{anyhow, bail, ensure};
 use chrono::{DateTime, Utc};
+use sequoia_openpgp::KeyHandle;
+use sequoia_openpgp::cert::amalgamation::ValidateAmalgamation;
 use sequoia_openpgp::cert::{Cert, ValidCert};
-use sequoia_openpgp::policy::{AsymmetricAlgorithm, StandardPolicy};
-use sequoia_openpgp::types::{HashAlgorithm, RevocationStatus};
+use sequoia_openpgp::packet::Tag;
+use sequoia_openpgp::parse::stream::GoodChecksum;
+use sequoia_openpgp::policy::{AsymmetricAlgorithm, Policy, StandardPolicy};
+use sequoia_openpgp::types::{HashAlgorithm, RevocationStatus, SymmetricAlgorithm};
 
-use super::PublicKey;
+use super::{PublicKey, SecretKey};
 
 static STANDARD: StandardPolicy<'static> = StandardPolicy::new();
 static WEAK: LazyLock<StandardPolicy<'static>> = LazyLock::new(|| {
@@ -16,6 +20,14 @@ static WEAK: LazyLock<StandardPolicy<'static>> = LazyLock::new(|| {
     let mut policy = StandardPolicy::new();
     policy.accept_hash(HashAlgorithm::SHA1);
     [RSA1024, DSA1024, DSA2048, DSA3072, DSA4096].into_iter().for_each(|each| policy.accept_asymmetric_algo(each));
+    policy
+});
+/// Lets through what is judged later, with a better message: each signature by the policy of its key, and the packets
+/// that cannot be trusted. An old cipher is accepted, because refusing a file would not make it secret again.
+pub(super) static FOR_READING: LazyLock<StandardPolicy<'static>> = LazyLock::new(|| {
+    let mut policy = WEAK.clone();
+    [Tag::SED, Tag::AED].into_iter().for_each(|each| policy.accept_packet_tag(each));
+    (1..=4).map(SymmetricAlgorithm::from).for_each(|each| policy.accept_symmetric_algo(each));
     policy
 });
 
@@ -61,6 +73,43 @@ impl Key {
         })
     }
 
+    /// Whether the key is valid, and was made without any part for encryption.
+    pub fn only_signs(&self) -> bool {
+        let only_signs = |valid: ValidCert<'_>| {
+            let subkeys_sign = valid.keys().subkeys().for_signing().count() == self.cert.keys().subkeys().count();
+            subkeys_sign && valid.keys().for_signing().next().is_some()
+        };
+        self.for_encryption().is_err() && self.valid().is_ok_and(only_signs)
+    }
+
+    /// The secret keys that a message may be encrypted to, whether they are valid now or not.
+    pub fn decryption_keys(&self) -> impl Iterator<Item = SecretKey> {
+        let keys = self.cert.keys().secret().filter(|key| {
+            let flags = key.with_policy(&*WEAK, None).ok().and_then(|valid| valid.key_flags());
+            let may_encrypt =
+                flags.is_none_or(|flags| flags.for_transport_encryption() || flags.for_storage_encryption());
+            may_encrypt && key.key().pk_algo().for_encryption()
+        });
+        keys.map(|key| key.key().clone())
+    }
+
+    pub fn has_handle(&self, handle: &KeyHandle) -> bool {
+        self.cert.keys().any(|key| key.key().key_handle().aliases(handle))
+    }
+
+    /// Fails if a signature of this key rests on an algorithm that the operator has not allowed for it.
+    pub fn check_strength(&self, GoodChecksum { sig, ka }: &GoodChecksum<'_>) -> anyhow::Result<()> {
+        let strong = self.cert.keys().with_policy(&STANDARD, sig.signature_creation_time());
+        let has_strong_key = strong.key_handle(ka.key().key_handle()).next().is_some();
+        ensure!(
+            self.allows_weak || (has_strong_key && STANDARD.signature(sig, Default::default()).is_ok()),
+            "its signature by {} uses SHA-1, DSA or RSA below 2048 bits. Ask the sender for SHA-256 and a current key, \
+             or allow it with `eaglegate key import --allow-weak FILE`",
+            self.name()
+        );
+        Ok(())
+    }
+
     fn with_policy_of_key<T>(
         &self,
         choose: impl Fn(&'static StandardPolicy) -> anyhow::Result<T>,
@@ -91,7 +140,7 @@ impl Key {
         Ok(valid)
     }
 
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         self.names().last().unwrap_or_else(|| self.cert.fingerprint().to_hex())
     }
 }

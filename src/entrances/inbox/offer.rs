@@ -91,25 +91,28 @@ impl Inbox {
             Err(error) => return Err(error),
         };
 
-        if Format::of(&mut file)? != Format::Plain || arrivals::decoded_name(name).is_some() {
-            return Ok(match takes_data && name.to_ascii_uppercase().contains(ARCHIVE_MARK) {
-                true => match arrivals.take(&path, None)? {
-                    Found::Ready(copy, _) => Parsed::Message(Box::new(load_request(name)), copy),
-                    Found::Unusable(problem) => refuse(Code::BadMessage, &problem),
-                    Found::Missing | Found::Unfinished => Parsed::Unfinished,
-                },
-                false if takes_data => refuse(
-                    Code::BadMessage,
-                    &format!("the name of an archive must hold {ARCHIVE_MARK}; rename it and drop it again"),
-                ),
-                false => refuse(
-                    Code::BadMessage,
-                    &format!(
-                        "this folder takes EagleML messages; an archive belongs in staging ({}), with an RTR that names it",
-                        self.gateway.context.staging_folder.display()
+        let format = Format::of(&mut file)?;
+        if format != Format::Plain || arrivals::decoded_name(name).is_some() {
+            return Ok(
+                match takes_data && (format == Format::OpenPgp || name.to_ascii_uppercase().contains(ARCHIVE_MARK)) {
+                    true => match arrivals.take(&path, None)? {
+                        Found::Ready(copy, _) => Parsed::Message(Box::new(load_request(name)), copy),
+                        Found::Unusable(problem) => refuse(Code::BadMessage, &problem),
+                        Found::Missing | Found::Unfinished => Parsed::Unfinished,
+                    },
+                    false if takes_data => refuse(
+                        Code::BadMessage,
+                        &format!("the name of an archive must hold {ARCHIVE_MARK}; rename it and drop it again"),
                     ),
-                ),
-            });
+                    false => refuse(
+                        Code::BadMessage,
+                        &format!(
+                            "this folder takes EagleML messages; an archive belongs in staging ({}), with an RTR that names it",
+                            self.gateway.context.staging_folder.display()
+                        ),
+                    ),
+                },
+            );
         }
 
         let (mut reader, mut bulk) = (Reader::new(file, None, &arrivals.limits), arrivals.payloads.spool());

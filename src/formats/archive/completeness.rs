@@ -6,7 +6,7 @@ use std::io::{self, BufRead, Read, Seek, Write};
 use encoding_rs::Encoding;
 
 use super::gunzip::{Gunzip, Skipped};
-use super::{Error, Format, directory, for_each_member};
+use super::{Error, Format, directory, for_each_member, openpgp};
 use crate::formats::limits::Limits;
 use crate::formats::xml::{self, Cause, Reader};
 
@@ -74,6 +74,7 @@ pub fn completeness_given(mut input: impl BufRead + Seek, has_gap: bool, limits:
             Err(error) if has_gap || error.kind() == io::ErrorKind::UnexpectedEof => EndsEarly,
             Err(_) => Damaged,
         },
+        Format::OpenPgp => openpgp::completeness(input, has_gap)?,
         Format::Plain if head.starts_with(&[0; 4]) => EndsEarly,
         Format::Plain if !is_xml => Unknown,
         Format::Plain if has_gap => EndsEarly,

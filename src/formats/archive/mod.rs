@@ -4,6 +4,7 @@ mod completeness;
 mod directory;
 mod gunzip;
 mod gzip;
+mod openpgp;
 
 use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, Read, Seek};
@@ -13,6 +14,7 @@ use zip::{CompressionMethod, ZipReadOptions};
 
 pub use completeness::{Completeness, GapFinder, completeness, completeness_given};
 pub use gzip::gzip;
+pub use openpgp::is_armored;
 
 use crate::formats::limits::{Exceeded, Limits};
 use crate::formats::xml::Cause;
@@ -37,6 +39,8 @@ pub enum Error {
 pub enum Format {
     Zip,
     Gzip,
+    /// An encrypted or signed message. It is passed on as it is, since opening it takes keys.
+    OpenPgp,
     Plain,
 }
 
@@ -45,6 +49,7 @@ impl Format {
         Ok(match input.fill_buf()? {
             [b'P', b'K', 3 | 5 | 7, ..] => Self::Zip,
             [0x1f, 0x8b, ..] => Self::Gzip,
+            head if openpgp::begins_message(head) => Self::OpenPgp,
             _ => Self::Plain,
         })
     }
@@ -72,7 +77,7 @@ pub fn for_each_member(
         Err(problem) => visit(name, Err(problem)),
     };
     match Format::of(&mut input)? {
-        Format::Plain => visit_inflated(name, Ok(&mut input)),
+        Format::Plain | Format::OpenPgp => visit_inflated(name, Ok(&mut input)),
         Format::Gzip => {
             visit_inflated(name.strip_suffix(".gz").unwrap_or(name), Ok(&mut Gunzip::new(input, limits.inflated_size)?))
         }

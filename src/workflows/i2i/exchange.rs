@@ -241,7 +241,7 @@ impl Attempt<'_> {
             _ => {
                 // The hub puts the archive on the FTP server before it answers, so there is no need to wait for it.
                 let (server, expires_at) = (Some(self.exchange.link.clone()), Some(self.round.began_at));
-                return Input { name, by_ftp: true, server, expires_at, name_key: None }
+                return Input { name, by_ftp: true, server, expires_at, ..Input::default() }
                     .arrival(self.peer.context, self.lease)
                     .await;
             }

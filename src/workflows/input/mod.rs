@@ -39,6 +39,9 @@ pub struct Input {
     /// The task key that keeps a later task from loading this name again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name_key: Option<String>,
+    /// The name of the OpenPGP key that must have signed the file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) signed_by: Option<String>,
 }
 
 pub(super) enum Arrival {

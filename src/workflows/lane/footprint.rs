@@ -17,6 +17,7 @@ use crate::records::Feeds;
 use crate::records::versions::undo;
 use crate::workflows::Context;
 use crate::workflows::hooks::{AnyLoadHook, LoadHook};
+use crate::workflows::load::unpack;
 
 /// An undo writes this and a retry reads it, because a retry must know of earlier undos. The space keeps it apart from
 /// the names of feeds.
@@ -78,7 +79,8 @@ fn add_object_types(
     abandoned: &CancellationToken,
 ) -> Result<(), archive::Error> {
     let limits = &context.arrivals.limits;
-    archive::for_each_member(context.arrivals.payloads.open(payload)?, "", limits, |_, content| {
+    let (input, definitions) = (context.arrivals.payloads.open(payload)?, context.definitions());
+    unpack::for_each_file(input, "", limits, &definitions.profiles, None, |_, content| {
         let note = |name: &str| {
             if !objects.contains(name) {
                 objects.insert(name.to_owned());

@@ -36,7 +36,15 @@ pub async fn apply_all(
     let (sender, mut chunks) = mpsc::channel(2);
     let reading = tokio::task::spawn_blocking({
         let (context, definitions) = (context.clone(), definitions.clone());
-        move || read::read_all(&context.arrivals, &definitions.feeds, inputs, CommandSender::new(sender))
+        move || {
+            read::read_all(
+                &context.arrivals,
+                &definitions.feeds,
+                &definitions.profiles,
+                inputs,
+                CommandSender::new(sender),
+            )
+        }
     });
     let mut applier = Applier::new(&definitions.feeds, writer, pool);
     loop {
@@ -81,7 +89,14 @@ async fn prepare(db: &mut PgConnection, task: &Task, load: &Load) -> Result<Load
         hook.adjust_run(&mut run, task);
         refusal = hook.before_load(db).await?;
     }
-    Ok(LoadInput { run: Arc::new(run), name: load.input.name.clone(), payload, applied, refusal })
+    Ok(LoadInput {
+        run: Arc::new(run),
+        name: load.input.name.clone(),
+        payload,
+        signed_by: load.input.signed_by.clone(),
+        applied,
+        refusal,
+    })
 }
 
 async fn apply_chunk(db: &mut PgConnection, applier: &mut Applier<'_>, commands: Vec<Command>) -> sqlx::Result<()> {

@@ -12,6 +12,7 @@ pub mod failures;
 mod read;
 mod repeats;
 mod report;
+pub(super) mod unpack;
 
 use std::sync::Arc;
 

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use super::commands::CommandSender;
 use super::deferred::DeferredRecords;
 use super::failures::Applied;
+use super::unpack;
+use crate::delivery::profiles::Profiles;
 use crate::formats::archive;
 use crate::formats::eagleml::data::{self, Object, Visitor};
 use crate::formats::eagleml::{Code, FileSummary, Reason};
@@ -22,6 +24,7 @@ pub(super) struct LoadInput {
     pub run: Arc<Run>,
     pub name: String,
     pub payload: Payload,
+    pub signed_by: Option<String>,
     pub applied: Applied,
     /// If this is set, the input is not read and the load fails for this reason.
     pub refusal: Option<Reason>,
@@ -41,6 +44,7 @@ pub(super) struct ReadSummary {
 pub(super) fn read_all(
     arrivals: &Arrivals,
     feeds: &Feeds,
+    profiles: &Profiles,
     inputs: Vec<LoadInput>,
     mut sender: CommandSender,
 ) -> io::Result<Vec<ReadSummary>> {
@@ -54,7 +58,7 @@ pub(super) fn read_all(
             summary: ReadSummary::default(),
             transaction: InputPlace::default(),
         }
-        .read()
+        .read(profiles)
     });
     let summaries = summaries.collect::<io::Result<_>>()?;
     sender.flush()?;
@@ -73,15 +77,21 @@ struct InputReader<'a> {
 }
 
 impl InputReader<'_> {
-    fn read(mut self) -> io::Result<ReadSummary> {
+    fn read(mut self, profiles: &Profiles) -> io::Result<ReadSummary> {
         let (arrivals, input) = (self.arrivals, self.input);
         if let Some(refusal) = &input.refusal {
             return Ok(ReadSummary { damage: vec![refusal.clone()], ..self.summary });
         }
         let name = decoded_name(&input.name).unwrap_or(&input.name);
         let file = arrivals.payloads.open(&input.payload)?;
-        let read =
-            archive::for_each_member(file, name, &arrivals.limits, |name, content| Ok(self.read_file(name, content)?));
+        let read = unpack::for_each_file(
+            file,
+            name,
+            &arrivals.limits,
+            profiles,
+            input.signed_by.as_deref(),
+            |name, content| Ok(self.read_file(name, content)?),
+        );
         match read {
             Ok(()) => {}
             Err(archive::Error::Io(error)) => return Err(error),

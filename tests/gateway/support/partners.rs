@@ -265,3 +265,22 @@ impl Drop for Gpg {
         self.run("gpgconf --kill all");
     }
 }
+
+impl Gpg {
+    /// Also has our own key, `Fund <ops@fund.example>`, whose secret part is exported as `fund.asc`.
+    pub fn with_our_key() -> Self {
+        let gpg = Self::new();
+        gpg.run(
+            "$G --quick-gen-key 'Fund <ops@fund.example>' future-default default never
+             $G --export-secret-keys --armor Fund > fund.asc",
+        );
+        gpg
+    }
+
+    /// Passes `content` through gpg with these options.
+    #[track_caller]
+    pub fn seal(&self, options: &str, content: impl AsRef<[u8]>) -> Vec<u8> {
+        fs::write(self.path("plain"), content).unwrap();
+        self.run(&format!("$G {options} < plain"))
+    }
+}
