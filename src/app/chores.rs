@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::{FutureExt, TryFutureExt};
 use sqlx::PgPool;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::entrances::schedules::Schedules;
@@ -24,24 +25,21 @@ const LONG_DEADLINE: Duration = Duration::from_secs(600);
 pub(super) fn start(
     gateway: &Arc<Gateway>,
     pool: PgPool,
-    schedules: &Arc<Schedules>,
+    schedules: watch::Receiver<Arc<Schedules>>,
     settings: retention::Settings,
     lease: Duration,
 ) -> JoinSet<()> {
     let (home, payloads) = (gateway.context.home.clone(), gateway.context.arrivals.payloads.clone());
-    let watched = gateway.definitions().streams.all().iter().filter_map(|stream| stream.folder(&home)).collect();
-    let retention = Retention { settings, pool, home, payloads, watched };
-    let (gateway, schedules, mut chores) = (gateway.clone(), schedules.clone(), JoinSet::new());
+    let retention = Retention { settings, pool, home, payloads };
+    let (gateway, mut chores) = (gateway.clone(), JoinSet::new());
     chores.spawn(async move {
         let (Retention { pool, home, .. }, seldom) = (&retention, retention.settings.interval());
         let (queue, context) = (&gateway.queue, &gateway.context);
-        let ticking = schedules.all().iter().map(|schedule| async {
-            repeat(&format!("run the schedule {}", schedule.name), LONG_DEADLINE, || schedule.run_once(&gateway)).await
-        });
+        let watched = || gateway.definitions().streams.all().iter().filter_map(|stream| stream.folder(home)).collect();
         // Parking and tallying rewrite up to 20,000 tasks in one statement, which a very short lease may not cover.
         let (deadline, tally) = (lease.max(5 * OFTEN), Tally::new());
         tokio::join!(
-            futures_util::future::join_all(ticking),
+            run_schedules(&gateway, schedules),
             supervise("the watch on staging", || context.watch_staging(queue, pool)),
             every(OFTEN, "set paused tasks aside", deadline, || queue.park()),
             every(OFTEN, "evict silent nodes", deadline, || queue.evict_silent_nodes(pool)),
@@ -51,10 +49,24 @@ pub(super) fn start(
             every(OFTEN, "collect the commands' notes", deadline, || audit::collect_notes(pool, home)),
             every(seldom, "prune tasks", LONG_DEADLINE, || retention.prune_tasks()),
             every(seldom, "prune records", LONG_DEADLINE, || retention.prune_records()),
-            every(seldom, "prune files", LONG_DEADLINE, || retention.prune_files()),
+            every(seldom, "prune files", LONG_DEADLINE, || retention.prune_files(watched())),
         );
     });
     chores
+}
+
+/// Runs the schedules that are in force, and starts over whenever a reload brings others.
+async fn run_schedules(gateway: &Gateway, mut current: watch::Receiver<Arc<Schedules>>) {
+    loop {
+        let schedules = current.borrow_and_update().clone();
+        let ticking = schedules.all().iter().map(|schedule| async {
+            repeat(&format!("run the schedule {}", schedule.name), LONG_DEADLINE, || schedule.run_once(gateway)).await
+        });
+        tokio::select! {
+            Ok(()) = current.changed() => {}
+            _ = futures_util::future::join_all(ticking).then(|_| std::future::pending::<()>()) => {}
+        }
+    }
 }
 
 async fn every<E: Into<anyhow::Error>, F: Future<Output = Result<(), E>>>(

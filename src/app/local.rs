@@ -64,6 +64,6 @@ impl Drop for RunFile {
     }
 }
 
-fn this_host() -> String {
+pub(super) fn this_host() -> String {
     nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
 }

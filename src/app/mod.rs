@@ -3,14 +3,16 @@
 mod chores;
 pub mod cli;
 mod configuration;
+mod inventory;
 pub mod local;
+mod reload;
 mod settings;
 
 use std::sync::Arc;
 
 use anyhow::{Context as _, anyhow};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -18,14 +20,13 @@ pub use configuration::Configuration;
 
 use crate::delivery::transport::Connections;
 use crate::entrances::http::{Listener, Service};
-use crate::entrances::inbox::Inbox;
 use crate::gateway::Gateway;
 use crate::platform::arrivals::{Arrivals, WriteWatcher};
 use crate::platform::database::{Database, ReadSlots};
 use crate::platform::payloads::Payloads;
 use crate::platform::users::{self, SignIn};
 use crate::queue::{self, Queue};
-use crate::workflows::{Context, Definitions};
+use crate::workflows::Context;
 
 /// The sizes of a node's pools of database connections. Each node has one more connection, which listens for hints.
 /// Three nodes then fit in the 97 connections that Postgres gives an ordinary user by default.
@@ -36,10 +37,16 @@ const SMALL_READS: u32 = 2;
 const CONSOLE_CONNECTIONS: u32 = 3;
 const CHORE_CONNECTIONS: u32 = 3;
 
-/// Runs the gateway until SIGTERM or SIGINT. `on_ready` is called once it serves.
-pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> anyhow::Result<()> {
-    let Configuration { home, settings, streams, feeds, profiles, schedules, producer, tls } = configuration;
+/// Runs the gateway until SIGTERM or SIGINT. A reload reads the configuration with the same `flags`. `on_ready` is
+/// called once the gateway serves.
+pub async fn serve(
+    configuration: Configuration,
+    flags: settings::Flags,
+    on_ready: impl FnOnce(),
+) -> anyhow::Result<()> {
+    let Configuration { home, settings, definitions, schedules, producer, tls, inventory, read_at } = configuration;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let hangup = signal(SignalKind::hangup())?;
     // The commands of this machine use the admin listener, and could not check a certificate made for a public name.
     let admin_tls = tls.clone().filter(|_| !settings.admin_listen.ip().is_loopback());
     let (listener, admin_listener) =
@@ -48,7 +55,7 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
     home.create().with_context(|| format!("cannot make the home {}", home.root().display()))?;
     // The system's temporary folder may be small, or held in memory.
     _ = tempfile::env::override_temp_dir(&home.payloads());
-    profiles.credentials.create_key(&home)?;
+    definitions.profiles.credentials.create_key(&home)?;
     let staging_folder = settings.staging_folder(&home);
     std::fs::create_dir_all(&staging_folder).with_context(|| format!("cannot make {}", staging_folder.display()))?;
     let database = Database::open(&home, settings.database_url.as_deref()).await?;
@@ -64,7 +71,7 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
     database.share();
 
     let options = queue::Options {
-        policies: streams.policies(),
+        policies: definitions.streams.policies(),
         lease: settings.lease,
         max_pending_tasks: settings.max_pending_requests as usize,
         max_pending_bytes: settings.max_pending_size.0 as usize,
@@ -73,16 +80,7 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
     let payloads = Payloads::new(home.payloads());
     let writers = Arc::new(WriteWatcher::watch(&staging_folder, notify::RecursiveMode::Recursive, || {}));
     let arrivals = Arrivals { payloads, limits: settings.limits(), quiet_period: settings.quiet_period, writers };
-    let definitions = Arc::new(Definitions {
-        streams,
-        feeds,
-        profiles,
-        region: settings.region.clone(),
-        time_zone: settings.time_zone,
-        reuse_archive_names: settings.reuse_archive_names,
-        archive_grace: settings.archive_grace,
-        ftp_input_folder: settings.ftp_files_location.replace('\\', "/"),
-    });
+    let (definitions, schedules) = (watch::Sender::new(definitions), watch::Sender::new(Arc::new(schedules)));
     let context = Arc::new(Context {
         home: home.clone(),
         arrivals,
@@ -91,8 +89,7 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
         readers: database.reader_pool(LARGE_READS + SMALL_READS, settings.lease),
         read_slots: ReadSlots::new(LARGE_READS, SMALL_READS),
         heartbeat: settings.lease / 4,
-        // The definitions are read once, at the start, so the sender of the channel is not kept.
-        current_definitions: watch::channel(definitions).1,
+        current_definitions: definitions.subscribe(),
     });
     context.follow_feed_definitions(&pool).await.context("cannot give the stored records the keys of their feeds")?;
     let workers = queue.work(context.clone());
@@ -106,25 +103,24 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
         stopped: CancellationToken::new(),
     });
 
-    let mut entrances: JoinSet<()> =
-        Inbox::all(&gateway).context("cannot make a stream's folder")?.into_iter().map(Inbox::run).collect();
+    let mut producing = JoinSet::new();
     if let Some(producer) = producer {
-        entrances.spawn(producer.start(gateway.stopping.clone(), &database, tls)?);
+        producing.spawn(producer.start(gateway.stopping.clone(), &database, tls.clone())?);
     }
-    let schedules = Arc::new(schedules);
-    let mut chores = chores::start(
-        &gateway,
-        database.leased_pool(CHORE_CONNECTIONS, settings.lease),
-        &schedules,
-        settings.retention,
-        settings.lease,
-    );
+    let (current_schedules, chore_pool) =
+        (schedules.subscribe(), database.leased_pool(CHORE_CONNECTIONS, settings.lease));
+    let running = reload::Running::start(gateway.clone(), definitions, schedules, tls, flags, inventory)?;
+    let node = reload::Node::join(running, settings.lease, read_at.elapsed()).await?;
+    let (reloads, requested_reloads) = mpsc::channel(1);
+    let mut reloading = reload::start(&node, chore_pool.clone(), requested_reloads, hangup);
+    let mut chores = chores::start(&gateway, chore_pool, current_schedules.clone(), settings.retention, settings.lease);
     let address = local::Address::new(listener.url()?, admin_listener.url()?);
     let service = Service {
         gateway: gateway.clone(),
         sign_in: SignIn::new(pool, &address.password),
         history: database.pool(CONSOLE_CONNECTIONS),
-        schedules,
+        schedules: current_schedules,
+        reloads,
         public_url: settings.public_url,
         admin_address: admin_listener.address()?,
     };
@@ -139,16 +135,17 @@ pub async fn serve(configuration: Configuration, on_ready: impl FnOnce()) -> any
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
         ended = &mut serving => Ok(ended?.context("the HTTP server failed")?),
-        Some(_) = entrances.join_next() => Err(anyhow!("an entrance has ended; the log has the details")),
+        Some(_) = producing.join_next() => Err(anyhow!("the producer has ended; the log has the details")),
+        Some(_) = reloading.join_next() => Err(anyhow!("the reloads have ended; the log has the details")),
         Some(_) = chores.join_next() => Err(anyhow!("the chores have ended; the log has the details")),
     };
     tracing::info!("stopping");
-    drop((run_file, chores));
+    drop((run_file, chores, reloading));
     gateway.stopping.cancel();
     // Polls are still answered while the work finishes.
     _ = tokio::join!(
         workers.stop(settings.stop_grace),
-        tokio::time::timeout(settings.stop_grace, entrances.join_all())
+        tokio::time::timeout(settings.stop_grace, async { tokio::join!(node.leave(), producing.join_all()) })
     );
     gateway.stopped.cancel();
     handle.stop(true).await;

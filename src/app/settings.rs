@@ -18,6 +18,9 @@ use crate::producer;
 use crate::workflows::i2i::inc;
 use crate::workflows::i2i::links;
 
+/// Keys of the settings, with the values that the command line gives them.
+pub type Flags = Vec<(&'static str, Option<String>)>;
+
 const PREFIX: &str = "EAGLEGATE_";
 
 #[derive(Deserialize)]
@@ -65,6 +68,10 @@ pub struct Settings {
 
     pub retention: retention::Settings,
     pub producer: producer::Settings,
+
+    /// All keys that were given, with their values as they were written.
+    #[serde(skip)]
+    pub(super) given: Table,
 }
 
 impl Default for Settings {
@@ -99,6 +106,7 @@ impl Default for Settings {
             max_pending_size: ByteSize::mib(64),
             retention: retention::Settings::default(),
             producer: producer::Settings::default(),
+            given: Table::new(),
         }
     }
 }
@@ -128,9 +136,10 @@ impl Settings {
         table.extend(flags.iter().filter_map(|(key, text)| Some((key.to_string(), Value::String(text.clone()?)))));
         let place = file.display().to_string();
         table.retain(|key, value| check_key(key, value).map_err(|problem| problems.add(&place, problem)).is_ok());
+        let given = table.clone();
         let (limits, others) = table.into_iter().partition(|(key, _)| LimitSettings::KEYS.contains(&key.as_str()));
         let limits = definitions::interpret::<LimitSettings>(limits, &place, problems).limits();
-        let settings = Self { limits, ..definitions::interpret(others, &place, problems) };
+        let settings = Self { limits, given, ..definitions::interpret(others, &place, problems) };
         settings.problems().for_each(|problem| problems.add(&place, problem));
         settings
     }

@@ -31,15 +31,10 @@ impl Default for Counters {
 
 impl Counters {
     /// Starts the counters of failures at zero. An alert on an increase would miss a failure that creates its counter.
-    pub(super) fn for_streams<'a>(streams: impl Iterator<Item = &'a String>) -> Self {
-        let counters = Self::default();
-        for stream in streams {
-            _ = counters
-                .finished
-                .get_or_create(&[("stream", stream.clone()), ("state", State::Finished(End::Failed).to_string())]);
-            _ = counters.faults.get_or_create(&[("stream", stream.clone())]);
-        }
-        counters
+    pub(super) fn add_stream(&self, stream: &str) {
+        let failed = State::Finished(End::Failed).to_string();
+        _ = self.finished.get_or_create(&[("stream", stream.into()), ("state", failed)]);
+        _ = self.faults.get_or_create(&[("stream", stream.into())]);
     }
 
     pub fn register(&self, registry: &mut Registry) {

@@ -76,7 +76,7 @@ impl Lease {
     /// Moves this run to a slot for large tasks, so that it keeps no small task waiting.
     pub fn take_large_slot(&self) -> Result<(), Fault> {
         if !self.has_large_slot() {
-            let slots = self.queue.large_slots[&self.task.stream].clone();
+            let slots = self.queue.streams()[&self.task.stream].large_slots.clone();
             _ = self.large_slot.set(slots.try_acquire_owned().map_err(|_| Fault::Large)?);
             self.queue.signals.runner.notify_one();
         }

@@ -53,7 +53,7 @@ impl MinDueTime {
     pub async fn get(&mut self, queue: &Queue, db: &mut PgConnection) -> sqlx::Result<DateTime<Utc>> {
         let started = Instant::now();
         if self.next_check.is_none_or(|next_check| next_check < started) {
-            let earliest = sqlx::query_scalar(include_str!("sql/min_due_time.sql")).bind(queue.streams());
+            let earliest = sqlx::query_scalar(include_str!("sql/min_due_time.sql")).bind(queue.stream_names());
             self.due_at = earliest.fetch_one(db).await?;
             // This query does read the index from its start, so it runs less often as it gets slower.
             self.next_check = Some(started + (started.elapsed() * 20).clamp(INTERVAL, 10 * INTERVAL));

@@ -42,6 +42,7 @@ mod signals;
 mod stalls;
 mod state;
 mod status;
+mod streams;
 mod task;
 
 use std::collections::HashMap;
@@ -95,7 +96,7 @@ pub trait Worker: Send + Sync + 'static {
 }
 
 pub struct Options {
-    /// The policy of each stream. A node runs only the streams that are listed here.
+    /// The policy of each stream, at the start.
     pub policies: HashMap<String, Policy>,
     pub lease: Duration,
     pub max_pending_tasks: usize,
@@ -112,8 +113,7 @@ pub struct Queue {
     readiness: readiness::Readiness,
     stalls: stalls::StallDetector,
     outage_grace: runner::OutageGrace,
-    /// The slots for large tasks of each stream.
-    large_slots: HashMap<String, Arc<Semaphore>>,
+    streams: streams::Streams,
     admitted_slots: Semaphore,
 }
 
@@ -134,20 +134,20 @@ struct Stop {
 impl Queue {
     /// Starts to accept tasks. They run only after a call of [`Self::work`].
     pub fn start(pool: PgPool, options: Options) -> Arc<Self> {
-        let slots = |(stream, policy): (&String, &Policy)| (stream.clone(), Semaphore::new(policy.concurrency).into());
         let queue = Arc::new(Self {
-            counters: Counters::for_streams(options.policies.keys()),
+            counters: Counters::default(),
             intake: intake::Intake::new(&options),
             polls: polls::PollBatcher::new(),
             signals: signals::Signals::default(),
             readiness: readiness::Readiness::default(),
             stalls: stalls::StallDetector::default(),
             outage_grace: runner::OutageGrace::new(),
-            large_slots: options.policies.iter().map(slots).collect(),
+            streams: streams::Streams::default(),
             admitted_slots: Semaphore::new(lane::admitted::CONCURRENCY),
             pool,
             options,
         });
+        queue.set_policies(queue.options.policies.clone());
         queue.spawn_loop("the intake", intake::run);
         queue.spawn_loop("the loop that answers polls", polls::run);
         queue.spawn_loop("the exchange of hints", signals::run);
@@ -171,14 +171,6 @@ impl Queue {
         tracker.spawn(supervise("the lane", move || lane::run(queue.clone(), applies.clone(), stopped.clone())));
         tracker.close();
         Workers { tracker, stop }
-    }
-
-    fn streams(&self) -> Vec<&str> {
-        self.options.policies.keys().map(String::as_str).collect()
-    }
-
-    fn policy(&self, stream: &str) -> Policy {
-        self.options.policies.get(stream).copied().unwrap_or_default()
     }
 }
 

@@ -97,7 +97,7 @@ impl Queue {
 
     /// Moves the tasks of paused streams aside in the index. Call this about once a second.
     pub(crate) async fn park(&self) -> sqlx::Result<()> {
-        sqlx::query(include_str!("sql/park.sql")).bind(self.streams()).execute(&self.pool).await.map(drop)
+        sqlx::query(include_str!("sql/park.sql")).bind(self.stream_names()).execute(&self.pool).await.map(drop)
     }
 
     pub(super) fn wake_workers(&self) {

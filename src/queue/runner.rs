@@ -18,6 +18,7 @@ use super::finish::{Finished, finish};
 use super::lane::admitted;
 use super::lease::lock_held;
 use super::lower_bounds::MinDueTime;
+use super::streams::Stream;
 use super::{Fault, Lease, Outcome, Queue, Step, Stop, Task, Worker};
 use crate::platform::database::{is_outage, watch_transactions};
 use crate::platform::supervisor::catch_panic;
@@ -122,7 +123,8 @@ impl<W: Worker> Runner<W> {
         }
         let min_due_time =
             self.connection.run("claim tasks", async |db| self.min_due_time.get(queue, db).await).await?;
-        let (streams, are_large, slots): (Vec<&str>, Vec<bool>, Vec<i64>) = free_slots(queue, &self.active).collect();
+        let known = queue.streams();
+        let (streams, are_large, slots): (Vec<&str>, Vec<bool>, Vec<i64>) = free_slots(&known, &self.active).collect();
         let claim = sqlx::query_as(include_str!("sql/claim.sql")).bind(streams).bind(are_large).bind(slots);
         let claim = claim.bind(queue.options.lease.as_secs_f64()).bind(min_due_time).bind(self.id);
         let claim = claim.bind(queue.outage_grace.is_over()).bind(running);
@@ -205,15 +207,14 @@ impl<W: Worker> Runner<W> {
 
 /// Lists the free slots: the stream, whether they are its slots for large tasks, and their number.
 fn free_slots<'a>(
-    queue: &'a Queue,
+    streams: &'a HashMap<String, Stream>,
     active: &HashMap<task::Id, ActiveRun>,
 ) -> impl Iterator<Item = (&'a str, bool, i64)> {
-    let free = queue.options.policies.iter().flat_map(|(stream, policy)| {
+    let free = streams.iter().flat_map(|(stream, Stream { policy, large_slots })| {
         // Admitted tasks have slots of their own.
         let leases = active.values().map(|run| &run.lease).filter(|lease| lease.task.turn.is_none());
         let small = leases.filter(|lease| lease.task.stream == *stream && !lease.has_large_slot()).count();
-        let large_slots = queue.large_slots[stream].available_permits();
-        [(false, policy.concurrency.saturating_sub(small)), (true, large_slots)]
+        [(false, policy.concurrency.saturating_sub(small)), (true, large_slots.available_permits())]
             .map(|(is_large, slots)| (stream.as_str(), is_large, slots as i64))
     });
     free.filter(|&(_, _, slots)| slots > 0)

@@ -20,11 +20,13 @@ struct Unchanged {
 }
 
 impl Queue {
-    /// Logs when a stream stalls or recovers. Returns how long to wait before the next call.
+    /// Logs when a stream stalls or recovers, and takes on the streams that have tasks but no definition. Returns how
+    /// long to wait before the next call.
     pub(crate) async fn find_stalls(&self) -> sqlx::Result<Duration> {
         let started = Instant::now();
         let found: Vec<(String, String)> =
             sqlx::query_as(include_str!("sql/stream_progress.sql")).fetch_all(&self.pool).await?;
+        found.iter().for_each(|(stream, _)| self.adopt_stream(stream));
         let mut streams = self.stalls.0.lock();
         for ((stream, _), unchanged) in streams.extract_if(|progress, _| !found.contains(progress)) {
             if unchanged.is_stalled {

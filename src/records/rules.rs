@@ -42,8 +42,8 @@ impl Feeds {
         blake3::hash(json!(all).to_string().as_bytes()).to_string()
     }
 
-    /// Whether the stored records are keyed by these definitions. They are not if a node has since started with other
-    /// definitions.
+    /// Whether the stored records are keyed by these definitions. They are not if a reload or the start of another
+    /// node has since brought other definitions.
     pub async fn match_stored_rules(&self, db: impl PgExecutor<'_>) -> sqlx::Result<bool> {
         let query = sqlx::query_scalar("SELECT rules IS NOT DISTINCT FROM $1 FROM record_store WHERE only_row");
         query.bind(&self.rules_hash).fetch_one(db).await

@@ -29,7 +29,7 @@ pub struct Context {
     pub read_slots: ReadSlots,
     /// How often a long transaction must show that it is alive.
     pub heartbeat: Duration,
-    /// The sender of this channel can swap in other definitions. Read them with [`Self::definitions`].
+    /// A reload sends other definitions through this channel. Read them with [`Self::definitions`].
     pub current_definitions: watch::Receiver<Arc<Definitions>>,
 }
 

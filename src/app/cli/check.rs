@@ -20,9 +20,10 @@ pub(super) struct Check {
 impl Check {
     pub fn run(self, home: Home) -> anyhow::Result<bool> {
         let (root, mut problems) = (home.root().to_owned(), Problems::default());
-        let Configuration { home, settings, profiles, .. } = Configuration::read(home, &[], &mut problems);
+        let Configuration { home, settings, definitions, .. } = Configuration::read(home, &[], &mut problems);
+        let profiles = &definitions.profiles;
         let runtime = tokio::runtime::Runtime::new()?;
-        let links = links::sinks(&profiles, &settings.region).into_iter().map(Ok);
+        let links = links::sinks(profiles, &settings.region).into_iter().map(Ok);
         for sink in profiles.all().into_iter().chain(links) {
             match sink {
                 Err(problem) => problems.0.push(format!("{problem:#}")),
@@ -33,7 +34,7 @@ impl Check {
                 Ok(_) => {}
             }
         }
-        problems.0.extend(links::problems(&profiles));
+        problems.0.extend(links::problems(profiles));
         let keys = Keyring::read(&home.certificates()).list();
         problems.0.extend(keys.into_iter().filter(|key| !key.has_secret).filter_map(|key| key.problem));
 

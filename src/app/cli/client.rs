@@ -142,7 +142,9 @@ impl Client {
         let status = response.status();
         let answer: serde_json::Value = response.json().with_context(|| format!("{} answered {status}", self.base))?;
         match answer["detail"].as_str() {
-            Some(detail) if status == StatusCode::BAD_REQUEST => bail!("{detail}"),
+            Some(detail) if matches!(status, StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY) => {
+                bail!("{detail}")
+            }
             Some(detail) => bail!("{detail} ({status})"),
             None => Ok(answer),
         }

@@ -5,6 +5,7 @@ mod audit;
 mod check;
 mod client;
 mod download;
+mod reload;
 mod secret_input;
 mod secrets;
 mod send;
@@ -78,6 +79,9 @@ enum Command {
     /// Let a paused stream's tasks run
     #[command(after_help = "Example:\n  eaglegate resume eaglegate_deliver")]
     Resume(streams::StreamName),
+    /// Make all nodes read the configuration again, without a restart
+    #[command(after_help = "Example:\n  eaglegate reload")]
+    Reload(reload::Reload),
     /// Show who changed or retried what, the latest first
     #[command(after_help = "Example:\n  eaglegate audit --json")]
     Audit(audit::Audit),
@@ -141,6 +145,7 @@ fn run(Cli { home, command }: Cli) -> anyhow::Result<bool> {
         Command::Streams(streams) => streams.run(&home),
         Command::Pause(stream) => stream.pause_or_resume(&home, "pause"),
         Command::Resume(stream) => stream.pause_or_resume(&home, "resume"),
+        Command::Reload(reload) => reload.run(&home),
         Command::Audit(audit) => audit.run(&home),
         Command::Home => {
             print(home.root().display());

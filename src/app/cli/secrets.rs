@@ -80,8 +80,8 @@ impl Credentials {
         if !matches!(self, Self::Set { .. }) {
             access::require_existing(&home)?;
         }
-        let Configuration { home, profiles, .. } = Configuration::load(home, &[])?;
-        let store = profiles.credentials;
+        let Configuration { home, definitions, .. } = Configuration::load(home, &[])?;
+        let store = definitions.profiles.credentials.clone();
         access::prepare(&home)?;
         store.create_key(&home)?;
         match self {
@@ -144,7 +144,7 @@ impl Key {
 
 /// A problem in the rest of the configuration must not stop a key's import, which may be its remedy.
 fn credential_store(home: &Home) -> credentials::Credentials {
-    Configuration::read(home.clone(), &[], &mut Problems::default()).profiles.credentials
+    Configuration::read(home.clone(), &[], &mut Problems::default()).definitions.profiles.credentials.clone()
 }
 
 /// Saves the passphrase that a key needs to decrypt. Without `asks`, it only says that one is missing.

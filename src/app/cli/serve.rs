@@ -32,7 +32,7 @@ pub(super) struct Serve {
 impl Serve {
     pub fn run(self, home: Home) -> anyhow::Result<bool> {
         let flags = [("listen", self.listen), ("admin_listen", self.admin_listen)];
-        let flags = flags.map(|(key, address)| (key, address.map(|address| address.to_string())));
+        let flags = flags.map(|(key, address)| (key, address.map(|address| address.to_string()))).to_vec();
         let configuration = Configuration::load(home.clone(), &flags)?;
         logging::start(&home, log_levels(&configuration)?, configuration.settings.log_format)?;
 
@@ -41,7 +41,7 @@ impl Serve {
         setrlimit(Resource::RLIMIT_NOFILE, max_files, max_files)?;
 
         let runtime = tokio::runtime::Runtime::new()?;
-        let served = runtime.block_on(app::serve(configuration, || {
+        let served = runtime.block_on(app::serve(configuration, flags, || {
             if self.demo {
                 std::thread::spawn(move || demo(&home).map_err(|error| tracing::error!("the demo failed: {error:#}")));
             }

@@ -9,7 +9,7 @@ use prometheus_client::registry::Registry;
 use super::admin_request::AdminRequest;
 use super::{Problem, Service};
 use crate::delivery::pgp::{KeyInfo, Keyring};
-use crate::entrances::schedules::Schedule;
+use crate::entrances::schedules::{Schedule, Schedules};
 use crate::operations::history;
 use crate::platform::users::Role;
 use crate::queue::{self, End, TaskStatus};
@@ -21,9 +21,12 @@ impl Service {
     }
 
     /// Returns each schedule with the task of its last tick.
-    pub(super) async fn last_ticks(&self) -> sqlx::Result<Vec<(&Schedule, Option<TaskStatus>)>> {
+    pub(super) async fn last_ticks<'a>(
+        &self,
+        schedules: &'a Schedules,
+    ) -> sqlx::Result<Vec<(&'a Schedule, Option<TaskStatus>)>> {
         let mut ticks = Vec::new();
-        for schedule in self.schedules.all() {
+        for schedule in schedules.all() {
             ticks.push((schedule, queue::find(&self.history, &schedule.last_task_id().unwrap_or_default()).await?));
         }
         Ok(ticks)
@@ -63,7 +66,8 @@ pub(super) async fn scrape(request: AdminRequest) -> Result<HttpResponse, Proble
     each.add("key_expiry_timestamp_seconds", "When an OpenPGP key expires", |key| seconds(key.expires));
     each.add("key_usable", "1 if files can be encrypted to the key", |key| Some(key.problem.is_none().into()));
 
-    let ticks = service.last_ticks().await?;
+    let schedules = service.schedules.borrow().clone();
+    let ticks = service.last_ticks(&schedules).await?;
     let mut each = Gauges::new(&mut registry, "schedule", &ticks, |(schedule, _)| &schedule.name);
     each.add("schedule_failed", "1 if the task of the last tick has failed", |(_, task)| {
         Some(task.as_ref().is_some_and(|task| task.end() == Some(End::Failed)).into())

@@ -4,6 +4,7 @@ mod actuator;
 mod admin_request;
 mod body;
 mod body_limiter;
+mod certificate;
 mod configurations;
 mod console;
 mod content_encoding;
@@ -15,6 +16,7 @@ mod metrics;
 mod operations;
 mod problem;
 mod relay;
+mod reload;
 mod server;
 mod sign_in;
 mod soap;
@@ -24,9 +26,12 @@ use std::sync::Arc;
 
 use actix_web::middleware::from_fn;
 use actix_web::{HttpRequest, HttpResponse, web};
+use tokio::sync::{mpsc, watch};
 
+pub use certificate::{Certificate, read_certificate};
 pub use problem::Problem;
-pub use server::{Certificate, Listener, read_certificate, serve};
+pub use reload::{ReloadRequest, Reloaded};
+pub use server::{Listener, serve};
 
 use crate::entrances::schedules::Schedules;
 use crate::gateway::Gateway;
@@ -38,7 +43,9 @@ pub struct Service {
     pub sign_in: SignIn,
     /// A pool of its own for searches and overviews, so that they cannot hold up sign-ins and polls.
     pub history: sqlx::PgPool,
-    pub schedules: Arc<Schedules>,
+    /// The schedules that are in force.
+    pub schedules: watch::Receiver<Arc<Schedules>>,
+    pub reloads: mpsc::Sender<ReloadRequest>,
     /// The URL by which clients reach the gateway, if a proxy stands in front of it.
     pub public_url: Option<String>,
     pub admin_address: std::net::SocketAddr,
@@ -78,6 +85,7 @@ fn routes(app: &mut web::ServiceConfig) {
             .route("/eagle/v2/streams", web::get().to(operations::streams))
             .route("/eagle/v2/streams/{name}/pause", web::post().to(operations::pause))
             .route("/eagle/v2/streams/{name}/resume", web::post().to(operations::resume))
+            .route("/eagle/v2/reload", web::post().to(reload::reload))
             .route("/eagle/v2/audit", web::get().to(operations::audit))
             .route("/eagle/v2/configurations", web::get().to(configurations::list))
             .route("/eagle/v2/configurations/{group}", web::get().to(configurations::list))

@@ -68,10 +68,18 @@ impl Service {
         Ok(audit::page(&self.history, before.map(|at| at.max(DateTime::UNIX_EPOCH)), AUDIT_PAGE).await?)
     }
 
-    /// Checks that the user may pause streams, and resolves a stream's name or alias.
-    fn stream(&self, user: &User, name: &str) -> Result<String, Problem> {
+    /// Checks that the user may pause streams, and resolves a stream's name or alias. A stream that is no longer
+    /// defined is found for as long as it has tasks or is paused.
+    async fn stream(&self, user: &User, name: &str) -> Result<String, Problem> {
         require(user, Role::Admin, "steering a stream")?;
-        self.gateway.definitions().streams.resolve(name).map(str::to_owned).map_err(Problem::not_found)
+        let streams = &self.gateway.definitions().streams;
+        match streams.resolve(name) {
+            Ok(name) => Ok(name.into()),
+            Err(problem) => {
+                let mut listed = history::streams(&self.history, streams).await?.into_iter().map(|stream| stream.name);
+                listed.find(|listed| listed == name).ok_or_else(|| Problem::not_found(problem))
+            }
+        }
     }
 }
 
@@ -158,13 +166,13 @@ pub(super) async fn streams(user: web::ReqData<User>, service: web::Data<Service
 }
 
 pub(super) async fn pause(name: web::Path<String>, user: web::ReqData<User>, service: web::Data<Service>) -> Answer {
-    let name = &service.stream(&user, &name)?;
+    let name = &service.stream(&user, &name).await?;
     service.gateway.queue.pause(name, &user.name).await?;
     Ok(HttpResponse::Ok().json(json!({ "name": name, "paused": true })))
 }
 
 pub(super) async fn resume(name: web::Path<String>, user: web::ReqData<User>, service: web::Data<Service>) -> Answer {
-    let name = &service.stream(&user, &name)?;
+    let name = &service.stream(&user, &name).await?;
     service.gateway.queue.resume(name, &user.name).await?;
     Ok(HttpResponse::Ok().json(json!({ "name": name, "paused": false })))
 }

@@ -1,8 +1,6 @@
 //! The listeners, and TLS.
 
 use std::net::{SocketAddr, TcpListener};
-use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::dev::Server;
@@ -10,12 +8,8 @@ use actix_web::{App, HttpServer, web};
 use anyhow::Context;
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::default_provider;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
-/// The gateway's own certificate and key.
-pub type Certificate = Arc<SingleCertAndKey>;
+use super::Certificate;
 
 pub struct Listener {
     socket: TcpListener,
@@ -50,15 +44,6 @@ impl Listener {
         }
         Ok(format!("{}://{address}", if self.tls.is_some() { "https" } else { "http" }))
     }
-}
-
-pub fn read_certificate(certificate: &Path, key: &Path) -> anyhow::Result<Certificate> {
-    let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
-    let chain = chain.with_context(|| format!("cannot read the PEM certificate {}", certificate.display()))?;
-    let key =
-        PrivateKeyDer::from_pem_file(key).with_context(|| format!("cannot read the PEM key {}", key.display()))?;
-    let pair = CertifiedKey::from_der(chain, key, &default_provider());
-    Ok(Arc::new(pair.context("tls_certificate and tls_key do not fit together")?.into()))
 }
 
 pub fn serve(

@@ -38,7 +38,7 @@ pub(super) enum Secrets {
     Unknown,
 }
 
-pub(super) fn create_folders(folder: &Path) -> io::Result<()> {
+pub(crate) fn create_folders(folder: &Path) -> io::Result<()> {
     [CLAIMED, PROCESSED, FAILED].iter().try_for_each(|name| fs::create_dir_all(folder.join(name)))
 }
 

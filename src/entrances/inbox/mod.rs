@@ -18,6 +18,9 @@ use std::time::Duration;
 use notify::RecursiveMode;
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use claim::create_folders;
 
 use crate::gateway::{Denied, Gateway};
 use crate::platform::arrivals::WriteWatcher;
@@ -36,23 +39,21 @@ pub struct Inbox {
     stream: String,
     sender: User,
     folder: PathBuf,
+    /// Is cancelled when the node stops or the stream changes. After a change, the inbox still takes in the files that
+    /// it has claimed, because nobody may read this folder again.
+    closing: CancellationToken,
 }
 
 impl Inbox {
-    /// Returns an inbox for each stream that has a folder, and creates the folders that are missing.
-    pub fn all(gateway: &Arc<Gateway>) -> std::io::Result<Vec<Self>> {
-        let definitions = gateway.definitions();
-        let watched =
-            definitions.streams.all().iter().filter_map(|stream| Some((stream, stream.folder(&gateway.context.home)?)));
-        let open = |(stream, folder): (&Stream, PathBuf)| {
-            claim::create_folders(&folder)?;
-            let sender = User { name: format!("folder:{}", stream.name), role: stream.role };
-            Ok(Self { gateway: gateway.clone(), stream: stream.name.clone(), sender, folder })
-        };
-        watched.map(open).collect()
+    /// Returns the stream's inbox if it has a folder, and creates that folder if it is missing.
+    pub fn open(gateway: &Arc<Gateway>, stream: &Stream, closing: CancellationToken) -> std::io::Result<Option<Self>> {
+        let Some(folder) = stream.folder(&gateway.context.home) else { return Ok(None) };
+        create_folders(&folder)?;
+        let sender = User { name: format!("folder:{}", stream.name), role: stream.role };
+        Ok(Some(Self { gateway: gateway.clone(), stream: stream.name.clone(), sender, folder, closing }))
     }
 
-    /// Runs until the gateway stops its intake.
+    /// Runs until the inbox is closed.
     pub async fn run(self) {
         let inbox = Arc::new(self);
         tokio::join!(
@@ -66,17 +67,17 @@ impl Inbox {
         let waker = changed.clone();
         let writers = WriteWatcher::watch(&self.folder, RecursiveMode::NonRecursive, move || waker.notify_one());
         let scanner = Arc::new(parking_lot::Mutex::new(Scanner::new(writers)));
-        while !self.gateway.stopping.is_cancelled() {
+        while !self.closing.is_cancelled() {
             match self.run_once(&scanner).await {
                 Ok(0) => {}
                 Ok(_) => continue,
                 Err(error) => {
                     tracing::warn!(folder = ?self.folder, "files are waiting: {error:#}");
-                    self.gateway.stopping.run_until_cancelled(tokio::time::sleep(4 * POLL)).await;
+                    self.closing.run_until_cancelled(tokio::time::sleep(4 * POLL)).await;
                 }
             }
             tokio::time::sleep(EVENT_PAUSE).await;
-            self.gateway.stopping.run_until_cancelled(tokio::time::timeout(POLL, changed.notified())).await;
+            self.closing.run_until_cancelled(tokio::time::timeout(POLL, changed.notified())).await;
         }
     }
 

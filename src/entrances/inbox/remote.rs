@@ -32,14 +32,15 @@ impl Inbox {
         };
         let (mut unfinished, mut last_problem) = (UnfinishedFiles::new(), None);
         let reading = async {
-            loop {
+            while !self.closing.is_cancelled() {
                 let problem = self.read_once(&mut unfinished).await.err().map(|problem| format!("{problem:#}"));
                 match &problem {
                     _ if problem == last_problem => {}
                     Some(problem) => tracing::warn!(stream = self.stream, problem, "cannot read the endpoint"),
                     None => tracing::info!(stream = self.stream, "the endpoint can be read again"),
                 }
-                tokio::time::sleep(if problem.is_some() { RETRY_PAUSE } else { stream.poll_interval }).await;
+                let pause = if problem.is_some() { RETRY_PAUSE } else { stream.poll_interval };
+                self.closing.run_until_cancelled(tokio::time::sleep(pause)).await;
                 last_problem = problem;
             }
         };
@@ -56,8 +57,7 @@ impl Inbox {
     }
 
     async fn read_queue(self: &Arc<Self>, mut queue: Subscription) -> anyhow::Result<()> {
-        loop {
-            let message = queue.next().await?;
+        while let Some(message) = self.closing.run_until_cancelled(queue.next()).await.transpose()? {
             // Without an id, a redelivered message looks like a second equal message. It then gets a new token, so that
             // no message is lost.
             let token = message.message_id.as_ref().map_or_else(value::token, |id| {
@@ -76,6 +76,7 @@ impl Inbox {
             );
             queue.remove(message).await?;
         }
+        Ok(())
     }
 
     /// Takes the messages in the folder. A file that fails holds up no other. Only `.xml` files are messages, since
@@ -90,7 +91,7 @@ impl Inbox {
         names.sort();
         unfinished.retain(|name, _| names.binary_search(name).is_ok());
         let mut outcome = Ok(());
-        for name in names {
+        for name in names.into_iter().take_while(|_| !self.closing.is_cancelled()) {
             let taken = async {
                 let is_new = name.to_ascii_lowercase().ends_with(".xml");
                 let claimed =

@@ -24,8 +24,6 @@ pub struct Retention {
     pub pool: PgPool,
     pub home: Home,
     pub payloads: Payloads,
-    /// The watched folders of the streams. Each has a `processed/` to prune.
-    pub watched: Vec<PathBuf>,
 }
 
 impl Retention {
@@ -77,8 +75,9 @@ impl Retention {
         Ok(in_batches(|| prune::delta_keys(&self.pool)).await?)
     }
 
-    pub async fn prune_files(&self) -> anyhow::Result<()> {
-        let (home, watched, period) = (self.home.clone(), self.watched.clone(), self.settings.files);
+    /// `watched` are the folders of the streams. Each has a `processed/` to prune.
+    pub async fn prune_files(&self, watched: Vec<PathBuf>) -> anyhow::Result<()> {
+        let (home, period) = (self.home.clone(), self.settings.files);
         tokio::task::spawn_blocking(move || files::prune_folders(&home, &watched, period)).await?;
         files::sweep_payloads(&self.pool, self.payloads.folder()).await
     }

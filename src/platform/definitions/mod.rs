@@ -6,6 +6,7 @@
 pub(crate) mod json;
 mod keys;
 mod lenient;
+mod lines;
 mod spelling;
 mod time;
 
@@ -128,7 +129,7 @@ pub fn load<T: DeserializeOwned + Default>(
 
 /// A missing folder counts as empty. A folder that cannot be read is an error, or its schedules would silently never
 /// run.
-fn toml_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
+pub fn toml_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths: Vec<PathBuf> = match fs::read_dir(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         entries => entries?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?,

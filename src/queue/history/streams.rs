@@ -22,7 +22,7 @@ pub struct StreamState {
     pub oldest_at: Option<DateTime<Utc>>,
 }
 
-/// Returns one state for each name, in the same order.
+/// Returns one state for each name, in the same order. Any other stream that has tasks or is paused follows them.
 pub async fn streams(pool: &PgPool, names: &[&str]) -> sqlx::Result<Vec<StreamState>> {
     let query = sqlx::query_as(include_str!("sql/streams.sql")).bind(names);
     with_short_deadline("read the streams", query.fetch_all(pool)).await

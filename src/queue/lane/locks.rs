@@ -21,7 +21,7 @@ const LOCK_LANE: &str = concat!("SELECT pg_advisory_xact_lock(", key!(lane), ")"
 const TRY_LOCK_LANE: &str = concat!("SELECT pg_try_advisory_xact_lock(", key!(lane), ")");
 const LOCK_ADMITTED: &str = concat!("SELECT pg_advisory_xact_lock(", key!(admitted), ")");
 const TRY_LOCK_ADMITTED: &str = concat!("SELECT pg_try_advisory_xact_lock(", key!(admitted), ")");
-const SHARE_ADMITTED: &str = concat!("SELECT pg_advisory_xact_lock_shared(", key!(admitted), ")");
+const TRY_SHARE_ADMITTED: &str = concat!("SELECT pg_try_advisory_xact_lock_shared(", key!(admitted), ")");
 const EVICT: &str = concat!("WITH lane(key) AS (SELECT ", key!(lane), ")\n", include_str!("sql/evict.sql"));
 
 /// Waits for the lane lock. Admitted tasks go on running.
@@ -34,8 +34,12 @@ pub(super) async fn try_lock_batches(db: &mut PgConnection) -> sqlx::Result<bool
     sqlx::query_scalar(TRY_LOCK_LANE).fetch_one(db).await
 }
 
+/// Waits for as long as the records are being rekeyed. It polls, because one statement may not take longer than a lease.
 pub(super) async fn share_admitted(db: &mut PgConnection) -> sqlx::Result<()> {
-    sqlx::query(SHARE_ADMITTED).execute(db).await.map(drop)
+    while !sqlx::query_scalar::<_, bool>(TRY_SHARE_ADMITTED).fetch_one(&mut *db).await? {
+        tokio::time::sleep(super::LOCK_RETRY).await;
+    }
+    Ok(())
 }
 
 /// Keeps all tasks of the lane from running until the transaction ends. Returns false if one is running.

@@ -11,6 +11,7 @@ use super::LaneJob;
 use crate::formats::archive;
 use crate::formats::eagleml::data;
 use crate::formats::xml::Reader;
+use crate::platform::database::with_short_deadline;
 use crate::platform::payloads::Payload;
 use crate::queue::{Fault, Footprint, Task};
 use crate::records::Feeds;
@@ -53,8 +54,12 @@ pub async fn footprints(context: &Arc<Context>, pool: &PgPool, tasks: &[&Task]) 
     }
     let (context, definitions, abandoned) = (context.clone(), context.definitions(), CancellationToken::new());
     let _stops_the_thread = abandoned.clone().drop_guard();
-    let complete = move |known: Known| known.complete(&context, &definitions.feeds, &abandoned);
-    Ok(tokio::task::spawn_blocking(move || all_known.into_iter().map(complete).collect()).await?)
+    let used = definitions.clone();
+    let complete = move |known: Known| known.complete(&context, &used.feeds, &abandoned);
+    let footprints = tokio::task::spawn_blocking(move || all_known.into_iter().map(complete).collect()).await?;
+    // A reload may just have brought feeds that refer to others.
+    let is_current = with_short_deadline("compare the feeds", definitions.feeds.match_stored_rules(pool)).await?;
+    Ok(if is_current { footprints } else { vec![Footprint::Everything; tasks.len()] })
 }
 
 impl Known {

@@ -4,6 +4,7 @@ mod footprint;
 
 use std::mem::take;
 use std::sync::Arc;
+use std::time::Duration;
 
 use sqlx::{PgConnection, PgPool};
 
@@ -14,6 +15,9 @@ use super::undo::Undo;
 use super::{Context, Definitions, Job};
 use crate::queue::{self, Fault, Outcome, Task};
 use crate::records::{Run, Writer, rekey};
+
+/// After a reload has rekeyed the records, a load waits this long for its node to take up the new definitions.
+const RELOAD_WAIT: Duration = Duration::from_millis(700);
 
 /// What a task does once it has its turn in the lane.
 pub(super) enum LaneJob {
@@ -34,10 +38,7 @@ pub(super) async fn apply(
     pool: &PgPool,
     tasks: &[Task],
 ) -> Result<Vec<Outcome>, Fault> {
-    let definitions = &context.definitions();
-    if !definitions.feeds.match_stored_rules(&mut *db).await? {
-        return Err(Fault::Outage("another node has started with other feed definitions; restart this one".into()));
-    }
+    let definitions = &context.definitions_of_store(db).await?;
     let mut writer = context.writer(definitions);
     let (mut outcomes, mut loads) = (Vec::with_capacity(tasks.len()), Vec::new());
     for task in tasks {
@@ -69,15 +70,34 @@ pub(super) fn run_of(task: &Task, file_name: &str) -> Run {
 impl Context {
     /// Gives the stored records the keys that this node's feeds define. Call it before the node runs any load.
     pub async fn follow_feed_definitions(&self, pool: &PgPool) -> sqlx::Result<()> {
-        let definitions = self.definitions();
-        if definitions.feeds.match_stored_rules(pool).await? {
+        let mut transaction = pool.begin().await?;
+        self.rekey(&mut transaction, &self.definitions()).await?;
+        transaction.commit().await
+    }
+
+    /// Gives the stored records the keys that `definitions` define, in the caller's transaction. It waits for the loads
+    /// that are running on any node, and holds up all others.
+    pub async fn rekey(&self, db: &mut PgConnection, definitions: &Definitions) -> sqlx::Result<()> {
+        if definitions.feeds.match_stored_rules(&mut *db).await? {
             return Ok(());
         }
-        let mut transaction = pool.begin().await?;
-        queue::lock_lane(&mut transaction).await?;
-        let retryable = queue::retryable_turns(&mut *transaction).await?;
-        rekey::follow_definitions(&mut transaction, &definitions.feeds, self.writer(&definitions), retryable).await?;
-        transaction.commit().await
+        queue::lock_lane(db).await?;
+        let retryable = queue::retryable_turns(&mut *db).await?;
+        rekey::follow_definitions(db, &definitions.feeds, self.writer(definitions), retryable).await
+    }
+
+    /// Returns this node's definitions, provided that the stored records are keyed by them.
+    async fn definitions_of_store(&self, db: &mut PgConnection) -> Result<Arc<Definitions>, Fault> {
+        let mut current = self.current_definitions.clone();
+        loop {
+            let definitions = current.borrow_and_update().clone();
+            if definitions.feeds.match_stored_rules(&mut *db).await? {
+                return Ok(definitions);
+            }
+            if !matches!(tokio::time::timeout(RELOAD_WAIT, current.changed()).await, Ok(Ok(()))) {
+                return Err(Fault::Outage("another node has other feed definitions; run `eaglegate reload`".into()));
+            }
+        }
     }
 
     fn writer(&self, definitions: &Definitions) -> Writer {

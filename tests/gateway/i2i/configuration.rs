@@ -131,7 +131,7 @@ fn the_places_of_a_link_can_be_probed_with_their_passwords() {
     let pair = Pair::start();
     let probe = |gateway: &Gateway, region: &str| {
         let home = eaglegate::platform::home::Home::at(Some(gateway.home.path(""))).unwrap();
-        let profiles = eaglegate::app::Configuration::load(home, &[]).unwrap().profiles;
+        let profiles = eaglegate::app::Configuration::load(home, &[]).unwrap().definitions.profiles.clone();
         let [(_, sink)] = &eaglegate::workflows::i2i::links::sinks(&profiles, region)[..] else {
             panic!("the link has one place")
         };

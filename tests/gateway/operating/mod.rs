@@ -2,6 +2,7 @@
 
 mod console;
 mod monitoring;
+mod reload;
 mod retention;
 mod schedules;
 mod searching;

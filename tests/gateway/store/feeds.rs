@@ -68,7 +68,7 @@ fn a_node_with_stale_definitions_loads_nothing() {
     assert!(home.start().end_with(Signal::SIGTERM));
 
     let id = stale.send(data(&object("level", "id=1 day=2 value=b"))).accepted().text("correlationId");
-    stale.await_log("another node has started with other feed definitions");
+    stale.await_log("another node has other feed definitions");
     assert_eq!(stale.values("levels", "value"), "a");
     let current = home.start();
     assert_eq!(current.changes(&current.await_task(&id).expect("SUCCESS")), "changed=1");

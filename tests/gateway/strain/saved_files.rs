@@ -39,7 +39,8 @@ fn settings_are_read_as_they_are_meant() {
                 [Endpoints.Desk]\nType = 'http'\nCredentials = { Token = ' T ' }\nCFG = { URL = 'https://desk.example' }\n";
     for file in saved(text).into_iter().chain([windows_1252(text)]) {
         let home = Home::new().with("Eaglegate.TOML", file);
-        let Configuration { settings, profiles, .. } = configuration(&home).unwrap();
+        let Configuration { settings, definitions, .. } = configuration(&home).unwrap();
+        let profiles = &definitions.profiles;
         assert_eq!((settings.region.as_str(), settings.time_zone), ("2027", chrono_tz::Europe::Paris));
         assert_eq!((settings.limits().xml_depth, settings.limits().record_size), (64, 1 << 20));
         assert_eq!((settings.reuse_archive_names, settings.sync_wait), (true, Duration::from_secs(120)));
@@ -80,7 +81,8 @@ fn streams_and_feeds_are_read_as_they_are_meant() {
         )
         .with("feeds/GenericEntity.TOML", "Keep_Unresolved = 'Y'")
         .with("feeds/issuer.toml", "Keyed_By = 'Fields'\nkey = 'issuerId'\nreferences = ['Entity']");
-    let Configuration { streams, feeds, .. } = configuration(&home).unwrap();
+    let definitions = configuration(&home).unwrap().definitions;
+    let (streams, feeds) = (&definitions.streams, &definitions.feeds);
     let stream = streams.named("other").unwrap();
     assert_eq!((stream.handler(), stream.role, stream.strict_ids), (Handler::Load, Role::Load, true));
     assert_eq!(streams.policies()["mine"].concurrency, 2);

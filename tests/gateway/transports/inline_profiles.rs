@@ -15,7 +15,7 @@ fn read_inline(on_disk: &Value, mut overrides: Value) -> Result<(), String> {
     let folder = folder.with(&format!("{CERTIFICATES}/other.pem"), authority);
     let home = eaglegate::platform::home::Home::at(Some(folder.path(""))).unwrap();
     home.create().unwrap();
-    let profiles = Configuration::load(home.clone(), &[]).unwrap().profiles;
+    let profiles = &Configuration::load(home.clone(), &[]).unwrap().definitions.profiles;
     profiles.credentials.create_key(&home).unwrap();
 
     overrides["sink"] = "s".into();

@@ -26,7 +26,8 @@ async fn content(request: &AdminRequest) -> Result<Markup, Problem> {
     let period = Period::ALL.into_iter().find(|period| Some(period.name) == wanted.as_deref()).unwrap_or(Period::DAY);
     let buckets = history::buckets(&service.history, period).await?;
     let streams = history::streams(&service.history, &service.gateway.definitions().streams).await?;
-    let (sinks, ticks) = (history::sinks(&service.history).await?, service.last_ticks().await?);
+    let schedules = service.schedules.borrow().clone();
+    let (sinks, ticks) = (history::sinks(&service.history).await?, service.last_ticks(&schedules).await?);
     let mut keys = service.keys().await?;
     keys.retain(|key| {
         (key.problem.is_some() && !key.has_secret) || key.expires.is_some_and(|at| at < Utc::now() + KEY_EXPIRY_WARNING)

@@ -1,0 +1,18 @@
+-- `src/app/reload/mod.rs` describes these two.
+CREATE TABLE reloads (
+    only_row    boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    -- The number of the latest reload.
+    proposed    bigint NOT NULL DEFAULT 0,
+    -- The number of the latest reload that was accepted.
+    accepted    bigint NOT NULL DEFAULT 0,
+    accepted_at timestamptz NOT NULL DEFAULT 'epoch'
+);
+INSERT INTO reloads DEFAULT VALUES;
+
+CREATE TABLE nodes (
+    id          bigint PRIMARY KEY,
+    name        text NOT NULL,
+    alive_until timestamptz NOT NULL,
+    -- Which reloads the node has checked and applied, and what it found.
+    progress    jsonb NOT NULL
+);

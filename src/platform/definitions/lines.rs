@@ -1,0 +1,34 @@
+//! Finds the line of a TOML file that a problem is about.
+
+use toml::de::{DeTable, DeValue};
+
+use super::{Problems, read_text};
+
+impl Problems {
+    /// Adds the line to each problem of the form `file: cause` whose cause names a key of that file.
+    pub fn with_lines(self) -> Self {
+        let with_line = |problem: &str| {
+            let (file, cause) = problem.split_once(": ").filter(|(_, cause)| !cause.starts_with("line "))?;
+            let line = line_of(&read_text(file.as_ref()).ok()?, cause)?;
+            Some(format!("{file}: line {line}: {cause}"))
+        };
+        Self(self.0.into_iter().map(|problem| with_line(&problem).unwrap_or(problem)).collect())
+    }
+}
+
+/// Follows the words of `cause` into the document, as in `endpoints.chat: cfg: url must …`.
+fn line_of(text: &str, cause: &str) -> Option<usize> {
+    let document = DeTable::parse(text).ok()?;
+    let (mut table, mut start) = (document.get_ref(), None);
+    // What follows the first sentence is advice, which may name other keys.
+    let sentence = cause.split(". ").next()?;
+    for word in sentence.split(|each: char| !each.is_alphanumeric() && !"_-".contains(each)) {
+        let Some((key, value)) = table.iter().find(|(key, _)| key.get_ref().eq_ignore_ascii_case(word)) else {
+            continue;
+        };
+        start = Some(key.span().start);
+        let DeValue::Table(inner) = value.get_ref() else { break };
+        table = inner;
+    }
+    Some(text.get(..start?)?.split('\n').count())
+}
