@@ -1,6 +1,7 @@
 //! The gateway beside its peers, in one run on one durable Postgres. `scripts/bench [NAME…]` runs it.
 
 mod bulk_load;
+mod collect;
 mod data;
 mod distribution;
 mod extracts;
@@ -22,7 +23,7 @@ mod versions;
 
 type Benchmark = fn();
 
-const BENCHMARKS: [(&str, Benchmark); 15] = [
+const BENCHMARKS: [(&str, Benchmark); 16] = [
     ("small-loads", small_loads::run),
     ("interfaces", interfaces::run),
     ("folder", interfaces::folder),
@@ -33,6 +34,7 @@ const BENCHMARKS: [(&str, Benchmark); 15] = [
     ("extract", extracts::full),
     ("distribution", distribution::run),
     ("transports", transports::run),
+    ("collect", collect::run),
     ("large-store", extracts::large_store),
     ("i2i", i2i::run),
     ("producer", producer::run),

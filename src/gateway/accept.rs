@@ -4,14 +4,14 @@ use std::mem::take;
 
 use futures_util::future::join_all;
 
-use super::ack::PendingAck;
+use super::ack::{PendingAck, file_key};
 use super::check::{CheckedRequest, check};
 use super::new_task::{Decision, PendingTask};
 use super::{Denied, Dropped, Gateway, Submission};
 use crate::formats::eagleml::{Acknowledgement, Code, Message, Reason};
 use crate::platform::supervisor::catch_panic;
 use crate::platform::users::User;
-use crate::queue::{Identity, NewTask};
+use crate::queue::{self, Identity, NewTask, TaskStatus};
 use crate::workflows::default_parameters;
 use crate::workflows::notify::Notifications;
 use crate::workflows::request::{Request, ids};
@@ -98,6 +98,10 @@ impl Gateway {
         };
         match plan {
             Some(plan) => ack.prepare_task(plan, message, bulk).await,
+            // The fault is in the stream's definition. The file is not used up, and is offered again at the next poll.
+            None if dropped.as_ref().is_some_and(|file| file.collected_by(&definitions.streams).is_some()) => {
+                Ok(Decision::Answered(Ok(ack.acknowledgement())))
+            }
             None => Ok(Decision::Refuse(Box::new(ack))),
         }
     }
@@ -109,6 +113,11 @@ impl Gateway {
         let (tasks, pending): (Vec<_>, Vec<_>) = group.into_iter().unzip();
         let stored = self.queue.submit_all(tasks).await;
         join_all(pending.into_iter().zip(stored).map(|(pending, stored)| pending.answer(stored))).await
+    }
+
+    /// The task that was committed for a file, if any.
+    pub async fn task_of_file(&self, file: &Dropped) -> sqlx::Result<Option<TaskStatus>> {
+        queue::key_holder(&self.pool, &file_key(file)).await
     }
 
     /// Answers a dropped file that could not be offered as a message.

@@ -6,7 +6,7 @@ use crate::platform::users::Role;
 use crate::workflows::Job;
 use crate::workflows::notify::Notifications;
 use crate::workflows::request::{Denied, Request};
-use crate::workflows::streams::Stream;
+use crate::workflows::streams::{Handler, Stream};
 
 pub(super) struct CheckedRequest<'a> {
     pub reasons: Vec<Reason>,
@@ -56,6 +56,11 @@ async fn plan<'a>(request: &mut Request<'a>) -> Result<Option<Plan<'a>>, Denied>
     let Some((stream, workflow)) = route::route(streams, entry_stream, kind, &mut request.parameters) else {
         return Ok(None);
     };
+    // Otherwise an unsigned file could pass for one that the stream has checked.
+    if stream.handler() == Handler::Collect && request.collected_by().is_none() {
+        let text = format!("The stream {} runs only the files that it collects.", stream.name);
+        request.parameters.refuse(Code::NotAllowed, text);
+    }
     request.ignored_parameters = [entry_stream.ignored_parameters.as_slice(), &stream.ignored_parameters].concat();
     Ok(request.check(workflow).await?.map(|job| Plan { folder_stream, entry_stream, stream, job }))
 }

@@ -106,7 +106,7 @@ impl<'a> PendingAck<'a> {
         message: &Message,
         mut bulk: Spool,
     ) -> Result<Result<(Option<Payload>, Option<SourceFile>), Reason>, Denied> {
-        let Some(input) = job.input().filter(|input| !input.by_ftp) else { return Ok(Ok((None, None))) };
+        let Some(input) = job.input().filter(|input| input.is_sent_or_staged()) else { return Ok(Ok((None, None))) };
         if message.content == Content::None && message.kind() == Kind::Data {
             std::io::Write::write_all(&mut bulk, b"<EagleML/>")?;
         } else if message.content == Content::None {

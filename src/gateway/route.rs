@@ -28,6 +28,7 @@ pub(super) fn route<'a>(
             Some(&REST_CALL)
         }
         (Some("LOAD"), None) => Some(&load::WORKFLOW),
+        (Some("ACQUIRE"), _) => Some(&load::ACQUIRE),
         (Some("EXTRACT"), None) => Some(&extract::ACTION),
         (None, None) if kind != Kind::Data && named?.handler() == Handler::Extract => Some(&extract::ACTION),
         (None | Some("EXECUTE"), None) if kind == Kind::Data || named?.handler() == Handler::Load => {
@@ -38,8 +39,9 @@ pub(super) fn route<'a>(
             None
         }
         (Some(other), _) => {
-            let text =
-                format!("ActionType {other:.200} is not offered by this gateway. It offers EXECUTE, LOAD and EXTRACT.");
+            let text = format!(
+                "ActionType {other:.200} is not offered by this gateway. It offers EXECUTE, LOAD, ACQUIRE and EXTRACT."
+            );
             parameters.refuse(Code::NotOffered, text);
             None
         }
@@ -69,7 +71,7 @@ fn forward<'a>(
             });
         }
         Handler::Extract if *workflow != extract::ACTION && *workflow != extract::WORKFLOW => "extracts",
-        Handler::Load if *workflow != load::WORKFLOW => "loads",
+        Handler::Load if ![&load::WORKFLOW, &load::DELETE, &load::ACQUIRE].contains(&workflow) => "loads",
         Handler::Rest if *workflow != REST_CALL => "runs REST calls",
         _ => return Some(stream),
     };

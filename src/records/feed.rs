@@ -57,7 +57,8 @@ pub struct Feed {
     pub(super) known_fields: KnownFields,
     /// The fields that extracts can filter on, beyond those of the key and the references.
     pub filters: Vec<String>,
-    feed_type: Option<String>,
+    /// The first is the name, and the others are aliases.
+    feed_type: Vec<String>,
     pub resource: Option<String>,
 }
 
@@ -105,7 +106,7 @@ impl Default for Feed {
             bounds: Vec::new(),
             known_fields: KnownFields::default(),
             filters: Vec::new(),
-            feed_type: None,
+            feed_type: Vec::new(),
             resource: None,
         }
     }
@@ -128,7 +129,7 @@ impl Feed {
 
     /// The name that an extract's `FeedType` has for this feed. Several feeds may share one.
     pub fn feed_type(&self) -> &str {
-        self.feed_type.as_ref().unwrap_or(&self.name)
+        self.feed_type.first().unwrap_or(&self.name)
     }
 
     pub(super) fn key_fields(&self) -> impl Iterator<Item = &str> {
@@ -145,8 +146,8 @@ impl Feed {
 
     /// Whether an extract may ask for the feed by this name.
     pub fn is_called(&self, name: &str) -> bool {
-        let objects = self.other_objects.iter().map(String::as_str);
-        [self.feed_type(), &self.name].into_iter().chain(objects).any(|each| each.eq_ignore_ascii_case(name))
+        let mut names = self.feed_type.iter().chain([&self.name]).chain(&self.other_objects);
+        names.any(|each| each.eq_ignore_ascii_case(name))
     }
 
     /// The field that identifies the items of this list, if `list_keys` names one.

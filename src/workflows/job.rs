@@ -15,7 +15,7 @@ use crate::queue::{Fault, Footprint, Identity, Lease, NewTask, Outcome, Step, Ta
 
 /// Makes [`Job`] and [`WORKFLOWS`] from one list, and passes each method of [`JobKind`] on to the kinds.
 macro_rules! jobs {
-    ($($kind:ident($job:ty) $(=> $workflow:path)?,)*) => {
+    ($($kind:ident($job:ty) $(=> $($workflow:path)|+)?,)*) => {
         /// What a task has to do. It is stored as JSON under the variant's name, which operators see as its kind.
         #[derive(Debug, Serialize, Deserialize)]
         #[serde(rename_all = "snake_case")]
@@ -24,7 +24,7 @@ macro_rules! jobs {
         }
 
         /// The workflows that `WorkflowName` can name.
-        pub static WORKFLOWS: &[&Workflow] = &[$($(&$workflow,)?)*];
+        pub static WORKFLOWS: &[&Workflow] = &[$($($(&$workflow,)+)?)*];
 
         impl Job {
             async fn run(self, context: &Arc<Context>, lease: &Lease) -> Result<Step, Fault> {
@@ -49,9 +49,9 @@ macro_rules! jobs {
     };
 }
 
-// Each line is a kind of job. After `=>` comes the workflow that a request names to start it, if there is one.
+// Each line is a kind of job. After `=>` come the workflows that a request can name to start it.
 jobs! {
-    Load(load::Load) => load::WORKFLOW,
+    Load(load::Load) => load::WORKFLOW | load::DELETE,
     Place(place::Place),
     Extract(Box<extract::Extract>) => extract::WORKFLOW,
     Distribute(distribute::Distribute) => distribute::WORKFLOW,

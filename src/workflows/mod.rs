@@ -15,6 +15,7 @@ pub(crate) mod scheduled;
 pub(crate) mod undo;
 
 // What the workflows share.
+pub mod collecting;
 mod context;
 mod delivery;
 mod hooks;

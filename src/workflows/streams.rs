@@ -7,6 +7,7 @@ use std::time::Duration;
 use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 
+use super::collecting::{After, Since};
 use crate::platform::definitions::{self, Problems};
 use crate::platform::home::{self, Home};
 use crate::platform::users::Role;
@@ -33,9 +34,22 @@ pub struct Stream {
     pub role: Role,
     /// The folder or queue that the stream receives from or sends to. It is written like a sink.
     endpoint: Option<serde_json::Value>,
-    /// How often a folder on an FTP or SFTP server is listed.
+    /// How often the endpoint's folder is listed.
     #[serde(deserialize_with = "definitions::period")]
-    pub poll_interval: Duration,
+    poll_interval: Option<Duration>,
+    /// The pattern of the names that the stream collects. This key and the next six are only for such a stream.
+    pub files: Option<String>,
+    pub since: Option<Since>,
+    pub after: After,
+    /// How long a file must stay unchanged, if its content cannot show that it is whole.
+    #[serde(deserialize_with = "definitions::period")]
+    settle_time: Option<Duration>,
+    /// A file is taken only once the sender has marked it as whole.
+    pub done_file: bool,
+    /// The name of the OpenPGP key that must have signed each file.
+    pub signed_by: Option<String>,
+    /// The workflow that gets each file, in place of a load.
+    pub workflow: Option<String>,
     pub strict_ids: bool,
     pub ignored_parameters: Vec<String>,
     concurrency: usize,
@@ -63,6 +77,8 @@ pub enum Handler {
     Rest,
     /// Takes messages from its endpoint, and forwards them like `Control`.
     Receive,
+    /// Makes a task of each file that appears on its endpoint, and runs that task.
+    Collect,
     /// Sends the RTRs and TSRs of i2i: to its endpoint, or else where the `.inc` files say.
     Send,
     /// Runs only the gateway's own tasks.
@@ -79,7 +95,14 @@ impl Default for Stream {
             folder: None,
             role: Role::Submit,
             endpoint: None,
-            poll_interval: Duration::from_secs(2),
+            poll_interval: None,
+            files: None,
+            since: None,
+            after: After::Keep,
+            settle_time: None,
+            done_file: false,
+            signed_by: None,
+            workflow: None,
             strict_ids: false,
             ignored_parameters: Vec::new(),
             concurrency: policy.concurrency,
@@ -94,6 +117,15 @@ impl Default for Stream {
 impl Stream {
     pub fn handler(&self) -> Handler {
         self.handler.unwrap_or(Handler::Internal)
+    }
+
+    /// A partner's server is asked less often than one that carries our own messages.
+    pub fn poll_interval(&self) -> Duration {
+        self.poll_interval.unwrap_or(Duration::from_secs(if self.handler() == Handler::Collect { 60 } else { 2 }))
+    }
+
+    pub fn settle_time(&self) -> Duration {
+        self.settle_time.unwrap_or(Duration::from_secs(60))
     }
 
     pub fn folder(&self, home: &Home) -> Option<PathBuf> {
@@ -116,11 +148,11 @@ impl Stream {
         let handler = self
             .handler
             .is_none()
-            .then(|| "handler must be control, workflow, load, extract, rest, receive or send".into());
+            .then(|| "handler must be control, workflow, load, extract, rest, receive, collect or send".into());
         let has_zero = self.concurrency == 0
             || self.attempts == Some(0)
             || self.time_limit.is_zero()
-            || self.poll_interval.is_zero();
+            || self.poll_interval().is_zero();
         let zero = has_zero.then(|| "concurrency, attempts, time_limit and poll_interval must be more than 0".into());
         let kind = self
             .endpoint
@@ -131,9 +163,50 @@ impl Stream {
             (Handler::Receive, _) | (Handler::Send, Some(_)) => {
                 Some("it needs an [endpoint] of the type FTP, SFTP, JMS or MQ".into())
             }
-            (_, kind) => kind.map(|_| "only the handlers receive and send have an endpoint".into()),
+            (Handler::Collect, Some("SFTP" | "FTP" | "FTPS" | "S3" | "FILE")) => None,
+            (Handler::Collect, _) => Some("it needs an [endpoint] of the type SFTP, FTP, S3 or FILE".into()),
+            (_, kind) => kind.map(|_| "only the handlers receive, collect and send have an endpoint".into()),
         };
-        [folder, handler, zero, endpoint].into_iter().flatten()
+        [folder, handler, zero, endpoint, self.collecting_problem()].into_iter().flatten()
+    }
+
+    fn collecting_problem(&self) -> Option<String> {
+        let keys = [
+            ("files", self.files.is_some()),
+            ("since", self.since.is_some()),
+            ("after", self.after != After::Keep),
+            ("settle_time", self.settle_time.is_some()),
+            ("done_file", self.done_file),
+            ("signed_by", self.signed_by.is_some()),
+            ("workflow", self.workflow.is_some()),
+        ];
+        if self.handler() != Handler::Collect {
+            return keys
+                .iter()
+                .find(|(_, is_set)| *is_set)
+                .map(|(key, _)| format!("{key} needs handler = \"collect\""));
+        }
+        if self.files.as_ref().is_some_and(|files| files.is_empty() || files.contains(['/', '\\'])) {
+            return Some(
+                "files is a pattern of names, such as positions_*.csv; the folder is the endpoint's location".into(),
+            );
+        }
+        self.folder
+            .as_ref()
+            .map(|_| "a stream that collects has no folder; give it an [endpoint] of the type FILE".into())
+    }
+
+    /// A stream that collects never creates its folder. A wrong location would look like a partner who sends nothing.
+    fn endpoint(&self) -> Option<serde_json::Value> {
+        let mut endpoint = self.endpoint.clone()?;
+        let is_bucket = endpoint["type"].as_str().is_some_and(|kind| kind.trim().eq_ignore_ascii_case("S3"));
+        if let Some(cfg) = endpoint.get_mut("cfg").and_then(serde_json::Value::as_object_mut)
+            && self.handler() == Handler::Collect
+            && !is_bucket
+        {
+            cfg.insert("make_dir".into(), false.into());
+        }
+        Some(endpoint)
     }
 }
 
@@ -183,9 +256,13 @@ impl Streams {
         self.0.iter().filter(|stream| stream.handler() == Handler::Send).map(|stream| stream.name.as_str())
     }
 
+    pub fn collecting(&self) -> impl Iterator<Item = &Stream> {
+        self.0.iter().filter(|stream| stream.handler() == Handler::Collect)
+    }
+
     /// The endpoint of each stream that has one, with the name of the stream.
     pub fn endpoints(&self) -> impl Iterator<Item = (String, serde_json::Value)> {
-        self.0.iter().filter_map(|stream| Some((stream.name.clone(), stream.endpoint.clone()?)))
+        self.0.iter().filter_map(|stream| Some((stream.name.clone(), stream.endpoint()?)))
     }
 
     pub fn built_in(&self, name: &'static str) -> &Stream {

@@ -3,12 +3,14 @@
 mod archives;
 mod arrivals;
 mod clients;
+mod collecting;
 mod commands;
 mod data_service;
 mod database;
 mod decrypting;
 mod deltas;
 mod distribution;
+mod eagle_calls;
 mod extracts;
 mod faults;
 mod folder;

@@ -16,7 +16,7 @@ fn a_refusal_lists_every_problem_and_leaves_the_id_free() {
         ),
         (small_load("R", &[("StreamName", "eaglegate_notify")]), 101, "not a stream"),
         (rtr("R", &[("WorkflowName", "eagle_wrf_other")]), 102, "eagle_wrf_generic_load"),
-        (rtr("R", &[("ActionType", "ACQUIRE")]), 103, "ACQUIRE is not offered"),
+        (rtr("R", &[("ActionType", "STAR")]), 103, "STAR is not offered"),
         (rtr("R", &[("ActionType", "EXECUTE")]), 104, "WorkflowName is missing"),
         (rtr("R", &[("ActionType", "LOAD"), ("Data", "AAAA")]), 104, "WorkflowData is missing"),
         (small_load("R", &[("WorkflowData", "other.xml")]), 105, "more than once"),

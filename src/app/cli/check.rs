@@ -5,6 +5,7 @@ use crate::app::Configuration;
 use crate::delivery::pgp::Keyring;
 use crate::platform::definitions::Problems;
 use crate::platform::home::Home;
+use crate::workflows::collecting;
 use crate::workflows::i2i::links;
 
 #[derive(clap::Args)]
@@ -35,7 +36,9 @@ impl Check {
             }
         }
         problems.0.extend(links::problems(profiles));
-        let keys = Keyring::read(&home.certificates()).list();
+        let keyring = Keyring::read(&home.certificates());
+        problems.0.extend(collecting::problems(&definitions.streams, &keyring));
+        let keys = keyring.list();
         problems.0.extend(keys.into_iter().filter(|key| !key.has_secret).filter_map(|key| key.problem));
 
         let problems = problems.0;

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::entrances::collect::Collector;
 use crate::entrances::inbox::Inbox;
 use crate::gateway::Gateway;
 use crate::workflows::streams::Stream;
@@ -32,6 +33,7 @@ fn open(gateway: &Arc<Gateway>, stream: &Stream, closing: &CancellationToken) ->
     if let Some(inbox) = Inbox::open(gateway, stream, closing.clone()).context("cannot make a stream's folder")? {
         entrances.spawn(inbox.run());
     }
+    entrances.extend(Collector::open(gateway, stream, closing.clone()).map(Collector::run));
     Ok(entrances)
 }
 

@@ -93,6 +93,11 @@ impl Keyring {
         self.keys.values().map(info).collect()
     }
 
+    /// Fails unless exactly one key has this name.
+    pub fn check_name(&self, id: &str) -> anyhow::Result<()> {
+        self.by_name(id).map(drop)
+    }
+
     pub(super) fn by_name(&self, id: &str) -> anyhow::Result<&Key> {
         self.find(id, |key| key.valid().is_ok())
     }

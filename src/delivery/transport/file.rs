@@ -3,14 +3,16 @@
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 use tempfile::TempPath;
 
 use super::{
-    Cfg, Endpoint, IfExists, Login, Presence, Published, RemoteFolder, Server, Settings, Transport, UploadKind,
-    location,
+    Cfg, Endpoint, IfExists, Listing, Login, Presence, Published, RemoteFolder, Server, Settings, Source, Stamp,
+    Transport, UploadKind, location,
 };
+use crate::platform::arrivals::FileState;
 use crate::platform::home::{confine, sync_folder};
 use crate::queue::Fault;
 
@@ -121,6 +123,10 @@ impl Transport for Folder {
     fn as_folder(&mut self) -> Option<&mut dyn RemoteFolder> {
         Some(self)
     }
+
+    fn as_source(&mut self) -> Option<&mut dyn Source> {
+        Some(self)
+    }
 }
 
 impl RemoteFolder for Folder {
@@ -152,4 +158,32 @@ impl RemoteFolder for Folder {
             opened => Ok(io::copy(&mut opened?.0, out).map(|_| true)?),
         }
     }
+}
+
+impl Source for Folder {
+    fn list_files(&mut self) -> Result<Listing, Fault> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(&self.0)? {
+            let entry = entry?;
+            if let Some(metadata) = unless_gone(entry.metadata())?.filter(fs::Metadata::is_file) {
+                let name = entry.file_name().to_string_lossy().into_owned();
+                files.push((name, Stamp::new(metadata.len(), metadata.modified()?)));
+            }
+        }
+        // The times on a network share may have whole seconds.
+        Ok(Listing { files, resolution: Duration::from_secs(1), appear_whole: false })
+    }
+
+    fn version(&mut self, name: &str) -> Result<Option<String>, Fault> {
+        let metadata = unless_gone(self.0.join(name).symlink_metadata())?;
+        Ok(metadata.map(|metadata| format!("{:?}", FileState::of(&metadata))))
+    }
+
+    fn make_folder(&mut self, name: &str) {
+        _ = fs::create_dir(self.0.join(name));
+    }
+}
+
+fn unless_gone(metadata: io::Result<fs::Metadata>) -> io::Result<Option<fs::Metadata>> {
+    metadata.map(Some).or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(None) } else { Err(error) })
 }

@@ -15,6 +15,7 @@ mod location;
 mod s3;
 mod server;
 mod sftp;
+mod source;
 mod tls;
 mod web_service;
 
@@ -29,6 +30,7 @@ pub(super) use endpoint::Login;
 pub use file::Folder;
 pub use server::Server;
 pub use sftp::{SshAlgorithms, host_keys};
+pub use source::{Listing, Source, Stamp};
 pub use tls::Tls;
 pub use web_service::WebService;
 
@@ -93,6 +95,11 @@ pub trait Transport: Send {
 
     /// Returns `None` if an upload appears whole or not at all, and so needs no temporary name.
     fn as_folder(&mut self) -> Option<&mut dyn RemoteFolder> {
+        None
+    }
+
+    /// Returns `None` if files cannot be collected from here.
+    fn as_source(&mut self) -> Option<&mut dyn Source> {
         None
     }
 

@@ -1,6 +1,7 @@
 //! A bucket in S3, or in a store with the same interface.
 
 use std::io::{Read, Write};
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use futures_util::TryStreamExt;
@@ -8,15 +9,15 @@ use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::client::{HttpClient, HttpConnector};
 use object_store::multipart::MultipartStore;
 use object_store::path::Path;
-use object_store::{ClientOptions, Error, ObjectStoreExt, PutPayload, RetryConfig};
+use object_store::{ClientOptions, Error, ObjectStore, ObjectStoreExt, PutPayload, RetryConfig};
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderValue, IF_NONE_MATCH};
 use tokio::runtime::Handle;
 
 use super::cfg::web_url;
 use super::{
-    Cfg, IfExists, Login, Presence, Published, Server, Settings, TIMEOUT, Tls, Transport, UploadKind, http, join,
-    location, network_fault,
+    Cfg, IfExists, Listing, Login, Presence, Published, RemoteFolder, Server, Settings, Source, Stamp, TIMEOUT, Tls,
+    Transport, UploadKind, http, join, location, network_fault,
 };
 use crate::queue::Fault;
 
@@ -205,6 +206,31 @@ impl Transport for S3 {
     }
 
     fn read_back(&mut self, name: &str, out: &mut dyn Write) -> Result<bool, Fault> {
+        self.download(name, out)
+    }
+
+    fn as_source(&mut self) -> Option<&mut dyn Source> {
+        Some(self)
+    }
+}
+
+/// Only collecting uses this. A delivery needs no temporary name in a bucket.
+impl RemoteFolder for S3 {
+    /// A bucket has no rename, so this copies and deletes. The copy replaces an object that has the new name.
+    fn rename(&mut self, from: &str, to: &str, _: IfExists) -> Result<Published, Fault> {
+        let renamed = Handle::current().block_on(self.store.rename(&self.path(from)?, &self.path(to)?));
+        renamed.map(|()| Published::Done).map_err(fault)
+    }
+
+    fn remove(&mut self, name: &str) -> Result<(), Fault> {
+        Handle::current().block_on(self.store.delete(&self.path(name)?)).map_err(fault)
+    }
+
+    fn list(&mut self) -> Result<Vec<String>, Fault> {
+        Ok(self.list_files()?.files.into_iter().map(|(name, _)| name).collect())
+    }
+
+    fn download(&mut self, name: &str, out: &mut dyn Write) -> Result<bool, Fault> {
         let runtime = Handle::current();
         let mut chunks = match runtime.block_on(self.store.get(&self.path(name)?)) {
             Err(Error::NotFound { .. } | Error::PermissionDenied { .. }) => return Ok(false),
@@ -215,4 +241,25 @@ impl Transport for S3 {
         }
         Ok(true)
     }
+}
+
+impl Source for S3 {
+    fn list_files(&mut self) -> Result<Listing, Fault> {
+        let folder = self.path("")?;
+        let listed = Handle::current().block_on(self.store.list_with_delimiter(Some(&folder))).map_err(fault)?;
+        // Consoles make a folder by storing an empty object under its name.
+        let files = listed.objects.iter().filter(|object| object.location != folder).filter_map(|object| {
+            Some((object.location.filename()?.to_owned(), Stamp::new(object.size, object.last_modified)))
+        });
+        Ok(Listing { files: files.collect(), resolution: Duration::from_secs(1), appear_whole: true })
+    }
+
+    fn version(&mut self, name: &str) -> Result<Option<String>, Fault> {
+        match Handle::current().block_on(self.store.head(&self.path(name)?)) {
+            Err(Error::NotFound { .. }) => Ok(None),
+            found => found.map(|object| Some(format!("{:?} {}", object.e_tag, object.last_modified))).map_err(fault),
+        }
+    }
+
+    fn make_folder(&mut self, _: &str) {}
 }

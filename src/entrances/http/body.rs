@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use actix_web::http::StatusCode;
 use actix_web::http::header::CONTENT_LENGTH;
 use actix_web::{HttpRequest, web};
 use bytes::Bytes;
@@ -28,6 +29,7 @@ const SMALL: usize = 128 << 10;
 /// The multipart parser buffers everything that precedes a part's content, so that is limited. The limit exceeds what
 /// one read can bring.
 const MAX_UNPARSED: usize = 1 << 20;
+const MAX_JSON: usize = 1 << 20;
 
 /// A body that is still coming in.
 pub(super) struct IncomingBody<'a> {
@@ -119,6 +121,19 @@ impl<'a> IncomingBody<'a> {
             parts.by_id.insert(id, start..parts.file.stream_position()?);
         }
         Ok(Body { xml, parts, is_small })
+    }
+
+    /// Reads a plain body or the current part, which must be a short text in UTF-8.
+    pub async fn small_part(&mut self) -> Result<String, Problem> {
+        self.refusal.take().map_or(Ok(()), Err)?;
+        let mut bytes = Vec::new();
+        while let Some(chunk) = self.next_chunk().await? {
+            bytes.extend_from_slice(&chunk);
+            if bytes.len() > MAX_JSON {
+                return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "the JSON is larger than 1 MiB"));
+            }
+        }
+        Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
     }
 
     /// Reads what is left of the body, so that the client gets to see its answer.

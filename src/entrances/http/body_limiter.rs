@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use actix_web::http::StatusCode;
-use actix_web::web;
+use actix_web::{HttpRequest, web};
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, oneshot};
@@ -32,6 +32,10 @@ pub(super) struct BodyLimiter {
 struct Waiter<'a>(&'a BodyLimiter, u64);
 
 impl BodyLimiter {
+    pub fn of(request: &HttpRequest) -> &Self {
+        request.app_data::<web::Data<Self>>().expect("the routes are served with a body limiter")
+    }
+
     pub fn new(max_waiting: u64) -> Self {
         let parsers = Arc::new(Semaphore::new(MAX_LARGE_PARSES));
         Self { waiting: Mutex::default(), next_number: AtomicU64::new(0), max_waiting, parsers }

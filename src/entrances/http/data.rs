@@ -4,13 +4,18 @@ use std::collections::HashMap;
 
 use actix_web::http::header::ContentDisposition;
 use actix_web::{HttpRequest, HttpResponse, body::SizedStream, web};
+use serde_json::{Map, Value};
 use tokio_util::io::ReaderStream;
 
+use super::body::IncomingBody;
+use super::body_limiter::BodyLimiter;
+use super::media_type::MediaType;
 use super::{Problem, Service, relay, sign_in, tasks};
 use crate::formats::eagleml::{Parameter, Status};
 use crate::formats::export::Format;
-use crate::gateway::BadQuery;
+use crate::gateway::{BadQuery, Gateway};
 use crate::operations::history::TaskView;
+use crate::platform::definitions::{json, scalar_text};
 use crate::platform::payloads::Payload;
 use crate::platform::users::{Role, User};
 use crate::queue::{self, End, Kept};
@@ -24,7 +29,26 @@ pub(super) async fn records(
     user: web::ReqData<User>,
     service: web::Data<Service>,
 ) -> Result<HttpResponse, Problem> {
-    let (query, gateway) = (query(&request, &resource, &user, &service, false).await?, &service.gateway);
+    send_records(query(in_url(&request)?, &resource, &user, &service, false).await?, &service.gateway).await
+}
+
+/// Takes the filters as a flat JSON object, in which a long list of ids has more room than in a URL.
+pub(super) async fn records_by_post(
+    request: HttpRequest,
+    payload: web::Payload,
+    resource: web::Path<String>,
+    user: web::ReqData<User>,
+    service: web::Data<Service>,
+) -> Result<HttpResponse, Problem> {
+    let (limits, media) = (&service.gateway.context.arrivals.limits, MediaType::default());
+    let mut incoming = IncomingBody::new(&request, payload, &media, limits, BodyLimiter::of(&request));
+    let body = incoming.small_part().await;
+    incoming.drain(body.as_ref().err()).await;
+    let filters = [in_url(&request)?, in_json(&body?)?].concat();
+    send_records(query(filters, &resource, &user, &service, false).await?, &service.gateway).await
+}
+
+async fn send_records(query: Query, gateway: &Gateway) -> Result<HttpResponse, Problem> {
     let (media_type, context) = (query.format.media_type(), &gateway.context);
     let body = relay::body(|out| query.run(context.clone(), gateway.pool.clone(), out));
     Ok(HttpResponse::Ok().content_type(media_type).body(body.await?))
@@ -36,7 +60,7 @@ pub(super) async fn versions(
     user: web::ReqData<User>,
     service: web::Data<Service>,
 ) -> Result<HttpResponse, Problem> {
-    let query = query(&request, &resource, &user, &service, true).await?;
+    let query = query(in_url(&request)?, &resource, &user, &service, true).await?;
     match query.versions(&service.gateway.context).await {
         Ok(versions) => Ok(HttpResponse::Ok().json(HashMap::from([("versions", versions)]))),
         Err(history::Error::Database(error)) => Err(error.into()),
@@ -44,21 +68,38 @@ pub(super) async fn versions(
     }
 }
 
+fn in_url(request: &HttpRequest) -> Result<Vec<(String, String)>, Problem> {
+    Ok(web::Query::from_query(request.query_string()).map_err(Problem::bad_request)?.0)
+}
+
+/// A list stands for its items with commas between them.
+fn in_json(body: &str) -> Result<Vec<(String, String)>, Problem> {
+    const FORM: &str = r#"the body must be a flat JSON object of filters, such as {"entityid": "F001"}"#;
+    let parsed = if body.trim().is_empty() { Ok(Map::new().into()) } else { json::parse(body) };
+    let Value::Object(filters) = parsed.map_err(|error| Problem::bad_request(format!("{FORM}: {error:#}")))? else {
+        return Err(Problem::bad_request(FORM));
+    };
+    let pair = |(name, value): (String, Value)| {
+        let items = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+        let texts = items.iter().map(scalar_text).collect::<Option<Vec<_>>>();
+        let problem = || Problem::bad_request(format!("{name:.100} must be a text, a number or a list of them"));
+        texts.ok_or_else(problem).map(|texts| (name, texts.join(",")))
+    };
+    filters.into_iter().map(pair).collect()
+}
+
 async fn query(
-    request: &HttpRequest,
+    pairs: Vec<(String, String)>,
     resource: &str,
     user: &User,
     service: &Service,
     for_versions: bool,
 ) -> Result<Query, Problem> {
     sign_in::require(user, Role::Submit, "reading records")?;
-    let pairs =
-        web::Query::<Vec<(String, String)>>::from_query(request.query_string()).map_err(Problem::bad_request)?;
     if pairs.iter().any(|(_, value)| value.contains('\0')) {
         return Err(Problem::bad_request("a parameter holds a NUL character"));
     }
-    let given: Vec<_> =
-        pairs.0.into_iter().map(|(name, value)| Parameter { name, value: value.trim().into() }).collect();
+    let given: Vec<_> = pairs.into_iter().map(|(name, value)| Parameter { name, value: value.trim().into() }).collect();
     service.gateway.query(resource, &given, for_versions).await.map_err(|bad| match bad {
         BadQuery::Unavailable(error) => error.into(),
         BadQuery::UnknownResource(known) => Problem::not_found(format!("the resources are {}", known.join(", "))),

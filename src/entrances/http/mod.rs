@@ -97,6 +97,7 @@ fn routes(app: &mut web::ServiceConfig) {
             )
             .route("/eagle/v2/openapi.json", web::get().to(openapi))
             .route("/eagle/v2/{resource}", web::get().to(data::records))
+            .route("/eagle/v2/{resource}", web::post().to(data::records_by_post))
             .route("/eagle/v2/{resource}/versions", web::get().to(data::versions))
             .default_service(web::to(unknown_route)),
     );

@@ -129,8 +129,7 @@ impl<'a> MessageRequest<'a> {
     pub async fn answer(&mut self, payload: web::Payload, user: Option<User>) -> Result<Reply, Problem> {
         let gateway = &self.service.gateway;
         let arrivals = &gateway.context.arrivals;
-        let limiter =
-            self.request.app_data::<web::Data<BodyLimiter>>().expect("the routes are served with a body limiter");
+        let limiter = BodyLimiter::of(self.request);
         let mut incoming = IncomingBody::new(self.request, payload, &self.media, &arrivals.limits, limiter);
         let (began, received) = (Utc::now(), self.receive(&mut incoming, user).await);
         let charset = incoming.charset;

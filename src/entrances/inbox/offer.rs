@@ -1,5 +1,6 @@
 //! Reads a claimed file and offers it to the gateway.
 
+use std::fmt::Display;
 use std::io;
 use std::sync::Arc;
 
@@ -9,17 +10,21 @@ use tokio::task::spawn_blocking;
 use super::Inbox;
 use super::claim::{Claim, Secrets};
 use crate::formats::archive::Format;
-use crate::formats::eagleml::{Acknowledgement, Code, Content, Kind, Message, Parameter, Reason};
+use crate::formats::eagleml::{Acknowledgement, Code, Kind, Message, Reason};
 use crate::formats::soap::{Envelope, Request};
 use crate::formats::xml::{Cause, Reader};
 use crate::gateway::{Denied, Dropped, Submission};
 use crate::platform::arrivals::{self, Found};
 use crate::platform::payloads::Spool;
 use crate::platform::supervisor::catch_blocking_panic;
+use crate::workflows::load;
+use crate::workflows::request::Workflow;
 use crate::workflows::streams::Handler;
 
 /// By Eagle's convention, an archive is loaded only if its name holds this text.
 const ARCHIVE_MARK: &str = "EAGLE_ML";
+/// The records of a file with this text in its name are deleted.
+const DELETE_MARK: &str = "EAGLEML_DELETE";
 
 enum Parsed {
     Message(Box<Message>, Spool),
@@ -75,9 +80,7 @@ impl Inbox {
 
     fn read(&self, claim: &Claim) -> io::Result<Parsed> {
         let name = &claim.display_name();
-        let refuse = |code: Code, problem: &dyn std::fmt::Display| {
-            Parsed::Refused(Reason::error(code, format!("{name} was not accepted: {problem}.")), Secrets::Unknown)
-        };
+        let refuse = |code: Code, problem: &dyn Display| refusal(name, code, problem);
         let arrivals = &self.gateway.context.arrivals;
         let (path, takes_data) = (
             claim.path(),
@@ -91,15 +94,14 @@ impl Inbox {
             Err(error) => return Err(error),
         };
 
+        if takes_data && name.to_ascii_uppercase().contains(DELETE_MARK) {
+            return self.as_input_of(&load::DELETE, claim);
+        }
         let format = Format::of(&mut file)?;
         if format != Format::Plain || arrivals::decoded_name(name).is_some() {
             return Ok(
                 match takes_data && (format == Format::OpenPgp || name.to_ascii_uppercase().contains(ARCHIVE_MARK)) {
-                    true => match arrivals.take(&path, None)? {
-                        Found::Ready(copy, _) => Parsed::Message(Box::new(load_request(name)), copy),
-                        Found::Unusable(problem) => refuse(Code::BadMessage, &problem),
-                        Found::Missing | Found::Unfinished => Parsed::Unfinished,
-                    },
+                    true => self.as_input_of(&load::WORKFLOW, claim)?,
                     false if takes_data => refuse(
                         Code::BadMessage,
                         &format!("the name of an archive must hold {ARCHIVE_MARK}; rename it and drop it again"),
@@ -131,10 +133,18 @@ impl Inbox {
             },
         })
     }
+
+    /// Makes the message that a dropped archive stands for.
+    fn as_input_of(&self, workflow: &Workflow, claim: &Claim) -> io::Result<Parsed> {
+        let name = claim.display_name();
+        Ok(match self.gateway.context.arrivals.take(&claim.path(), None)? {
+            Found::Ready(copy, _) => Parsed::Message(Box::new(Message::for_file(workflow.name, &name)), copy),
+            Found::Unusable(problem) => refusal(&name, Code::BadMessage, &problem),
+            Found::Missing | Found::Unfinished => Parsed::Unfinished,
+        })
+    }
 }
 
-/// The message that a dropped archive stands for.
-fn load_request(name: &str) -> Message {
-    let parameters = vec![Parameter { name: "WorkflowData".into(), value: name.replace(['\\', ':'], "_") }];
-    Message { parameters, content: Content::Data, ..Message::default() }
+fn refusal(name: &str, code: Code, problem: &dyn Display) -> Parsed {
+    Parsed::Refused(Reason::error(code, format!("{name} was not accepted: {problem}.")), Secrets::Unknown)
 }

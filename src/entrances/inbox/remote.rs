@@ -39,7 +39,7 @@ impl Inbox {
                     Some(problem) => tracing::warn!(stream = self.stream, problem, "cannot read the endpoint"),
                     None => tracing::info!(stream = self.stream, "the endpoint can be read again"),
                 }
-                let pause = if problem.is_some() { RETRY_PAUSE } else { stream.poll_interval };
+                let pause = if problem.is_some() { RETRY_PAUSE } else { stream.poll_interval() };
                 self.closing.run_until_cancelled(tokio::time::sleep(pause)).await;
                 last_problem = problem;
             }

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::claim::Claim;
-use crate::platform::arrivals::{Arrivals, FileState, WriteWatcher};
+use crate::platform::arrivals::{Arrivals, FileState, WriteWatcher, is_temporary};
 use crate::platform::home::sync_folder;
 use crate::platform::supervisor::catch_blocking_panic;
 
@@ -16,24 +16,6 @@ use crate::platform::supervisor::catch_blocking_panic;
 const MAX_BATCH: usize = 64;
 /// Limits the memory for one folder. A folder with more files is listed again when these have been taken.
 const MAX_REMEMBERED: usize = 20_000;
-/// Copying tools, browsers and integration frameworks add these endings to a name until the file is complete.
-const TEMPORARY_ENDINGS: [&str; 15] = [
-    ".tmp",
-    ".temp",
-    ".part",
-    ".partial",
-    ".filepart",
-    ".writing",
-    ".inprogress",
-    ".uploading",
-    ".download",
-    ".crdownload",
-    "._copying_",
-    ".gstmp",
-    ".!sync",
-    ".camellock",
-    "~",
-];
 
 pub(super) struct Scanner {
     writers: WriteWatcher,
@@ -90,7 +72,9 @@ impl Scanner {
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
             let name = entry.file_name();
-            let Some(metadata) = entry.metadata().ok().filter(|each| !each.is_dir() && !is_temporary(&name)) else {
+            let Some(metadata) =
+                entry.metadata().ok().filter(|each| !each.is_dir() && !is_temporary(&name.to_string_lossy()))
+            else {
                 continue;
             };
             let stamp = FileState::of(&metadata);
@@ -113,9 +97,4 @@ impl Scanner {
         self.unfinished = still_unfinished;
         Ok(())
     }
-}
-
-fn is_temporary(name: &OsString) -> bool {
-    let name = name.to_string_lossy().to_ascii_lowercase();
-    name.starts_with('.') || name.starts_with("~$") || TEMPORARY_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }

@@ -22,7 +22,7 @@ const INSTRUCTIONS: [&str; 7] =
 const HINTS: [&str; 3] = ["securityKey", "entityKey", "unchecked"];
 
 /// What a transaction says about its objects.
-#[derive(Debug, Default, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Debug, Default, BorshSerialize, BorshDeserialize)]
 pub struct Instructions {
     pub action: Option<String>,
     pub processing_options: Option<String>,
@@ -126,6 +126,19 @@ pub fn for_each_object_name(
     Ok(())
 }
 
+/// Finds the `correlationId` that a data file gives before its first transaction.
+pub fn correlation_id(reader: &mut Reader<impl BufRead>) -> Option<String> {
+    reader.root().ok()?;
+    loop {
+        let tag = reader.next_child().ok()?.filter(|tag| transaction_kind(tag.name()).is_none())?;
+        let element = reader.take(&tag).ok()?;
+        let own = || element.value().filter(|_| element.name() == "correlationId");
+        if let Some(id) = element.child_value("correlationId").or_else(own) {
+            return Some(id.into_owned());
+        }
+    }
+}
+
 fn read_transaction(
     reader: &mut Reader<impl BufRead>,
     kind: &str,
@@ -173,6 +186,11 @@ fn read_transaction(
 }
 
 impl Instructions {
+    /// The same instructions, with the action DELETE.
+    pub fn deleting(&self) -> Self {
+        Self { action: Some("DELETE".into()), ..self.clone() }
+    }
+
     /// Stores `element` and returns true, if it is an instruction.
     fn read_element(&mut self, element: Element<'_>, hints: &mut Hints) -> bool {
         let field = match match_name(&INSTRUCTIONS, element.name()) {

@@ -100,6 +100,13 @@ impl Parameter {
 }
 
 impl Message {
+    /// The RTR that a file stands for, if it comes without one. The file is the RTR's `Data`.
+    pub fn for_file(workflow: &str, file_name: &str) -> Self {
+        let parameters = [("WorkflowName", workflow.to_owned()), ("WorkflowData", file_name.replace(['\\', ':'], "_"))];
+        let parameters = parameters.map(|(name, value)| Parameter { name: name.into(), value }).into();
+        Self { parameters, content: Content::Data, ..Self::default() }
+    }
+
     /// Reads the `EagleML` element that `root` opened. `Data` or the transactions are written to `payload`.
     pub fn read(
         reader: &mut Reader<impl BufRead>,

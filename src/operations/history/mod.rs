@@ -8,7 +8,7 @@ mod task_view;
 mod timeline;
 
 pub(crate) use display::{ago, indented, span};
-pub(crate) use overview::{Period, SinkState, buckets, sinks, streams};
+pub(crate) use overview::{CollectorState, Period, SinkState, buckets, collectors, sinks, streams};
 pub(crate) use search::{Page, StatusFilter};
 pub use search::{Query, Search};
 pub(crate) use task_view::{Summary, SummaryState, TaskView};

@@ -34,6 +34,16 @@ pub struct SinkState {
     pub correlation_id: String,
 }
 
+/// How the polls of a stream that collects are going.
+#[derive(sqlx::FromRow)]
+pub struct CollectorState {
+    pub stream: String,
+    pub last_success: Option<DateTime<Utc>>,
+    /// This and `error` are set while the polls fail.
+    pub failing_since: Option<DateTime<Utc>>,
+    pub error: Option<String>,
+}
+
 pub async fn buckets(pool: &PgPool, period: Period) -> sqlx::Result<Vec<Bucket>> {
     history::buckets(pool, period.bucket_seconds, period.buckets).await
 }
@@ -45,4 +55,11 @@ pub async fn streams(pool: &PgPool, streams: &Streams) -> sqlx::Result<Vec<Strea
 
 pub async fn sinks(pool: &PgPool) -> sqlx::Result<Vec<SinkState>> {
     with_short_deadline("read the sinks", sqlx::query_as("SELECT * FROM sinks ORDER BY name").fetch_all(pool)).await
+}
+
+pub async fn collectors(pool: &PgPool, streams: &Streams) -> sqlx::Result<Vec<CollectorState>> {
+    let names: Vec<&str> = streams.collecting().map(|stream| stream.name.as_str()).collect();
+    let query = "SELECT stream, last_success, failing_since, error
+                 FROM unnest($1::text[]) AS stream LEFT JOIN collecting_streams USING (stream) ORDER BY stream";
+    with_short_deadline("read the collectors", sqlx::query_as(query).bind(names).fetch_all(pool)).await
 }

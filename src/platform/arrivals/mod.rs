@@ -1,5 +1,6 @@
 //! Decides when a file that another program writes into our folders is ready, and copies it into a payload.
 
+mod temporary;
 mod writers;
 
 use std::fs::{self, File, Metadata};
@@ -11,6 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use quick_xml::encoding::DecodingReader;
 
+pub use temporary::is_temporary;
 pub use writers::WriteWatcher;
 
 use crate::formats::archive::{self, Completeness, GapFinder};
@@ -173,7 +175,8 @@ fn is_encoded(path: &Path) -> bool {
     decoded_name(&path.to_string_lossy()).is_some()
 }
 
-fn decode(file: &mut impl BufRead, copy: &mut impl Write) -> io::Result<Option<NotBase64>> {
+/// Decodes a file in base64. Returns what is wrong with it, if anything.
+pub fn decode(file: &mut impl BufRead, copy: &mut impl Write) -> io::Result<Option<NotBase64>> {
     // Windows editors and shells put a byte-order mark before the text, and some write it as UTF-16.
     let mut decoder = Base64Decoder::new(copy);
     io::copy(&mut DecodingReader::new(file), &mut decoder).or_else(|error| match error.kind() {

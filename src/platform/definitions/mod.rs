@@ -20,7 +20,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(crate) use keys::Keys;
-pub use spelling::{pick, sorted_items, suggestion};
+pub use spelling::{pick, scalar_text, sorted_items, suggestion};
 pub use time::{parse_period, period, time_zone};
 
 use lenient::Lenient;

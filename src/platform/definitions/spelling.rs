@@ -29,7 +29,7 @@ pub fn sorted_items(list: &str) -> Vec<String> {
 }
 
 /// Returns a string, a number or a flag as text, because people write all three with or without quotes.
-pub(super) fn scalar_text(value: &Value) -> Option<String> {
+pub fn scalar_text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
         Value::Number(_) | Value::Bool(_) => Some(value.to_string()),

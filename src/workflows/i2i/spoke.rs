@@ -58,7 +58,8 @@ impl JobKind for Pull {
         };
         let input = Input { name: details.extract_file_name.clone(), ..Input::default() };
         let from_hub = FromHub { link: self.exchange.link, marks, extract: Some(details) };
-        let progress = Progress { load: Load { input, notes: reasons, hook: Some(Box::new(from_hub)) } };
+        let progress =
+            Progress { load: Load { input, notes: reasons, hook: Some(Box::new(from_hub)), ..Load::default() } };
         let archive = context.arrivals.payloads.copy(&archive).await?.keep().await?;
         lease.attach(&archive, &progress).await?;
         progress.load.line_up(context, &archive).await

@@ -17,6 +17,7 @@ impl Input {
         request: &mut Request<'_>,
         server: Option<AnyInputServer>,
     ) -> Option<Self> {
+        let signed_by = request.collected_by().and_then(|stream| stream.signed_by.clone());
         let (message, expires_at, parameters) = (request.message, request.expiry(), &mut request.parameters);
         let (given, other_name) = (parameters.take("WorkflowData"), parameters.take("FileName"));
         parameters.take("Data");
@@ -25,7 +26,7 @@ impl Input {
         if let Content::Broken(problem) = &message.content {
             parameters.refuse(Code::BadParameter, problem);
         }
-        let input = Self { by_ftp, server, expires_at, ..Self::default() };
+        let input = Self { by_ftp, server, expires_at, signed_by, ..Self::default() };
         if by_ftp && let Err(fault) = input.ftp_endpoint(request.definitions).await {
             parameters.refuse(Code::BadParameter, format!("DeliveryMethod FTP cannot be used: {fault}."));
         }

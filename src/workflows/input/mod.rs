@@ -3,6 +3,8 @@
 
 mod check;
 mod ftp;
+mod parts;
+mod signature;
 mod staging;
 mod watch;
 
@@ -39,6 +41,9 @@ pub struct Input {
     /// The task key that keeps a later task from loading this name again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name_key: Option<String>,
+    /// The input is this many staged files, and `name` is that of the zip which is made of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) parts: Option<u64>,
     /// The name of the OpenPGP key that must have signed the file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) signed_by: Option<String>,
@@ -56,10 +61,16 @@ impl Input {
         decoded_name(name).unwrap_or(name)
     }
 
+    /// Whether the file comes with its message, or else is put in staging under its name.
+    pub fn is_sent_or_staged(&self) -> bool {
+        !self.by_ftp && self.parts.is_none()
+    }
+
     /// Returns the task's payload. If the task has none yet, this looks for the file and commits it as the payload.
     pub(super) async fn arrival(&self, context: &Arc<Context>, lease: &Lease) -> Result<Arrival, Fault> {
         let task = &lease.task;
         if let Some(payload) = &task.payload {
+            self.check_signature(context, task, payload).await?;
             return Ok(Arrival::Here(payload.clone()));
         }
         // If the task has failed and was retried, another task may have taken the name in between.
@@ -74,6 +85,9 @@ impl Input {
         let started = Instant::now();
         let (name, definitions) = (&self.name, context.definitions());
         let deadline = self.expires_at.unwrap_or(task.accepted_at + definitions.archive_grace);
+        if let Some(total) = self.parts {
+            return parts::arrival(context, lease, total, deadline).await;
+        }
         let server = if self.by_ftp { Some(self.ftp_endpoint(&definitions).await?) } else { None };
         let (found, folder, poll) = match &server {
             Some(server) => (ftp::fetch(context, lease, server, name).await?, server.location(""), SLOWEST_POLL),

@@ -118,5 +118,5 @@ fn is_load(task: &NotLinedUp) -> bool {
 
 fn staged_name(task: &NotLinedUp) -> Option<String> {
     let job: Job = serde_json::from_str(&task.job).ok()?;
-    job.input().filter(|input| !input.by_ftp).map(|input| input.name.clone())
+    job.input().filter(|input| input.is_sent_or_staged()).map(|input| input.name.clone())
 }

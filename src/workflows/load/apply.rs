@@ -30,7 +30,7 @@ pub async fn apply_all(
     }
     let mut inputs = Vec::with_capacity(loads.len());
     for (task, load) in &loads {
-        inputs.push(prepare(db, task, load).await?);
+        inputs.push(prepare(db, definitions, task, load).await?);
     }
 
     let (sender, mut chunks) = mpsc::channel(2);
@@ -76,7 +76,12 @@ pub async fn apply_all(
     Ok(outcomes)
 }
 
-async fn prepare(db: &mut PgConnection, task: &Task, load: &Load) -> Result<LoadInput, Fault> {
+async fn prepare(
+    db: &mut PgConnection,
+    definitions: &Definitions,
+    task: &Task,
+    load: &Load,
+) -> Result<LoadInput, Fault> {
     let payload = task.payload.clone().ok_or_else(|| Fault::Permanent("its input is no longer kept".into()))?;
     let mut run = run_of(task, load.input.file_name());
     if run.is_retry && journal::undone_tasks(&mut *db).await?.contains(&task.id) {
@@ -93,7 +98,8 @@ async fn prepare(db: &mut PgConnection, task: &Task, load: &Load) -> Result<Load
         run: Arc::new(run),
         name: load.input.name.clone(),
         payload,
-        signed_by: load.input.signed_by.clone(),
+        signed_by: load.input.signer(definitions, task),
+        deletes: load.deletes,
         applied,
         refusal,
     })

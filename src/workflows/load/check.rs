@@ -1,4 +1,4 @@
-//! The parameters of a load.
+//! The parameters of a load, and of the requests that are loads of a special kind.
 
 use sqlx::PgPool;
 
@@ -11,20 +11,48 @@ use crate::workflows::request::{Checked, Request, Workflow};
 use crate::workflows::{Job, place};
 
 pub static WORKFLOW: Workflow = Workflow { name: "eagle_wrf_generic_load", check: |request| Box::pin(check(request)) };
+/// Deletes each record of its input, whatever action the record has.
+pub static DELETE: Workflow =
+    Workflow { name: "eagle_wrf_generic_delete", check: |request| Box::pin(check_delete(request)) };
+/// `ActionType=ACQUIRE` loads several staged files as one task.
+pub static ACQUIRE: Workflow =
+    Workflow { name: "ACQUIRE", check: |request| Box::pin(async { check_acquire(request) }) };
 
 async fn check(request: &mut Request<'_>) -> Checked {
     request.require(Role::Load, "load")?;
     let input = Input::take(request).await;
     let folder = request.take_folder("LocalFileFolder", None);
     request.warn_of_unknown_parameters();
-    let Some(mut input) = input else { return Ok(None) };
+    let Some(input) = input else { return Ok(None) };
     if let Some(folder) = folder {
         return Ok(Some(place::check(request, input, folder)));
     }
+    Ok(Some(Job::Load(load_of(request, input).await?)))
+}
+
+async fn check_delete(request: &mut Request<'_>) -> Checked {
+    request.require(Role::Load, "delete records")?;
+    let input = Input::take(request).await;
+    request.warn_of_unknown_parameters();
+    let Some(input) = input else { return Ok(None) };
+    Ok(Some(Job::Load(Load { deletes: true, ..load_of(request, input).await? })))
+}
+
+fn check_acquire(request: &mut Request<'_>) -> Checked {
+    request.require(Role::Load, "load")?;
+    let input = Input::take_parts(request);
+    // Parameters such as REFERENCE=CodeValue tell Eagle what the parts hold. Here the records say what they are.
+    let names = request.message.parameters.iter().map(|parameter| &parameter.name);
+    request.ignored_parameters.extend(names.filter(|name| !name.contains(char::is_lowercase)).cloned());
+    request.warn_of_unknown_parameters();
+    Ok(input.map(|input| Job::Load(Load { input, notes: request.notes(), ..Load::default() })))
+}
+
+async fn load_of(request: &mut Request<'_>, mut input: Input) -> sqlx::Result<Load> {
     if request.message.content == Content::None && !request.definitions.reuse_archive_names {
         input.name_key = Some(name_key(request.pool, &input.name).await?);
     }
-    Ok(Some(Job::Load(Load { input, notes: request.notes(), hook: None })))
+    Ok(Load { input, notes: request.notes(), ..Load::default() })
 }
 
 /// The task key for the name of an archive. A task that failed before it had its archive gives the key up here.

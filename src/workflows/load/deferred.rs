@@ -66,7 +66,12 @@ impl DeferredRecords {
         sender: &mut CommandSender,
     ) -> io::Result<()> {
         let damaged_file = |entry: &InputRecord| Some(&files[entry.place.file as usize]).filter(|file| file.damaged);
-        for mut group in self.groups.into_values() {
+        let mut groups: Vec<Group> = self.groups.into_values().collect();
+        // A record is deleted before those that it refers to.
+        if input.deletes {
+            groups.reverse();
+        }
+        for mut group in groups {
             if group.keys_to_remember > FEW_KEYS {
                 let mut repeats = RepeatFilter::for_keys(group.count as usize);
                 group.read(feeds, |_, _, record| {

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub(super) use apply::apply_all;
-pub use check::WORKFLOW;
+pub use check::{ACQUIRE, DELETE, WORKFLOW};
 pub(super) use report::failures_route;
 
 use super::Context;
@@ -31,7 +31,7 @@ use crate::formats::eagleml::{Reason, Report};
 use crate::platform::payloads::Payload;
 use crate::queue::{Fault, Lease, Step, Task};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Load {
     pub(super) input: Input,
     /// The reasons of the ACK, which the TSR repeats.
@@ -39,6 +39,9 @@ pub struct Load {
     pub(super) notes: Vec<Reason>,
     #[serde(rename = "from_hub", skip_serializing_if = "Option::is_none")]
     pub(super) hook: Option<Box<AnyLoadHook>>,
+    /// Each record is deleted, whatever action it has.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) deletes: bool,
 }
 
 impl Load {
@@ -66,7 +69,7 @@ impl JobKind for Load {
     }
 
     fn subject(&self) -> String {
-        self.input.name.clone()
+        if self.deletes { format!("deletes the records of {}", self.input.name) } else { self.input.name.clone() }
     }
 
     fn input(&self) -> Option<&Input> {

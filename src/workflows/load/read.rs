@@ -25,6 +25,7 @@ pub(super) struct LoadInput {
     pub name: String,
     pub payload: Payload,
     pub signed_by: Option<String>,
+    pub deletes: bool,
     pub applied: Applied,
     /// If this is set, the input is not read and the load fails for this reason.
     pub refusal: Option<Reason>,
@@ -140,6 +141,8 @@ impl InputReader<'_> {
 impl Visitor for InputReader<'_> {
     fn object(&mut self, object: Object<'_>) -> io::Result<()> {
         self.sender.check()?;
+        let deleting = self.input.deletes.then(|| object.instructions.deleting());
+        let object = Object { instructions: deleting.as_ref().unwrap_or(object.instructions), ..object };
         let file = self.file();
         file.total_records += 1;
         let kind = object.transaction_kind;
@@ -159,7 +162,7 @@ impl Visitor for InputReader<'_> {
         match feed.stands_alone() {
             true if applied.contains(place) => Ok(()),
             // A retry must first learn what later loads have written.
-            true if !run.is_retry => {
+            true if !run.is_retry && !self.input.deletes => {
                 let (run, record) = (run.clone(), Record::new(feed, object));
                 self.sender.send(LoadStep::Apply(Box::new(InputRecord {
                     run,

@@ -76,7 +76,7 @@ impl Unpacker<'_> {
             match Format::of(&mut &mut *content) {
                 Ok(Format::OpenPgp) => self.open(name, content, &around, visit),
                 Ok(_) => self.pass_on(name, content, &around, visit),
-                Err(error) => visit(name, Ok(&mut BufReader::new(Failing(Some(error))))),
+                Err(error) => self.pass_on(name, &mut BufReader::new(Failing(Some(error))), &around, visit),
             }
         })
     }
@@ -100,7 +100,7 @@ impl Unpacker<'_> {
             Err(NotOpened::Io(error)) if error.raw_os_error().is_some() => Err(error.into()),
             Err(NotOpened::Io(error)) => match error.downcast::<Exceeded>() {
                 Ok(exceeded) => Err(exceeded.into()),
-                Err(error) => visit(name, Ok(&mut BufReader::new(Failing(Some(error))))),
+                Err(error) => self.pass_on(name, &mut BufReader::new(Failing(Some(error))), around, visit),
             },
         }
     }

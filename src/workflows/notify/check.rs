@@ -110,7 +110,9 @@ async fn take_destination(
 ) -> Option<Destination> {
     let definitions = request.definitions;
     let callback = request.message.header.reply_to.as_deref().filter(|name| definitions.profiles.is_callback(name));
-    let in_folder = request.dropped.map(|_| Destination::Folder(REPLY_FOLDER.into()));
+    // Nobody waits in the reply folder for the answer to a collected file.
+    let in_folder =
+        request.dropped.filter(|_| request.collected_by().is_none()).map(|_| Destination::Folder(REPLY_FOLDER.into()));
     let default = if callback.is_some() {
         Method::Callback
     } else if in_folder.is_some() {

@@ -17,7 +17,7 @@ pub use denied::Denied;
 pub use parameters::Parameters;
 
 use super::notify::ReplyRoute;
-use super::streams::{Handler, Streams};
+use super::streams::{Handler, Stream, Streams};
 use super::{Context, Definitions, Job, hooks};
 use crate::formats::eagleml::{Code, Message, Reason, value};
 use crate::platform::users::{Role, User};
@@ -58,7 +58,7 @@ pub struct Request<'a> {
     pub reply_route: Option<ReplyRoute>,
 }
 
-/// A file that was dropped in a stream's folder.
+/// A file that was dropped in a stream's folder, or that a stream has collected.
 #[derive(Clone)]
 pub struct Dropped {
     pub stream: String,
@@ -71,6 +71,11 @@ impl Dropped {
     /// Whether the file was copied from the FTP folder or the queue that its stream reads.
     pub fn is_from_endpoint(&self, streams: &Streams) -> bool {
         streams.named(&self.stream).is_some_and(|stream| stream.handler() == Handler::Receive)
+    }
+
+    /// The stream that has collected the file from a partner, if one has.
+    pub fn collected_by<'a>(&self, streams: &'a Streams) -> Option<&'a Stream> {
+        streams.named(&self.stream).filter(|stream| stream.handler() == Handler::Collect)
     }
 }
 
@@ -117,6 +122,11 @@ impl<'a> Request<'a> {
             self.parameters
                 .refuse(Code::BadMessage, format!("synchronousExecution is \"{text:.60}\"; write yes or no."));
         }
+    }
+
+    /// The stream that has collected the request's file from a partner, if one has.
+    pub fn collected_by(&self) -> Option<&'a Stream> {
+        self.dropped?.collected_by(&self.definitions.streams)
     }
 
     /// `activity` completes the sentence "the role … may not …".

@@ -106,6 +106,7 @@ impl Cluster {
         home.profile("partner", &[folder("out")]);
         let stream = json!({"handler": "receive", "role": "load", "poll_interval": "300ms", "endpoint": folder("in")});
         home.clone().with("streams/partner.toml", toml::to_string(&stream).unwrap());
+        super::collecting::define_streams(home, &self.sshd.path("files"), folder);
     }
 
     fn start_node(&mut self, node: usize) {

@@ -20,7 +20,7 @@ use super::link::{Link, Trap};
 use crate::support::*;
 
 /// Each commit on the way of each kind of task, as `steps.sql` names it.
-const STEPS: [&str; 21] = [
+const STEPS: [&str; 22] = [
     "Small accepted",
     "Small finished",
     "Large accepted",
@@ -33,6 +33,7 @@ const STEPS: [&str; 21] = [
     "Dropped/notify saved",
     "Dropped/notify finished",
     "Polled accepted",
+    "Collected accepted",
     "Extract claimed",
     "Extract saved",
     "Extract finished",

@@ -3,6 +3,7 @@
 mod cases;
 mod clients;
 mod cluster;
+mod collecting;
 mod fault;
 mod http;
 mod link;
@@ -37,6 +38,7 @@ fn run(seed: u64, tasks: usize, faults: usize) {
     let plan: Vec<Fault> = std::iter::repeat_with(|| Fault::round(&mut random)).flatten().take(faults).collect();
     let mut cluster = Cluster::start(3);
     let clients = Clients::start(&cluster, seed);
+    let custodian = collecting::Custodian::start(&cluster);
     for (number, fault) in (1..).zip(plan) {
         clients.allow(tasks * number / faults);
         clients.await_acknowledged(tasks * (number - 1) / faults);
@@ -44,7 +46,7 @@ fn run(seed: u64, tasks: usize, faults: usize) {
         fault.strike(&mut cluster, &clients, &mut random);
     }
     clients.await_acknowledged(tasks);
-    let findings = verdict::findings(&cluster, clients);
+    let findings = [custodian.findings(&cluster), verdict::findings(&cluster, clients)].concat();
     println!("Seed {seed}, {faults} faults, {:.0?}", started.elapsed());
     assert!(
         findings.is_empty(),

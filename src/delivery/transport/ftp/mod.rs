@@ -1,5 +1,6 @@
 //! A folder on an FTP server, with explicit TLS, implicit TLS or none.
 
+mod listing;
 mod replies;
 mod session;
 

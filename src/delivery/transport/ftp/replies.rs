@@ -56,3 +56,11 @@ pub(super) fn presence<T>(answer: FtpResult<T>) -> Result<Presence, Fault> {
         Err(_) => Ok(Presence::Unknown),
     }
 }
+
+/// Some servers report an empty folder as an error.
+pub(super) fn listed_lines(answer: FtpResult<Vec<String>>) -> Result<Vec<String>, Fault> {
+    match answer {
+        Err(error) if says_missing(&error) || code(&error) == Some(450) => Ok(Vec::new()),
+        listed => listed.map_err(fault),
+    }
+}

@@ -11,16 +11,17 @@ use suppaftp::types::FileType;
 use suppaftp::{DataStream, FtpError, FtpResult, Mode, RustlsConnector, RustlsFtpStream, Status, TlsStream};
 
 use super::FtpSettings;
-use super::replies::{code, fault, presence, says_missing};
+use super::replies::{code, fault, listed_lines, presence, says_missing};
 use crate::delivery::transport::server::dial;
 use crate::delivery::transport::{
-    IfExists, NO_RENAME_HINT, Presence, Published, RemoteFolder, Server, Tls, Transport, ancestors, network_fault,
+    IfExists, NO_RENAME_HINT, Presence, Published, RemoteFolder, Server, Source, Tls, Transport, ancestors,
+    network_fault,
 };
 use crate::formats::eagleml::value::token;
 use crate::queue::Fault;
 
 pub(super) struct Ftp {
-    stream: RustlsFtpStream,
+    pub(super) stream: RustlsFtpStream,
     /// `None` unless the server resumes sessions by TLS 1.3 tickets.
     tickets: Option<Tickets>,
 }
@@ -104,7 +105,10 @@ fn begin_in_tls(control: TcpStream, connector: RustlsConnector, server: &Server)
 
 impl Ftp {
     /// Runs a command that opens a data channel. If the server refuses PASV, the session switches to EPSV.
-    fn with_data_channel<T>(&mut self, mut command: impl FnMut(&mut RustlsFtpStream) -> FtpResult<T>) -> FtpResult<T> {
+    pub(super) fn with_data_channel<T>(
+        &mut self,
+        mut command: impl FnMut(&mut RustlsFtpStream) -> FtpResult<T>,
+    ) -> FtpResult<T> {
         let is_refusal = |error: &FtpError| matches!(code(error), Some(500..));
         let result = command(&mut self.stream);
         // The library does not say which of its commands was refused.
@@ -188,6 +192,10 @@ impl Transport for Ftp {
     fn as_folder(&mut self) -> Option<&mut dyn RemoteFolder> {
         Some(self)
     }
+
+    fn as_source(&mut self) -> Option<&mut dyn Source> {
+        Some(self)
+    }
 }
 
 impl RemoteFolder for Ftp {
@@ -209,11 +217,7 @@ impl RemoteFolder for Ftp {
     }
 
     fn list(&mut self) -> Result<Vec<String>, Fault> {
-        match self.with_data_channel(|ftp| ftp.nlst(None)) {
-            // Some servers report an empty folder as an error.
-            Err(error) if says_missing(&error) || code(&error) == Some(450) => Ok(Vec::new()),
-            listed => listed.map_err(fault),
-        }
+        listed_lines(self.with_data_channel(|ftp| ftp.nlst(None)))
     }
 
     fn download(&mut self, name: &str, out: &mut dyn Write) -> Result<bool, Fault> {

@@ -2,13 +2,15 @@
 
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
-use ssh2::{ErrorCode, OpenFlags, OpenType, RenameFlags, Session};
+use chrono::DateTime;
+use ssh2::{ErrorCode, FileStat, OpenFlags, OpenType, RenameFlags, Session};
 
 use super::SftpSettings;
 use super::sign_in::sign_in;
 use crate::delivery::transport::{
-    IfExists, NO_RENAME_HINT, Presence, Published, RemoteFolder, Transport, ancestors, join,
+    IfExists, Listing, NO_RENAME_HINT, Presence, Published, RemoteFolder, Source, Stamp, Transport, ancestors, join,
 };
 use crate::formats::eagleml::value::token;
 use crate::queue::Fault;
@@ -59,6 +61,13 @@ impl Sftp {
 
     fn missing_folder(&self) -> Fault {
         Fault::Permanent(format!("the folder {} does not exist, and make_dir is false", self.folder))
+    }
+
+    fn entries(&self) -> Result<Vec<(PathBuf, FileStat)>, Fault> {
+        match self.sftp.readdir(self.path(".")) {
+            Err(error) if self.make_dir && matches!(error.code(), NO_SUCH_FILE | NO_SUCH_PATH) => Ok(Vec::new()),
+            listed => listed.map_err(|error| fault(&format!("list \"{}\"", self.folder), &error)),
+        }
     }
 
     /// Opens a file for writing, or returns `None` if its name is taken.
@@ -167,6 +176,10 @@ impl Transport for Sftp {
     fn as_folder(&mut self) -> Option<&mut dyn RemoteFolder> {
         Some(self)
     }
+
+    fn as_source(&mut self) -> Option<&mut dyn Source> {
+        Some(self)
+    }
 }
 
 impl RemoteFolder for Sftp {
@@ -193,11 +206,7 @@ impl RemoteFolder for Sftp {
     }
 
     fn list(&mut self) -> Result<Vec<String>, Fault> {
-        let entries = match self.sftp.readdir(self.path(".")) {
-            Err(error) if self.make_dir && matches!(error.code(), NO_SUCH_FILE | NO_SUCH_PATH) => Vec::new(),
-            listed => listed.map_err(|error| fault(&format!("list \"{}\"", self.folder), &error))?,
-        };
-        Ok(entries.iter().filter_map(|(path, _)| Some(path.file_name()?.to_str()?.to_owned())).collect())
+        Ok(self.entries()?.iter().filter_map(|(path, _)| Some(path.file_name()?.to_str()?.to_owned())).collect())
     }
 
     fn download(&mut self, name: &str, out: &mut dyn Write) -> Result<bool, Fault> {
@@ -206,5 +215,31 @@ impl RemoteFolder for Sftp {
             Err(error) if matches!(error.code(), NO_SUCH_FILE | NO_SUCH_PATH) => Ok(false),
             Err(error) => Err(fault(&format!("read {name}"), &error)),
         }
+    }
+}
+
+impl Source for Sftp {
+    fn list_files(&mut self) -> Result<Listing, Fault> {
+        // A server need not say of which type an entry is.
+        let files = self.entries()?.into_iter().filter(|(_, stat)| stat.is_file() || stat.perm.unwrap_or(0) >> 12 == 0);
+        let files = files.filter_map(|(path, stat)| {
+            let modified = DateTime::from_timestamp(stat.mtime.unwrap_or(0).cast_signed(), 0).unwrap_or_default();
+            Some((path.file_name()?.to_string_lossy().into(), Stamp::new(stat.size.unwrap_or(0), modified)))
+        });
+        Ok(Listing { files: files.collect(), resolution: Duration::from_secs(1), appear_whole: false })
+    }
+
+    fn version(&mut self, name: &str) -> Result<Option<String>, Fault> {
+        match self.sftp.stat(&self.path(name)) {
+            Ok(stat) => Ok(Some(format!("{:?} {:?}", stat.size, stat.mtime))),
+            Err(error) if matches!(error.code(), NO_SUCH_FILE | NO_SUCH_PATH) => Ok(None),
+            Err(error) if matches!(error.code(), ErrorCode::Session(_)) => Err(fault("look at the file", &error)),
+            // The server will not say, so only the size in its listing can show a change.
+            Err(_) => Ok(Some(String::new())),
+        }
+    }
+
+    fn make_folder(&mut self, name: &str) {
+        _ = self.sftp.mkdir(&self.path(name), 0o755);
     }
 }

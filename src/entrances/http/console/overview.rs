@@ -9,7 +9,9 @@ use super::parts::{badge, encoded, number, table, task_page, tasks_page};
 use super::{AdminRequest, Problem};
 use crate::delivery::pgp::KeyInfo;
 use crate::entrances::schedules::{Action, Schedule};
-use crate::operations::history::{self, Period, Query, SinkState, StatusFilter, StreamState, SummaryState};
+use crate::operations::history::{
+    self, CollectorState, Period, Query, SinkState, StatusFilter, StreamState, SummaryState,
+};
 use crate::platform::users::Role;
 use crate::queue::TaskStatus;
 use crate::workflows::status_response;
@@ -28,6 +30,7 @@ async fn content(request: &AdminRequest) -> Result<Markup, Problem> {
     let streams = history::streams(&service.history, &service.gateway.definitions().streams).await?;
     let schedules = service.schedules.borrow().clone();
     let (sinks, ticks) = (history::sinks(&service.history).await?, service.last_ticks(&schedules).await?);
+    let collectors = history::collectors(&service.history, &service.gateway.definitions().streams).await?;
     let mut keys = service.keys().await?;
     keys.retain(|key| {
         (key.problem.is_some() && !key.has_secret) || key.expires.is_some_and(|at| at < Utc::now() + KEY_EXPIRY_WARNING)
@@ -45,7 +48,7 @@ async fn content(request: &AdminRequest) -> Result<Markup, Problem> {
                 }
             }
         }
-        div #trouble data-live { (problems(request, period, &streams).await?) }
+        div #trouble data-live { (problems(request, period, &streams, &collectors).await?) }
         div #charts.pair data-live { @for chart in &charts { (chart.draw(request, period, &buckets)) } }
         div.pair {
             section #streams.card data-live {
@@ -58,6 +61,13 @@ async fn content(request: &AdminRequest) -> Result<Markup, Problem> {
                     h2 { "Sinks" }
                     @let rows = sinks.iter().map(|each| sink(request, each));
                     (table(&["Sink", "Last delivery", "Last success"], rows, "Nothing has been delivered yet."))
+                }
+                @if !collectors.is_empty() {
+                    section #collectors.card data-live {
+                        h2 { "Collecting" }
+                        @let rows = collectors.iter().map(|each| collector(request, each));
+                        (table(&["Stream", "Last poll", "Last success"], rows, ""))
+                    }
                 }
                 section #schedules.card data-live {
                     h2 { "Schedules" }
@@ -76,7 +86,12 @@ async fn content(request: &AdminRequest) -> Result<Markup, Problem> {
 
 /// Lists what needs attention: stalled and paused streams, and tasks that have failed, are being retried, or were
 /// refused.
-async fn problems(request: &AdminRequest, period: Period, streams: &[StreamState]) -> Result<Markup, Problem> {
+async fn problems(
+    request: &AdminRequest,
+    period: Period,
+    streams: &[StreamState],
+    collectors: &[CollectorState],
+) -> Result<Markup, Problem> {
     let mut lists = Vec::new();
     let recent = |what: &str| format!("{what} in the last {}", period.name);
     for (title, status) in [
@@ -92,14 +107,21 @@ async fn problems(request: &AdminRequest, period: Period, streams: &[StreamState
     let stalled_for =
         |stream: &StreamState| TimeDelta::from_std(request.service.gateway.queue.stalled_for(&stream.name)?).ok();
     let stalled: Vec<_> = streams.iter().filter_map(|stream| Some((&stream.name, stalled_for(stream)?))).collect();
+    let failing: Vec<_> = collectors.iter().filter_map(|each| Some((each, each.failing_since?))).collect();
     Ok(html! {
+        @for &(collector, since) in &failing {
+            p.message.bad {
+                strong { (collector.stream) } " began to fail " (request.ago(since)) ": "
+                (collector.error.as_deref().unwrap_or_default().trim_end_matches('.')) "."
+            }
+        }
         @for &(name, time) in &stalled {
             p.message.bad {
                 a href=(tasks_page(&[("stream", name), ("status", StatusFilter::InProgress.as_str())])) { strong { (name) } }
                 " is stalled: it has ready tasks, and has made no progress for " (history::span(time)) "."
             }
         }
-        @if lists.is_empty() && stalled.is_empty() { p.message.good { "Nothing from the last " (period.name) " needs attention." } }
+        @if lists.is_empty() && stalled.is_empty() && failing.is_empty() { p.message.good { "Nothing from the last " (period.name) " needs attention." } }
         @for stream in streams {
             @if let Some((by, at)) = stream.paused_by.as_ref().zip(stream.paused_at) {
                 p.message.warning { (by) " paused " strong { (stream.name) } " " (request.ago(at)) "." }
@@ -148,6 +170,15 @@ fn sink(request: &AdminRequest, sink: &SinkState) -> Markup {
         td.name { (sink.name) }
         td.tight { a href=(task_page(&sink.correlation_id)) { (badge(last)) } }
         td.tight { @match sink.last_success { Some(at) => (request.ago(at)), None => "never" } }
+    } }
+}
+
+fn collector(request: &AdminRequest, collector: &CollectorState) -> Markup {
+    let last = collector.failing_since.map(|_| SummaryState::Failed);
+    html! { tr {
+        td.name { a href=(tasks_page(&[("stream", &collector.stream)])) { (collector.stream) } }
+        td.tight { @if let Some(last) = last.or(collector.last_success.map(|_| SummaryState::Success)) { (badge(last)) } }
+        td.tight { @match collector.last_success { Some(at) => (request.ago(at)), None => "never" } }
     } }
 }
 

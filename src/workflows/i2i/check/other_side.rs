@@ -95,7 +95,7 @@ async fn load_from_hub(request: &mut Request<'_>) -> Checked {
     let marks = take_marks(request);
     request.warn_of_unknown_parameters();
     let hook = Some(Box::new(FromHub { link: link.name, marks, extract: None }));
-    Ok(input.map(|input| Job::Load(Load { input, notes: request.notes(), hook })))
+    Ok(input.map(|input| Job::Load(Load { input, notes: request.notes(), hook, ..Load::default() })))
 }
 
 fn take_marks(request: &mut Request<'_>) -> RemoteMarks {
