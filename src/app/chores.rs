@@ -8,8 +8,10 @@ use sqlx::PgPool;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use crate::entrances::http::Certificate;
 use crate::entrances::schedules::Schedules;
 use crate::gateway::Gateway;
+use crate::operations::attention::Attention;
 use crate::operations::history::tally::Tally;
 use crate::operations::retention::{self, Retention};
 use crate::platform::audit;
@@ -26,6 +28,7 @@ pub(super) fn start(
     gateway: &Arc<Gateway>,
     pool: PgPool,
     schedules: watch::Receiver<Arc<Schedules>>,
+    certificate: Option<Certificate>,
     settings: retention::Settings,
     lease: Duration,
 ) -> JoinSet<()> {
@@ -38,6 +41,8 @@ pub(super) fn start(
         let watched = || gateway.definitions().streams.all().iter().filter_map(|stream| stream.folder(home)).collect();
         // Parking and tallying rewrite up to 20,000 tasks in one statement, which a very short lease may not cover.
         let (deadline, tally) = (lease.max(5 * OFTEN), Tally::new());
+        let attention = Attention::new(context.clone(), queue.clone(), pool.clone(), lease);
+        let certificate_expiry = || certificate.as_ref()?.expires();
         tokio::join!(
             run_schedules(&gateway, schedules),
             supervise("the watch on staging", || context.watch_staging(queue, pool)),
@@ -46,6 +51,8 @@ pub(super) fn start(
             every(OFTEN, "follow the database's clock", deadline, || queue.follow_clock()),
             repeat("look for stalled streams", deadline, || queue.find_stalls().err_into()),
             every(OFTEN, "tally the tasks", deadline, || tally.run_once(pool)),
+            every(OFTEN, "look for failed tasks", deadline, || attention.look_at_finished_tasks()),
+            repeat("look for lasting trouble", deadline, || attention.look_around(certificate_expiry())),
             every(OFTEN, "collect the commands' notes", deadline, || audit::collect_notes(pool, home)),
             every(seldom, "prune tasks", LONG_DEADLINE, || retention.prune_tasks()),
             every(seldom, "prune records", LONG_DEADLINE, || retention.prune_records()),

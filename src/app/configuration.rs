@@ -101,11 +101,16 @@ impl Configuration {
         });
         let schedules = Schedules::load(&home, settings.time_zone, problems);
         schedules.check_endpoints(&profiles, problems);
+        for problem in settings.alerts.iter().flat_map(|rule| rule.problems(&profiles, &streams)) {
+            problems.add(home.settings_file().display(), format!("alerts: {problem}"));
+        }
         let producer = producer::Config::read(&home, &settings.producer, problems);
         let definitions = Arc::new(Definitions {
             streams,
             feeds,
             profiles,
+            alerts: settings.alerts.clone(),
+            console_url: settings.console_url.clone(),
             region,
             time_zone: settings.time_zone,
             reuse_archive_names: settings.reuse_archive_names,

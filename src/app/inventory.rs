@@ -14,10 +14,11 @@ use crate::platform::home::{Home, in_any_case};
 const FOLDERS: [&str; 6] = ["streams", "feeds", "mappings", "workflows", "calendars", "schedules"];
 const SETTINGS_FILE: &str = "eaglegate.toml";
 /// The settings that a reload puts into force. All others need a restart.
-const RELOADED_SETTINGS: [&str; 10] = [
+const RELOADED_SETTINGS: [&str; 11] = [
     "alerts",
     "allowed_hosts",
     "archive_grace",
+    "console_url",
     "endpoints",
     "file_sink_root",
     "ftp_files_location",

@@ -89,6 +89,8 @@ pub async fn serve(
         readers: database.reader_pool(LARGE_READS + SMALL_READS, settings.lease),
         read_slots: ReadSlots::new(LARGE_READS, SMALL_READS),
         heartbeat: settings.lease / 4,
+        admin_url: admin_listener.url()?,
+        unreadable_endpoints: Default::default(),
         current_definitions: definitions.subscribe(),
     });
     context.follow_feed_definitions(&pool).await.context("cannot give the stored records the keys of their feeds")?;
@@ -109,11 +111,12 @@ pub async fn serve(
     }
     let (current_schedules, chore_pool) =
         (schedules.subscribe(), database.leased_pool(CHORE_CONNECTIONS, settings.lease));
-    let running = reload::Running::start(gateway.clone(), definitions, schedules, tls, flags, inventory)?;
+    let running = reload::Running::start(gateway.clone(), definitions, schedules, tls.clone(), flags, inventory)?;
     let node = reload::Node::join(running, settings.lease, read_at.elapsed()).await?;
     let (reloads, requested_reloads) = mpsc::channel(1);
     let mut reloading = reload::start(&node, chore_pool.clone(), requested_reloads, hangup);
-    let mut chores = chores::start(&gateway, chore_pool, current_schedules.clone(), settings.retention, settings.lease);
+    let mut chores =
+        chores::start(&gateway, chore_pool, current_schedules.clone(), tls, settings.retention, settings.lease);
     let address = local::Address::new(listener.url()?, admin_listener.url()?);
     let service = Service {
         gateway: gateway.clone(),

@@ -15,6 +15,7 @@ use crate::platform::definitions::{self, Problems, Table};
 use crate::platform::home::{Home, in_any_case};
 use crate::platform::logging;
 use crate::producer;
+use crate::workflows::alert;
 use crate::workflows::i2i::inc;
 use crate::workflows::i2i::links;
 
@@ -40,6 +41,7 @@ pub struct Settings {
     pub tls_key: Option<PathBuf>,
     pub behind_tls_proxy: bool,
     pub public_url: Option<String>,
+    pub console_url: Option<String>,
 
     pub w_staging_in_folder: String,
     pub ftp_files_location: String,
@@ -59,6 +61,7 @@ pub struct Settings {
     pub allowed_hosts: Vec<String>,
     pub file_sink_root: Option<PathBuf>,
     pub endpoints: serde_json::Map<String, serde_json::Value>,
+    pub alerts: Vec<alert::Rule>,
 
     /// The keys of the limits stand beside the others in the file, but are read apart from them.
     #[serde(skip)]
@@ -89,6 +92,7 @@ impl Default for Settings {
             tls_key: None,
             behind_tls_proxy: false,
             public_url: None,
+            console_url: None,
             w_staging_in_folder: "cmw/in".into(),
             ftp_files_location: "CMW/inbound".into(),
             reuse_archive_names: false,
@@ -101,6 +105,7 @@ impl Default for Settings {
             allowed_hosts: Vec::new(),
             file_sink_root: None,
             endpoints: serde_json::Map::new(),
+            alerts: Vec::new(),
             limits: Limits::default(),
             max_pending_requests: 10_000,
             max_pending_size: ByteSize::mib(64),
@@ -167,6 +172,7 @@ impl Settings {
         let rules = [
             (self.tls_certificate.is_some() == self.tls_key.is_some(), "tls_certificate and tls_key go together"),
             (self.public_url.iter().all(is_url), "public_url must begin with https:// or http://"),
+            (self.console_url.iter().all(is_url), "console_url must begin with https:// or http://"),
             (self.lease >= Duration::from_secs(1), "lease must be at least 1s"),
             (self.max_pending_requests > 0, "max_pending_requests must be at least 1"),
             ((1..=1 << 40).contains(&self.max_pending_size.0), "max_pending_size must be from 1 B to 1 TiB"),

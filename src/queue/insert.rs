@@ -1,9 +1,23 @@
 //! Writes new tasks to the table.
 
-use sqlx::{Connection, PgConnection};
+use sqlx::{Connection, PgConnection, Postgres, Transaction};
 
-use super::NewTask;
+use super::{NewTask, Queue};
 use crate::platform::payloads::Payload;
+
+impl Queue {
+    /// Commits the caller's transaction together with tasks that have neither keys nor children.
+    pub(crate) async fn commit_with(
+        &self,
+        mut transaction: Transaction<'_, Postgres>,
+        tasks: &[NewTask],
+    ) -> sqlx::Result<()> {
+        insert(&mut transaction, &tasks.iter().map(|task| (None, task)).collect::<Vec<_>>()).await?;
+        transaction.commit().await?;
+        tasks.iter().for_each(|task| self.announce(task));
+        Ok(())
+    }
+}
 
 /// Inserts tasks with their keys and children, in one commit. A task whose correlation id is taken gets no id.
 pub(super) async fn insert_with_keys(db: &mut PgConnection, tasks: &[&NewTask]) -> sqlx::Result<Vec<Option<i64>>> {

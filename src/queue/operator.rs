@@ -52,6 +52,7 @@ impl Queue {
             if family.is_empty() {
                 return Ok(false);
             }
+            // The queries of `history/trouble.rs` know a cancelled task by this text.
             let outcome = Outcome { end: End::Failed, report: None, error: Some(format!("it was cancelled by {by}")) };
             let finished =
                 finish(&mut transaction, family.iter().map(|task| (task, outcome.clone())).collect()).await?;

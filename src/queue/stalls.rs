@@ -53,6 +53,10 @@ impl Queue {
         stalled.map(|(_, unchanged)| unchanged.since.elapsed()).max()
     }
 
+    pub(crate) fn stalled_streams(&self) -> Vec<String> {
+        self.stream_names().into_iter().filter(|name| self.stalled_for(name).is_some()).collect()
+    }
+
     /// If the database's clock has stepped back, moves the due times back with it. Call this about once a second.
     pub(crate) async fn follow_clock(&self) -> sqlx::Result<()> {
         let follow = sqlx::query_scalar(include_str!("sql/follow_clock.sql")).bind(self.options.lease.as_secs_f64());

@@ -7,7 +7,9 @@ use std::time::Duration;
 use sqlx::PgPool;
 use tokio::sync::watch;
 
+use super::alert;
 use super::streams::Streams;
+use super::unreadable_endpoints::UnreadableEndpoints;
 use crate::delivery::profiles::{Profiles, Sink};
 use crate::delivery::transport::Connections;
 use crate::platform::arrivals::Arrivals;
@@ -29,6 +31,9 @@ pub struct Context {
     pub read_slots: ReadSlots,
     /// How often a long transaction must show that it is alive.
     pub heartbeat: Duration,
+    /// The URL of this node's admin listener.
+    pub admin_url: String,
+    pub unreadable_endpoints: UnreadableEndpoints,
     /// A reload sends other definitions through this channel. Read them with [`Self::definitions`].
     pub current_definitions: watch::Receiver<Arc<Definitions>>,
 }
@@ -40,6 +45,9 @@ pub struct Definitions {
     pub streams: Streams,
     pub feeds: Feeds,
     pub profiles: Profiles,
+    pub alerts: Vec<alert::Rule>,
+    /// The URL at which people reach the console, for the links in alerts.
+    pub console_url: Option<String>,
     /// The name of this environment.
     pub region: String,
     pub time_zone: chrono_tz::Tz,

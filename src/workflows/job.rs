@@ -66,6 +66,7 @@ jobs! {
     Answered(Box<i2i::Answered>),
     Scheduled(scheduled::Scheduled),
     Undo(undo::Undo),
+    Alert(Box<alert::Alert>),
 }
 
 /// How one kind of job runs, and how it is shown.
@@ -100,6 +101,11 @@ pub(super) trait JobKind: Sized {
 impl Job {
     pub(super) fn of(task: &Task) -> serde_json::Result<Self> {
         serde_json::from_str(&task.job)
+    }
+
+    /// The kind of a stored job, as operators see it. A job's JSON is an object whose only key is that name.
+    pub fn kind_in(json: &str) -> String {
+        json.split('"').nth(1).unwrap_or_default().replace('_', " ")
     }
 
     pub fn to_json(&self) -> String {

@@ -4,6 +4,7 @@
 //! stores with the task, the run of that job, and how the job is shown to operators.
 
 // The workflows.
+pub(crate) mod alert;
 mod configure;
 pub(crate) mod distribute;
 pub(crate) mod extract;
@@ -25,6 +26,7 @@ mod lane;
 pub(crate) mod request;
 mod status;
 pub mod streams;
+mod unreadable_endpoints;
 
 pub(crate) use configure::REST_CALL;
 pub(crate) use context::{Context, Definitions};

@@ -1,5 +1,6 @@
 //! Tests of the real server on real Postgres, as its users meet it.
 
+mod alerts;
 mod archives;
 mod arrivals;
 mod clients;

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod access;
+mod alerts;
 mod audit;
 mod check;
 mod client;
@@ -82,6 +83,9 @@ enum Command {
     /// Make all nodes read the configuration again, without a restart
     #[command(after_help = "Example:\n  eaglegate reload")]
     Reload(reload::Reload),
+    /// List what needs attention, and send a test alert
+    #[command(subcommand, after_help = "Example:\n  eaglegate alerts test")]
+    Alerts(alerts::Alerts),
     /// Show who changed or retried what, the latest first
     #[command(after_help = "Example:\n  eaglegate audit --json")]
     Audit(audit::Audit),
@@ -146,6 +150,7 @@ fn run(Cli { home, command }: Cli) -> anyhow::Result<bool> {
         Command::Pause(stream) => stream.pause_or_resume(&home, "pause"),
         Command::Resume(stream) => stream.pause_or_resume(&home, "resume"),
         Command::Reload(reload) => reload.run(&home),
+        Command::Alerts(alerts) => alerts.run(&home),
         Command::Audit(audit) => audit.run(&home),
         Command::Home => {
             print(home.root().display());

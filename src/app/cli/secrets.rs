@@ -164,7 +164,11 @@ fn unlock(home: &Home, keyring: &Keyring, key: &KeyInfo, asks: bool) -> anyhow::
 }
 
 fn show(key: &KeyInfo) {
-    let expiry = key.expires.map_or("never expires".into(), |expires| format!("expires {}", expires.date_naive()));
+    let expiry = match key.expires {
+        Some(at) if at < chrono::Utc::now() => format!("expired {}", at.date_naive()),
+        Some(at) => format!("expires {}", at.date_naive()),
+        None => "never expires".into(),
+    };
     let state = match (key.has_secret, key.problem.is_some()) {
         (false, false) => expiry,
         (false, true) => "cannot be encrypted to; `eaglegate check` says why".into(),

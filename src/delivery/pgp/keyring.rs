@@ -29,6 +29,7 @@ pub struct KeyInfo {
     pub fingerprint: String,
     pub user_ids: Vec<String>,
     pub has_secret: bool,
+    /// When the key, or the last of its subkeys for a job, expires or has expired.
     pub expires: Option<DateTime<Utc>>,
     /// The reason why nothing can be encrypted to this key. A partner's key that is made only for signing has none.
     pub problem: Option<String>,
@@ -115,7 +116,7 @@ impl Keyring {
     }
 
     pub fn recipient(&self, id: &str) -> anyhow::Result<PublicKey> {
-        self.find(id, |key| key.for_encryption().is_ok())?.for_encryption().map(|(key, _)| key)
+        self.find(id, |key| key.for_encryption().is_ok())?.for_encryption()
     }
 
     pub fn signer(&self, id: &str, passphrase: Option<&str>) -> anyhow::Result<KeyPair> {
@@ -190,11 +191,7 @@ fn info(key: &Key) -> KeyInfo {
         fingerprint: cert.fingerprint().to_hex(),
         user_ids: cert.userids().map(|binding| binding.userid().to_string().replace(char::is_control, " ")).collect(),
         has_secret: cert.is_tsk(),
-        expires: match &for_encryption {
-            Ok((_, expires)) => *expires,
-            // A key may be only for signing.
-            Err(_) => key.valid().ok().and_then(|cert| cert.primary_key().key_expiration_time()).map(DateTime::from),
-        },
+        expires: key.expires(),
         problem: for_encryption.err().filter(|_| cert.is_tsk() || !key.only_signs()).map(|problem| problem.to_string()),
     }
 }

@@ -1,6 +1,7 @@
 //! OpenPGP: the keyring, decryption, and encryption and signing in the form that GnuPG 2.2 reads.
 
 mod decryption;
+mod expiry;
 mod key_file;
 mod keyring;
 mod passphrases;

@@ -3,7 +3,6 @@
 use std::sync::LazyLock;
 
 use anyhow::{anyhow, bail, ensure};
-use chrono::{DateTime, Utc};
 use sequoia_openpgp::KeyHandle;
 use sequoia_openpgp::cert::amalgamation::ValidateAmalgamation;
 use sequoia_openpgp::cert::{Cert, ValidCert};
@@ -15,7 +14,7 @@ use sequoia_openpgp::types::{HashAlgorithm, RevocationStatus, SymmetricAlgorithm
 use super::{PublicKey, SecretKey};
 
 static STANDARD: StandardPolicy<'static> = StandardPolicy::new();
-static WEAK: LazyLock<StandardPolicy<'static>> = LazyLock::new(|| {
+pub(super) static WEAK: LazyLock<StandardPolicy<'static>> = LazyLock::new(|| {
     use AsymmetricAlgorithm::{DSA1024, DSA2048, DSA3072, DSA4096, RSA1024};
     let mut policy = StandardPolicy::new();
     policy.accept_hash(HashAlgorithm::SHA1);
@@ -52,8 +51,8 @@ impl Key {
         self.with_policy_of_key(|policy| self.valid_under(policy))
     }
 
-    /// Returns the newest encryption subkey that is valid now, and when it expires.
-    pub fn for_encryption(&self) -> anyhow::Result<(PublicKey, Option<DateTime<Utc>>)> {
+    /// Returns the newest encryption subkey that is valid now.
+    pub fn for_encryption(&self) -> anyhow::Result<PublicKey> {
         self.with_policy_of_key(|policy| {
             let valid = self.valid_under(policy)?;
             // Some libraries write no key flags. GnuPG then decides by the algorithm, and so do we.
@@ -68,8 +67,7 @@ impl Key {
                     self.name()
                 )
             };
-            let expires = key.key_expiration_time().into_iter().chain(valid.primary_key().key_expiration_time()).min();
-            Ok((key.key().clone(), expires.map(DateTime::from)))
+            Ok(key.key().clone())
         })
     }
 

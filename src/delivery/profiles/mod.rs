@@ -111,10 +111,14 @@ impl Profiles {
 
     /// Whether the named endpoint has the type HTTP.
     pub fn is_callback(&self, name: &str) -> bool {
+        self.has_type(name, "HTTP")
+    }
+
+    pub fn has_type(&self, name: &str, wanted: &str) -> bool {
         self.endpoints
             .get(name)
             .and_then(|endpoint| endpoint["type"].as_str())
-            .is_some_and(|type_name| type_name.trim().eq_ignore_ascii_case("HTTP"))
+            .is_some_and(|type_name| type_name.trim().eq_ignore_ascii_case(wanted))
     }
 
     /// Builds every named endpoint and every sink of every profile. Each comes with a text that says where it is

@@ -8,6 +8,7 @@ use reqwest::Url;
 use serde_json::{Map, Value};
 
 use super::{Server, Tls, http, location};
+use crate::formats::eagleml::value::flag;
 use crate::platform::definitions::Keys;
 use crate::platform::home::Home;
 
@@ -18,6 +19,15 @@ pub(crate) struct Cfg<'a> {
     pub home: &'a Home,
     /// The setting `file_sink_root`.
     pub file_root: &'a Path,
+}
+
+/// The key `tls` of a protocol that can begin in the clear.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum TlsMode {
+    /// TLS begins with a command, after the server's greeting.
+    Explicit,
+    Implicit,
+    Off,
 }
 
 impl Cfg<'_> {
@@ -34,6 +44,14 @@ impl Cfg<'_> {
         ensure!(is_name || host.parse::<IpAddr>().is_ok(), "host must be a name or an address, without scheme or port");
         let port = self.keys.parsed("port", "a number up to 65535", |text| text.parse().ok())?;
         Ok(Server { host, port: port.unwrap_or(default_port) })
+    }
+
+    pub(super) fn tls_mode(&mut self) -> anyhow::Result<TlsMode> {
+        let parse = |text: &str| match text.eq_ignore_ascii_case("implicit") {
+            true => Some(TlsMode::Implicit),
+            false => Some(if flag(text)? { TlsMode::Explicit } else { TlsMode::Off }),
+        };
+        Ok(self.keys.parsed("tls", "true, false or implicit", parse)?.unwrap_or(TlsMode::Explicit))
     }
 
     /// Reads `tls_fingerprint` and `ca_file`.

@@ -14,8 +14,8 @@ use tempfile::SpooledTempFile;
 
 use super::cfg::web_url;
 use super::{
-    Cfg, Endpoint, IfExists, Login, Published, Server, Settings, TIMEOUT, Tls, Transport, UploadKind, WebService,
-    network_fault,
+    Cfg, Endpoint, IfExists, Login, Notice, Published, Server, Settings, TIMEOUT, Tls, Transport, UploadKind,
+    WebService, network_fault,
 };
 use crate::queue::Fault;
 
@@ -201,6 +201,10 @@ impl Transport for Http {
         }
         let status = self.send(request, |status| status == StatusCode::PRECONDITION_FAILED && !is_post)?.status();
         Ok(if status.is_success() { Published::Done } else { Published::NameTaken })
+    }
+
+    fn send_notice(&mut self, notice: &Notice) -> Result<(), Fault> {
+        self.send(self.client.post(self.settings.url.clone()).json(&notice.json), |_| false).map(drop)
     }
 
     fn read_back(&mut self, name: &str, out: &mut dyn Write) -> Result<bool, Fault> {

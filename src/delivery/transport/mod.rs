@@ -12,6 +12,7 @@ mod file;
 mod ftp;
 pub mod http;
 mod location;
+mod mail;
 mod s3;
 mod server;
 mod sftp;
@@ -48,6 +49,7 @@ const TRANSPORTS: &[(&str, ReadSettings)] = &[
     ("S3", read_as::<s3::S3Settings>),
     ("JMS", read_as::<amqp::QueueSettings>),
     ("MQ", read_as::<amqp::QueueSettings>),
+    ("MAIL", read_as::<mail::MailSettings>),
 ];
 
 /// How long a server may stay silent before a call fails.
@@ -62,6 +64,11 @@ pub trait Transport: Send {
 
     /// Sets the ids that the next upload carries, if it is a message.
     fn label_next_message(&mut self, _ids: MessageIds) {}
+
+    /// Sends a short message for people, in place of a file.
+    fn send_notice(&mut self, _notice: &Notice) -> Result<(), Fault> {
+        Err(Fault::Permanent("this needs an endpoint of the type HTTP or MAIL".into()))
+    }
 
     fn look_up(&mut self, _name: &str) -> Result<Presence, Fault> {
         Ok(Presence::Unknown)
@@ -111,6 +118,14 @@ pub trait Transport: Send {
     fn probe(&mut self) -> Result<(), Fault> {
         self.exists("eaglegate-probe").map(drop)
     }
+}
+
+/// A short message, in the forms that mail and HTTP take.
+pub struct Notice {
+    pub subject: String,
+    pub text: String,
+    pub json: serde_json::Value,
+    pub ids: MessageIds,
 }
 
 /// A transport whose files can be seen while they are written.

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use rustls::pki_types::CertificateDer;
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::ServerCertVerifier;
+use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, RootCertStore};
 
 use super::certificates::KnownCertificate;
@@ -36,23 +39,43 @@ impl Tls {
     }
 
     pub fn config(&self) -> Result<ClientConfig, Fault> {
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let builder = ClientConfig::builder_with_provider(provider.clone());
+        let builder = ClientConfig::builder_with_provider(default_provider().into());
         let builder =
             builder.with_safe_default_protocol_versions().map_err(|error| Fault::Permanent(error.to_string()))?;
-        let known = match (&self.sha256, &self.authorities_pem) {
-            (Some(sha256), _) => Some(KnownCertificate::by_fingerprint(sha256, provider)),
-            (None, Some(pem)) => Some(KnownCertificate::in_pem(pem, provider)),
-            (None, None) => None,
-        };
-        let builder = match known {
+        let builder = match self.known_certificate() {
             Some(known) => builder.dangerous().with_custom_certificate_verifier(Arc::new(known)),
-            None => {
-                let mut roots = RootCertStore::empty();
-                roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-                builder.with_root_certificates(roots)
-            }
+            None => builder.with_root_certificates(system_roots()),
         };
         Ok(builder.with_no_client_auth())
     }
+
+    /// Checks the certificates that a server has shown in a handshake which could not use [`Self::config`].
+    pub(super) fn verify(&self, host: &str, chain: Vec<Vec<u8>>) -> Result<(), Fault> {
+        let verify = || -> anyhow::Result<()> {
+            let verifier: Arc<dyn ServerCertVerifier> = match self.known_certificate() {
+                Some(known) => Arc::new(known),
+                None => WebPkiServerVerifier::builder_with_provider(system_roots().into(), default_provider().into())
+                    .build()?,
+            };
+            let chain: Vec<_> = chain.into_iter().map(CertificateDer::from).collect();
+            let (shown, intermediates) = chain.split_first().ok_or(rustls::Error::NoCertificatesPresented)?;
+            verifier.verify_server_cert(shown, intermediates, &ServerName::try_from(host)?, &[], UnixTime::now())?;
+            Ok(())
+        };
+        verify().map_err(super::network_fault)
+    }
+
+    fn known_certificate(&self) -> Option<KnownCertificate> {
+        match (&self.sha256, &self.authorities_pem) {
+            (Some(sha256), _) => Some(KnownCertificate::by_fingerprint(sha256, default_provider().into())),
+            (None, Some(pem)) => Some(KnownCertificate::in_pem(pem, default_provider().into())),
+            (None, None) => None,
+        }
+    }
+}
+
+fn system_roots() -> RootCertStore {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    roots
 }

@@ -2,16 +2,18 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
+use chrono::{DateTime, Utc};
 use parking_lot::RwLock;
-use rustls::SignatureScheme;
-use rustls::client::ResolvesClientCert;
+use rustls::client::{ResolvesClientCert, verify_server_cert_signed_by_trust_anchor};
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
+use rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
+use rustls::{CertificateError, RootCertStore, SignatureScheme};
 
 pub type Certificate = Arc<CurrentCertificate>;
 
@@ -37,6 +39,19 @@ impl CurrentCertificate {
     /// A hash of the whole chain.
     pub fn hash(&self) -> blake3::Hash {
         blake3::hash(&self.pair().cert.iter().flat_map(|each| each.iter().copied()).collect::<Vec<u8>>())
+    }
+
+    /// The last moment at which the certificate is valid.
+    pub fn expires(&self) -> Option<DateTime<Utc>> {
+        // rustls gives the date away only when it refuses a certificate, so it is asked about the end of time.
+        let (pair, far_future) = (self.pair(), UnixTime::since_unix_epoch(Duration::from_secs(u64::MAX)));
+        let (certificate, roots) = (ParsedCertificate::try_from(pair.cert.first()?).ok()?, RootCertStore::empty());
+        match verify_server_cert_signed_by_trust_anchor(&certificate, &roots, &[], far_future, &[]) {
+            Err(rustls::Error::InvalidCertificate(CertificateError::ExpiredContext { not_after, .. })) => {
+                DateTime::from_timestamp(not_after.as_secs().try_into().ok()?, 0)
+            }
+            _ => None,
+        }
     }
 
     fn pair(&self) -> Arc<CertifiedKey> {

@@ -10,9 +10,10 @@ use super::admin_request::AdminRequest;
 use super::{Problem, Service};
 use crate::delivery::pgp::{KeyInfo, Keyring};
 use crate::entrances::schedules::{Schedule, Schedules};
-use crate::operations::history;
+use crate::operations::{attention, history};
 use crate::platform::users::Role;
 use crate::queue::{self, End, TaskStatus};
+use crate::workflows::alert::Topic;
 
 impl Service {
     pub(super) async fn keys(&self) -> Result<Vec<KeyInfo>, Problem> {
@@ -72,6 +73,12 @@ pub(super) async fn scrape(request: AdminRequest) -> Result<HttpResponse, Proble
     each.add("schedule_failed", "1 if the task of the last tick has failed", |(_, task)| {
         Some(task.as_ref().is_some_and(|task| task.end() == Some(End::Failed)).into())
     });
+
+    let concerns = attention::open_concerns(pool).await?;
+    let count = |topic: Topic| concerns.iter().filter(|concern| concern.latest.topic == topic).count() as i64;
+    let topics = Topic::ALL.map(|topic| (topic.to_string(), count(topic)));
+    let mut each = Gauges::new(&mut registry, "kind", &topics, |(name, _)| name);
+    each.add("alerts_open", "Causes of trouble that have not ended", |(_, count)| Some(*count));
 
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry).map_err(Problem::unavailable)?;

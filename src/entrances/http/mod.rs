@@ -2,6 +2,7 @@
 
 mod actuator;
 mod admin_request;
+mod alerts;
 mod body;
 mod body_limiter;
 mod certificate;
@@ -86,6 +87,8 @@ fn routes(app: &mut web::ServiceConfig) {
             .route("/eagle/v2/streams/{name}/pause", web::post().to(operations::pause))
             .route("/eagle/v2/streams/{name}/resume", web::post().to(operations::resume))
             .route("/eagle/v2/reload", web::post().to(reload::reload))
+            .route("/eagle/v2/alerts", web::get().to(alerts::list))
+            .route("/eagle/v2/alerts/test", web::post().to(alerts::test))
             .route("/eagle/v2/audit", web::get().to(operations::audit))
             .route("/eagle/v2/configurations", web::get().to(configurations::list))
             .route("/eagle/v2/configurations/{group}", web::get().to(configurations::list))

@@ -34,6 +34,7 @@ impl Inbox {
         let reading = async {
             while !self.closing.is_cancelled() {
                 let problem = self.read_once(&mut unfinished).await.err().map(|problem| format!("{problem:#}"));
+                self.note_read(problem.as_deref());
                 match &problem {
                     _ if problem == last_problem => {}
                     Some(problem) => tracing::warn!(stream = self.stream, problem, "cannot read the endpoint"),
@@ -45,6 +46,11 @@ impl Inbox {
             }
         };
         self.gateway.stopping.run_until_cancelled(reading).await;
+        self.note_read(None);
+    }
+
+    fn note_read(&self, problem: Option<&str>) {
+        self.gateway.context.unreadable_endpoints.note(&self.stream, problem);
     }
 
     async fn read_once(self: &Arc<Self>, unfinished: &mut UnfinishedFiles) -> anyhow::Result<()> {
@@ -57,6 +63,7 @@ impl Inbox {
     }
 
     async fn read_queue(self: &Arc<Self>, mut queue: Subscription) -> anyhow::Result<()> {
+        self.note_read(None);
         while let Some(message) = self.closing.run_until_cancelled(queue.next()).await.transpose()? {
             // Without an id, a redelivered message looks like a second equal message. It then gets a new token, so that
             // no message is lost.

@@ -17,7 +17,7 @@ impl Tally {
 
     /// Counts the tasks that had finished by the previous call.
     pub async fn run_once(&self, pool: &PgPool) -> sqlx::Result<()> {
-        let Some(until) = self.0.settled_time(pool).await? else { return Ok(()) };
+        let Some(until) = self.0.clock.settled_time(pool).await? else { return Ok(()) };
         while let Some((mut range, deliveries)) = self.0.count_next(pool, until, distribute::STREAM).await? {
             note_sinks(&mut range.transaction, deliveries).await?;
             range.transaction.commit().await?;

@@ -85,10 +85,8 @@ impl TaskView {
             Some(End::Succeeded) => (SummaryState::Success, self.result_text(&response.report)),
             None => self.progress(),
         };
-        // A job's JSON is an object whose only key is the name of its kind.
-        let kind = if is_refusal { "message" } else { self.job.split('"').nth(1).unwrap_or_default() };
-        let (kind, subject) =
-            (kind.replace('_', " "), job.filter(|_| !is_refusal).map(|job| job.subject()).unwrap_or_default());
+        let kind = if is_refusal { "message".into() } else { Job::kind_in(&self.job) };
+        let subject = job.filter(|_| !is_refusal).map(|job| job.subject()).unwrap_or_default();
         Summary {
             reference: status.reference(),
             correlation_id: status.identity.correlation_id.clone(),

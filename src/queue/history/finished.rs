@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use parking_lot::Mutex;
 use sqlx::{FromRow, PgPool};
 use tokio::time::sleep;
 
@@ -43,6 +44,19 @@ pub async fn settled_time(pool: &PgPool) -> sqlx::Result<DateTime<Utc>> {
         latest = list().await?;
     }
     Ok(first.listed_at)
+}
+
+/// Gives settled times to a loop that must not wait. It holds the writers that were open at the next such time.
+#[derive(Default)]
+pub struct SettledClock(Mutex<OpenWriters>);
+
+impl SettledClock {
+    /// Returns the time of an earlier call, once every task that had finished by then is visible.
+    pub async fn settled_time(&self, pool: &PgPool) -> sqlx::Result<Option<DateTime<Utc>>> {
+        let latest = OpenWriters::list(pool).await?;
+        let mut earlier = self.0.lock();
+        Ok(earlier.have_ended_by(&latest).then(|| std::mem::replace(&mut *earlier, latest).listed_at))
+    }
 }
 
 /// Returns the next page of clients' tasks, the earliest first. `before` must be a [`settled_time`], or a task that

@@ -5,13 +5,11 @@
 //!   uses it to skip the times that hold no such task.
 
 use chrono::{DateTime, Utc};
-use parking_lot::Mutex;
 use sqlx::{FromRow, PgPool};
 
 use super::cursor::Cursor;
-use super::{FinishedJob, FinishedRange};
+use super::{FinishedJob, FinishedRange, SettledClock};
 use crate::platform::database::with_short_deadline;
-use crate::queue::open_writers::OpenWriters;
 
 const BATCH: i64 = 20_000;
 
@@ -26,20 +24,13 @@ pub struct Bucket {
 pub struct Tally {
     /// Each task is counted in one bucket of each of these widths.
     bucket_seconds: Vec<i32>,
-    /// The tally may go up to the time of this list once its transactions have ended.
-    writers: Mutex<OpenWriters>,
+    /// Tells how far the tally may go.
+    pub clock: SettledClock,
 }
 
 impl Tally {
     pub fn new(bucket_seconds: Vec<i32>) -> Self {
-        Self { bucket_seconds, writers: Mutex::default() }
-    }
-
-    /// Returns the time of an earlier call, once every task that had finished by then is visible. It does not wait.
-    pub async fn settled_time(&self, pool: &PgPool) -> sqlx::Result<Option<DateTime<Utc>>> {
-        let latest = OpenWriters::list(pool).await?;
-        let mut earlier = self.writers.lock();
-        Ok(earlier.have_ended_by(&latest).then(|| std::mem::replace(&mut *earlier, latest).listed_at))
+        Self { bucket_seconds, clock: SettledClock::default() }
     }
 
     /// Counts the next batch of the tasks that finished by `until`. The caller commits the range. It also gets the

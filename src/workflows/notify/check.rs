@@ -27,12 +27,13 @@ enum Method {
     Endpoint(&'static str, &'static str),
 }
 
-const METHODS: [(&str, Method); 6] = [
+const METHODS: [(&str, Method); 7] = [
     ("FILE", Method::File),
     ("FTP", Method::Endpoint("ftp", "location")),
     ("WS", Method::Callback),
     ("JMS", Method::Endpoint("jms", "queue")),
     ("MQ", Method::Endpoint("mq", "queue")),
+    ("EMAIL", Method::Endpoint("email", "recipients")),
     ("NONE", Method::None),
 ];
 

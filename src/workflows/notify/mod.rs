@@ -47,6 +47,11 @@ struct Progress {
 }
 
 impl Destination {
+    fn name(&self) -> &str {
+        let (Self::Folder(name) | Self::Endpoint(name, _) | Self::Callback(name)) = self;
+        name
+    }
+
     async fn sink(&self, context: &Context, definitions: &Arc<Definitions>) -> Result<Sink, Fault> {
         let (name, setting) = match self.clone() {
             Self::Folder(folder) => return context.folder_sink(&folder),
@@ -86,6 +91,14 @@ impl Destination {
 }
 
 impl Notify {
+    /// Names the folders and endpoints that the job sends to.
+    pub fn places(&self) -> String {
+        let destinations = self.acknowledgement.iter().map(|(destination, _)| destination).chain(&self.status);
+        let mut names: Vec<&str> = destinations.map(Destination::name).collect();
+        names.dedup();
+        names.join(", ")
+    }
+
     /// Makes the task that runs this job, as a child of the task with this identity.
     pub fn into_task(self, identity: &Identity) -> NewTask {
         NewTask { follows_parent: true, ..Job::Notify(self).task_for(identity, STREAM) }

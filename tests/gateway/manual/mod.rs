@@ -52,6 +52,14 @@ fn an_encrypted_file_reaches_a_partner() {
 }
 
 #[test]
+fn alerts_reach_a_chat_hook() {
+    let (mut desk, chat) = (Desk::new(), Partner::chat_hook());
+    desk.read_as("https://chat.example", format!("http://{}", chat.address()));
+    desk.follow("docs/alerts.md");
+    assert_has(&chat.await_received(2)[1].to_string(), "A record names a security that is not known");
+}
+
+#[test]
 fn the_clients_fail_with_the_reason_of_a_failed_load_or_a_wrong_password() {
     let desk = Desk::new();
     for client in ["examples/clients/load.sh", "python3 examples/clients/load.py", "java examples/clients/Load.java"] {
@@ -80,7 +88,7 @@ fn the_configuration_that_the_manual_shows_passes_the_check() {
         let home = Home::new()
             .with("config/gateway.pem", fs::read(keys.path("cert.pem")).unwrap())
             .with("config/gateway.key", fs::read(keys.path("key.pem")).unwrap());
-        for credential in ["partners/acme", "i2i/ftp", "i2i/broker"] {
+        for credential in ["partners/acme", "mail/gateway", "i2i/ftp", "i2i/broker"] {
             assert!(home.run_with_input(&["credentials", "set", credential], r#"{"user_id": "u", "password": "p"}"#).0);
         }
         assert_has(&home.with(&name, text).must(&["check"]), "No problems");
@@ -89,7 +97,7 @@ fn the_configuration_that_the_manual_shows_passes_the_check() {
 
 #[test]
 fn no_page_and_no_example_is_left_out() {
-    let followed = [FOLLOWED, &["docs/distribution.md"]].concat();
+    let followed = [FOLLOWED, &["docs/distribution.md", "docs/alerts.md"]].concat();
     // These install, measure or restore, and have scripts or tests of their own.
     let others = ["docs/install.md", "docs/performance.md", "docs/backup.md"];
     let mut commands = String::new();

@@ -108,6 +108,6 @@ fn bash_completes_commands_and_their_values() {
         );
         String::from_utf8(Command::new("bash").args(["-c", &ask]).output().unwrap().stdout).unwrap()
     };
-    assert_eq!(complete("eaglegate re", "re", "eaglegate"), "result records retry resume\n");
+    assert_eq!(complete("eaglegate re", "re", "eaglegate"), "result records retry resume reload\n");
     assert_eq!(complete("eaglegate tasks --status fa", "fa", "--status"), "failed\n");
 }

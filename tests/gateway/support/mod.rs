@@ -28,6 +28,14 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+impl partners::Partner {
+    /// Waits until a mail server or a chat hook has received at least `count` messages.
+    #[track_caller]
+    pub fn await_received(&self, count: usize) -> Vec<serde_json::Value> {
+        eventually(&format!("{count} messages"), || Some(self.received()).filter(|all| all.len() >= count))
+    }
+}
+
 #[track_caller]
 pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "expected {part:?} in:\n{text:.3000}");

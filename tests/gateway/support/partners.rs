@@ -120,6 +120,22 @@ impl Partner {
         )
     }
 
+    /// aiosmtpd, in the `mode` starttls, implicit or plain.
+    pub fn smtp(mode: &str) -> Self {
+        let script = format!("exec $PROJECT/target/python/bin/python $PROJECT/tests/servers/mail.py $PORT {mode}");
+        Self::start(MAKE_CERTIFICATE, &script)
+    }
+
+    pub fn chat_hook() -> Self {
+        Self::start("", "exec $PROJECT/target/python/bin/python $PROJECT/tests/servers/chat_hook.py $PORT")
+    }
+
+    /// What a mail server or a chat hook has received, in order.
+    pub fn received(&self) -> Vec<serde_json::Value> {
+        let read = |name: &String| serde_json::from_slice(&self.read(&format!("files/{name}")).unwrap()).unwrap();
+        self.names("").iter().map(read).collect()
+    }
+
     /// moto, which `scripts/test` installs.
     pub fn s3() -> Self {
         Self::start("", "exec $PROJECT/target/python/bin/moto_server -H 127.0.0.1 -p $PORT")

@@ -59,6 +59,19 @@ impl Home {
         name
     }
 
+    /// The settings of an endpoint that sends mail to ops@example.com. This also stores its credentials.
+    pub fn mail_endpoint(&self, name: &str, server: &Partner) -> String {
+        let login = r#"{"user_id": "gateway", "password": "sesame"}"#;
+        assert!(self.run_with_input(&["credentials", "set", "mail/gateway"], login).0);
+        format!(
+            "[endpoints.{name}]\ntype = 'MAIL'\ncredentials = 'mail/gateway'\n[endpoints.{name}.cfg]\n\
+             host = '127.0.0.1'\nport = {}\nca_file = '{}'\nfrom = 'gateway@example.com'\nto = 'ops@example.com'\n\
+             allowed_recipients = 'audit@example.com'\n",
+            server.port,
+            self.adopt(server, "cert.pem")
+        )
+    }
+
     /// A sink on an sshd that is not trusted yet.
     pub fn sftp_sink(&self, sshd: &Partner) -> Value {
         let credentials = json!({"user_id": this_user(), "private_key": self.adopt(sshd, "id")});

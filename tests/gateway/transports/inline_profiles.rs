@@ -30,6 +30,11 @@ fn a_message_cannot_weaken_the_connection_of_a_sink_on_disk() {
     let cases = [
         ("FTP", json!({"host": "127.0.0.1", "port": 9}), json!({"tls": false})),
         ("JMS", json!({"host": "127.0.0.1", "port": 9, "queue": "q"}), json!({"tls": false})),
+        (
+            "MAIL",
+            json!({"host": "127.0.0.1", "port": 9, "from": "a@example.com", "to": "b@example.com"}),
+            json!({"tls": false}),
+        ),
         ("HTTP", json!({"url": secure}), json!({"url": clear})),
         ("S3", json!({"endpoint": secure, "bucket": "b"}), json!({"endpoint": clear})),
     ];

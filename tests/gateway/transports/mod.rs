@@ -4,6 +4,7 @@ mod ftp_servers;
 mod inline_profiles;
 mod jms;
 mod locations;
+mod mail;
 mod no_overwrite;
 mod ssh_servers;
 mod web_servers;

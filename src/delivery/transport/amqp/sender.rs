@@ -21,8 +21,8 @@ const MAX_MESSAGE_SIZE: u64 = 16 << 20;
 
 #[derive(Clone, Default)]
 pub struct MessageIds {
-    message_id: Option<String>,
-    correlation_id: Option<String>,
+    pub message_id: Option<String>,
+    pub correlation_id: Option<String>,
 }
 
 impl MessageIds {

@@ -4,8 +4,8 @@ mod listing;
 mod replies;
 mod session;
 
+use super::cfg::TlsMode;
 use super::{Cfg, Login, Server, Settings, Tls, Transport, UploadKind, join};
-use crate::formats::eagleml::value::flag;
 use crate::queue::Fault;
 
 #[derive(PartialEq)]
@@ -21,12 +21,8 @@ pub(super) struct FtpSettings {
 
 impl Settings for FtpSettings {
     fn read(cfg: &mut Cfg<'_>, login: Login) -> anyhow::Result<Self> {
-        let mode =
-            cfg.keys.parsed("tls", "true, false or implicit", |text| match text.eq_ignore_ascii_case("implicit") {
-                true => Some((true, true)),
-                false => Some((flag(text)?, false)),
-            })?;
-        let (has_tls, is_implicit) = mode.unwrap_or((true, false));
+        let mode = cfg.tls_mode()?;
+        let (has_tls, is_implicit) = (mode != TlsMode::Off, mode == TlsMode::Implicit);
         let (folder, make_dir) = cfg.remote_folder()?;
         let server = cfg.server(if is_implicit { 990 } else { 21 })?;
         Ok(Self { server, login, tls: has_tls.then_some(cfg.tls()?), is_implicit, folder, make_dir })

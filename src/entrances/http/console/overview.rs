@@ -9,14 +9,14 @@ use super::parts::{badge, encoded, number, table, task_page, tasks_page};
 use super::{AdminRequest, Problem};
 use crate::delivery::pgp::KeyInfo;
 use crate::entrances::schedules::{Action, Schedule};
+use crate::operations::attention::{self, KEY_WARNING};
 use crate::operations::history::{
     self, CollectorState, Period, Query, SinkState, StatusFilter, StreamState, SummaryState,
 };
 use crate::platform::users::Role;
 use crate::queue::TaskStatus;
+use crate::workflows::alert::Topic;
 use crate::workflows::status_response;
-
-const KEY_EXPIRY_WARNING: TimeDelta = TimeDelta::days(30);
 
 pub(super) async fn page(request: AdminRequest) -> HttpResponse {
     request.page("Overview", content(&request).await)
@@ -33,7 +33,7 @@ async fn content(request: &AdminRequest) -> Result<Markup, Problem> {
     let collectors = history::collectors(&service.history, &service.gateway.definitions().streams).await?;
     let mut keys = service.keys().await?;
     keys.retain(|key| {
-        (key.problem.is_some() && !key.has_secret) || key.expires.is_some_and(|at| at < Utc::now() + KEY_EXPIRY_WARNING)
+        (key.problem.is_some() && !key.has_secret) || key.expires.is_some_and(|at| at < Utc::now() + KEY_WARNING)
     });
     let charts = [
         Chart { title: "Succeeded", status: StatusFilter::Success, count: |bucket| bucket.succeeded },
@@ -84,8 +84,8 @@ async fn content(request: &AdminRequest) -> Result<Markup, Problem> {
     })
 }
 
-/// Lists what needs attention: stalled and paused streams, and tasks that have failed, are being retried, or were
-/// refused.
+/// Lists what needs attention: stalled and paused streams, lasting conditions, and tasks that have failed, are being
+/// retried, or were refused.
 async fn problems(
     request: &AdminRequest,
     period: Period,
@@ -108,7 +108,16 @@ async fn problems(
         |stream: &StreamState| TimeDelta::from_std(request.service.gateway.queue.stalled_for(&stream.name)?).ok();
     let stalled: Vec<_> = streams.iter().filter_map(|stream| Some((&stream.name, stalled_for(stream)?))).collect();
     let failing: Vec<_> = collectors.iter().filter_map(|each| Some((each, each.failing_since?))).collect();
+    let mut conditions = attention::open_concerns(&request.service.history).await?;
+    // Streams that stand still or fail to collect are shown without the delay of a concern.
+    conditions.retain(|concern| {
+        let is_shown = failing.iter().any(|(collector, _)| concern.latest.streams.contains(&collector.stream));
+        concern.is_condition() && concern.latest.topic != Topic::Stalled && !is_shown
+    });
     Ok(html! {
+        @for wording in conditions.iter().map(|concern| &concern.latest.wording) {
+            p.message.warning { strong { (wording.what.replace('`', "")) "." } " " (wording.why.replace('`', "")) }
+        }
         @for &(collector, since) in &failing {
             p.message.bad {
                 strong { (collector.stream) } " began to fail " (request.ago(since)) ": "
@@ -121,7 +130,9 @@ async fn problems(
                 " is stalled: it has ready tasks, and has made no progress for " (history::span(time)) "."
             }
         }
-        @if lists.is_empty() && stalled.is_empty() && failing.is_empty() { p.message.good { "Nothing from the last " (period.name) " needs attention." } }
+        @if lists.is_empty() && stalled.is_empty() && failing.is_empty() && conditions.is_empty() {
+            p.message.good { "Nothing from the last " (period.name) " needs attention." }
+        }
         @for stream in streams {
             @if let Some((by, at)) = stream.paused_by.as_ref().zip(stream.paused_at) {
                 p.message.warning { (by) " paused " strong { (stream.name) } " " (request.ago(at)) "." }
@@ -209,7 +220,7 @@ fn key(request: &AdminRequest, key: &KeyInfo) -> Markup {
     html! { tr {
         td.name { (key.user_ids.join("; ")) div.quiet { (key.problem.as_ref().unwrap_or(&key.fingerprint)) } }
         td.tight {
-            @match key.expires {
+            @match key.expires.filter(|at| *at > Utc::now()) {
                 Some(at) => span.badge.warning { "in " (request.time_as(at, history::span(at - Utc::now()))) },
                 None => span.badge.failed { "unusable" },
             }
