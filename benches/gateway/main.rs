@@ -18,16 +18,18 @@ mod shapes;
 mod side_by_side;
 mod small_loads;
 mod steady;
+mod tables;
 mod transports;
 mod versions;
 
 type Benchmark = fn();
 
-const BENCHMARKS: [(&str, Benchmark); 16] = [
+const BENCHMARKS: [(&str, Benchmark); 17] = [
     ("small-loads", small_loads::run),
     ("interfaces", interfaces::run),
     ("folder", interfaces::folder),
     ("bulk-load", bulk_load::securities),
+    ("tables", tables::run),
     ("shapes", shapes::run),
     ("versions", versions::run),
     ("side-by-side", side_by_side::run),

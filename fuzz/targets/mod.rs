@@ -3,6 +3,7 @@
 mod configuration;
 mod messages;
 mod records;
+mod tables;
 
 use eaglegate::formats::xml::EML;
 
@@ -13,6 +14,7 @@ pub fn named(name: &str) -> Target {
     match name {
         "messages" => Box::new(messages::check),
         "records" => records::target(),
+        "tables" => tables::target(),
         "inc" => configuration::inc_target(),
         "profiles" => configuration::profiles_target(),
         _ => panic!("there is no fuzz target {name}"),

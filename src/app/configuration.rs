@@ -13,8 +13,8 @@ use crate::platform::definitions::Problems;
 use crate::platform::home::Home;
 use crate::producer;
 use crate::records::Feeds;
-use crate::workflows::Definitions;
 use crate::workflows::streams::Streams;
+use crate::workflows::{Definitions, mappings};
 
 /// The settings and the definitions of a home. Reading them changes nothing on disk.
 pub struct Configuration {
@@ -84,7 +84,10 @@ impl Configuration {
             }
         };
         let streams = Streams::load(&home, problems);
-        let feeds = Feeds::load(&home.feeds(), problems);
+        let mut feeds = Feeds::load(&home.feeds(), problems);
+        let mappings = mappings::load(&home.mappings(), &feeds, problems);
+        feeds.depend_on(&mappings.routes());
+        streams.check_mappings(&home, &mappings, problems);
         let profiles = Profiles {
             credentials,
             allowed_hosts: settings.allowed_hosts.clone(),
@@ -108,6 +111,7 @@ impl Configuration {
         let definitions = Arc::new(Definitions {
             streams,
             feeds,
+            mappings,
             profiles,
             alerts: settings.alerts.clone(),
             console_url: settings.console_url.clone(),

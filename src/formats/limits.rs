@@ -3,7 +3,9 @@
 //! To add a limit, add an entry to the table below. That gives it a field in [`Limits`], a key in the settings and a
 //! variant of [`Exceeded`].
 
+use std::cell::Cell;
 use std::fmt;
+use std::io::{self, Read};
 use std::ops::RangeInclusive;
 
 use bytesize::ByteSize;
@@ -88,6 +90,10 @@ limits! {
         max_archive_members: u64 = 100_000,
         ArchiveMembers: "the archive has more than {} members",
     }
+    workbook_size {
+        max_workbook_size: ByteSize = 512 << 20,
+        WorkbookSize: "the workbook inflates to more than {}, or its shared texts to more than a quarter of that",
+    }
     failed_records {
         max_failed_records: u64 = 1_000_000,
         FailedRecords: "more than {} records failed",
@@ -106,6 +112,30 @@ impl Default for Limits {
 }
 
 impl std::error::Error for Exceeded {}
+
+/// Keeps a parser that holds a whole record from reading more than [`Limits::record_size`] for it. The caller sets
+/// `used` to 0 after each record.
+pub(super) struct RecordBudget<'a, R> {
+    input: R,
+    used: &'a Cell<u64>,
+    limit: u64,
+}
+
+impl<'a, R> RecordBudget<'a, R> {
+    pub fn new(input: R, used: &'a Cell<u64>, limits: &Limits) -> Self {
+        Self { input, used, limit: limits.record_size }
+    }
+}
+
+impl<R: Read> Read for RecordBudget<'_, R> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        // What a buffer has read ahead may belong to later records, so it counts only once the parser asks for more.
+        if self.used.get() > self.limit {
+            return Err(io::Error::other(Exceeded::RecordSize(self.limit)));
+        }
+        self.input.read(into).inspect(|length| self.used.update(|used| used + *length as u64))
+    }
+}
 
 /// How a limit is written in the settings and in messages: as a plain count, or as a size such as `16 MiB`.
 trait Unit: fmt::Display {

@@ -62,5 +62,6 @@ async fn plan<'a>(request: &mut Request<'a>) -> Result<Option<Plan<'a>>, Denied>
         request.parameters.refuse(Code::NotAllowed, text);
     }
     request.ignored_parameters = [entry_stream.ignored_parameters.as_slice(), &stream.ignored_parameters].concat();
+    request.mapping = [stream, entry_stream].into_iter().chain(folder_stream).find_map(|stream| stream.mapping.clone());
     Ok(request.check(workflow).await?.map(|job| Plan { folder_stream, entry_stream, stream, job }))
 }

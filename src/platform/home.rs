@@ -30,10 +30,17 @@ impl Home {
             DirBuilder::new().recursive(true).mode(0o700).create(private)?;
         }
         let outgoing = [REPLY_FOLDER, EXTRACT_FOLDER].map(|folder| self.message_center().join(folder));
-        [self.streams(), self.feeds(), self.rules().join("customer"), self.distributions(), self.encryptions()]
-            .iter()
-            .chain(&outgoing)
-            .try_for_each(fs::create_dir_all)
+        [
+            self.streams(),
+            self.feeds(),
+            self.mappings(),
+            self.rules().join("customer"),
+            self.distributions(),
+            self.encryptions(),
+        ]
+        .iter()
+        .chain(&outgoing)
+        .try_for_each(fs::create_dir_all)
     }
 
     pub fn root(&self) -> &Path {
@@ -54,6 +61,10 @@ impl Home {
 
     pub fn feeds(&self) -> PathBuf {
         self.root.join("feeds")
+    }
+
+    pub fn mappings(&self) -> PathBuf {
+        self.root.join("mappings")
     }
 
     pub fn distributions(&self) -> PathBuf {

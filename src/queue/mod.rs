@@ -64,6 +64,7 @@ pub(crate) use lane::{first_run_in_lane, lock_lane, retryable_turns, try_lock_la
 pub use lease::{Lease, Step};
 pub(crate) use line_up::{NotLinedUp, not_lined_up};
 pub(crate) use meter::Meter;
+pub(crate) use operator::is_forced;
 pub use policy::Policy;
 pub(crate) use signals::Watch;
 pub use state::{End, State};

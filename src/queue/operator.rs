@@ -13,21 +13,34 @@ use crate::platform::database::with_deadline;
 /// The deadline is long because resuming a stream rewrites all of its backlog.
 const DEADLINE: Duration = Duration::from_secs(120);
 
+/// Whether the task's latest retry was forced. What that allows is for its worker to say.
+pub async fn is_forced(db: impl sqlx::PgExecutor<'_>, task_id: i64) -> sqlx::Result<bool> {
+    sqlx::query_scalar("SELECT is_forced FROM tasks WHERE id = $1").bind(task_id).fetch_one(db).await
+}
+
 impl Queue {
     /// Runs a failed task again from the step that failed. If the task has not failed, its failed notifications run
     /// again. A task in backoff gets its next attempt now. Returns false if there was nothing to retry.
-    pub(crate) async fn retry(&self, task: &TaskStatus, by: &str) -> sqlx::Result<bool> {
+    pub(crate) async fn retry(&self, task: &TaskStatus, by: &str, is_forced: bool) -> sqlx::Result<bool> {
         let retry = async {
             let mut transaction = self.pool.begin().await?;
+            let query = |statement| sqlx::query(statement).bind(task.id).bind(by);
             let mut changes = 0;
-            for statement in [include_str!("sql/end_backoff.sql"), include_str!("sql/retry.sql")] {
-                changes +=
-                    sqlx::query(statement).bind(task.id).bind(by).execute(&mut *transaction).await?.rows_affected();
+            for query in
+                [query(include_str!("sql/end_backoff.sql")), query(include_str!("sql/retry.sql")).bind(is_forced)]
+            {
+                changes += query.execute(&mut *transaction).await?.rows_affected();
             }
             if changes == 0 {
                 return Ok(false);
             }
-            audit::record(&mut *transaction, by, "retried", &task.reference()).await?;
+            audit::record(
+                &mut *transaction,
+                by,
+                if is_forced { "retried by force" } else { "retried" },
+                &task.reference(),
+            )
+            .await?;
             transaction.commit().await?;
             self.wake_workers();
             Ok(true)

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Filter;
 use super::fields::KeyField;
 use super::types::{Bound, KnownFields};
+use crate::formats::tables::{Guard, MaxRemoved};
 use crate::platform::definitions::{self, Problems};
 
 static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/feeds");
@@ -53,6 +54,8 @@ pub struct Feed {
     pub flags: Vec<String>,
     pub required: Vec<String>,
     pub bounds: Vec<Bound>,
+    max_removed: Option<MaxRemoved>,
+    min_rows: Option<u64>,
     #[serde(skip)]
     pub(super) known_fields: KnownFields,
     /// The fields that extracts can filter on, beyond those of the key and the references.
@@ -104,6 +107,8 @@ impl Default for Feed {
             flags: Vec::new(),
             required: Vec::new(),
             bounds: Vec::new(),
+            max_removed: None,
+            min_rows: None,
             known_fields: KnownFields::default(),
             filters: Vec::new(),
             feed_type: Vec::new(),
@@ -132,7 +137,17 @@ impl Feed {
         self.feed_type.first().unwrap_or(&self.name)
     }
 
-    pub(super) fn key_fields(&self) -> impl Iterator<Item = &str> {
+    /// The bounds on each batch or, in a feed without batches, on each table.
+    pub fn guard(&self) -> Guard {
+        Guard { max_removed: self.max_removed, min_rows: self.min_rows }
+    }
+
+    /// Every field that the definition mentions or implies.
+    pub fn field_names(&self) -> impl Iterator<Item = &str> {
+        self.known_fields.names()
+    }
+
+    pub fn key_fields(&self) -> impl Iterator<Item = &str> {
         self.key.iter().map(|field| field.name.as_str())
     }
 
@@ -196,6 +211,9 @@ impl Feed {
             }
             _ if !self.list_keys.iter().all(|each| each.split('/').filter(|part| !part.is_empty()).count() == 2) => {
                 Some("each of list_keys is a list and the field of its items, such as xrefIdentifiers/xIdType")
+            }
+            _ if self.max_removed.is_some() && self.keyed_by != KeyedBy::Batch => {
+                Some("max_removed needs keyed_by = \"batch\", since only a batch removes what it lacks")
             }
             KeyedBy::Batch if has_security_in_key => Some("the key of a batch cannot hold security"),
             _ if has_security_in_key && !self.refers_to(Reference::Security) => {

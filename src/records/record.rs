@@ -77,7 +77,7 @@ pub(super) struct StoredIds {
 
 impl Record {
     pub fn new(feed: Arc<Feed>, object: Object<'_>) -> Self {
-        let Object { transaction_kind, instructions, hints, body, .. } = object;
+        let Object { transaction_kind, instructions, hints, body, problem, .. } = object;
         let mut record = Self {
             action: Action::Add,
             keyed_by: feed.keyed_by,
@@ -106,7 +106,7 @@ impl Record {
             record.row.is_unchecked = checked.is_err() || cleaned.is_some();
             record.row.body = body;
         } else {
-            record.problem = checked.err().map(|problem| Reason::error(Code::BadRecord, problem));
+            record.problem = problem.or(checked.err()).map(|problem| Reason::error(Code::BadRecord, problem));
             record.row.body = cleaned.unwrap_or(body);
         }
         record.check_lengths();

@@ -259,7 +259,7 @@ fn as_record(feed: Arc<Feed>, former: FormerDefinition, key: &str, row: &Row) ->
         is_unchecked: true,
     };
     let (transaction_kind, body) = (row.kind.as_deref().unwrap_or("reference"), row.body.clone());
-    Record::new(feed, Object { transaction_kind, instructions: &instructions, hints, is_first: true, body })
+    Record::new(feed, Object { hints, ..Object::new(transaction_kind, &instructions, body) })
 }
 
 /// Returns the row to store, with the columns and the `is_unchecked` that the new definition gives it.

@@ -42,6 +42,12 @@ impl Feeds {
         blake3::hash(json!(all).to_string().as_bytes()).to_string()
     }
 
+    /// Adds `text` to what all nodes must agree on before they load. A change of it also makes the lane work out again
+    /// which feeds the waiting loads write.
+    pub fn depend_on(&mut self, text: &str) {
+        self.rules_hash = blake3::hash([&self.rules_hash, text].concat().as_bytes()).to_string();
+    }
+
     /// Whether the stored records are keyed by these definitions. They are not if a reload or the start of another
     /// node has since brought other definitions.
     pub async fn match_stored_rules(&self, db: impl PgExecutor<'_>) -> sqlx::Result<bool> {

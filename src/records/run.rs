@@ -12,6 +12,8 @@ pub struct Run {
     pub order: i64,
     /// In a retry, later loads may have been applied already.
     pub is_retry: bool,
+    /// An operator has said that its tables are whole, so no guard holds them back.
+    pub is_forced: bool,
     pub correlation_id: String,
     pub file_name: String,
     pub sender: String,

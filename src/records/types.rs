@@ -62,6 +62,10 @@ impl KnownFields {
         known
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flatten().map(|(name, _)| name.as_str())
+    }
+
     fn set(&mut self, name: &str, kind: Type) {
         self.0.resize_with(self.0.len().max(name.len() + 1), Vec::new);
         self.0[name.len()].retain(|(known, _)| known != name);

@@ -12,6 +12,7 @@ use super::streams::Streams;
 use super::unreadable_endpoints::UnreadableEndpoints;
 use crate::delivery::profiles::{Profiles, Sink};
 use crate::delivery::transport::Connections;
+use crate::formats::tables::Mappings;
 use crate::platform::arrivals::Arrivals;
 use crate::platform::database::ReadSlots;
 use crate::platform::home::{EXTRACT_FOLDER, Home, REPLY_FOLDER, confine};
@@ -44,6 +45,7 @@ pub struct Context {
 pub struct Definitions {
     pub streams: Streams,
     pub feeds: Feeds,
+    pub mappings: Mappings,
     pub profiles: Profiles,
     pub alerts: Vec<alert::Rule>,
     /// The URL at which people reach the console, for the links in alerts.

@@ -23,6 +23,7 @@ mod hooks;
 pub(crate) mod input;
 mod job;
 mod lane;
+pub mod mappings;
 pub(crate) mod request;
 mod status;
 pub mod streams;

@@ -8,6 +8,7 @@ use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 
 use super::collecting::{After, Since};
+use crate::formats::tables::Mappings;
 use crate::platform::definitions::{self, Problems};
 use crate::platform::home::{self, Home};
 use crate::platform::users::Role;
@@ -50,6 +51,8 @@ pub struct Stream {
     pub signed_by: Option<String>,
     /// The workflow that gets each file, in place of a load.
     pub workflow: Option<String>,
+    /// The mapping for the tables that come by this stream.
+    pub mapping: Option<String>,
     pub strict_ids: bool,
     pub ignored_parameters: Vec<String>,
     concurrency: usize,
@@ -103,6 +106,7 @@ impl Default for Stream {
             done_file: false,
             signed_by: None,
             workflow: None,
+            mapping: None,
             strict_ids: false,
             ignored_parameters: Vec::new(),
             concurrency: policy.concurrency,
@@ -228,6 +232,14 @@ impl Streams {
         Self(loaded.collect())
     }
 
+    pub fn check_mappings(&self, home: &Home, mappings: &Mappings, problems: &mut Problems) {
+        for (stream, name) in self.0.iter().filter_map(|stream| Some((stream, stream.mapping.as_ref()?))) {
+            if let Some(problem) = super::mappings::unknown(mappings, name) {
+                problems.add(format!("{}/{}.toml", home.streams().display(), stream.name), problem);
+            }
+        }
+    }
+
     pub fn all(&self) -> &[Stream] {
         &self.0
     }
@@ -238,7 +250,9 @@ impl Streams {
     }
 
     pub fn named(&self, name: &str) -> Option<&Stream> {
-        self.public().find(|stream| stream.name == name).or_else(|| self.public().find(|stream| stream.has_alias(name)))
+        let by_alias = || self.public().find(|stream| stream.aliases.iter().any(|alias| alias == name));
+        let by_pattern = || self.public().find(|stream| stream.has_alias(name));
+        self.public().find(|stream| stream.name == name).or_else(by_alias).or_else(by_pattern)
     }
 
     /// Finds the name for a name or an alias. It is for operators, who also see the gateway's own streams.

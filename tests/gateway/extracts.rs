@@ -191,9 +191,9 @@ fn csv_and_json_keep_every_value_and_run_no_formula() {
                   <groups><group>G</group></groups><action>mine</action>";
     gateway
         .load(&(security("A", fields) + &security("B", "<objectType>GenericSMF</objectType><tag>1</tag><tag>2</tag>")));
-    let expected = "action,objectType,securityAlias,primaryAssetId,primaryAssetType,name,note,code,delta,delta@unit,sum,groups,record.action,tag\r\n\
-        ADD,GenericSMF,1,A,CUSIP,'=SUM(A1),\"' @x, \"\"y\"\"\nz\",007,-1.50,'+bp,'-1+1,\"{\"\"group\"\":[\"\"G\"\"]}\",mine,\r\n\
-        ADD,GenericSMF,2,B,CUSIP,,,,,,,,,\"[\"\"1\"\",\"\"2\"\"]\"\r\n";
+    let expected = "action,objectType,securityAlias,primaryAssetId,primaryAssetType,name,note,code,delta,delta@unit,sum,groups,record.action,record.objectType,tag\r\n\
+        ADD,GenericSMF,1,A,CUSIP,'=SUM(A1),\"' @x, \"\"y\"\"\nz\",007,-1.50,'+bp,'-1+1,\"{\"\"group\"\":[\"\"G\"\"]}\",mine,,\r\n\
+        ADD,GenericSMF,2,B,CUSIP,,,,,,,,,GenericSMF,\"[\"\"1\"\",\"\"2\"\"]\"\r\n";
     assert_eq!(gateway.extract("SMFEXTRACT", &[("OutputFormat", "CSV")]), expected);
 
     let json: serde_json::Value =

@@ -35,6 +35,7 @@ mod staging;
 mod store;
 mod strain;
 mod support;
+mod tables;
 mod transports;
 mod typed_secrets;
 mod upgrade;

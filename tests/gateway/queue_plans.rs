@@ -45,7 +45,7 @@ const STATEMENTS: &[(&str, &str, &str)] = &statements! {
     "sql/postpone": "29002, 'ready', 1, 'a fault'",
     "sql/release_watchers": "'{29002}', '{29003}'",
     "sql/renew": "'{29002, 29006}', '{1, 1}', 10, '{a, b}'",
-    "sql/retry": "19011, 'admin'",
+    "sql/retry": "19011, 'admin', false",
     "sql/save_progress": "29002, 1, '{}'",
     "sql/wake": "'{29002}'",
     "lane/sql/footprint_groups": "",

@@ -7,5 +7,6 @@ mod layers;
 mod messages;
 mod properties;
 mod router_replies;
+mod tables;
 #[path = "../gateway/support/trees.rs"]
 mod trees;

@@ -6,6 +6,7 @@ mod audit;
 mod check;
 mod client;
 mod download;
+mod mapping;
 mod reload;
 mod secret_input;
 mod secrets;
@@ -44,6 +45,9 @@ enum Command {
     /// Submit a control message, a data file or an archive
     #[command(after_help = "Example:\n  eaglegate send positions.zip --wait")]
     Send(send::Send),
+    /// Write a first mapping for a CSV file or a workbook
+    #[command(subcommand, after_help = "Example:\n  eaglegate mapping new positions_20260302.csv --name custodian")]
+    Mapping(mapping::Mapping),
     /// Print a task's TSR
     #[command(after_help = "Example:\n  eaglegate status DAILY_LOAD_0001 --wait --json")]
     Status(status::Status),
@@ -137,6 +141,7 @@ fn run(Cli { home, command }: Cli) -> anyhow::Result<bool> {
     match command {
         Command::Serve(serve) => serve.run(home),
         Command::Send(send) => send.run(&home),
+        Command::Mapping(mapping) => mapping.run(home),
         Command::Status(status) => status.run(&home),
         Command::Result(file) => file.print(&home, "result"),
         Command::Input(file) => file.print(&home, "input"),

@@ -73,7 +73,7 @@ fn log_levels(Configuration { settings, producer, .. }: &Configuration) -> anyho
 fn demo(home: &Home) -> anyhow::Result<()> {
     let client = Client::connect(home, &ConnectionArgs::default())?;
     let acknowledgement =
-        client.submit("records.xml", super::send::load_request("records.xml", Cursor::new(DEMO_RECORDS)))?;
+        client.submit("records.xml", super::send::load_request("records.xml", &[], Cursor::new(DEMO_RECORDS)))?;
     let status = super::status::await_end(&client, &acknowledgement.task().correlation_id)?;
     for (title, reply) in [("ACK", acknowledgement), ("TSR", status)] {
         super::print(format_args!("\nThe sample load's {title}:"));

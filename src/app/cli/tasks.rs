@@ -93,6 +93,9 @@ pub(super) struct Retry {
     /// Wait for the tasks to end, and fail if one fails again
     #[arg(long)]
     wait: bool,
+    /// Also load a table or a batch that max_removed or min_rows has held back
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
     tasks: TaskIds,
 }
@@ -111,9 +114,9 @@ pub(super) struct TaskIds {
 
 impl Retry {
     pub fn run(self, home: &Home) -> anyhow::Result<bool> {
-        let (Self { wait, tasks }, mut all_succeeded) = (&self, true);
+        let (Self { wait, force, tasks }, mut all_succeeded) = (&self, true);
         let client = Client::connect(home, &tasks.connection)?;
-        let retried = tasks.post_for_each(&client, "retry");
+        let retried = tasks.post_for_each(&client, "retry", &[("force", &force.to_string())]);
         for (id, reply) in &retried {
             // A notification has no TSR of its own to wait for.
             if *wait && **id == reply.task().correlation_id {
@@ -140,15 +143,15 @@ fn first_error(reply: &Reply) -> Option<String> {
 
 impl TaskIds {
     pub fn cancel(self, home: &Home) -> anyhow::Result<bool> {
-        let cancelled = self.post_for_each(&Client::connect(home, &self.connection)?, "cancel");
+        let cancelled = self.post_for_each(&Client::connect(home, &self.connection)?, "cancel", &[]);
         cancelled.iter().try_for_each(|(id, reply)| self.show(id, reply, "is cancelled."))?;
         Ok(cancelled.len() == self.ids.len())
     }
 
     /// Posts `action` for each task. A refusal is printed, and does not hold up the other tasks.
-    fn post_for_each(&self, client: &Client, action: &str) -> Vec<(&String, Reply)> {
+    fn post_for_each(&self, client: &Client, action: &str, query: &[(&str, &str)]) -> Vec<(&String, Reply)> {
         let post =
-            |id| client.post(&["tasks", id, action], &[]).map_err(|error| eprintln!("eaglegate: {error:#}")).ok();
+            |id| client.post(&["tasks", id, action], query).map_err(|error| eprintln!("eaglegate: {error:#}")).ok();
         self.ids.iter().filter_map(|id| Some((id, post(id)?))).collect()
     }
 

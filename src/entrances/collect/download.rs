@@ -76,8 +76,12 @@ fn ending(arrivals: &Arrivals, content: &mut Spool, has_gap: bool) -> io::Result
     Ok(match completeness {
         Completeness::Complete => Ending::Proven,
         Completeness::EndsEarly => Ending::Missing,
-        Completeness::Unknown if is_plain && (has_gap || !ends_after_a_record(content.reread()?)?) => Ending::Missing,
-        Completeness::Unknown | Completeness::Damaged => Ending::Plausible,
+        Completeness::Unknown | Completeness::EndsInLine
+            if is_plain && (has_gap || !ends_after_a_record(content.reread()?)?) =>
+        {
+            Ending::Missing
+        }
+        Completeness::Unknown | Completeness::EndsInLine | Completeness::Damaged => Ending::Plausible,
     })
 }
 

@@ -12,6 +12,7 @@ mod content_encoding;
 mod data;
 mod drain;
 mod failures;
+mod file_upload;
 mod media_type;
 mod metrics;
 mod operations;

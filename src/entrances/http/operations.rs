@@ -99,13 +99,20 @@ pub(super) async fn retry(
     user: web::ReqData<User>,
     service: web::Data<Service>,
 ) -> Answer {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Options {
+        force: Option<String>,
+    }
     require(&user, Role::Admin, "a retry")?;
+    let force = web::Query::<Options>::from_query(request.query_string()).map_err(Problem::bad_request)?.0.force;
+    let is_forced = flag("force", force)?;
     let view = service.task_view(&user, &id).await?;
     let problem = match &view.status {
         task if view.is_step() && task.end().is_some() => {
             format!("{id} is a step of {}; retry that", task.identity.correlation_id)
         }
-        task if service.gateway.queue.retry(task, &user.name).await? => {
+        task if service.gateway.queue.retry(task, &user.name, is_forced).await? => {
             return status(&request, &service, &view).await;
         }
         task if task.end() == Some(End::Failed) && task.kept != Kept::All => {
@@ -145,13 +152,17 @@ pub(super) async fn undo(
     }
     require(&user, Role::Admin, "an undo")?;
     let dry_run = web::Query::<Options>::from_query(request.query_string()).map_err(Problem::bad_request)?.0.dry_run;
-    let is_dry_run = dry_run
-        .map_or(Some(false), |text| value::flag(&text))
-        .ok_or_else(|| Problem::bad_request("dryRun is true or false"))?;
+    let is_dry_run = flag("dryRun", dry_run)?;
     let (gateway, task) = (&service.gateway, tasks::visible(&service, &user, &id).await?);
     let undo = undo::start(&gateway.queue, &gateway.pool, &task, &user, is_dry_run).await?;
     let undo = undo.map_err(|problem| Problem::new(StatusCode::CONFLICT, problem))?;
     Ok(tasks::respond(&request, StatusCode::OK, &Reply::Status(status_response(undo))))
+}
+
+/// A flag in the query, which is false if it is missing.
+fn flag(name: &str, given: Option<String>) -> Result<bool, Problem> {
+    let flag = given.map_or(Some(false), |text| value::flag(&text));
+    flag.ok_or_else(|| Problem::bad_request(format!("{name} is true or false")))
 }
 
 async fn status(request: &HttpRequest, service: &Service, view: &TaskView) -> Answer {

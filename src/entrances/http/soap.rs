@@ -1,6 +1,6 @@
 //! The SOAP endpoint.
 
-use std::io::{self, BufWriter};
+use std::io::{self, BufRead, BufWriter};
 use std::time::Duration;
 
 use actix_web::body::BoxBody;
@@ -14,7 +14,7 @@ use super::body::{Body, IncomingBody};
 use super::body_limiter::BodyLimiter;
 use super::media_type::MediaType;
 use super::relay::{self, Relay};
-use super::{Problem, Service, sign_in};
+use super::{Problem, Service, file_upload, sign_in};
 use crate::formats::eagleml::{Kind, Reply, outgoing};
 use crate::formats::soap::{self, Envelope, FaultCode, Form, Request, Version};
 use crate::formats::xml::Reader;
@@ -131,12 +131,22 @@ impl<'a> MessageRequest<'a> {
         let arrivals = &gateway.context.arrivals;
         let limiter = BodyLimiter::of(self.request);
         let mut incoming = IncomingBody::new(self.request, payload, &self.media, &arrivals.limits, limiter);
+        let is_rest = user.is_some();
         let (began, received) = (Utc::now(), self.receive(&mut incoming, user).await);
         let charset = incoming.charset;
         if received.is_err() || self.media.boundary.is_some() {
             incoming.drain(received.as_ref().err()).await;
         }
         let (sender, mut body) = received?;
+        if is_rest
+            && let Some(message) =
+                file_upload::request_for(self.request, file_name(self.request)?, body.xml.fill_buf()?)?
+        {
+            let mut bulk = arrivals.payloads.spool();
+            let bulk = limiter.parse_large(move || io::copy(&mut body.xml, &mut bulk).map(|_| bulk)).await??;
+            let submission = Submission { message, bulk, sender, dropped: None, file_name: None };
+            return Ok(gateway.call(submission, self.action() == "RunTaskRequestSync").await?);
+        }
 
         let (limits, mut bulk, is_small) = (arrivals.limits, arrivals.payloads.spool(), body.is_small);
         let parse = move || {

@@ -1,15 +1,17 @@
 //! Reads a claimed file and offers it to the gateway.
 
 use std::fmt::Display;
-use std::io;
+use std::io::{self, BufRead};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use tokio::task::spawn_blocking;
 
 use super::Inbox;
 use super::claim::{Claim, Secrets};
-use crate::formats::archive::Format;
+use crate::formats::archive::{self, Format};
+use crate::formats::data_file;
 use crate::formats::eagleml::{Acknowledgement, Code, Kind, Message, Reason};
 use crate::formats::soap::{Envelope, Request};
 use crate::formats::xml::{Cause, Reader};
@@ -21,7 +23,7 @@ use crate::workflows::load;
 use crate::workflows::request::Workflow;
 use crate::workflows::streams::Handler;
 
-/// By Eagle's convention, an archive is loaded only if its name holds this text.
+/// By Eagle's convention, an archive is loaded only if its name holds this text, or if a mapping is for it.
 const ARCHIVE_MARK: &str = "EAGLE_ML";
 /// The records of a file with this text in its name are deleted.
 const DELETE_MARK: &str = "EAGLEML_DELETE";
@@ -82,10 +84,9 @@ impl Inbox {
         let name = &claim.display_name();
         let refuse = |code: Code, problem: &dyn Display| refusal(name, code, problem);
         let arrivals = &self.gateway.context.arrivals;
-        let (path, takes_data) = (
-            claim.path(),
-            self.gateway.definitions().streams.named(&self.stream).is_some_and(|each| each.handler() == Handler::Load),
-        );
+        let (path, definitions) = (claim.path(), self.gateway.definitions());
+        let stream = definitions.streams.named(&self.stream);
+        let takes_data = stream.is_some_and(|stream| stream.handler() == Handler::Load);
         let mut file = match arrivals::open(&path) {
             Ok((file, _)) => file,
             Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::PermissionDenied) => {
@@ -98,23 +99,28 @@ impl Inbox {
             return self.as_input_of(&load::DELETE, claim);
         }
         let format = Format::of(&mut file)?;
-        if format != Format::Plain || arrivals::decoded_name(name).is_some() {
-            return Ok(
-                match takes_data && (format == Format::OpenPgp || name.to_ascii_uppercase().contains(ARCHIVE_MARK)) {
-                    true => self.as_input_of(&load::WORKFLOW, claim)?,
-                    false if takes_data => refuse(
-                        Code::BadMessage,
-                        &format!("the name of an archive must hold {ARCHIVE_MARK}; rename it and drop it again"),
+        let is_packed = format != Format::Plain || arrivals::decoded_name(name).is_some();
+        let is_xml = data_file::Format::of(file.fill_buf()?) == data_file::Format::Xml;
+        if is_packed || takes_data && !is_xml {
+            let is_archive = is_packed && format != Format::OpenPgp && !archive::is_workbook(&mut file)?;
+            let is_wanted = !is_archive
+                || name.to_ascii_uppercase().contains(ARCHIVE_MARK)
+                || stream.is_some_and(|stream| stream.mapping.is_some())
+                || !matches!(definitions.mappings.choose(None, name), Ok(None));
+            return Ok(match takes_data && is_wanted {
+                true => self.as_input_of(&load::WORKFLOW, claim)?,
+                false if takes_data => refuse(
+                    Code::BadMessage,
+                    &format!("the name of an archive must hold {ARCHIVE_MARK}; rename it and drop it again"),
+                ),
+                false => refuse(
+                    Code::BadMessage,
+                    &format!(
+                        "this folder takes EagleML messages; an archive belongs in staging ({}), with an RTR that names it",
+                        self.gateway.context.staging_folder.display()
                     ),
-                    false => refuse(
-                        Code::BadMessage,
-                        &format!(
-                            "this folder takes EagleML messages; an archive belongs in staging ({}), with an RTR that names it",
-                            self.gateway.context.staging_folder.display()
-                        ),
-                    ),
-                },
-            );
+                ),
+            });
         }
 
         let (mut reader, mut bulk) = (Reader::new(file, None, &arrivals.limits), arrivals.payloads.spool());
@@ -134,10 +140,14 @@ impl Inbox {
         })
     }
 
-    /// Makes the message that a dropped archive stands for.
+    /// Makes the message that a dropped archive or table stands for.
     fn as_input_of(&self, workflow: &Workflow, claim: &Claim) -> io::Result<Parsed> {
         let name = claim.display_name();
-        Ok(match self.gateway.context.arrivals.take(&claim.path(), None)? {
+        // A table cannot show that it is whole, and the scan has already waited for its writer.
+        let (mut file, _) = arrivals::open(&claim.path())?;
+        let is_plain = Format::of(&mut file)? == Format::Plain && arrivals::decoded_name(&name).is_none();
+        let is_table = is_plain && data_file::Format::of(file.fill_buf()?) != data_file::Format::Xml;
+        Ok(match self.gateway.context.arrivals.take(&claim.path(), is_table.then_some(Duration::MAX))? {
             Found::Ready(copy, _) => Parsed::Message(Box::new(Message::for_file(workflow.name, &name)), copy),
             Found::Unusable(problem) => refusal(&name, Code::BadMessage, &problem),
             Found::Missing | Found::Unfinished => Parsed::Unfinished,

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::claim::Claim;
@@ -18,7 +19,7 @@ const MAX_BATCH: usize = 64;
 const MAX_REMEMBERED: usize = 20_000;
 
 pub(super) struct Scanner {
-    writers: WriteWatcher,
+    writers: Arc<WriteWatcher>,
     /// The files of the last listing that have not been looked at yet, oldest first.
     listed: VecDeque<(OsString, FileState)>,
     unfinished: HashMap<OsString, Unfinished>,
@@ -32,7 +33,7 @@ struct Unfinished {
 
 impl Scanner {
     pub fn new(writers: WriteWatcher) -> Self {
-        Self { writers, listed: VecDeque::new(), unfinished: HashMap::new() }
+        Self { writers: writers.into(), listed: VecDeque::new(), unfinished: HashMap::new() }
     }
 
     /// Returns the abandoned claims, followed by new claims of the files that are ready.
@@ -41,6 +42,8 @@ impl Scanner {
         if self.listed.is_empty() {
             self.list(folder)?;
         }
+        // Only the events of this folder show that the writer of a table still has it open.
+        let arrivals = Arrivals { writers: self.writers.clone(), ..arrivals.clone() };
         let left_behind = claims.len();
         while claims.len() < MAX_BATCH
             && let Some((name, stamp)) = self.listed.pop_front()

@@ -3,10 +3,9 @@
 
 use std::io::{self, BufRead, Read, Seek, Write};
 
-use encoding_rs::Encoding;
-
 use super::gunzip::{Gunzip, Skipped};
-use super::{Error, Format, directory, for_each_member, openpgp};
+use super::{Error, Format, check_members, directory, openpgp};
+use crate::formats::data_file;
 use crate::formats::limits::Limits;
 use crate::formats::xml::{self, Cause, Reader};
 
@@ -23,6 +22,8 @@ pub enum Completeness {
     Complete,
     /// The file ends early, or has a gap that is still to be filled.
     EndsEarly,
+    /// The file is text whose last line has no line break. Some whole tables end so, and nearly all unfinished ones.
+    EndsInLine,
     /// No further bytes could make the file valid, although its writer may still be writing.
     Damaged,
     /// The content cannot tell at a reasonable cost. The file is neither XML nor an archive, or it seems to pass a
@@ -57,10 +58,11 @@ pub fn completeness(mut input: impl BufRead + Seek, limits: &Limits) -> io::Resu
 /// Like [`completeness`], for a caller that has already looked for a gap. A proper ending alone proves nothing, because
 /// some writers set the length first, or write several parts at once.
 pub fn completeness_given(mut input: impl BufRead + Seek, has_gap: bool, limits: &Limits) -> io::Result<Completeness> {
-    use Completeness::{Complete, Damaged, EndsEarly, Unknown};
+    use Completeness::{Complete, Damaged, EndsEarly, EndsInLine, Unknown};
     let format = Format::of(&mut input)?;
     let head = input.fill_buf()?;
-    let is_xml = begins_like_xml(head);
+    let is_xml = data_file::Format::of(head) == data_file::Format::Xml;
+    let is_text = head.iter().take(256).all(|byte| *byte >= b' ' || byte.is_ascii_whitespace());
     Ok(match format {
         _ if head.len() < 4 && (is_xml || MAGIC_BYTES.iter().any(|each| each.starts_with(head))) => EndsEarly,
         Format::Zip => match check_zip_directory(&mut input, limits) {
@@ -76,6 +78,8 @@ pub fn completeness_given(mut input: impl BufRead + Seek, has_gap: bool, limits:
         },
         Format::OpenPgp => openpgp::completeness(input, has_gap)?,
         Format::Plain if head.starts_with(&[0; 4]) => EndsEarly,
+        Format::Plain if !is_xml && is_text && has_gap => EndsEarly,
+        Format::Plain if !is_xml && is_text && !ends_a_line(&mut input)? => EndsInLine,
         Format::Plain if !is_xml => Unknown,
         Format::Plain if has_gap => EndsEarly,
         Format::Plain if ends_with_its_root(&mut input, limits)? => Complete,
@@ -102,10 +106,7 @@ fn check_zip_directory(input: impl Read + Seek, limits: &Limits) -> Completeness
 fn check_zip_members(mut input: impl BufRead + Seek, limits: &Limits) -> io::Result<Completeness> {
     input.rewind()?;
     let limits = Limits { inflated_size: limits.inflated_size.min(MAX_CHECKED_BYTES), ..*limits };
-    let checked = for_each_member(input, "", &limits, |_, content| {
-        Ok(io::copy(content.map_err(Error::Unusable)?, &mut io::sink()).map(drop)?)
-    });
-    Ok(match checked {
+    Ok(match check_members(input, &limits, |_, _| {}) {
         Ok(()) => Completeness::Complete,
         // An error of our own, such as a limit, says nothing about the bytes.
         Err(Error::Io(error)) if error.kind() != io::ErrorKind::Other => Completeness::EndsEarly,
@@ -113,9 +114,12 @@ fn check_zip_members(mut input: impl BufRead + Seek, limits: &Limits) -> io::Res
     })
 }
 
-fn begins_like_xml(head: &[u8]) -> bool {
-    let text = &head[Encoding::for_bom(head).map_or(0, |(_, length)| length)..];
-    text.iter().find(|&&byte| byte != 0 && !byte.is_ascii_whitespace()).is_none_or(|&byte| byte == b'<')
+/// A STAR record's `~` counts as the end of a line.
+fn ends_a_line(input: &mut (impl Read + Seek)) -> io::Result<bool> {
+    let mut last = [0];
+    input.seek(io::SeekFrom::End(-1))?;
+    input.read_exact(&mut last)?;
+    Ok(b"\r\n~".contains(&last[0]))
 }
 
 /// Checks only the end tag of a large file, to avoid parsing it. This is safe only for an EagleML root, since no

@@ -21,6 +21,7 @@ use crate::formats::xml::Cause;
 use gunzip::Gunzip;
 
 const ENTRIES_AT_A_TIME: usize = 128;
+const MAX_WORKBOOK_PARTS: usize = 10_000;
 const METHODS: [CompressionMethod; 3] =
     [CompressionMethod::STORE, CompressionMethod::DEFLATE, CompressionMethod::DEFLATE64];
 
@@ -58,7 +59,7 @@ impl Format {
 /// A member's content, or why it cannot be read.
 pub type Content<'a> = Result<&'a mut dyn BufRead, String>;
 
-/// Calls `visit` with the name and content of each file in the input.
+/// Calls `visit` with the name and content of each file in the input. A workbook is one file, although it is a zip.
 ///
 /// Reading a member to its end checks its checksum. Past the limit on inflated bytes, reads fail with [`Exceeded`].
 pub fn for_each_member(
@@ -67,22 +68,54 @@ pub fn for_each_member(
     limits: &Limits,
     mut visit: impl FnMut(&str, Content<'_>) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let mut inflated = 0;
+    let (mut inflated, format) = (0, Format::of(&mut input)?);
+    let is_workbook = format == Format::Zip && is_workbook(&mut input)?;
     let mut visit_inflated = |name: &str, content: Result<&mut dyn Read, String>| match content {
         Ok(content) => {
-            let counted =
-                LimitedReader { content, inflated: &mut inflated, limit: limits.inflated_size, is_begun: false };
+            let is_checked = is_workbook || has_workbook_name(name);
+            let counted = LimitedReader { content, inflated: &mut inflated, limit: limits.inflated_size, is_checked };
             visit(name, Ok(&mut BufReader::with_capacity(32 << 10, counted)))
         }
         Err(problem) => visit(name, Err(problem)),
     };
-    match Format::of(&mut input)? {
+    match format {
         Format::Plain | Format::OpenPgp => visit_inflated(name, Ok(&mut input)),
+        Format::Zip if is_workbook => visit_inflated(name, Ok(&mut input)),
         Format::Gzip => {
             visit_inflated(name.strip_suffix(".gz").unwrap_or(name), Ok(&mut Gunzip::new(input, limits.inflated_size)?))
         }
         Format::Zip => for_each_in_zip(input, limits, visit_inflated),
     }
+}
+
+/// Whether the zip is a spreadsheet program's own file. The input is left at its beginning.
+pub fn is_workbook(input: &mut (impl Read + Seek)) -> io::Result<bool> {
+    const MARKS: [&[u8]; 3] = [b"xl/workbook.xml", b"xl/workbook.bin", b"META-INF/manifest.xml"];
+    let has_mark = directory::open(&mut *input).is_ok_and(|mut zip| {
+        let is_few = zip.len() <= MAX_WORKBOOK_PARTS;
+        is_few
+            && zip
+                .files()
+                .is_ok_and(|entries| entries.map_while(Result::ok).any(|entry| MARKS.contains(&entry.name_raw())))
+    });
+    input.rewind().map(|()| has_mark)
+}
+
+/// Inside an archive, only its name tells a workbook from another zip.
+fn has_workbook_name(name: &str) -> bool {
+    let extension = name.rsplit('.').next().unwrap_or_default();
+    ["xlsx", "xlsm", "xlsb", "xls", "ods"].iter().any(|each| each.eq_ignore_ascii_case(extension))
+}
+
+/// Reads every member of a zip to its end, which checks its checksum. `visit` gets the member's name and real size.
+pub fn check_members(input: impl Read + Seek, limits: &Limits, mut visit: impl FnMut(&str, u64)) -> Result<(), Error> {
+    let mut inflated = 0;
+    for_each_in_zip(input, limits, |name, content| {
+        let (content, limit) = (content.map_err(Error::Unusable)?, limits.inflated_size);
+        let mut counted = LimitedReader { content, inflated: &mut inflated, limit, is_checked: true };
+        visit(name, io::copy(&mut counted, &mut io::sink())?);
+        Ok(())
+    })
 }
 
 fn for_each_in_zip(
@@ -184,16 +217,17 @@ struct LimitedReader<'a> {
     content: &'a mut dyn Read,
     inflated: &'a mut u64,
     limit: u64,
-    is_begun: bool,
+    /// Whether the beginning needs no more check for a packed format.
+    is_checked: bool,
 }
 
 impl Read for LimitedReader<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let length = self.content.read(into)?;
-        if !std::mem::replace(&mut self.is_begun, true)
+        if !std::mem::replace(&mut self.is_checked, true)
             && let Some(format) = packed_format(&into[..length])
         {
-            let problem = format!("it is {format}; send the XML as it is, or in one zip or gzip");
+            let problem = format!("it is {format}; send the file as it is, or in one zip or gzip");
             return Err(io::Error::other(Cause::Unexpected(problem)));
         }
         *self.inflated += length as u64;

@@ -49,6 +49,25 @@ pub struct Object<'a> {
     pub is_first: bool,
     /// The object as canonical text.
     pub body: String,
+    /// In a table, the line of its row.
+    pub line: Option<u64>,
+    /// Why it could not be read as it was sent. The body then serves only to name the failed record.
+    pub problem: Option<String>,
+}
+
+impl<'a> Object<'a> {
+    /// The only object of a transaction.
+    pub fn new(transaction_kind: &'a str, instructions: &'a Instructions, body: String) -> Self {
+        Self {
+            transaction_kind,
+            instructions,
+            hints: Hints::default(),
+            is_first: true,
+            body,
+            line: None,
+            problem: None,
+        }
+    }
 }
 
 pub trait Visitor {
@@ -168,13 +187,7 @@ fn read_transaction(
         }
         if tag.is_none() || buffered_bytes > MAX_BUFFERED_BYTES {
             for (hints, body) in buffered.drain(..) {
-                let object = Object {
-                    transaction_kind: kind,
-                    instructions: &instructions,
-                    hints,
-                    is_first: !is_passed_on,
-                    body,
-                };
+                let object = Object { hints, is_first: !is_passed_on, ..Object::new(kind, &instructions, body) };
                 visitor.object(object).map_err(|error| reader.error(error.into()))?;
                 is_passed_on = true;
             }
@@ -192,7 +205,7 @@ impl Instructions {
     }
 
     /// Stores `element` and returns true, if it is an instruction.
-    fn read_element(&mut self, element: Element<'_>, hints: &mut Hints) -> bool {
+    pub(in crate::formats) fn read_element(&mut self, element: Element<'_>, hints: &mut Hints) -> bool {
         let field = match match_name(&INSTRUCTIONS, element.name()) {
             "header" | "identifier" => {
                 element.children().for_each(|child| _ = self.read_element(child, hints) || hints.read_element(child));

@@ -42,6 +42,8 @@ pub enum Code {
     RepeatedKey = 216,
     LeftByUndo = 217,
     Undone = 218,
+    DryRun = 230,
+    TooFewRows = 231,
 
     ResultCut = 300,
     Unfiltered = 301,

@@ -164,6 +164,10 @@ pub struct FileSummary {
     /// The file could not be read to its end, so nothing of it was loaded.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub damaged: bool,
+    /// In a failed load, a sum over the rows of this table that were stored. A retry compares it, to notice a mapping
+    /// that now reads them differently.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stored_rows_sum: Option<u32>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub records: Vec<FailedRecord>,
 }
@@ -171,7 +175,7 @@ pub struct FileSummary {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FailedRecord {
-    /// The record's number in its file, from 1.
+    /// The record's number in its file, from 1. In a table, it is the line of the record's row.
     pub eagle_detail_id: u64,
     pub identifier_name: String,
     pub identifier_value: String,

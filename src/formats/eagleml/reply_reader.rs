@@ -117,6 +117,7 @@ fn file_summary(file: Element<'_>) -> FileSummary {
         })
     };
     FileSummary {
+        stored_rows_sum: None,
         file_name: text(Some(file), "fileName"),
         r#type: text(Some(file), "type"),
         failed_records: number(file.child("summary"), "failedRecords"),

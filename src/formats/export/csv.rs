@@ -13,6 +13,9 @@ use crate::formats::eagleml::Reason;
 
 /// A spreadsheet cannot open more columns than this.
 const MAX_COLUMNS: usize = 16_384;
+/// These columns stand for the header of a transaction. Beside one of them, an element of the same name has the column
+/// `record.<name>`.
+pub const HEADER_COLUMNS: [&str; 5] = ["action", "objectType", "batchKey", "transactionId", "securityAlias"];
 
 /// The columns are known only after the last record, so the rows wait in a file.
 pub(super) struct Csv {
@@ -43,29 +46,30 @@ impl Exporter for Csv {
     fn record(&mut self, record: &Exported<'_>, _: &mut dyn Write) -> io::Result<()> {
         let object = record.object();
         let header = [
-            ("action", Some(record.action().to_owned())),
-            ("objectType", Some(capitalised(object.written_name()))),
-            ("batchKey", record.batch_key.map(str::to_owned)),
-            ("transactionId", record.transaction_id.clone()),
-            ("securityAlias", record.security_alias.map(|alias| alias.to_string())),
+            Some(record.action().to_owned()),
+            Some(capitalised(object.written_name())),
+            record.batch_key.map(str::to_owned),
+            record.transaction_id.clone(),
+            record.security_alias.map(|alias| alias.to_string()),
         ];
+        let header =
+            || HEADER_COLUMNS.into_iter().zip(&header).filter_map(|(name, value)| Some((name, value.as_deref()?)));
         let mut cells: Vec<(Cow<'_, str>, Cow<'_, str>)> = Vec::with_capacity(32);
-        cells.extend(header.iter().filter_map(|(name, value)| Some(((*name).into(), value.as_deref()?.into()))));
-        cells.extend(json::attributes(object).map(|(name, value)| (name.into(), value.into())));
-        cells.extend(object.own_text().map(|text| ("#text".into(), text.into())));
+        cells.extend(header().map(|(name, value)| (name.into(), guarded(value.into()))));
+        cells.extend(json::attributes(object).map(|(name, value)| (name.into(), guarded(value.into()))));
+        cells.extend(object.own_text().map(|text| ("#text".into(), guarded(text.into()))));
         for field in json::fields(object, record.lists) {
             let is_plain = !field.is_array && !field.first.has_children();
-            let value = if is_plain { field.first.text() } else { serde_json::to_string(&field)?.into() };
-            match header.iter().find_map(|(name, in_header)| in_header.as_ref().filter(|_| *name == field.name)) {
-                None => cells.push((field.name.into(), value)),
-                Some(in_header) if *in_header != value => cells.push((format!("record.{}", field.name).into(), value)),
-                Some(_) => {}
-            }
+            let value = if is_plain { guarded(field.first.text()) } else { serde_json::to_string(&field)?.into() };
+            let is_in_header = header().any(|(name, _)| name == field.name);
+            cells.push((if is_in_header { format!("record.{}", field.name).into() } else { field.name.into() }, value));
             let attributes = json::attributes(field.first).filter(|_| is_plain);
-            cells.extend(attributes.map(|(name, value)| (format!("{}{name}", field.name).into(), value.into())));
+            cells.extend(
+                attributes.map(|(name, value)| (format!("{}{name}", field.name).into(), guarded(value.into()))),
+            );
         }
         self.count += 1;
-        let row = cells.iter().map(|(name, value)| Ok((self.column(name)?, as_text(value))));
+        let row = cells.iter().map(|(name, value)| Ok((self.column(name)?, value)));
         row.collect::<io::Result<Vec<_>>>()?.serialize(&mut self.rows)
     }
 
@@ -88,8 +92,32 @@ impl Exporter for Csv {
 
 /// Puts an apostrophe before a cell that a spreadsheet would run as a formula. A signed number is left as it is.
 pub fn as_text(cell: &str) -> Cow<'_, str> {
-    let is_formula = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
-    if is_formula && !is_number(cell.trim()) { format!("'{cell}").into() } else { cell.into() }
+    if is_formula(cell) { format!("'{cell}").into() } else { cell.into() }
+}
+
+/// Like [`as_text`], but a load can undo it. So the apostrophe also goes before a text that a load would take for a
+/// nested field, or for a text that already has its apostrophe.
+fn guarded(text: Cow<'_, str>) -> Cow<'_, str> {
+    if needs_guard(&text) { format!("'{text}").into() } else { text }
+}
+
+/// Takes off the apostrophe that an extract has added.
+pub fn without_guard(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|text| needs_guard(text)).unwrap_or(cell)
+}
+
+/// Whether the cell begins as that of a nested or repeated field does.
+pub fn is_json_cell(cell: &str) -> bool {
+    ["{\"", "[\"", "[{"].iter().any(|start| cell.starts_with(start))
+}
+
+fn needs_guard(text: &str) -> bool {
+    let bare = text.trim_start_matches('\'');
+    is_formula(bare) || is_json_cell(bare)
+}
+
+fn is_formula(cell: &str) -> bool {
+    (cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@'])) && !is_number(cell.trim())
 }
 
 /// An amount with the separators and currency signs of any country counts too. It has no letters or brackets, so it

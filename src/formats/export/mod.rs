@@ -10,6 +10,7 @@ use std::io::{self, Write};
 use serde::{Deserialize, Serialize};
 
 pub use self::csv::as_text;
+pub(super) use self::csv::{HEADER_COLUMNS, is_json_cell, without_guard};
 
 use crate::formats::eagleml::Reason;
 use crate::formats::xml::Element;

@@ -13,7 +13,7 @@ use super::{Cause, EML, WSDL, XSI, escape_attribute, escape_text, is_blank, is_l
 
 /// Canonical text repeats namespaces, and CSV repeats the names of elements. So a very long name could make the output
 /// many times larger than the input.
-const MAX_NAME_LENGTH: usize = 1_000;
+pub(super) const MAX_NAME_LENGTH: usize = 1_000;
 /// The namespaces of the prefixes `xml` and `xmlns`, which need no declaration. No other prefix may use them.
 const RESERVED: [&str; 2] = ["http://www.w3.org/XML/1998/namespace", "http://www.w3.org/2000/xmlns/"];
 

@@ -29,11 +29,16 @@ pub const WSDL: &str = "http://www.eagleinvsys.com/2011/wsdl/EagleML-2-0";
 pub const XSI: &str = "http://www.w3.org/2001/XMLSchema-instance";
 pub const DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n";
 
+/// Whether an EagleML element can have this name.
+pub fn is_name(name: &str) -> bool {
+    name.len() <= canonical::MAX_NAME_LENGTH && canonical::check_name(name).is_ok()
+}
+
 fn is_blank(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_whitespace())
 }
 
 /// Whether XML 1.0 can hold this character at all, even as a reference.
-fn is_legal(character: char) -> bool {
+pub fn is_legal(character: char) -> bool {
     !matches!(character, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}')
 }

@@ -164,6 +164,8 @@ impl Arrivals {
             Completeness::EndsEarly => self.quiet_period,
             _ if is_renamed => return None,
             _ if last_event == Some(LastEvent::Writing) => self.quiet_period,
+            // Without events, as on a network share, nothing shows that the writer has done.
+            Completeness::EndsInLine if last_event.is_none() && unchanged_for.is_none() => self.quiet_period,
             _ => SETTLE_TIME,
         };
         let unchanged_for = unchanged_for.unwrap_or_else(|| state.changed.elapsed().unwrap_or_default());

@@ -1,8 +1,11 @@
-//! Finds the line of a TOML file that a problem is about.
+//! Where things stand in a TOML file: the line that a problem is about, and the order of keys.
 
 use toml::de::{DeTable, DeValue};
 
-use super::{Problems, read_text};
+use super::{Problems, Table, read_text};
+
+/// The keys of these tables keep the order of their file, since it is the order of the fields in a record.
+const ORDERED_TABLES: [&str; 2] = ["columns", "constants"];
 
 impl Problems {
     /// Adds the line to each problem of the form `file: cause` whose cause names a key of that file.
@@ -31,4 +34,15 @@ fn line_of(text: &str, cause: &str) -> Option<usize> {
         table = inner;
     }
     Some(text.get(..start?)?.split('\n').count())
+}
+
+/// The parser has sorted the keys of `table`, which it read from `text`.
+pub(super) fn restore_order(table: &mut Table, text: &str) {
+    for (name, value) in table.iter_mut().filter(|(name, _)| ORDERED_TABLES.contains(&&*name.to_ascii_lowercase())) {
+        let (Some(sorted), Ok(document)) = (value.as_object_mut(), DeTable::parse(text)) else { continue };
+        let written = document.get_ref().get(name.as_str()).and_then(|value| value.get_ref().as_table());
+        let mut keys: Vec<_> = written.into_iter().flat_map(DeTable::keys).collect();
+        keys.sort_by_key(|key| key.span().start);
+        *sorted = keys.into_iter().filter_map(|key| sorted.remove_entry(key.get_ref().as_ref())).collect();
+    }
 }

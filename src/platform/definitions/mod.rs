@@ -74,6 +74,7 @@ pub fn parse_table(text: &str) -> Result<Table, String> {
     if let Some((key, _)) = table.iter().find(is_garbled) {
         return Err(format!("{key:.100} is not UTF-8; save the file as UTF-8"));
     }
+    lines::restore_order(&mut table, text);
     spelling::fold_table(&mut table).map(|()| table)
 }
 

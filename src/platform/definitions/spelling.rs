@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value};
 
 /// The keys of these tables are names that the user has chosen, and stay as they are.
-const TABLES_OF_NAMES: [&str; 3] = ["endpoints", "sinks", "encryption_policies"];
+const TABLES_OF_NAMES: [&str; 6] = ["endpoints", "sinks", "encryption_policies", "columns", "constants", "codes"];
 
 /// Returns the known name that equals `given`, or else the only one that differs from it in letter case alone.
 pub fn pick<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

@@ -1,4 +1,4 @@
--- Retries the task $1 on behalf of the user $2.
+-- Retries the task $1 on behalf of the user $2. $3 says whether by force.
 --
 -- The failed tasks under it run again too, and so does each task that follows one which runs again. If the task itself
 -- has not failed, only its failed followers run again. A task of the lane goes to the back of the lane.
@@ -16,7 +16,8 @@ WITH RECURSIVE again AS (
 ), retried AS (
     UPDATE tasks
     SET state = 'ready', finished_at = NULL, due_at = now(), failures = 0, error = NULL, activity = NULL,
-        is_parked = false, footprint = NULL, admitted_turn = NULL, first_turn = coalesce(first_turn, turn, id),
+        is_parked = false, footprint = NULL, admitted_turn = NULL, is_forced = $3,
+        first_turn = coalesce(first_turn, turn, id),
         turn = CASE WHEN turn IS NOT NULL THEN nextval('task_numbers') END
     -- `num_nulls` means IS NOT NULL, and keeps the planner from reading all of the index `tasks_by_end`.
     WHERE id = ANY (ARRAY (SELECT id FROM again)) AND num_nulls(finished_at) = 0 AND kept = 2
@@ -26,5 +27,5 @@ INSERT INTO task_events (task_id, at, is_fault, text)
 SELECT id, event.*
 FROM retried JOIN again USING (id), LATERAL (
     VALUES (finished_at, state = 'failed', CASE WHEN state = 'failed' THEN concat_ws(': ', 'Failed', error) ELSE 'Succeeded' END),
-           (clock_timestamp(), false, 'Retried by ' || $2)
+           (clock_timestamp(), false, 'Retried by ' || $2 || CASE WHEN $3 THEN ', by force' ELSE '' END)
 ) event

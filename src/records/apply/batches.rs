@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use sqlx::PgConnection;
 
+use super::guard::BatchGuard;
 use super::plan::{Decision, Plan};
 use super::{InputRecord, LoadStep, retry};
 use crate::formats::eagleml::{Code, Reason};
@@ -44,6 +45,8 @@ struct Batch {
     /// An earlier run of the load stored the batch without these rows, because their entity was unknown. So they are
     /// added to the stored batch, and do not replace it.
     was_stored_earlier: bool,
+    /// It is dropped once the stored rows have been read.
+    guard: Option<BatchGuard>,
 }
 
 pub(super) fn is_batch_row(record: &Record) -> bool {
@@ -70,6 +73,7 @@ impl Batches {
                 next_seq: -1,
                 length: 0,
                 was_stored_earlier: stored_at.is_some(),
+                guard: BatchGuard::of(entry).filter(|_| stored_at.is_none()),
             }
         });
         match &record.problem {
@@ -84,6 +88,7 @@ impl Batches {
             _ => {}
         }
         batch.last = *place;
+        batch.guard.iter_mut().for_each(|guard| guard.add(record));
     }
 
     /// Adds the step to the queue, unless it must wait for the rest of a batch.
@@ -150,6 +155,11 @@ impl Batches {
             batch.next_seq = members.last().map_or(0, |member| member.seq + 1);
             if batch.was_stored_earlier {
                 (batch.length, members) = (batch.next_seq, Vec::new());
+            }
+            if let Some(guard) = batch.guard.take() {
+                let whole = Target::all(&entry.record.feed, &entry.record.key);
+                let is_kept = |member: &Member| later.supersedes(whole.with_row(member.identity), batch.first);
+                batch.failure = guard.objection(db, &entry.record, &members, is_kept).await?;
             }
             members.sort_unstable_by_key(|member| (member.identity, !member.is_live, member.seq));
             batch.stored = members.into_iter().map(|member| (member, false)).collect();

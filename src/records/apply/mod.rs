@@ -7,6 +7,7 @@
 mod batches;
 mod counts;
 mod deletions;
+mod guard;
 mod plan;
 pub(super) mod referrers;
 mod retry;
@@ -26,6 +27,7 @@ use super::journal::{self, LaterWrites};
 use super::resolve::{self, ResolveContext, Resolver};
 use super::{Action, FailedRecord, Feeds, InputPlace, Record, Run, Writer};
 use crate::formats::eagleml::Code;
+use crate::formats::tables::MaxRemoved;
 
 /// A record of a load, with its place in the input.
 pub struct InputRecord {
@@ -39,6 +41,8 @@ pub struct InputRecord {
     pub is_applied: bool,
     /// False if no other record of the load has its key, so that the key need not be remembered.
     pub may_repeat: bool,
+    /// The bound on the record's batch, if the record is from a table.
+    pub max_removed: Option<MaxRemoved>,
 }
 
 /// What a load hands to the [`Applier`].

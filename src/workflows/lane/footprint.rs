@@ -9,16 +9,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::LaneJob;
 use crate::formats::archive;
-use crate::formats::eagleml::data;
-use crate::formats::xml::Reader;
+use crate::formats::data_file::DataFile;
 use crate::platform::database::with_short_deadline;
 use crate::platform::payloads::Payload;
 use crate::queue::{Fault, Footprint, Task};
-use crate::records::Feeds;
 use crate::records::versions::undo;
-use crate::workflows::Context;
 use crate::workflows::hooks::{AnyLoadHook, LoadHook};
-use crate::workflows::load::unpack;
+use crate::workflows::load::{Load, unpack};
+use crate::workflows::{Context, Definitions};
 
 /// An undo writes this and a retry reads it, because a retry must know of earlier undos. The space keeps it apart from
 /// the names of feeds.
@@ -29,7 +27,7 @@ const MOST_TYPES: usize = 100;
 /// What is known of a task's footprint before its input is read.
 #[derive(Default)]
 struct Known {
-    input: Option<Payload>,
+    input: Option<(Load, Payload)>,
     /// The types of object that the task writes.
     objects: BTreeSet<String>,
     writes: BTreeSet<String>,
@@ -39,10 +37,13 @@ struct Known {
 pub async fn footprints(context: &Arc<Context>, pool: &PgPool, tasks: &[&Task]) -> Result<Vec<Footprint>, Fault> {
     let mut all_known = Vec::with_capacity(tasks.len());
     for task in tasks {
-        let mut known = Known { input: task.payload.clone(), ..Known::default() };
+        let mut known = Known::default();
         known.reads.extend(task.first_turn.map(|_| UNDOS.to_owned()));
         match LaneJob::of(task) {
-            Ok(LaneJob::Load(load)) => known.writes.extend(load.hook.map(|_| AnyLoadHook::FOOTPRINT.to_owned())),
+            Ok(LaneJob::Load(load)) => {
+                known.writes.extend(load.has_hook().then(|| AnyLoadHook::FOOTPRINT.to_owned()));
+                known.input = Some(load).zip(task.payload.clone());
+            }
             Ok(LaneJob::Undo(job)) => {
                 known.objects = undo::feeds_changed_by(pool, job.task_id).await?;
                 known.writes.insert(UNDOS.into());
@@ -55,7 +56,7 @@ pub async fn footprints(context: &Arc<Context>, pool: &PgPool, tasks: &[&Task]) 
     let (context, definitions, abandoned) = (context.clone(), context.definitions(), CancellationToken::new());
     let _stops_the_thread = abandoned.clone().drop_guard();
     let used = definitions.clone();
-    let complete = move |known: Known| known.complete(&context, &used.feeds, &abandoned);
+    let complete = move |known: Known| known.complete(&context, &used, &abandoned);
     let footprints = tokio::task::spawn_blocking(move || all_known.into_iter().map(complete).collect()).await?;
     // A reload may just have brought feeds that refer to others.
     let is_current = with_short_deadline("compare the feeds", definitions.feeds.match_stored_rules(pool)).await?;
@@ -63,13 +64,13 @@ pub async fn footprints(context: &Arc<Context>, pool: &PgPool, tasks: &[&Task]) 
 }
 
 impl Known {
-    fn complete(self, context: &Context, feeds: &Feeds, abandoned: &CancellationToken) -> Footprint {
+    fn complete(self, context: &Context, definitions: &Definitions, abandoned: &CancellationToken) -> Footprint {
         let Self { input, mut objects, mut writes, mut reads } = self;
         // The load may get further in a damaged input than this scan did, and so may write any feed.
-        if input.is_some_and(|input| add_object_types(context, &input, &mut objects, abandoned).is_err()) {
+        if input.is_some_and(|input| add_object_types(context, definitions, &input, &mut objects, abandoned).is_err()) {
             return Footprint::Everything;
         }
-        for feed in objects.iter().map(|object| feeds.of(object)) {
+        for feed in objects.iter().map(|object| definitions.feeds.of(object)) {
             reads.extend(feed.referred_feeds().map(str::to_owned));
             writes.insert(feed.name.clone());
         }
@@ -79,13 +80,14 @@ impl Known {
 
 fn add_object_types(
     context: &Context,
-    payload: &Payload,
+    definitions: &Definitions,
+    (load, payload): &(Load, Payload),
     objects: &mut BTreeSet<String>,
     abandoned: &CancellationToken,
 ) -> Result<(), archive::Error> {
     let limits = &context.arrivals.limits;
-    let (input, definitions) = (context.arrivals.payloads.open(payload)?, context.definitions());
-    unpack::for_each_file(input, "", limits, &definitions.profiles, None, |_, content| {
+    let input = context.arrivals.payloads.open(payload)?;
+    unpack::for_each_file(input, load.input.file_name(), limits, &definitions.profiles, None, |name, content| {
         let note = |name: &str| {
             if !objects.contains(name) {
                 objects.insert(name.to_owned());
@@ -96,7 +98,8 @@ fn add_object_types(
                 Ok(())
             }
         };
-        let mut reader = Reader::new(content.map_err(archive::Error::Unusable)?, None, limits);
-        data::for_each_object_name(&mut reader, note).map_err(|error| archive::Error::Unusable(error.to_string()))
+        let file = DataFile { name, mapping: load.mapping.as_deref(), mappings: &definitions.mappings, limits };
+        file.for_each_object_name(content.map_err(archive::Error::Unusable)?, note)
+            .map_err(|error| archive::Error::Unusable(error.to_string()))
     })
 }

@@ -61,6 +61,7 @@ pub(super) fn run_of(task: &Task, file_name: &str) -> Run {
         task_id: task.id,
         order: task.first_turn.or(task.turn).unwrap_or(task.id),
         is_retry: task.first_turn.is_some(),
+        is_forced: false,
         correlation_id: task.identity.correlation_id.clone(),
         file_name: file_name.into(),
         sender: task.identity.owner.clone(),
@@ -95,7 +96,9 @@ impl Context {
                 return Ok(definitions);
             }
             if !matches!(tokio::time::timeout(RELOAD_WAIT, current.changed()).await, Ok(Ok(()))) {
-                return Err(Fault::Outage("another node has other feed definitions; run `eaglegate reload`".into()));
+                return Err(Fault::Outage(
+                    "another node has other feed definitions or mappings; run `eaglegate reload`".into(),
+                ));
             }
         }
     }

@@ -7,10 +7,11 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::commands::{Command, CommandSender};
+use super::failures::Applied;
 use super::read::{self, LoadInput};
 use super::{Load, failures, report};
 use crate::formats::limits::Exceeded;
-use crate::queue::{Fault, Outcome, Task};
+use crate::queue::{self, Fault, Outcome, Task};
 use crate::records::{self, Applier, Writer, journal};
 use crate::workflows::hooks::LoadHook;
 use crate::workflows::lane::run_of;
@@ -18,6 +19,26 @@ use crate::workflows::{Context, Definitions};
 
 /// Has the same effect as applying the loads one after the other, but small loads share their statements.
 pub async fn apply_all(
+    context: &Arc<Context>,
+    definitions: &Arc<Definitions>,
+    db: &mut PgConnection,
+    pool: &PgPool,
+    writer: &mut Writer,
+    mut loads: Vec<(&Task, Load)>,
+) -> Result<Vec<Outcome>, Fault> {
+    let mut outcomes = Vec::with_capacity(loads.len());
+    while let Some(index) = loads.iter().position(|(_, load)| load.is_dry_run) {
+        let (before, dry_run) = (loads.drain(..index).collect(), loads.drain(..1).collect());
+        outcomes.extend(apply_together(context, definitions, db, pool, writer, before).await?);
+        sqlx::raw_sql("SAVEPOINT dry_run").execute(&mut *db).await?;
+        outcomes.extend(apply_together(context, definitions, db, pool, writer, dry_run).await?);
+        sqlx::raw_sql("ROLLBACK TO dry_run; RELEASE dry_run").execute(&mut *db).await?;
+    }
+    outcomes.extend(apply_together(context, definitions, db, pool, writer, loads).await?);
+    Ok(outcomes)
+}
+
+async fn apply_together(
     context: &Arc<Context>,
     definitions: &Arc<Definitions>,
     db: &mut PgConnection,
@@ -36,15 +57,7 @@ pub async fn apply_all(
     let (sender, mut chunks) = mpsc::channel(2);
     let reading = tokio::task::spawn_blocking({
         let (context, definitions) = (context.clone(), definitions.clone());
-        move || {
-            read::read_all(
-                &context.arrivals,
-                &definitions.feeds,
-                &definitions.profiles,
-                inputs,
-                CommandSender::new(sender),
-            )
-        }
+        move || read::read_all(&context.arrivals, &definitions, inputs, CommandSender::new(sender))
     });
     let mut applier = Applier::new(&definitions.feeds, writer, pool);
     loop {
@@ -84,12 +97,16 @@ async fn prepare(
 ) -> Result<LoadInput, Fault> {
     let payload = task.payload.clone().ok_or_else(|| Fault::Permanent("its input is no longer kept".into()))?;
     let mut run = run_of(task, load.input.file_name());
+    // A dry run has stored nothing, so its retry starts afresh.
+    run.is_retry &= !load.is_dry_run;
+    run.is_forced = task.first_turn.is_some() && queue::is_forced(&mut *db, task.id).await?;
     if run.is_retry && journal::undone_tasks(&mut *db).await?.contains(&task.id) {
         return Err(Fault::Permanent(
             "it has been undone, so its failed records are not wanted; send it anew if they are".into(),
         ));
     }
-    let (applied, mut refusal) = (failures::begin_run(db, task).await?, None);
+    let (applied, mut refusal) =
+        (if load.is_dry_run { Applied::default() } else { failures::begin_run(db, task).await? }, None);
     if let Some(hook) = &load.hook {
         hook.adjust_run(&mut run, task);
         refusal = hook.before_load(db).await?;
@@ -100,6 +117,8 @@ async fn prepare(
         payload,
         signed_by: load.input.signer(definitions, task),
         deletes: load.deletes,
+        mapping: load.mapping.clone(),
+        is_dry_run: load.is_dry_run,
         applied,
         refusal,
     })

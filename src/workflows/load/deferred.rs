@@ -7,10 +7,11 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use tempfile::SpooledTempFile;
 
 use super::commands::CommandSender;
-use super::read::LoadInput;
+use super::read::{LoadInput, ReadSummary};
 use super::repeats::RepeatFilter;
 use crate::formats::eagleml::data::{Hints, Instructions, Object};
-use crate::formats::eagleml::{Code, FileSummary, Reason};
+use crate::formats::eagleml::{Code, Reason};
+use crate::formats::tables::MaxRemoved;
 use crate::formats::xml::Element;
 use crate::records::{Action, Feed, Feeds, InputPlace, InputRecord, KeyedBy, LoadStep, Record};
 
@@ -53,8 +54,8 @@ impl DeferredRecords {
         group.keys_to_remember +=
             usize::from(feed.or_content || matches!(feed.keyed_by, KeyedBy::Transaction | KeyedBy::Content));
         group.has_batches |= feed.keyed_by == KeyedBy::Batch && object.instructions.batch_key.is_some();
-        let Object { transaction_kind, instructions, hints, body, .. } = object;
-        (place, transaction, transaction_kind, instructions, hints, body).serialize(&mut group.file)
+        let Object { transaction_kind, instructions, hints, body, problem, .. } = object;
+        (place, transaction, transaction_kind, instructions, hints, body, problem).serialize(&mut group.file)
     }
 
     /// Sends the records in feed order, leaving out those of damaged files.
@@ -62,10 +63,11 @@ impl DeferredRecords {
         self,
         feeds: &Feeds,
         input: &LoadInput,
-        files: &[FileSummary],
+        summary: &ReadSummary,
         sender: &mut CommandSender,
     ) -> io::Result<()> {
-        let damaged_file = |entry: &InputRecord| Some(&files[entry.place.file as usize]).filter(|file| file.damaged);
+        let damaged_file =
+            |entry: &InputRecord| Some(&summary.files[entry.place.file as usize]).filter(|file| file.damaged);
         let mut groups: Vec<Group> = self.groups.into_values().collect();
         // A record is deleted before those that it refers to.
         if input.deletes {
@@ -81,7 +83,7 @@ impl DeferredRecords {
                 group.repeats = Some(repeats);
             }
             if input.run.is_retry {
-                group.for_each(feeds, input, files, |entry| {
+                group.for_each(feeds, input, summary, |entry| {
                     if entry.is_applied { Ok(()) } else { sender.send(LoadStep::Announce(Box::new(entry))) }
                 })?;
                 sender.send(LoadStep::ReadJournal(input.run.clone()))?;
@@ -99,7 +101,7 @@ impl DeferredRecords {
                         Ok(())
                     }
                 };
-                group.for_each(feeds, input, files, vet)?;
+                group.for_each(feeds, input, summary, vet)?;
             }
             let apply = |entry: InputRecord| {
                 let is_replacing_object =
@@ -107,7 +109,7 @@ impl DeferredRecords {
                 let is_needed = damaged_file(&entry).is_none() && (!entry.is_applied || is_replacing_object);
                 if is_needed { sender.send(LoadStep::Apply(Box::new(entry))) } else { Ok(()) }
             };
-            group.for_each(feeds, input, files, apply)?;
+            group.for_each(feeds, input, summary, apply)?;
         }
         Ok(())
     }
@@ -118,17 +120,19 @@ impl Group {
         &mut self,
         feeds: &Feeds,
         input: &LoadInput,
-        files: &[FileSummary],
+        summary: &ReadSummary,
         mut visit: impl FnMut(InputRecord) -> io::Result<()>,
     ) -> io::Result<()> {
         let (mut numbering, repeats) = (Numbering::default(), self.repeats.take());
         self.read(feeds, |place, transaction, mut record| {
             let may_repeat = repeats.as_ref().is_none_or(|repeats| repeats.may_repeat(&record.key));
-            if may_repeat && !files[place.file as usize].damaged {
+            if may_repeat && !summary.files[place.file as usize].damaged {
                 record.seq = numbering.seq_of(&record, transaction);
             }
             let (run, is_applied) = (input.run.clone(), input.applied.contains(place));
-            visit(InputRecord { run, place, transaction, record, is_applied, may_repeat })
+            let max_removed = summary.tables[place.file as usize]
+                .map(|guard| guard.max_removed.or(record.feed.guard().max_removed).unwrap_or(MaxRemoved::FOR_TABLES));
+            visit(InputRecord { run, place, transaction, record, is_applied, may_repeat, max_removed })
         })?;
         self.repeats = repeats;
         Ok(())
@@ -143,10 +147,12 @@ impl Group {
         self.file.rewind()?;
         let mut file = BufReader::new(self.file.get_mut());
         for _ in 0..self.count {
-            let (place, transaction, kind, instructions, hints, body) =
-                <(InputPlace, InputPlace, String, Instructions, Hints, String)>::deserialize_reader(&mut file)?;
+            let (place, transaction, kind, instructions, hints, body, problem) =
+                <(InputPlace, InputPlace, String, Instructions, Hints, String, Option<String>)>::deserialize_reader(
+                    &mut file,
+                )?;
             let (feed, is_first) = (feeds.of(Element::new(&body).name()), place == transaction);
-            let object = Object { transaction_kind: &kind, instructions: &instructions, hints, is_first, body };
+            let object = Object { hints, is_first, problem, ..Object::new(&kind, &instructions, body) };
             visit(place, transaction, Record::new(feed, object))?;
         }
         Ok(())

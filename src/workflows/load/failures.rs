@@ -10,10 +10,12 @@ use crate::records::{self, InputPlace};
 /// What earlier runs of a task have applied, which a retry must not apply again.
 #[derive(Default)]
 pub(super) struct Applied {
-    /// For each file of the input, whether it was read to its end.
+    /// For each file of the input, whether it was read to its end and any of its records was applied.
     whole_files: Vec<bool>,
     /// The file and the number of each failed record, sorted.
     failed: Vec<(i32, i64)>,
+    /// For each table of which rows were stored, the [sum](super::row_sums) over those rows.
+    pub row_sums: Vec<Option<u32>>,
 }
 
 impl Applied {
@@ -30,7 +32,9 @@ pub(super) async fn begin_run(db: &mut PgConnection, task: &Task) -> Result<Appl
     let query = sqlx::query_as("DELETE FROM failed_records WHERE task_id = $1 RETURNING file, number");
     let mut failed: Vec<(i32, i64)> = query.bind(task.id).fetch_all(db).await?;
     failed.sort_unstable();
-    Ok(Applied { whole_files: files.iter().map(|file| !file.damaged).collect(), failed })
+    // If nothing of a table was stored, a corrected mapping may find its rows on other lines.
+    let whole_files = files.iter().map(|file| !file.damaged && file.failed_records < file.total_records).collect();
+    Ok(Applied { whole_files, failed, row_sums: files.iter().map(|file| file.stored_rows_sum).collect() })
 }
 
 pub(in crate::workflows) async fn store(db: &mut PgConnection, failed: &[records::FailedRecord]) -> sqlx::Result<()> {
@@ -55,6 +59,12 @@ pub(in crate::workflows) async fn store(db: &mut PgConnection, failed: &[records
 /// Returns the index of each file that has failures, with their number.
 pub(super) async fn count(db: &mut PgConnection, task_id: i64) -> sqlx::Result<Vec<(i32, i64)>> {
     let query = sqlx::query_as("SELECT file, count(*) FROM failed_records WHERE task_id = $1 GROUP BY file");
+    query.bind(task_id).fetch_all(db).await
+}
+
+/// The file and the number of each failed record, sorted.
+pub(super) async fn places(db: &mut PgConnection, task_id: i64) -> sqlx::Result<Vec<(i32, i64)>> {
+    let query = sqlx::query_as("SELECT file, number FROM failed_records WHERE task_id = $1 ORDER BY file, number");
     query.bind(task_id).fetch_all(db).await
 }
 

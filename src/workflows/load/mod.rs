@@ -1,4 +1,4 @@
-//! `eagle_wrf_generic_load` puts the records of an archive or a data message into the record store.
+//! `eagle_wrf_generic_load` puts the records of a file, an archive or a data message into the record store.
 //!
 //! A thread [reads](read) the inputs and sends [commands], which the lane [applies](apply). Parsing and Postgres so
 //! each have a core. Records that refer to nothing are applied at once. The others are [deferred] on disk until the
@@ -8,10 +8,12 @@ mod apply;
 mod check;
 mod commands;
 mod deferred;
+mod dry_run;
 pub mod failures;
 mod read;
 mod repeats;
 mod report;
+mod row_sums;
 pub(super) mod unpack;
 
 use std::sync::Arc;
@@ -19,7 +21,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub(super) use apply::apply_all;
-pub use check::{ACQUIRE, DELETE, WORKFLOW};
+pub use check::{ACQUIRE, DELETE, DRY_RUN, MAPPING_NAME, WORKFLOW};
 pub(super) use report::failures_route;
 
 use super::Context;
@@ -42,6 +44,12 @@ pub struct Load {
     /// Each record is deleted, whatever action it has.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) deletes: bool,
+    /// The mapping for its tables. Without one, each file's name chooses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) mapping: Option<String>,
+    /// A dry run only reports what it would do.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_dry_run: bool,
 }
 
 impl Load {
@@ -69,7 +77,8 @@ impl JobKind for Load {
     }
 
     fn subject(&self) -> String {
-        if self.deletes { format!("deletes the records of {}", self.input.name) } else { self.input.name.clone() }
+        let before = if self.deletes { "deletes the records of " } else { "" };
+        [before, &self.input.name, if self.is_dry_run { " (dry run)" } else { "" }].concat()
     }
 
     fn input(&self) -> Option<&Input> {
@@ -77,7 +86,7 @@ impl JobKind for Load {
     }
 
     fn loaded_file(&self, _report: &Report) -> Option<String> {
-        Some(self.input.file_name().into())
+        (!self.is_dry_run).then(|| self.input.file_name().into())
     }
 
     fn into_lane_job(self, _task: &Task) -> Result<LaneJob, Fault> {

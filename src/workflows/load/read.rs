@@ -6,16 +6,21 @@ use std::sync::Arc;
 
 use super::commands::CommandSender;
 use super::deferred::DeferredRecords;
+use super::dry_run::Preview;
 use super::failures::Applied;
+use super::row_sums::RowSums;
 use super::unpack;
 use crate::delivery::profiles::Profiles;
 use crate::formats::archive;
-use crate::formats::eagleml::data::{self, Object, Visitor};
+use crate::formats::data_file::{self, DataFile};
+use crate::formats::eagleml::data::{Object, Visitor};
 use crate::formats::eagleml::{Code, FileSummary, Reason};
-use crate::formats::xml::{Cause, Element, Reader};
+use crate::formats::tables::{Guard, Mappings};
+use crate::formats::xml::Element;
 use crate::platform::arrivals::{Arrivals, decoded_name};
 use crate::platform::payloads::Payload;
-use crate::records::{Feeds, InputPlace, InputRecord, LoadStep, Record, Run};
+use crate::records::{Feeds, InputPlace, InputRecord, KeyedBy, LoadStep, Record, Run};
+use crate::workflows::Definitions;
 
 /// A TSR warns about at most this many undefined types, and as many elements that were passed over.
 const MOST_NAMES: usize = 100;
@@ -26,6 +31,8 @@ pub(super) struct LoadInput {
     pub payload: Payload,
     pub signed_by: Option<String>,
     pub deletes: bool,
+    pub mapping: Option<String>,
+    pub is_dry_run: bool,
     pub applied: Applied,
     /// If this is set, the input is not read and the load fails for this reason.
     pub refusal: Option<Reason>,
@@ -35,6 +42,12 @@ pub(super) struct LoadInput {
 #[derive(Default)]
 pub(super) struct ReadSummary {
     pub files: Vec<FileSummary>,
+    /// For each file that is a table, the bounds that its mapping has set.
+    pub tables: Vec<Option<Guard>>,
+    pub row_sums: RowSums,
+    pub preview: Preview,
+    /// In a retry, a table whose stored rows now read differently. The retry then has no effect.
+    pub changed_table: Option<String>,
     /// Why the archive or some of its files could not be read.
     pub damage: Vec<Reason>,
     pub undefined_types: BTreeSet<String>,
@@ -44,22 +57,23 @@ pub(super) struct ReadSummary {
 /// An error means a fault of the gateway, such as a full disk. What is wrong with an input is in its [`ReadSummary`].
 pub(super) fn read_all(
     arrivals: &Arrivals,
-    feeds: &Feeds,
-    profiles: &Profiles,
+    definitions: &Definitions,
     inputs: Vec<LoadInput>,
     mut sender: CommandSender,
 ) -> io::Result<Vec<ReadSummary>> {
     let summaries = inputs.iter().map(|input| {
         InputReader {
             arrivals,
-            feeds,
+            feeds: &definitions.feeds,
+            mappings: &definitions.mappings,
             input,
             sender: &mut sender,
             deferred: DeferredRecords::default(),
             summary: ReadSummary::default(),
             transaction: InputPlace::default(),
+            min_rows: None,
         }
-        .read(profiles)
+        .read(&definitions.profiles)
     });
     let summaries = summaries.collect::<io::Result<_>>()?;
     sender.flush()?;
@@ -69,12 +83,15 @@ pub(super) fn read_all(
 struct InputReader<'a> {
     arrivals: &'a Arrivals,
     feeds: &'a Feeds,
+    mappings: &'a Mappings,
     input: &'a LoadInput,
     sender: &'a mut CommandSender,
     deferred: DeferredRecords,
     summary: ReadSummary,
     /// The place of the first object of the transaction that is being read.
     transaction: InputPlace,
+    /// The most rows that a feed of this file asks of a table. A feed of batches asks that of each batch instead.
+    min_rows: Option<u64>,
 }
 
 impl InputReader<'_> {
@@ -102,16 +119,22 @@ impl InputReader<'_> {
                 self.summary.damage.push(Reason::error(code, format!("{name} cannot be loaded: {error}.")));
             }
         }
-        self.deferred.send_all(self.feeds, input, &self.summary.files, self.sender)?;
+        if let Some(file) = self.summary.row_sums.first_changed(&input.applied.row_sums, &self.summary.files) {
+            self.summary.changed_table = Some(file.file_name.clone());
+            return Ok(self.summary);
+        }
+        self.deferred.send_all(self.feeds, input, &self.summary, self.sender)?;
         self.sender.send(LoadStep::EndLoad(input.run.clone()))?;
         Ok(self.summary)
     }
 
     fn read_file(&mut self, name: &str, content: archive::Content<'_>) -> io::Result<()> {
         self.summary.files.push(FileSummary { file_name: format!("{name:.500}"), ..FileSummary::default() });
+        self.summary.tables.push(None);
+        self.min_rows = None;
         self.sender.begin_file();
         let damage = match content {
-            Ok(content) => self.read_records(content)?,
+            Ok(content) => self.read_records(name, content)?,
             Err(problem) => Some((Code::DamagedFile, problem)),
         };
         self.sender.end_file(damage.is_none(), self.input.run.task_id, self.summary.files.len() as i32 - 1);
@@ -122,14 +145,26 @@ impl InputReader<'_> {
         Ok(())
     }
 
-    fn read_records(&mut self, content: &mut dyn BufRead) -> io::Result<Option<(Code, String)>> {
-        let mut reader = Reader::new(content, None, &self.arrivals.limits);
-        let Err(error) = data::read(&mut reader, self) else { return Ok(None) };
-        Ok(Some(match error.cause {
-            Cause::Io(error) if error.raw_os_error().is_some() => return Err(error),
-            Cause::Io(error) => (Code::DamagedFile, format!("the archive is truncated or damaged ({error})")),
-            Cause::Exceeded(_) => (Code::LimitExceeded, error.to_string()),
-            _ => (Code::DamagedFile, error.to_string()),
+    /// Returns why nothing of the file may be loaded, if that is so.
+    fn read_records(&mut self, name: &str, content: &mut dyn BufRead) -> io::Result<Option<(Code, String)>> {
+        let (mapping, limits) = (self.input.mapping.as_deref(), &self.arrivals.limits);
+        let guard = match (DataFile { name, mapping, mappings: self.mappings, limits }).read(content, self) {
+            Ok(None) => return Ok(None),
+            Ok(Some(guard)) => guard,
+            Err(data_file::Error::Io(error)) => return Err(error),
+            Err(data_file::Error::Exceeded(problem)) => return Ok(Some((Code::LimitExceeded, problem))),
+            Err(data_file::Error::Unreadable(problem)) => return Ok(Some((Code::DamagedFile, problem))),
+        };
+        let (index, rows) = (self.summary.files.len() - 1, self.file().total_records);
+        self.summary.tables[index] = Some(guard);
+        // A table of which rows are stored has passed before, perhaps by force.
+        let is_waived = self.input.run.is_forced || self.input.applied.row_sums.get(index).is_some_and(Option::is_some);
+        Ok(guard.min_rows.or(self.min_rows).filter(|least| rows < *least && !is_waived).map(|least| {
+            let remedy = "If it is whole, `eaglegate retry --force` loads it";
+            (
+                Code::TooFewRows,
+                format!("it may be cut short, since it has {rows} rows and min_rows is {least}. {remedy}"),
+            )
         }))
     }
 
@@ -149,7 +184,7 @@ impl Visitor for InputReader<'_> {
         if file.r#type.len() < 200 && !file.r#type.split(',').any(|each| each.eq_ignore_ascii_case(kind)) {
             file.r#type.extend([if file.r#type.is_empty() { "" } else { "," }, &kind.to_ascii_uppercase()]);
         }
-        let number = file.total_records.cast_signed();
+        let number = object.line.unwrap_or(file.total_records).cast_signed();
         let place = InputPlace { file: self.summary.files.len() as i32 - 1, number };
         if object.is_first {
             self.transaction = place;
@@ -158,6 +193,13 @@ impl Visitor for InputReader<'_> {
         let (feed, LoadInput { run, applied, .. }) = (self.feeds.of(Element::new(&object.body).name()), self.input);
         if !feed.is_defined {
             note(&mut self.summary.undefined_types, &feed.name);
+        }
+        if object.line.is_some() {
+            self.summary.row_sums.add(place, &object, applied.contains(place))?;
+            self.min_rows = self.min_rows.max(feed.guard().min_rows.filter(|_| feed.keyed_by != KeyedBy::Batch));
+        }
+        if self.input.is_dry_run {
+            self.summary.preview.add(&object);
         }
         match feed.stands_alone() {
             true if applied.contains(place) => Ok(()),
@@ -171,6 +213,7 @@ impl Visitor for InputReader<'_> {
                     record,
                     is_applied: false,
                     may_repeat: true,
+                    max_removed: None,
                 })))
             }
             _ => self.deferred.add(&feed, place, self.transaction, &object),

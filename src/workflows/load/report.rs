@@ -21,7 +21,19 @@ pub(super) async fn outcome(
     summary: ReadSummary,
     tally: LoadCounts,
 ) -> Result<Outcome, Fault> {
-    let ReadSummary { mut files, damage: mut reasons, undefined_types, passed_over } = summary;
+    let ReadSummary { mut files, tables, row_sums, preview, damage: mut reasons, undefined_types, passed_over, .. } =
+        summary;
+    if let Some(file) = summary.changed_table {
+        let (id, cause) = (&task.identity.correlation_id, reasons.first().map_or("", |reason| &reason.description));
+        return Err(Fault::Permanent(
+            format!(
+                "its mapping has changed, and no longer gives the rows of {file} that are already stored. If those are \
+             wrong, run `eaglegate undo {id}` and send the file anew. If not, correct the mapping. {cause}"
+            )
+            .trim_end_matches([' ', '.'])
+            .into(),
+        ));
+    }
     reasons.truncate(MOST_LISTED);
     let (mut bad_records, mut first_cause) = (0, None);
     if tally.has_failures {
@@ -30,7 +42,13 @@ pub(super) async fn outcome(
             bad_records += count.unsigned_abs();
         }
         for failure in failures::list_for_report(db, task.id, MOST_LISTED as i64).await? {
-            first_cause.get_or_insert_with(|| failure.description.clone());
+            first_cause.get_or_insert_with(|| match tables[failure.file as usize] {
+                Some(_) => format!(
+                    ", on line {} of {}: {}",
+                    failure.number, files[failure.file as usize].file_name, failure.description
+                ),
+                None => format!(": {}", failure.description),
+            });
             files[failure.file as usize].records.push(failure.into());
         }
     }
@@ -40,10 +58,10 @@ pub(super) async fn outcome(
     if let Some(cause) = first_cause {
         reasons.push(Reason::error(
             Code::BadRecord,
-            format!("{failed} of {total} records were not loaded. The first: {cause}"),
+            format!("{failed} of {total} records were not loaded. The first{cause}"),
         ));
     }
-    if bad_records > MOST_LISTED as u64 {
+    if bad_records > MOST_LISTED as u64 && !load.is_dry_run {
         let all = failures_route(task);
         reasons.push(Reason::info(
             Code::ListCut,
@@ -56,6 +74,10 @@ pub(super) async fn outcome(
         (true, 0) => End::NoData,
         (true, _) => End::Succeeded,
     };
+    if end == End::Failed && tables.iter().any(Option::is_some) {
+        let failed = failures::places(db, task.id).await?;
+        files = tokio::task::spawn_blocking(move || row_sums.store(&failed, &mut files).map(|()| files)).await??;
+    }
     match &load.input.name_key {
         // Nothing was loaded under this name, so a corrected archive may use it.
         Some(key) if end == End::Failed && failed == total => queue::release_key(&mut *db, task.id, key).await?,
@@ -74,9 +96,13 @@ pub(super) async fn outcome(
             format!("<{name}> is neither a transaction nor an object, and was passed over."),
         )
     }));
-    let earlier = task.earlier_report.as_deref().map(serde_json::from_str::<Report>).transpose()?;
+    let earlier =
+        task.earlier_report.as_deref().filter(|_| !load.is_dry_run).map(serde_json::from_str::<Report>).transpose()?;
     let changes = earlier.and_then(|report| report.changes).unwrap_or_default() + tally.changes;
     reasons.extend(tally_reasons(&tally, changes));
+    if load.is_dry_run {
+        reasons.extend(preview.reasons(end == End::Failed, changes));
+    }
     let uri = format!("file://{}", utf8_percent_encode(&load.input.name, UNSAFE_IN_URI));
     let details = LoadDetails { uri, eagle_stat_id: task.id, task_name: task.stream.clone(), files };
     let mut report = Report { reasons, load_details: Some(details), changes: Some(changes), ..Report::default() };

@@ -54,6 +54,8 @@ pub struct Request<'a> {
     pub parameters: Parameters<'a>,
     /// The unknown parameters that the request's streams say to ignore.
     pub ignored_parameters: Vec<String>,
+    /// The mapping that the request's streams name.
+    pub mapping: Option<String>,
     /// A check sets this if the workflow itself decides where the ACK and the TSR go.
     pub reply_route: Option<ReplyRoute>,
 }
@@ -97,6 +99,7 @@ impl<'a> Request<'a> {
             file_name: None,
             parameters: Parameters::new(&message.parameters),
             ignored_parameters: Vec::new(),
+            mapping: None,
             reply_route: None,
         }
     }

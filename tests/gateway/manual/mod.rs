@@ -26,6 +26,7 @@ followed! {
     the_readme: "README.md",
     a_first_load: "docs/first-load.md",
     the_protocol: "docs/protocol.md",
+    tables_and_mappings: "docs/mappings.md",
     extracts: "docs/extracts.md",
     versions_and_undo: "docs/versions.md",
     a_hub_and_a_spoke: "docs/i2i.md",

@@ -7,7 +7,7 @@ use std::fs;
 
 #[test]
 fn every_seed_passes_its_target() {
-    for name in ["messages", "records", "inc", "profiles"] {
+    for name in ["messages", "records", "tables", "inc", "profiles"] {
         let target = targets::named(name);
         for seed in fs::read_dir(format!("fuzz/seeds/{name}")).unwrap().map(|entry| entry.unwrap().path()) {
             println!("{}", seed.display());

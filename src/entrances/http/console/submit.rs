@@ -12,7 +12,7 @@ pub(super) async fn page(request: AdminRequest) -> HttpResponse {
         div.pair {
             form #file.card.send {
                 h2 { "A file" }
-                p.quiet { "A control message or a data file in EagleML, or a zip or gzip to load." }
+                p.quiet { "A control message, or a file to load: EagleML, CSV, Excel, JSON, or a zip or gzip of those." }
                 input type="file" name="file" required aria-label="File";
                 button.primary { "Send the file" }
                 progress hidden {}
