@@ -30,7 +30,7 @@ pub fn target() -> Target {
     let limits = Limits { workbook_size: 4 << 20, ..Limits::default() };
     Box::new(move |input| {
         for mapping in [None, Some("plain"), Some("strict"), Some("eagle_trades")] {
-            let file = DataFile { name: "file", mapping, mappings: &mappings, limits: &limits };
+            let file = DataFile { name: "file", mapping, object_type: None, mappings: &mappings, limits: &limits };
             let mut checker = Checker { feeds: &feeds, line: 0, names: HashSet::new() };
             let (mut foreseen, is_whole) = (HashSet::new(), file.read(&mut &*input, &mut checker).is_ok());
             let note = |name: &str| {

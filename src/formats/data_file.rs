@@ -50,6 +50,8 @@ pub struct DataFile<'a> {
     pub name: &'a str,
     /// The mapping that the sender or the stream has named. It applies only to a table.
     pub mapping: Option<&'a str>,
+    /// The type of the rows of a table that has neither a mapping nor a column for the type.
+    pub object_type: Option<&'a str>,
     pub mappings: &'a Mappings,
     pub limits: &'a Limits,
 }

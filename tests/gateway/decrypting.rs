@@ -60,13 +60,14 @@ fn each_form_of_message_loads_alone_and_in_an_archive() {
         gpg.seal(TO_US, gzip(&file("GZIP"))),
         gpg.seal(TO_US, gpg.seal("--sign -u Acme", file("TWICE"))),
         zip_of_bytes(&[("a.xml.gpg", &gpg.seal(TO_US, file("MEMBER"))), ("b.xml", file("PLAIN").as_bytes())]),
+        gpg.seal(TO_US, "objectType,entityId\ngenericEntity,TABLE\n"),
     ];
     wrapped.iter().for_each(|input| _ = gateway.load_archive(input).expect("SUCCESS"));
 
     gateway.home.put("in/RAW/eagle_ml-2-0_default_cm_ndfa/incoming/f.xml.gpg", gpg.seal(TO_US, file("DROPPED")));
     let sent = gateway.home.clone().with("f.xml.gpg", gpg.seal(TO_US, file("SENT"))).path("f.xml.gpg");
     gateway.home.must(&["send", sent.to_str().unwrap(), "--wait"]);
-    let all = "DROPPED E0 E1 E2 E3 E4 E5 E6 E7 E8 GZIP MEMBER PLAIN SENT TWICE WIDE ZIP1 ZIP2";
+    let all = "DROPPED E0 E1 E2 E3 E4 E5 E6 E7 E8 GZIP MEMBER PLAIN SENT TABLE TWICE WIDE ZIP1 ZIP2";
     eventually("all entities", || (gateway.home.keys("genericEntity") == all).then_some(()));
 }
 

@@ -108,3 +108,43 @@ fn a_feed_type_has_aliases() {
     assert_eq!(texts(&gateway.extract("WRHSPOSITIONEXTRACT", &[]), "quantity"), "7");
     assert_eq!(texts(&gateway.extract("funds", &[]), "entityId"), "F");
 }
+
+fn inflow(gateway: &Gateway, headers: &[(&str, &str)], parts: &[(&str, &str)]) -> Answer {
+    let part = |(name, content): &(&str, &str)| {
+        format!("--b\r\nContent-Disposition: form-data; name=\"{name}\"; filename=\"in/f.dat\"\r\n\r\n{content}\r\n")
+    };
+    let request = gateway.request(ADMIN, Method::POST, "/eagle/v2/inflow");
+    let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+    let body = parts.iter().map(part).collect::<String>() + "--b--\r\n";
+    Answer::of(request.header("Content-Type", "multipart/form-data; boundary=b").body(body))
+}
+
+#[test]
+fn inflow_loads_eagleml_csv_and_json() {
+    let gateway = Gateway::start();
+    let entities = ("instructions", r#"{"ResourceName": "genericentity"}"#);
+    let ids = [("x-eagle-correlation-id", "IN1"), ("x-eagle-business-task-id", "B1")];
+    let answer = inflow(&gateway, &ids, &[entities, ("file", &data(&entity("XML")))]).expect("SUCCESS");
+    assert_eq!(["correlationId", "businessTaskId", "fileName"].map(|name| answer.text(name)), ["IN1", "B1", "f.dat"]);
+    let json = gateway.get("/eagle/v2/entities").body.replace("XML", "JSON");
+    inflow(&gateway, &[], &[("file", &json), entities]).expect("SUCCESS");
+    let nested = ("instructions", r#"{"parameters": {"resourceName": "genericentity"}}"#);
+    let table = ("file", "Funds\n\nEntityId;entityName\nCSV;A fund\n");
+    let ticket = inflow(&gateway, &[("x-eagle-return-ticket", "Y")], &[nested, table]).accepted();
+    gateway.await_task(&ticket.text("correlationId")).expect("SUCCESS");
+    assert_eq!(gateway.home.keys("genericEntity"), "CSV JSON XML");
+
+    inflow(&gateway, &ids, &[entities, table]).expect("FAILED").says(1, "already accepted");
+    inflow(&gateway, &[], &[entities, ("file", "Fund,Name\nF,G\n")]).expect("FAILED").says(201, "no mapping");
+    let misspelt = ("instructions", r#"{"ResourceName": "genericentty"}"#);
+    inflow(&gateway, &[], &[misspelt, table]).expect("FAILED").says(105, "Did you mean genericEntity?");
+    for (parts, cause) in [
+        (&[entities][..], "one part `file`"),
+        (&[entities, table, table], "one too many"),
+        (&[("instructions", "{}"), table], "ResourceName"),
+        (&[("instructions", "x"), table], "not valid JSON"),
+    ] {
+        let answer = inflow(&gateway, &[], parts);
+        assert!(answer.code == 400 && answer.body.contains(cause), "{answer:?}");
+    }
+}

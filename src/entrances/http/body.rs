@@ -153,7 +153,15 @@ impl<'a> IncomingBody<'a> {
         }
     }
 
-    async fn copy_part(&mut self, out: &mut impl Write) -> Result<(), Problem> {
+    /// Moves to the next part of a form, and returns its name and the name of its file.
+    pub async fn next_field(&mut self) -> Result<Option<(String, Option<String>)>, Problem> {
+        self.refusal.take().map_or(Ok(()), Err)?;
+        self.next_part().await?;
+        let Source::Multipart(_, Some(part), _) = &self.source else { return Ok(None) };
+        Ok(Some((part.name().unwrap_or_default().into(), part.file_name().map(str::to_owned))))
+    }
+
+    pub async fn copy_part(&mut self, out: &mut impl Write) -> Result<(), Problem> {
         while let Some(chunk) = self.next_chunk().await? {
             out.write_all(&chunk)?;
         }
@@ -261,9 +269,9 @@ fn multipart_problem(error: &multer::Error) -> Problem {
     match error {
         multer::Error::StreamSizeExceeded { limit } => Exceeded::RequestSize(*limit).into(),
         multer::Error::StreamReadFailed(cause) => {
-            Problem::bad_request(format!("the MTOM body cannot be read: {cause}"))
+            Problem::bad_request(format!("the multipart body cannot be read: {cause}"))
         }
-        _ => Problem::bad_request(format!("the MTOM body cannot be read: {error}")),
+        _ => Problem::bad_request(format!("the multipart body cannot be read: {error}")),
     }
 }
 

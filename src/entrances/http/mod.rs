@@ -13,6 +13,7 @@ mod data;
 mod drain;
 mod failures;
 mod file_upload;
+mod inflow;
 mod media_type;
 mod metrics;
 mod operations;
@@ -84,6 +85,7 @@ fn routes(app: &mut web::ServiceConfig) {
             .route("/eagle/v2/tasks/{id}/result", web::get().to(data::result))
             .route("/eagle/v2/tasks/{id}/input", web::get().to(data::input))
             .route("/eagle/v2/tasks/{id}/undo", web::post().to(operations::undo))
+            .route("/eagle/v2/inflow", web::post().to(inflow::post))
             .route("/eagle/v2/streams", web::get().to(operations::streams))
             .route("/eagle/v2/streams/{name}/pause", web::post().to(operations::pause))
             .route("/eagle/v2/streams/{name}/resume", web::post().to(operations::resume))

@@ -83,7 +83,7 @@ pub(super) fn wait(request: &HttpRequest) -> Result<Duration, Problem> {
     ))
 }
 
-/// Reads `?fileName=`, the name of the file that a data message came from. Only the last part of a path is kept.
+/// Reads `?fileName=`, the name of the file that a data message came from.
 fn file_name(request: &HttpRequest) -> Result<Option<String>, Problem> {
     #[derive(serde::Deserialize)]
     struct Named {
@@ -91,8 +91,13 @@ fn file_name(request: &HttpRequest) -> Result<Option<String>, Problem> {
         file_name: Option<String>,
     }
     let given = web::Query::<Named>::from_query(request.query_string()).map_err(Problem::bad_request)?.0.file_name;
-    let name = given.as_deref().and_then(|path| path.rsplit(['/', '\\']).next()).filter(|name| !name.is_empty());
-    Ok(name.map(|name| format!("{name:.255}").replace(char::is_control, " ")))
+    Ok(given.as_deref().and_then(last_part))
+}
+
+/// The name in a path that a caller has given.
+pub(super) fn last_part(path: &str) -> Option<String> {
+    let name = path.rsplit(['/', '\\']).next().filter(|name| !name.is_empty());
+    name.map(|name| format!("{name:.255}").replace(char::is_control, " "))
 }
 
 /// Returns the body of a reply. If a spoke wants mixed delivery, its TSR holds the archive and is streamed.

@@ -62,7 +62,7 @@ pub(super) fn for_each_object_name(
         Some(mapping) => mapping,
         None => match open(file, content)? {
             (_, _, Some(mapping)) => mapping,
-            (mut table, header, None) => return named::for_each_object_name(&mut table, &header, file.mappings, visit),
+            (mut table, header, None) => return named::for_each_object_name(&mut table, &header, file, visit),
         },
     };
     Ok(mapping.objects().try_for_each(|object| visit(&object.name))?)
@@ -80,6 +80,13 @@ fn open<'a>(file: DataFile<'a>, content: &mut dyn BufRead) -> Result<(Table, Hea
                 return Ok((table, header, None));
             }
             let is_eagles = header.position(EAGLE_ROW_TYPE)?.is_some();
+            if let Some(object) = file.object_type.filter(|_| !is_eagles).and_then(|name| file.mappings.object(name)) {
+                let fields: Vec<&str> = object.fields.iter().map(String::as_str).collect();
+                let header = Header::find(&mut table, None, &fields, &[])?;
+                if header.has_any() {
+                    return Ok((table, header, None));
+                }
+            }
             let eagles = file.mappings.choose(is_eagles.then_some(EAGLE_MAPPING), file.name)?;
             eagles.ok_or_else(|| {
                 format!(

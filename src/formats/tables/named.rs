@@ -36,16 +36,15 @@ pub(super) fn read(
     visitor: &mut impl Visitor,
 ) -> Result<(), Error> {
     let columns = NamedColumns::of(table, header, file)?;
-    let (type_column, has_batches) =
-        (header.position(OBJECT_TYPE)?.unwrap_or_default(), columns.names.contains(&"batchKey"));
+    let (type_column, has_batches) = (header.position(OBJECT_TYPE)?, columns.names.contains(&"batchKey"));
     let mut previous = None;
     header.for_each_row(table, |row| {
-        if row.cell(type_column).text.eq_ignore_ascii_case(OBJECT_TYPE) {
+        if type_of(row, type_column, file).eq_ignore_ascii_case(OBJECT_TYPE) {
             return Err(
                 format!("line {} is a second header, with other columns; send each table as a file", row.line).into()
             );
         }
-        let object = object_type(row.cell(type_column).text, file.mappings);
+        let object = object_type(type_of(row, type_column, file), file.mappings);
         let misfit = header.misfit(row, columns.survey.usual_width).or_else(|| object.as_ref().err().cloned());
         if let Some(problem) = misfit.as_ref().filter(|_| has_batches) {
             return Err(unknown_batch(row, problem));
@@ -71,14 +70,20 @@ pub(super) fn read(
 pub(super) fn for_each_object_name(
     table: &mut Table,
     header: &Header,
-    mappings: &Mappings,
+    file: DataFile<'_>,
     mut visit: impl FnMut(&str) -> io::Result<()>,
 ) -> Result<(), Error> {
-    let type_column = header.position(OBJECT_TYPE)?.unwrap_or_default();
+    let type_column = header.position(OBJECT_TYPE)?;
     header.for_each_row(table, |row| {
-        object_type(row.cell(type_column).text, mappings).iter().try_for_each(|object| visit(&object.name))?;
+        object_type(type_of(row, type_column, file), file.mappings)
+            .iter()
+            .try_for_each(|object| visit(&object.name))?;
         Ok(true)
     })
+}
+
+fn type_of<'a>(row: &'a Row, column: Option<usize>, file: DataFile<'a>) -> &'a str {
+    column.map(|column| row.cell(column).text).or(file.object_type).unwrap_or_default()
 }
 
 /// An extract writes the name of the element with a capital.

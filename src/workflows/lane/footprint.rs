@@ -98,7 +98,8 @@ fn add_object_types(
                 Ok(())
             }
         };
-        let file = DataFile { name, mapping: load.mapping.as_deref(), mappings: &definitions.mappings, limits };
+        let (mapping, object_type) = (load.mapping.as_deref(), load.object_type.as_deref());
+        let file = DataFile { name, mapping, object_type, mappings: &definitions.mappings, limits };
         file.for_each_object_name(content.map_err(archive::Error::Unusable)?, note)
             .map_err(|error| archive::Error::Unusable(error.to_string()))
     })

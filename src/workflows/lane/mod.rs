@@ -20,6 +20,7 @@ use crate::records::{Run, Writer, rekey};
 const RELOAD_WAIT: Duration = Duration::from_millis(700);
 
 /// What a task does once it has its turn in the lane.
+#[expect(clippy::large_enum_variant, reason = "nearly all of them are loads")]
 pub(super) enum LaneJob {
     Load(Load),
     Undo(Undo),

@@ -118,6 +118,7 @@ async fn prepare(
         signed_by: load.input.signer(definitions, task),
         deletes: load.deletes,
         mapping: load.mapping.clone(),
+        object_type: load.object_type.clone(),
         is_dry_run: load.is_dry_run,
         applied,
         refusal,

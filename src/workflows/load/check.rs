@@ -4,6 +4,7 @@ use sqlx::PgPool;
 
 use super::Load;
 use crate::formats::eagleml::{Code, Content, value};
+use crate::platform::definitions::suggestion;
 use crate::platform::users::Role;
 use crate::queue::{self, End};
 use crate::workflows::input::Input;
@@ -19,6 +20,7 @@ pub static ACQUIRE: Workflow =
     Workflow { name: "ACQUIRE", check: |request| Box::pin(async { check_acquire(request) }) };
 
 pub const MAPPING_NAME: &str = "MappingName";
+pub const OBJECT_TYPE: &str = "ObjectType";
 pub const DRY_RUN: &str = "DryRun";
 
 async fn check(request: &mut Request<'_>) -> Checked {
@@ -61,13 +63,23 @@ async fn load_of(request: &mut Request<'_>, mut input: Input, options: Load) -> 
 
 /// Returns a load that lacks only its input.
 fn take_options(request: &mut Request<'_>, saves_file: bool) -> Load {
-    Load { mapping: take_mapping(request), is_dry_run: take_dry_run(request, saves_file), ..Load::default() }
+    let (mapping, object_type) = (take_mapping(request), take_object_type(request));
+    Load { mapping, object_type, is_dry_run: take_dry_run(request, saves_file), ..Load::default() }
 }
 
 fn take_mapping(request: &mut Request<'_>) -> Option<String> {
     let Some(name) = request.parameters.take(MAPPING_NAME) else { return request.mapping.take() };
     if let Some(problem) = mappings::unknown(&request.definitions.mappings, name) {
         request.parameters.refuse(Code::BadParameter, format!("{MAPPING_NAME} cannot be used: {problem}"));
+    }
+    Some(name.into())
+}
+
+fn take_object_type(request: &mut Request<'_>) -> Option<String> {
+    let (name, mappings) = (request.parameters.take(OBJECT_TYPE)?, &request.definitions.mappings);
+    if mappings.object(name).is_none() {
+        let hint = suggestion(name, mappings.objects.iter().map(|object| object.name.as_str()));
+        request.parameters.refuse(Code::BadParameter, format!("No feed has the type of object \"{name:.200}\".{hint}"));
     }
     Some(name.into())
 }

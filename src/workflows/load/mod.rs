@@ -21,7 +21,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub(super) use apply::apply_all;
-pub use check::{ACQUIRE, DELETE, DRY_RUN, MAPPING_NAME, WORKFLOW};
+pub use check::{ACQUIRE, DELETE, DRY_RUN, MAPPING_NAME, OBJECT_TYPE, WORKFLOW};
 pub(super) use report::failures_route;
 
 use super::Context;
@@ -47,6 +47,9 @@ pub struct Load {
     /// The mapping for its tables. Without one, each file's name chooses.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) mapping: Option<String>,
+    /// The type of the rows of a table that does not say it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) object_type: Option<String>,
     /// A dry run only reports what it would do.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) is_dry_run: bool,

@@ -32,6 +32,7 @@ pub(super) struct LoadInput {
     pub signed_by: Option<String>,
     pub deletes: bool,
     pub mapping: Option<String>,
+    pub object_type: Option<String>,
     pub is_dry_run: bool,
     pub applied: Applied,
     /// If this is set, the input is not read and the load fails for this reason.
@@ -147,8 +148,10 @@ impl InputReader<'_> {
 
     /// Returns why nothing of the file may be loaded, if that is so.
     fn read_records(&mut self, name: &str, content: &mut dyn BufRead) -> io::Result<Option<(Code, String)>> {
+        let object_type = self.input.object_type.as_deref();
         let (mapping, limits) = (self.input.mapping.as_deref(), &self.arrivals.limits);
-        let guard = match (DataFile { name, mapping, mappings: self.mappings, limits }).read(content, self) {
+        let guard = match (DataFile { name, mapping, object_type, mappings: self.mappings, limits }).read(content, self)
+        {
             Ok(None) => return Ok(None),
             Ok(Some(guard)) => guard,
             Err(data_file::Error::Io(error)) => return Err(error),

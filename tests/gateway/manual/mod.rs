@@ -61,6 +61,28 @@ fn alerts_reach_a_chat_hook() {
 }
 
 #[test]
+fn a_custodians_encrypted_table_becomes_positions() {
+    let (mut desk, sshd, gpg) = (Desk::new(), Partner::sshd(), Gpg::new());
+    let (sample, out) = (desk.path("examples/holdings_20260325.csv"), sshd.path("files/out"));
+    gpg.run(&format!(
+        "echo s2k-count 65536 > gpg-agent.conf; gpgconf --reload gpg-agent
+         P='gpg --batch -q --pinentry-mode loopback --passphrase sesame'
+         $P --quick-gen-key 'Fund <ops@fund.example>' future-default default never
+         $G --quick-gen-key 'Custodian <files@custodian.example>' future-default default never
+         $P --export-secret-keys --armor Fund > fund.asc; $G --export --armor Custodian > custodian.asc
+         mkdir {out:?}; $G --encrypt -r Fund --sign -u Custodian -o {out:?}/holdings_20260325.csv.gpg {sample:?}"
+    ));
+    ["fund.asc", "custodian.asc"].iter().for_each(|key| _ = fs::copy(gpg.path(key), desk.path(key)).unwrap());
+    fs::copy(sshd.path("id"), desk.path("custodian_key")).unwrap();
+    desk.read_as("sftp.custodian.example", "127.0.0.1");
+    desk.read_as("2222", sshd.port);
+    desk.read_as("SHA256:from-the-partner", sshd.fingerprint("host_ed25519"));
+    desk.read_as("our-account", this_user());
+    desk.read_as("$PASSPHRASE", "sesame");
+    desk.follow("docs/collecting.md");
+}
+
+#[test]
 fn the_clients_fail_with_the_reason_of_a_failed_load_or_a_wrong_password() {
     let desk = Desk::new();
     for client in ["examples/clients/load.sh", "python3 examples/clients/load.py", "java examples/clients/Load.java"] {
@@ -98,7 +120,7 @@ fn the_configuration_that_the_manual_shows_passes_the_check() {
 
 #[test]
 fn no_page_and_no_example_is_left_out() {
-    let followed = [FOLLOWED, &["docs/distribution.md", "docs/alerts.md"]].concat();
+    let followed = [FOLLOWED, &["docs/distribution.md", "docs/alerts.md", "docs/collecting.md"]].concat();
     // These install, measure or restore, and have scripts or tests of their own.
     let others = ["docs/install.md", "docs/performance.md", "docs/backup.md"];
     let mut commands = String::new();

@@ -60,7 +60,7 @@ impl Reader {
         }
 
         let mut collector = Collector(Vec::new());
-        let file = DataFile { name, mapping: None, mappings: &self.mappings, limits: &self.limits };
+        let file = DataFile { name, mapping: None, object_type: None, mappings: &self.mappings, limits: &self.limits };
         file.read(&mut content, &mut collector).map(|_| collector.0).map_err(|error| error.to_string())
     }
 
