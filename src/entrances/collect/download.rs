@@ -1,6 +1,6 @@
 //! Copies a partner's file into a payload, and finds out what its content says about being whole.
 
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Write};
 
 use crate::delivery::transport::Connection;
 use crate::formats::archive::{self, Completeness, Format, GapFinder};
@@ -75,23 +75,10 @@ fn ending(arrivals: &Arrivals, content: &mut Spool, has_gap: bool) -> io::Result
     let completeness = archive::completeness_given(content.reread()?, has_gap, &arrivals.limits)?;
     Ok(match completeness {
         Completeness::Complete => Ending::Proven,
-        Completeness::EndsEarly => Ending::Missing,
-        Completeness::Unknown | Completeness::EndsInLine
-            if is_plain && (has_gap || !ends_after_a_record(content.reread()?)?) =>
-        {
-            Ending::Missing
-        }
-        Completeness::Unknown | Completeness::EndsInLine | Completeness::Damaged => Ending::Plausible,
+        Completeness::EndsEarly | Completeness::EndsInLine => Ending::Missing,
+        Completeness::Unknown if is_plain && has_gap => Ending::Missing,
+        Completeness::Unknown | Completeness::Damaged => Ending::Plausible,
     })
-}
-
-/// A writer that pauses has seldom stopped at the end of a line, because it writes in blocks.
-fn ends_after_a_record(mut text: impl Read + Seek) -> io::Result<bool> {
-    let (length, mut tail) = (text.seek(SeekFrom::End(0))?, Vec::new());
-    text.seek(SeekFrom::Start(length.saturating_sub(2)))?;
-    text.read_to_end(&mut tail)?;
-    // The second form is UTF-16. A STAR record ends with `~`, and JSON with a bracket.
-    Ok(matches!(tail[..], [.., b'\n' | b'\r' | b'~' | b']' | b'}'] | [b'\n', 0]))
 }
 
 struct Hashing<W> {

@@ -3,6 +3,8 @@
 
 use std::io::{self, BufRead, Read, Seek, Write};
 
+use encoding_rs::Encoding;
+
 use super::gunzip::{Gunzip, Skipped};
 use super::{Error, Format, check_members, directory, openpgp};
 use crate::formats::data_file;
@@ -62,7 +64,8 @@ pub fn completeness_given(mut input: impl BufRead + Seek, has_gap: bool, limits:
     let format = Format::of(&mut input)?;
     let head = input.fill_buf()?;
     let is_xml = data_file::Format::of(head) == data_file::Format::Xml;
-    let is_text = head.iter().take(256).all(|byte| *byte >= b' ' || byte.is_ascii_whitespace());
+    let is_text = Encoding::for_bom(head).is_some()
+        || head.iter().take(256).all(|byte| *byte >= b' ' || byte.is_ascii_whitespace());
     Ok(match format {
         _ if head.len() < 4 && (is_xml || MAGIC_BYTES.iter().any(|each| each.starts_with(head))) => EndsEarly,
         Format::Zip => match check_zip_directory(&mut input, limits) {
@@ -114,12 +117,13 @@ fn check_zip_members(mut input: impl BufRead + Seek, limits: &Limits) -> io::Res
     })
 }
 
-/// A STAR record's `~` counts as the end of a line.
+/// A writer that pauses has seldom stopped at the end of a line, because it writes in blocks.
 fn ends_a_line(input: &mut (impl Read + Seek)) -> io::Result<bool> {
-    let mut last = [0];
-    input.seek(io::SeekFrom::End(-1))?;
-    input.read_exact(&mut last)?;
-    Ok(b"\r\n~".contains(&last[0]))
+    let (length, mut tail) = (input.seek(io::SeekFrom::End(0))?, Vec::new());
+    input.seek(io::SeekFrom::Start(length.saturating_sub(2)))?;
+    input.read_to_end(&mut tail)?;
+    // The second form is UTF-16. A STAR record ends with `~`, and JSON with a bracket.
+    Ok(matches!(tail[..], [.., b'\n' | b'\r' | b'~' | b']' | b'}'] | [b'\n', 0]))
 }
 
 /// Checks only the end tag of a large file, to avoid parsing it. This is safe only for an EagleML root, since no
