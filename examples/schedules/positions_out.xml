@@ -4,6 +4,7 @@
     <taskParameter><name>ActionType</name><value>EXTRACT</value></taskParameter>
     <taskParameter><name>FeedType</name><value>POSITIONEXTRACT</value></taskParameter>
     <taskParameter><name>OutputFormat</name><value>CSV</value></taskParameter>
+    <taskParameter><name>effectivedate</name><value>{businessDate}</value></taskParameter>
     <taskParameter><name>entityselectiontype</name><value>EntityID</value></taskParameter>
     <taskParameter><name>entityselectionvalue</name><value>F001</value></taskParameter>
   </taskParameters>

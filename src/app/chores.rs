@@ -46,6 +46,7 @@ pub(super) fn start(
         tokio::join!(
             run_schedules(&gateway, schedules),
             supervise("the watch on staging", || context.watch_staging(queue, pool)),
+            supervise("the watch on expected loads", || context.watch_expectations(queue, pool)),
             every(OFTEN, "set paused tasks aside", deadline, || queue.park()),
             every(OFTEN, "evict silent nodes", deadline, || queue.evict_silent_nodes(pool)),
             every(OFTEN, "follow the database's clock", deadline, || queue.follow_clock()),

@@ -9,10 +9,12 @@ use crate::delivery::credentials::Credentials;
 use crate::delivery::profiles::Profiles;
 use crate::entrances::http::{Certificate, read_certificate};
 use crate::entrances::schedules::Schedules;
+use crate::platform::calendar::Calendars;
 use crate::platform::definitions::Problems;
 use crate::platform::home::Home;
 use crate::producer;
 use crate::records::Feeds;
+use crate::workflows::site::SiteWorkflows;
 use crate::workflows::streams::Streams;
 use crate::workflows::{Definitions, mappings};
 
@@ -102,7 +104,9 @@ impl Configuration {
             let read = read_certificate(&home.root().join(certificate), &home.root().join(key));
             read.map_err(|error| problems.add(home.settings_file().display(), format!("{error:#}"))).ok()
         });
-        let schedules = Schedules::load(&home, settings.time_zone, problems);
+        let calendars = Calendars::load(&home, problems);
+        let workflows = SiteWorkflows::load(&home, &calendars, problems);
+        let schedules = Schedules::load(&home, settings.time_zone, &calendars, problems);
         schedules.check_endpoints(&profiles, problems);
         for problem in settings.alerts.iter().flat_map(|rule| rule.problems(&profiles, &streams)) {
             problems.add(home.settings_file().display(), format!("alerts: {problem}"));
@@ -115,6 +119,8 @@ impl Configuration {
             profiles,
             alerts: settings.alerts.clone(),
             console_url: settings.console_url.clone(),
+            calendars,
+            workflows,
             region,
             time_zone: settings.time_zone,
             reuse_archive_names: settings.reuse_archive_names,

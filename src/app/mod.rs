@@ -5,6 +5,7 @@ pub mod cli;
 mod configuration;
 mod inventory;
 pub mod local;
+mod rehearsal;
 mod reload;
 mod settings;
 
@@ -23,10 +24,11 @@ use crate::entrances::http::{Listener, Service};
 use crate::gateway::Gateway;
 use crate::platform::arrivals::{Arrivals, WriteWatcher};
 use crate::platform::database::{Database, ReadSlots};
+use crate::platform::home::Home;
 use crate::platform::payloads::Payloads;
 use crate::platform::users::{self, SignIn};
 use crate::queue::{self, Queue};
-use crate::workflows::Context;
+use crate::workflows::{Context, Definitions};
 
 /// The sizes of a node's pools of database connections. Each node has one more connection, which listens for hints.
 /// Three nodes then fit in the 97 connections that Postgres gives an ordinary user by default.
@@ -77,22 +79,13 @@ pub async fn serve(
         max_pending_bytes: settings.max_pending_size.0 as usize,
     };
     let queue = Queue::start(database.leased_pool(WORKER_CONNECTIONS, settings.lease), options);
-    let payloads = Payloads::new(home.payloads());
-    let writers = Arc::new(WriteWatcher::watch(&staging_folder, notify::RecursiveMode::Recursive, || {}));
-    let arrivals = Arrivals { payloads, limits: settings.limits(), quiet_period: settings.quiet_period, writers };
     let (definitions, schedules) = (watch::Sender::new(definitions), watch::Sender::new(Arc::new(schedules)));
-    let context = Arc::new(Context {
-        home: home.clone(),
-        arrivals,
-        connections: Connections::start(),
-        staging_folder,
-        readers: database.reader_pool(LARGE_READS + SMALL_READS, settings.lease),
-        read_slots: ReadSlots::new(LARGE_READS, SMALL_READS),
-        heartbeat: settings.lease / 4,
-        admin_url: admin_listener.url()?,
-        unreadable_endpoints: Default::default(),
-        current_definitions: definitions.subscribe(),
-    });
+    let readers = database.reader_pool(LARGE_READS + SMALL_READS, settings.lease);
+    let context = new_context(&home, &settings, readers, admin_listener.url()?, definitions.subscribe());
+    let (at_start, scheduled) = (context.definitions(), schedules.borrow().clone());
+    for problem in rehearsal::refusals(&context, &at_start, &scheduled).await {
+        tracing::warn!("{problem}");
+    }
     context.follow_feed_definitions(&pool).await.context("cannot give the stored records the keys of their feeds")?;
     let workers = queue.work(context.clone());
     let gateway = Arc::new(Gateway {
@@ -155,4 +148,27 @@ pub async fn serve(
     drop(database);
     tracing::info!("stopped");
     outcome
+}
+
+fn new_context(
+    home: &Home,
+    settings: &settings::Settings,
+    readers: sqlx::PgPool,
+    admin_url: String,
+    current_definitions: watch::Receiver<Arc<Definitions>>,
+) -> Arc<Context> {
+    let (payloads, staging_folder) = (Payloads::new(home.payloads()), settings.staging_folder(home));
+    let writers = Arc::new(WriteWatcher::watch(&staging_folder, notify::RecursiveMode::Recursive, || {}));
+    Arc::new(Context {
+        home: home.clone(),
+        arrivals: Arrivals { payloads, limits: settings.limits(), quiet_period: settings.quiet_period, writers },
+        connections: Connections::start(),
+        staging_folder,
+        readers,
+        read_slots: ReadSlots::new(LARGE_READS, SMALL_READS),
+        heartbeat: settings.lease / 4,
+        admin_url,
+        unreadable_endpoints: Default::default(),
+        current_definitions,
+    })
 }

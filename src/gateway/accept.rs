@@ -5,7 +5,6 @@ use std::mem::take;
 use futures_util::future::join_all;
 
 use super::ack::{PendingAck, file_key};
-use super::check::{CheckedRequest, check};
 use super::new_task::{Decision, PendingTask};
 use super::{Denied, Dropped, Gateway, Submission};
 use crate::formats::eagleml::{Acknowledgement, Code, Message, Reason};
@@ -14,6 +13,7 @@ use crate::platform::users::User;
 use crate::queue::{self, Identity, NewTask, TaskStatus};
 use crate::workflows::default_parameters;
 use crate::workflows::notify::Notifications;
+use crate::workflows::request::plan::{CheckedRequest, check};
 use crate::workflows::request::{Request, ids};
 
 impl Gateway {
@@ -72,7 +72,7 @@ impl Gateway {
         if self.stopping.is_cancelled() {
             return Err(Denied::Unavailable("the gateway is stopping".into()));
         }
-        let Submission { mut message, bulk, sender, dropped, file_name } = submission;
+        let Submission { mut message, bulk, sender, dropped, file_name, day } = submission;
         let definitions = self.definitions();
         if let Some(file) = dropped.as_ref().filter(|file| file.is_from_endpoint(&definitions.streams))
             && let Some(reply) = message.reply.take()
@@ -82,13 +82,10 @@ impl Gateway {
         ids::complete(&mut message, dropped.as_ref());
         let message = &message;
         let defaults = default_parameters(&definitions, message).await;
-        let mut request = Request::new(&self.context, &definitions, &self.pool, message, &sender);
+        let mut request = Request::new(&self.context, &definitions, Some(&self.pool), message, &sender);
         (request.dropped, request.file_name) = (dropped.as_ref(), file_name);
-        match &defaults {
-            Ok(defaults) => request.parameters.add_defaults(defaults),
-            Err(reason) => request.parameters.reasons.push(reason.clone()),
-        }
-        let CheckedRequest { reasons, notifications, plan } = check(request).await?;
+        request.day = day.unwrap_or(request.day);
+        let CheckedRequest { reasons, notifications, plan } = check(request, &defaults).await?;
         let ack = PendingAck {
             gateway: self,
             identity: identity(message, &sender),

@@ -29,8 +29,8 @@ impl Gateway {
             return Err(BadQuery::UnknownResource(resources));
         }
 
-        let mut parameters = Parameters::new(given);
-        let mut filters = parameters.filters(definitions.time_zone);
+        let (mut parameters, day) = (Parameters::new(given), definitions.today());
+        let mut filters = parameters.filters(definitions.time_zone, &day);
         parameters.check_fields(&filters, &feeds);
         for field in feeds.iter().flat_map(|feed| feed.lookup_fields()) {
             filters.lookups.extend(parameters.filter(field).map(|value| (field.to_owned(), value.to_owned())));
@@ -39,7 +39,7 @@ impl Gateway {
         if !for_versions {
             let given = parameters.take_in_any_case("outputformat").filter(|format| !format.is_empty());
             (format, max_rows, as_of) =
-                (parameters.format(given), parameters.max_rows(), parameters.as_of(definitions.time_zone));
+                (parameters.format(given), parameters.max_rows(), parameters.as_of(definitions.time_zone, &day));
             parameters.take_in_any_case("streamName");
         }
         let names: Vec<&str> = feeds.iter().map(|feed| feed.name.as_str()).collect();

@@ -4,11 +4,9 @@
 
 mod accept;
 mod ack;
-mod check;
 mod data;
 mod new_task;
 mod reply;
-mod route;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -22,6 +20,7 @@ pub use crate::workflows::request::{Denied, Dropped};
 pub use data::BadQuery;
 
 use crate::formats::eagleml::{Code, Message, Reason, Reply, Status, StatusResponse, value};
+use crate::platform::calendar::BusinessDay;
 use crate::platform::payloads::Spool;
 use crate::platform::users::User;
 use crate::queue::{Queue, TaskStatus, Watch};
@@ -51,6 +50,8 @@ pub struct Submission {
     pub dropped: Option<Dropped>,
     /// The name of the file that holds the message, if it was not dropped and the caller has given one.
     pub file_name: Option<String>,
+    /// The day of the tick, if a schedule sends the message.
+    pub day: Option<BusinessDay>,
 }
 
 impl Gateway {

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::ack::{PendingAck, conflict_reason, file_key};
-use super::check::Plan;
 use super::{Denied, Gateway};
 use crate::formats::eagleml::{Acknowledgement, Code, Content, Kind, Message, Reason};
 use crate::platform::arrivals::{Found, SourceFile};
 use crate::platform::payloads::{Payload, Spool};
 use crate::queue::{Identity, NewTask, Refusal};
+use crate::workflows::request::plan::Plan;
 use crate::workflows::{Job, input};
 
 /// What is to be done with a message after its checks.
@@ -77,12 +77,18 @@ impl<'a> PendingAck<'a> {
         if staged.is_some() {
             self.let_earlier_loads_line_up().await;
         }
+        let steps = match &plan.job {
+            Job::Workflow(run) => run.first_steps(&self.identity, payload.as_ref(), &self.gateway.context).await?,
+            _ => Vec::new(),
+        };
+        let begins_with_load = steps.iter().any(|step| step.in_lane);
         let task = NewTask {
             identity: self.identity.clone(),
             entry_stream: plan.entry_stream.name.clone(),
             stream: plan.stream.name.clone(),
             follows_parent: false,
-            in_lane: matches!(&plan.job, Job::Load(load) if !load.has_hook()) && payload.is_some(),
+            in_lane: plan.job.can_begin_in_lane() && payload.is_some(),
+            needs_data: false,
             job: plan.job.to_json(),
             request: serde_json::to_string(message).ok(),
             payload: payload.clone(),
@@ -91,9 +97,14 @@ impl<'a> PendingAck<'a> {
                 .into_iter()
                 .chain(staged.as_ref().map(|staged| staged.key.clone()))
                 .collect(),
-            children: self.notifications.tasks(&self.identity, &self.acknowledgement()),
+            children: self
+                .notifications
+                .tasks(&self.identity, &self.acknowledgement())
+                .into_iter()
+                .chain(steps)
+                .collect(),
         };
-        let lines_up_later = matches!(plan.job, Job::Load(_)) && !task.in_lane;
+        let lines_up_later = begins_with_load || matches!(plan.job, Job::Load(_)) && !task.in_lane;
         let ends_group = lines_up_later || plan.job.input().is_some() && !matches!(payload, Some(Payload::Inline(_)));
         let pending = PendingTask { ack: self, stream: task.stream.clone(), payload, staged, ends_group };
         Ok(Decision::Commit(Box::new((task, pending))))

@@ -2,6 +2,7 @@
 
 pub(crate) mod arrivals;
 pub(crate) mod audit;
+pub mod calendar;
 pub mod database;
 pub mod definitions;
 pub(crate) mod failures;

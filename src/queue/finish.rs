@@ -12,10 +12,14 @@ pub(super) struct Finished {
     /// The stream and the status of each task.
     statuses: Vec<(String, TaskStatus)>,
     released_watchers: bool,
+    has_lane_task: bool,
 }
 
 /// Stores the outcomes. Fails if one of the tasks has been cancelled meanwhile, so that its work is rolled back.
 pub(super) async fn finish(db: &mut PgConnection, tasks: Vec<(&Task, Outcome)>) -> sqlx::Result<Finished> {
+    if tasks.is_empty() {
+        return Ok(Finished::default());
+    }
     let ids: Vec<i64> = tasks.iter().map(|(task, _)| task.id).collect();
     let watchers: Vec<Option<Vec<i64>>> = sqlx::query_scalar(include_str!("sql/finish.sql"))
         .bind(&ids)
@@ -41,8 +45,9 @@ pub(super) async fn finish(db: &mut PgConnection, tasks: Vec<(&Task, Outcome)>) 
         report: outcome.report,
         kept: Kept::All,
     };
+    let has_lane_task = tasks.iter().any(|(task, _)| task.turn.is_some());
     let statuses = tasks.into_iter().map(|(task, outcome)| (task.stream.clone(), status(task, outcome)));
-    Ok(Finished { statuses: statuses.collect(), released_watchers: !watchers.is_empty() })
+    Ok(Finished { statuses: statuses.collect(), released_watchers: !watchers.is_empty(), has_lane_task })
 }
 
 pub(super) async fn postpone(
@@ -92,6 +97,9 @@ impl Queue {
     pub(super) fn publish(&self, finished: Finished) {
         if finished.released_watchers {
             self.signals.wake_runner();
+        }
+        if finished.has_lane_task {
+            self.signals.sleepers.notify_one();
         }
         for (stream, status) in finished.statuses {
             self.counters.finished(stream, &status);

@@ -26,15 +26,30 @@ pub(super) async fn insert_with_keys(db: &mut PgConnection, tasks: &[&NewTask]) 
         return insert(db, &rows).await;
     }
     let mut transaction = db.begin().await?;
-    let ids = insert(&mut transaction, &rows).await?;
-    let stored = || ids.iter().zip(tasks).filter_map(|(id, task)| Some(((*id)?, *task)));
-    let keys = stored().flat_map(|(id, task)| task.keys.iter().map(move |key| (key.as_str(), id)));
+    let ids = insert_families(&mut transaction, &rows).await?;
+    let stored = ids.iter().zip(tasks).filter_map(|(id, task)| Some(((*id)?, *task)));
+    let keys = stored.flat_map(|(id, task)| task.keys.iter().map(move |key| (key.as_str(), id)));
     let (keys, holders): (Vec<_>, Vec<_>) = keys.unzip();
     let query = sqlx::query("INSERT INTO task_keys SELECT * FROM unnest($1::text[], $2::bigint[])");
     query.bind(keys).bind(holders).execute(&mut *transaction).await?;
-    let children = stored().flat_map(|(id, task)| task.children.iter().map(move |child| (Some(id), child)));
-    insert(&mut transaction, &children.collect::<Vec<_>>()).await?;
     transaction.commit().await.map(|()| ids)
+}
+
+/// Inserts tasks with all tasks under them, with one statement for each generation. Returns the ids of `rows`.
+pub(super) async fn insert_families(
+    db: &mut PgConnection,
+    rows: &[(Option<i64>, &NewTask)],
+) -> sqlx::Result<Vec<Option<i64>>> {
+    fn children<'a>(ids: &[Option<i64>], rows: &[(Option<i64>, &'a NewTask)]) -> Vec<(Option<i64>, &'a NewTask)> {
+        let stored = ids.iter().zip(rows).filter(|(id, _)| id.is_some());
+        stored.flat_map(|(&id, &(_, task))| task.children.iter().map(move |child| (id, child))).collect()
+    }
+    let ids = insert(db, rows).await?;
+    let mut generation = children(&ids, rows);
+    while !generation.is_empty() {
+        generation = children(&insert(db, &generation).await?, &generation);
+    }
+    Ok(ids)
 }
 
 /// Inserts tasks, each under its parent if it has one, in one statement.
@@ -60,6 +75,7 @@ pub(super) async fn insert(db: &mut PgConnection, rows: &[(Option<i64>, &NewTask
         .bind(column(rows, |task| task.payload.as_ref().and_then(Payload::inline)))
         .bind(column(rows, |task| task.payload.as_ref().and_then(Payload::file_name)))
         .bind(column(rows, |task| task.follows_parent))
+        .bind(column(rows, |task| task.needs_data))
         .fetch_one(db)
         .await
 }

@@ -10,7 +10,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::finish::{Finished, finish, postpone};
 use super::insert::insert;
-use super::{Fault, NewTask, Outcome, Queue, State, Task};
+use super::{Fault, NewTask, Outcome, Queue, State, Task, Wait, wait};
 use crate::platform::database::{TransactionMarker, with_deadline};
 use crate::platform::payloads::Payload;
 
@@ -59,6 +59,7 @@ pub enum Step {
     AwaitParent,
     /// Add these children and save this progress, then run again when all children have ended.
     AwaitChildren(Vec<NewTask>, String),
+    Wait(Wait),
     /// Wait until [`Queue::line_up`] puts the task at the back of the lane.
     LineUp,
 }
@@ -190,6 +191,7 @@ impl Lease {
                 let all = sqlx::query_scalar("SELECT id FROM tasks WHERE parent_id = $1 AND NOT follows_parent");
                 awaiting(all.bind(task.id).fetch_all(&mut *db).await?).execute(db).await?;
             }
+            Ok(Step::Wait(wait)) => wait::store(db, &[(task, wait)]).await?,
             Ok(Step::LineUp) => {
                 let await_turn = "UPDATE tasks SET state = 'waiting', due_at = 'infinity', awaited = 0 WHERE id = $1";
                 sqlx::query(await_turn).bind(task.id).execute(db).await?;
@@ -206,6 +208,7 @@ impl Lease {
             _ if task.turn.is_some() => queue.signals.wake_lane(),
             Ok(Step::LineUp | Step::Sleep(_)) => queue.signals.waiting.notify_one(),
             Ok(Step::AwaitChildren(children, _)) => children.iter().for_each(|child| queue.announce(child)),
+            Ok(Step::Wait(wait)) => queue.announce_wait(task, &wait),
             _ => {}
         }
         Ok(())

@@ -44,6 +44,7 @@ mod state;
 mod status;
 mod streams;
 mod task;
+mod wait;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -71,6 +72,8 @@ pub use state::{End, State};
 pub use status::{Kept, TaskStatus, status};
 pub(crate) use status::{children, find, payload};
 pub use task::{Identity, NewTask, Outcome, Task};
+pub(crate) use wait::{Sleeper, sleepers};
+pub use wait::{Until, Wait};
 
 /// Gives tasks their meaning. The queue calls it to run them.
 pub trait Worker: Send + Sync + 'static {

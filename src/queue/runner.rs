@@ -1,5 +1,5 @@
 //! Claims tasks for the free slots of each stream, and runs them. All leases are renewed in one statement. Runs that
-//! finish with nothing else to write share a commit.
+//! finish with nothing else to write, or that return a [`Wait`], share a commit.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,12 +14,12 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::connection::DedicatedConnection;
-use super::finish::{Finished, finish};
+use super::finish::finish;
 use super::lane::admitted;
 use super::lease::lock_held;
 use super::lower_bounds::MinDueTime;
 use super::streams::Stream;
-use super::{Fault, Lease, Outcome, Queue, Step, Stop, Task, Worker};
+use super::{Fault, Lease, Outcome, Queue, Step, Stop, Task, Wait, Worker, wait};
 use crate::platform::database::{is_outage, watch_transactions};
 use crate::platform::supervisor::catch_panic;
 
@@ -45,10 +45,15 @@ struct Runner<W> {
 }
 
 enum RunEnd {
-    /// The runner has yet to commit this outcome.
-    Finished(Outcome),
+    /// The runner has yet to commit this.
+    Uncommitted(SharedEnd),
     /// The run has committed its own end, or has tried to.
     Concluded(Result<(), Fault>),
+}
+
+enum SharedEnd {
+    Finish(Outcome),
+    Wait(Wait),
 }
 
 /// During an outage no node can renew a lease. So for the length of one lease after it, this node takes over no task,
@@ -159,27 +164,31 @@ impl<W: Worker> Runner<W> {
 
     /// Frees the slots of all runs that have ended.
     async fn collect_runs(&mut self, first: Result<(task::Id, RunEnd), JoinError>) {
-        let mut outcomes = Vec::new();
+        let mut ends = Vec::new();
         for joined in [first].into_iter().chain(std::iter::from_fn(|| self.runs.try_join_next_with_id())) {
             let (run, end) = joined.unwrap_or_else(|error| (error.id(), RunEnd::Concluded(Err(error.into()))));
             let active = self.active.remove(&run);
             match end {
-                RunEnd::Finished(outcome) => outcomes.extend(active.map(|run| (run.lease, outcome))),
+                RunEnd::Uncommitted(end) => ends.extend(active.map(|run| (run.lease, end))),
                 // After any fault but an outage, the lease expires, and the attempt counts as failed.
                 RunEnd::Concluded(result) => self.may_have_orphans |= matches!(result, Err(Fault::Outage(_))),
             }
         }
-        if outcomes.is_empty() {
+        if ends.is_empty() {
             return;
         }
         let queue = &self.queue;
-        match self.connection.run("finish tasks", async |db| finish_held(queue, db, &outcomes).await).await {
-            Ok(finished) => queue.publish(finished),
-            // Commit each outcome alone, so that a fault affects only its own task.
+        match self.connection.run("finish tasks", async |db| commit_held(queue, db, &ends).await).await {
+            Ok(()) => {}
+            // Commit each end alone, so that a fault affects only its own task.
             Err(_) => {
-                for (lease, outcome) in outcomes {
+                for (lease, end) in ends {
+                    let step = match end {
+                        SharedEnd::Finish(outcome) => Step::Finish(outcome),
+                        SharedEnd::Wait(wait) => Step::Wait(wait),
+                    };
                     let run = ActiveRun { lease: lease.clone(), abandon: CancellationToken::new() };
-                    let conclude = async move { RunEnd::Concluded(lease.conclude(Ok(Step::Finish(outcome))).await) };
+                    let conclude = async move { RunEnd::Concluded(lease.conclude(Ok(step)).await) };
                     self.active.insert(self.runs.spawn(conclude).id(), run);
                 }
             }
@@ -220,20 +229,27 @@ fn free_slots<'a>(
     free.filter(|&(_, _, slots)| slots > 0)
 }
 
-async fn finish_held(
-    queue: &Queue,
-    db: &mut PgConnection,
-    outcomes: &[(Arc<Lease>, Outcome)],
-) -> sqlx::Result<Finished> {
+/// Commits the ends of the runs that still hold their leases.
+async fn commit_held(queue: &Queue, db: &mut PgConnection, ends: &[(Arc<Lease>, SharedEnd)]) -> sqlx::Result<()> {
     let mut transaction = db.begin_with(queue.begin_statement()).await?;
-    let held = lock_held(&mut transaction, &outcomes.iter().map(|(lease, _)| &lease.task).collect::<Vec<_>>()).await?;
-    let mut outcomes: Vec<_> = outcomes.iter().map(|(lease, outcome)| (&lease.task, outcome.clone())).collect();
-    for (task, _) in outcomes.extract_if(.., |(task, _)| !held.contains(&(task.id, task.attempt))) {
-        let (id, error) = (task.identity.correlation_id.as_str(), Fault::LeaseLost);
-        tracing::warn!(correlationId = id, %error, "the result of a run was not stored");
+    let held = lock_held(&mut transaction, &ends.iter().map(|(lease, _)| &lease.task).collect::<Vec<_>>()).await?;
+    let (mut outcomes, mut waits) = (Vec::new(), Vec::new());
+    for (task, end) in ends.iter().map(|(lease, end)| (&lease.task, end)) {
+        match end {
+            _ if !held.contains(&(task.id, task.attempt)) => {
+                let (id, error) = (task.identity.correlation_id.as_str(), Fault::LeaseLost);
+                tracing::warn!(correlationId = id, %error, "the result of a run was not stored");
+            }
+            SharedEnd::Finish(outcome) => outcomes.push((task, outcome.clone())),
+            SharedEnd::Wait(wait) => waits.push((task, wait)),
+        }
     }
     let finished = finish(&mut transaction, outcomes).await?;
-    transaction.commit().await.map(|()| finished)
+    wait::store(&mut transaction, &waits).await?;
+    transaction.commit().await?;
+    waits.into_iter().for_each(|(task, wait)| queue.announce_wait(task, wait));
+    queue.publish(finished);
+    Ok(())
 }
 
 async fn run_task(worker: Arc<impl Worker>, lease: Arc<Lease>, abandon: CancellationToken) -> RunEnd {
@@ -259,7 +275,8 @@ async fn run_task(worker: Arc<impl Worker>, lease: Arc<Lease>, abandon: Cancella
         Err(Fault::Outage(cause)) if admitted::may_cause_outages(&lease.task) => {
             RunEnd::Concluded(lease.conclude(Err(Fault::Transient(cause))).await)
         }
-        Ok(Step::Finish(outcome)) => RunEnd::Finished(outcome),
+        Ok(Step::Finish(outcome)) => RunEnd::Uncommitted(SharedEnd::Finish(outcome)),
+        Ok(Step::Wait(wait)) => RunEnd::Uncommitted(SharedEnd::Wait(wait)),
         other => RunEnd::Concluded(lease.conclude(other).await),
     }
 }

@@ -13,7 +13,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::status::select_status;
-use super::{NewTask, Queue, TaskStatus};
+use super::{NewTask, Queue, Sleeper, TaskStatus};
 use crate::platform::database::with_deadline;
 
 const HINT_PAUSE: Duration = Duration::from_millis(50);
@@ -24,6 +24,8 @@ pub(super) struct Signals {
     pub runner: Notify,
     pub lane: Notify,
     pub waiting: Notify,
+    pub sleepers: Notify,
+    pub new_sleepers: Mutex<Vec<Sleeper>>,
     other_nodes: Notify,
     /// The watchers of each correlation id.
     watches: Mutex<HashMap<String, watch::Sender<Option<TaskStatus>>>>,
@@ -152,6 +154,7 @@ async fn listen(queue: &Queue, node: &str, hinted: &Notify) -> sqlx::Result<()> 
             let Some(hint) = hint? else { return Ok(()) };
             if hint.payload() != node {
                 queue.signals.runner.notify_one();
+                queue.signals.sleepers.notify_one();
                 hinted.notify_one();
             }
         }

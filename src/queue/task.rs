@@ -28,6 +28,8 @@ pub struct NewTask {
     pub follows_parent: bool,
     /// The task gets a turn in the lane as soon as it is accepted.
     pub in_lane: bool,
+    /// If the task ends without data, a retry of its parent runs it again.
+    pub needs_data: bool,
     pub job: String,
     /// The request, for people to read.
     pub request: Option<String>,

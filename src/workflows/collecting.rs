@@ -1,4 +1,4 @@
-//! The definition of a stream that collects a partner's files: its keys `since` and `after`, and what it refers to.
+//! The definition of a stream that collects a partner's files: its keys `files`, `since` and `after`, and what it refers to.
 
 use std::time::Duration;
 
@@ -6,13 +6,48 @@ use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 use serde::Deserialize;
 use serde_json::Value;
+use wildmatch::WildMatch;
 
-use super::WORKFLOWS;
-use super::streams::Streams;
+use super::streams::Stream;
+use super::{Definitions, WORKFLOWS};
 use crate::delivery::pgp::Keyring;
 use crate::formats::eagleml::value;
+use crate::platform::calendar::placeholders;
 use crate::platform::definitions::{parse_period, suggestion};
 use crate::platform::home::relative_parts;
+
+/// The key `files`. `{businessDate}` in it fits any date, so that a late file is not left behind.
+pub struct Names<'a> {
+    template: &'a str,
+    /// This is all there is to a pattern without a date, or with only a part of one.
+    of_today: WildMatch,
+    has_date: bool,
+}
+
+impl<'a> Names<'a> {
+    pub fn of(stream: &'a Stream, definitions: &Definitions) -> Self {
+        let template = stream.files.as_deref().unwrap_or("*");
+        Self {
+            template,
+            of_today: Self::on(template, definitions.today().date()),
+            has_date: placeholders::has_date(template),
+        }
+    }
+
+    pub fn fit(&self, name: &str) -> bool {
+        self.of_today.matches(name) || self.business_date(name).is_some()
+    }
+
+    /// The date that stands in the name in place of `{businessDate}`.
+    pub fn business_date(&self, name: &str) -> Option<NaiveDate> {
+        let fits = |date: &NaiveDate| Self::on(self.template, *date).matches(name);
+        self.has_date.then(|| placeholders::dates_in(name, self.template).find(fits))?
+    }
+
+    fn on(template: &str, date: NaiveDate) -> WildMatch {
+        WildMatch::new_case_insensitive(&placeholders::fill(template, date, |_| None))
+    }
+}
 
 /// Which files a stream takes of those that are there when it begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -83,9 +118,10 @@ impl TryFrom<String> for After {
 }
 
 /// Finds the keys and workflows that streams name, but that do not exist.
-pub(crate) fn problems(streams: &Streams, keyring: &Keyring) -> Vec<String> {
-    let (mut problems, workflows) = (Vec::new(), WORKFLOWS.iter().map(|workflow| workflow.name));
-    for stream in streams.collecting() {
+pub(crate) fn problems(definitions: &Definitions, keyring: &Keyring) -> Vec<String> {
+    let (mut problems, workflows) =
+        (Vec::new(), WORKFLOWS.iter().map(|workflow| workflow.name).chain(definitions.workflows.names()));
+    for stream in definitions.streams.collecting() {
         if let Some(Err(problem)) = stream.signed_by.as_ref().map(|signer| keyring.check_name(signer)) {
             problems.push(format!("stream {}: signed_by: {problem:#}", stream.name));
         }

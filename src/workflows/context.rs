@@ -8,12 +8,14 @@ use sqlx::PgPool;
 use tokio::sync::watch;
 
 use super::alert;
+use super::site::SiteWorkflows;
 use super::streams::Streams;
 use super::unreadable_endpoints::UnreadableEndpoints;
 use crate::delivery::profiles::{Profiles, Sink};
 use crate::delivery::transport::Connections;
 use crate::formats::tables::Mappings;
 use crate::platform::arrivals::Arrivals;
+use crate::platform::calendar::{BusinessDay, Calendars};
 use crate::platform::database::ReadSlots;
 use crate::platform::home::{EXTRACT_FOLDER, Home, REPLY_FOLDER, confine};
 use crate::queue::Fault;
@@ -50,6 +52,8 @@ pub struct Definitions {
     pub alerts: Vec<alert::Rule>,
     /// The URL at which people reach the console, for the links in alerts.
     pub console_url: Option<String>,
+    pub calendars: Calendars,
+    pub workflows: SiteWorkflows,
     /// The name of this environment.
     pub region: String,
     pub time_zone: chrono_tz::Tz,
@@ -90,6 +94,11 @@ impl Context {
 }
 
 impl Definitions {
+    /// The business day of a request that is accepted now, before any rule or parameter has moved it.
+    pub fn today(&self) -> BusinessDay {
+        BusinessDay::new(chrono::Utc::now(), self.time_zone, self.calendars.default.clone())
+    }
+
     /// Runs `read` on a thread that may block, because profiles, keys and credentials are read from files.
     ///
     /// An error is permanent, because what is wrong with those files stays wrong until someone edits them.

@@ -67,6 +67,8 @@ jobs! {
     Scheduled(scheduled::Scheduled),
     Undo(undo::Undo),
     Alert(Box<alert::Alert>),
+    Workflow(Box<site::Run>),
+    Expect(expectation::Expectation),
 }
 
 /// How one kind of job runs, and how it is shown.
@@ -106,6 +108,11 @@ impl Job {
     /// The kind of a stored job, as operators see it. A job's JSON is an object whose only key is that name.
     pub fn kind_in(json: &str) -> String {
         json.split('"').nth(1).unwrap_or_default().replace('_', " ")
+    }
+
+    /// Whether the job needs no run before its turn in the lane, once it has its input.
+    pub fn can_begin_in_lane(&self) -> bool {
+        matches!(self, Self::Load(load) if !load.has_hook())
     }
 
     pub fn to_json(&self) -> String {

@@ -7,12 +7,14 @@
 pub(crate) mod alert;
 mod configure;
 pub(crate) mod distribute;
+pub(crate) mod expectation;
 pub(crate) mod extract;
 pub mod i2i;
 pub(crate) mod load;
 pub(crate) mod notify;
 mod place;
 pub(crate) mod scheduled;
+pub(crate) mod site;
 pub(crate) mod undo;
 
 // What the workflows share.

@@ -5,8 +5,17 @@ use crate::queue::{End, Fault, Identity, Kept, Outcome, TaskStatus};
 
 pub fn status_response(task_status: TaskStatus) -> StatusResponse {
     let end = task_status.end();
-    let stored = task_status.report.filter(|_| end.is_some());
-    let mut report: Report = stored.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
+    let mut report: Report = task_status.report.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
+    if end.is_none() {
+        // Only a run keeps its report up to date. Any other report is from before a retry.
+        report = Report { steps: report.steps, ..Report::default() };
+    }
+    // A run that was cancelled still has the report from its last wait.
+    for step in report.steps.iter_mut().filter(|step| end.is_some() && step.status == Status::InProgress) {
+        step.status = Status::Failed;
+        step.report.reasons =
+            vec![Reason::error(Code::StepNotRun, "The run ended before it saw the end of this step.")];
+    }
     let fault = task_status.error.map(|error| match end {
         Some(_) => Reason::error(Code::TaskFailed, format!("The task failed: {error}.")),
         None => Reason::info(Code::TaskFailed, format!("The last attempt failed, and there will be another: {error}.")),

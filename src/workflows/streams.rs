@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::collecting::{After, Since};
 use crate::formats::tables::Mappings;
+use crate::platform::calendar::placeholders;
 use crate::platform::definitions::{self, Problems};
 use crate::platform::home::{self, Home};
 use crate::platform::users::Role;
@@ -18,6 +19,7 @@ static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/streams");
 
 pub const CONTROL: &str = "eagle_ml-2-0_default_cm_control_message";
 pub const EXTRACT: &str = "eagle_ml-2-0_default_out_q";
+pub const NDFA: &str = "eagle_ml-2-0_default_cm_ndfa";
 pub const REST: &str = "eagle_default_ruleservice";
 pub const WORKFLOW: &str = "eagle_ml-2-0_default_cm_execwkfl";
 
@@ -194,6 +196,9 @@ impl Stream {
             return Some(
                 "files is a pattern of names, such as positions_*.csv; the folder is the endpoint's location".into(),
             );
+        }
+        if let Some(Err(problem)) = self.files.as_ref().map(|files| placeholders::check(files, std::iter::empty())) {
+            return Some(format!("files: {problem}"));
         }
         self.folder
             .as_ref()

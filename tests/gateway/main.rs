@@ -40,3 +40,4 @@ mod transports;
 mod typed_secrets;
 mod upgrade;
 mod well_formed;
+mod workflows;

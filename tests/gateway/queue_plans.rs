@@ -47,7 +47,9 @@ const STATEMENTS: &[(&str, &str, &str)] = &statements! {
     "sql/renew": "'{29002, 29006}', '{1, 1}', 10, '{a, b}'",
     "sql/retry": "19011, 'admin', false",
     "sql/save_progress": "29002, 1, '{}'",
+    "sql/wait": "'{29003}', '{a}', '{NULL}', '{NULL}'",
     "sql/wake": "'{29002}'",
+    "sql/watch_children": "'{29004, NULL}'",
     "lane/sql/footprint_groups": "",
     "lane/sql/hold_or_admit": "'{29001, 29003}', '{*, *}', '{t, f}'",
     "lane/sql/min_open_turn": "0, 30000",
@@ -66,7 +68,7 @@ const STATEMENTS: &[(&str, &str, &str)] = &statements! {
     "history/sql/tally": "'2020-01-01 03:00Z', '2020-01-01 03:01Z', '{60}', 's'",
     "history/sql/unowned_payload_files": "'{file29000, other}'",
     // This comes last, because even an insert that is rolled back leaves the table with a page.
-    "sql/insert": "'{NULL}', '{t}', '{t}', '{NEW}', '{b}', '{r}', '{o}', '{s}', '{s}', '{j}', '{r}', '{p}', '{NULL}', '{f}'",
+    "sql/insert": "'{NULL}', '{t}', '{t}', '{NEW}', '{b}', '{r}', '{o}', '{s}', '{s}', '{j}', '{r}', '{p}', '{NULL}', '{f}', '{f}'",
 };
 
 #[tokio::test]

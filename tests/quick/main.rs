@@ -1,5 +1,6 @@
 //! The tests that need no server. `scripts/test quick` runs them.
 
+mod calendars;
 mod filters;
 mod layers;
 #[expect(dead_code, reason = "the tests of the gateway send more kinds of message")]

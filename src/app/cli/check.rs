@@ -21,9 +21,10 @@ pub(super) struct Check {
 impl Check {
     pub fn run(self, home: Home) -> anyhow::Result<bool> {
         let (root, mut problems) = (home.root().to_owned(), Problems::default());
-        let Configuration { home, settings, definitions, .. } = Configuration::read(home, &[], &mut problems);
+        let (configuration, runtime) = (Configuration::read(home, &[], &mut problems), tokio::runtime::Runtime::new()?);
+        problems.0.extend(runtime.block_on(configuration.refusals()));
+        let Configuration { home, settings, definitions, .. } = configuration;
         let profiles = &definitions.profiles;
-        let runtime = tokio::runtime::Runtime::new()?;
         let links = links::sinks(profiles, &settings.region).into_iter().map(Ok);
         for sink in profiles.all().into_iter().chain(links) {
             match sink {
@@ -37,7 +38,7 @@ impl Check {
         }
         problems.0.extend(links::problems(profiles));
         let keyring = Keyring::read(&home.certificates());
-        problems.0.extend(collecting::problems(&definitions.streams, &keyring));
+        problems.0.extend(collecting::problems(&definitions, &keyring));
         let keys = keyring.list();
         problems.0.extend(keys.into_iter().filter(|key| !key.has_secret).filter_map(|key| key.problem));
 

@@ -96,7 +96,7 @@ enum Command {
     /// Print the path of the home
     #[command(after_help = "Example:\n  eaglegate home")]
     Home,
-    /// Report every problem in the settings, streams, feeds, schedules, profiles and keys
+    /// Report every problem in the settings, streams, feeds, workflows, schedules, profiles and keys
     #[command(after_help = "Example:\n  eaglegate check --home /srv/eaglegate")]
     Check(check::Check),
     /// Add, list and remove users

@@ -8,6 +8,7 @@ use tokio::sync::watch;
 use super::stream_entrances::StreamEntrances;
 use crate::app::Configuration;
 use crate::app::inventory::Inventory;
+use crate::app::rehearsal::refusals;
 use crate::app::settings::Flags;
 use crate::entrances::http::Certificate;
 use crate::entrances::inbox;
@@ -60,7 +61,13 @@ impl Running {
             }
             if problems.0.is_empty() { Ok(new) } else { Err(problems.with_lines()) }
         };
-        tokio::task::spawn_blocking(read).await.unwrap_or_else(|error| Err(Problems(vec![error.to_string()])))
+        let new = tokio::task::spawn_blocking(read).await.map_err(|error| Problems(vec![error.to_string()]))??;
+        // What is refused already is left out, so that a partner's expired key does not block every reload.
+        let (context, schedules) = (&self.gateway.context, self.schedules.borrow().clone());
+        let known = refusals(context, &context.definitions(), &schedules).await;
+        let mut refused = refusals(context, &new.definitions, &new.schedules).await;
+        refused.retain(|problem| !known.contains(problem));
+        if refused.is_empty() { Ok(new) } else { Err(Problems(refused)) }
     }
 
     /// Returns what applying `new` would change, and the changed settings that take effect only at the next start.

@@ -7,9 +7,11 @@ use anyhow::Context;
 use super::{Profiles, SinkDefinition};
 use crate::delivery::pgp::Encryption;
 use crate::delivery::transport::{Cfg, Endpoint, Login};
+use crate::platform::calendar::placeholders;
 use crate::platform::definitions::Keys;
 
-pub const PLACEHOLDERS: [&str; 4] = ["{name}", "{correlationId}", "{date}", "{time}"];
+/// The placeholders of `file_name`, besides `{businessDate}`.
+pub const PLACEHOLDERS: [&str; 4] = ["name", "correlationId", "date", "time"];
 
 /// This level gives a file within a few per cent of the size of gzip's default, in a fraction of the time.
 const DEFAULT_LEVEL: u32 = 4;
@@ -79,9 +81,11 @@ impl Profiles {
         let level = cfg.parsed("compression_level", "from 1 to 9", |text| {
             text.parse().ok().filter(|level| (1..=9).contains(level))
         })?;
-        let form = format!("a name without a slash, in which {} may stand", PLACEHOLDERS.join(", "));
+        let form =
+            format!("a name without a slash, in which {{{}}}, {{businessDate}} may stand", PLACEHOLDERS.join("}, {"));
         let is_name = |text: &&str| {
-            let rest = PLACEHOLDERS.iter().fold((*text).to_owned(), |rest, placeholder| rest.replace(placeholder, "x"));
+            let rest =
+                placeholders::fill(text, Default::default(), |name| PLACEHOLDERS.contains(&name).then(|| "x".into()));
             !rest.contains(['/', '\\', '{', '}']) && !rest.starts_with('.') && (1..=200).contains(&rest.len())
         };
         let file_name = cfg.parsed("file_name", &form, |text| Some(text).filter(is_name).map(str::to_owned))?;

@@ -11,6 +11,7 @@ use crate::delivery::transport::Stamp;
 use crate::formats::eagleml::Message;
 use crate::gateway::{Dropped, Gateway, Submission};
 use crate::platform::users::User;
+use crate::workflows::collecting::Names;
 use crate::workflows::load;
 use crate::workflows::request::ids;
 use crate::workflows::streams::Stream;
@@ -39,8 +40,11 @@ impl<'a> Offer<'a> {
             let workflow = stream.workflow.as_deref().unwrap_or(load::WORKFLOW.name);
             let message = Message { correlation_id: Some(id.clone()), ..Message::for_file(workflow, &dropped.name) };
             let sender = User { name: format!("collect:{}", stream.name), role: stream.role };
+            let definitions = self.gateway.definitions();
+            let date = Names::of(stream, &definitions).business_date(&self.entry.name);
+            let day = date.map(|date| definitions.today().for_date(date));
             let submission =
-                Submission { message, bulk: copy.content, sender, dropped: Some(dropped), file_name: None };
+                Submission { message, bulk: copy.content, sender, dropped: Some(dropped), file_name: None, day };
             let acknowledgement = self.gateway.accept(submission).await?;
             if let Some(reason) = acknowledgement.reasons.iter().find(|reason| reason.is_error()) {
                 bail!("it is refused: {}", reason.description);

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use chrono::{DateTime, Utc};
-use wildmatch::WildMatch;
 
 use super::download::{self, Download, Ending};
 use super::ledger::{Hold, Ledger};
@@ -17,7 +16,7 @@ use crate::delivery::transport::{Connection, Listing, Stamp};
 use crate::gateway::Gateway;
 use crate::platform::arrivals::is_temporary;
 use crate::workflows::Definitions;
-use crate::workflows::collecting::After;
+use crate::workflows::collecting::{After, Names};
 use crate::workflows::streams::Stream;
 
 /// A sender marks a whole file with another one that has this ending, as our sinks do with `upload_mode = done_file`.
@@ -74,8 +73,8 @@ impl Poll<'_> {
         }
         let markers = files.extract_if(.., |(name, _)| name.ends_with(DONE));
         let markers = markers.map(|(name, stamp)| (name[..name.len() - DONE.len()].into(), stamp.modified)).collect();
-        let pattern = WildMatch::new_case_insensitive(stream.files.as_deref().unwrap_or("*"));
-        files.retain(|(name, _)| pattern.matches(name));
+        let names = Names::of(stream, definitions);
+        files.retain(|(name, _)| names.fit(name));
         self.watch(files, cutoff, listed_at).await?;
         self.take_all(Round { gateway, ledger, stream, server, listed_at, resolution, appear_whole, markers }).await
     }

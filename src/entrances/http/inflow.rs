@@ -45,7 +45,8 @@ pub(super) async fn post(
     message.business_task_id = header(&request, "x-eagle-business-task-id");
     let wants_ticket = header(&request, "x-eagle-return-ticket").map_or(Some(false), |given| value::flag(&given));
     let wants_ticket = wants_ticket.ok_or_else(|| Problem::bad_request("x-eagle-return-ticket must be Y or N"))?;
-    let submission = Submission { message, bulk: file, sender: user.into_inner(), dropped: None, file_name: None };
+    let submission =
+        Submission { message, bulk: file, sender: user.into_inner(), dropped: None, file_name: None, day: None };
     Ok(tasks::respond(&request, StatusCode::OK, &service.gateway.call(submission, !wants_ticket).await?))
 }
 

@@ -110,7 +110,11 @@ pub(super) async fn retry(
     let view = service.task_view(&user, &id).await?;
     let problem = match &view.status {
         task if view.is_step() && task.end().is_some() => {
-            format!("{id} is a step of {}; retry that", task.identity.correlation_id)
+            let mut whole = TaskView::by_id(&service.history, task.id).await?;
+            while let Some(parent) = whole.as_ref().filter(|view| view.is_step()).and_then(|view| view.parent_id) {
+                whole = TaskView::by_id(&service.history, parent).await?;
+            }
+            format!("{id} is a step of {}; retry that", whole.map(|view| view.status.reference()).unwrap_or_default())
         }
         task if service.gateway.queue.retry(task, &user.name, is_forced).await? => {
             return status(&request, &service, &view).await;

@@ -149,7 +149,7 @@ impl<'a> MessageRequest<'a> {
         {
             let mut bulk = arrivals.payloads.spool();
             let bulk = limiter.parse_large(move || io::copy(&mut body.xml, &mut bulk).map(|_| bulk)).await??;
-            let submission = Submission { message, bulk, sender, dropped: None, file_name: None };
+            let submission = Submission { message, bulk, sender, dropped: None, file_name: None, day: None };
             return Ok(gateway.call(submission, self.action() == "RunTaskRequestSync").await?);
         }
 
@@ -171,7 +171,10 @@ impl<'a> MessageRequest<'a> {
         }
         let synchronous = synchronous_operation || action == "RunTaskRequestSync";
         Ok(gateway
-            .call(Submission { message, bulk, sender, dropped: None, file_name: file_name(self.request)? }, synchronous)
+            .call(
+                Submission { message, bulk, sender, dropped: None, file_name: file_name(self.request)?, day: None },
+                synchronous,
+            )
             .await?)
     }
 

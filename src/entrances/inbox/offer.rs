@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use chrono::NaiveDate;
 use tokio::task::spawn_blocking;
 
 use super::Inbox;
 use super::claim::{Claim, Secrets};
 use crate::formats::archive::{self, Format};
 use crate::formats::data_file;
-use crate::formats::eagleml::{Acknowledgement, Code, Kind, Message, Reason};
+use crate::formats::eagleml::{Acknowledgement, Code, Kind, Message, Parameter, Reason};
 use crate::formats::soap::{Envelope, Request};
 use crate::formats::xml::{Cause, Reader};
 use crate::gateway::{Denied, Dropped, Submission};
@@ -20,8 +21,7 @@ use crate::platform::arrivals::{self, Found};
 use crate::platform::payloads::Spool;
 use crate::platform::supervisor::catch_blocking_panic;
 use crate::workflows::load;
-use crate::workflows::request::Workflow;
-use crate::workflows::streams::Handler;
+use crate::workflows::streams::{Handler, NDFA};
 
 /// By Eagle's convention, an archive is loaded only if its name holds this text, or if a mapping is for it.
 const ARCHIVE_MARK: &str = "EAGLE_ML";
@@ -55,7 +55,14 @@ impl Inbox {
                 Ok(Parsed::Message(mut message, bulk)) => {
                     submitted.push((claim, Secrets::At(std::mem::take(&mut message.secrets))));
                     let (sender, dropped) = (self.sender.clone(), Some(dropped));
-                    submissions.push(Submission { message: *message, bulk, sender, dropped, file_name: None });
+                    submissions.push(Submission {
+                        message: *message,
+                        bulk,
+                        sender,
+                        dropped,
+                        file_name: None,
+                        day: None,
+                    });
                 }
                 Ok(Parsed::Refused(reason, secrets)) => {
                     answered.push(((claim, secrets), self.gateway.refuse_file(&dropped, &self.sender, reason).await))
@@ -95,8 +102,13 @@ impl Inbox {
             Err(error) => return Err(error),
         };
 
+        match (self.stream == NDFA).then(|| self.gateway.definitions().workflow_for_file(name)) {
+            Some(Ok(Some((workflow, date)))) => return self.as_input_of(&workflow, date, claim),
+            Some(Err(problem)) => return Ok(refuse(Code::BadMessage, &problem)),
+            _ => {}
+        }
         if takes_data && name.to_ascii_uppercase().contains(DELETE_MARK) {
-            return self.as_input_of(&load::DELETE, claim);
+            return self.as_input_of(load::DELETE.name, None, claim);
         }
         let format = Format::of(&mut file)?;
         let is_packed = format != Format::Plain || arrivals::decoded_name(name).is_some();
@@ -108,7 +120,7 @@ impl Inbox {
                 || stream.is_some_and(|stream| stream.mapping.is_some())
                 || !matches!(definitions.mappings.choose(None, name), Ok(None));
             return Ok(match takes_data && is_wanted {
-                true => self.as_input_of(&load::WORKFLOW, claim)?,
+                true => self.as_input_of(load::WORKFLOW.name, None, claim)?,
                 false if takes_data => refuse(
                     Code::BadMessage,
                     &format!("the name of an archive must hold {ARCHIVE_MARK}; rename it and drop it again"),
@@ -141,14 +153,20 @@ impl Inbox {
     }
 
     /// Makes the message that a dropped archive or table stands for.
-    fn as_input_of(&self, workflow: &Workflow, claim: &Claim) -> io::Result<Parsed> {
+    fn as_input_of(&self, workflow: &str, date: Option<NaiveDate>, claim: &Claim) -> io::Result<Parsed> {
         let name = claim.display_name();
         // A table cannot show that it is whole, and the scan has already waited for its writer.
         let (mut file, _) = arrivals::open(&claim.path())?;
         let is_plain = Format::of(&mut file)? == Format::Plain && arrivals::decoded_name(&name).is_none();
         let is_table = is_plain && data_file::Format::of(file.fill_buf()?) != data_file::Format::Xml;
         Ok(match self.gateway.context.arrivals.take(&claim.path(), is_table.then_some(Duration::MAX))? {
-            Found::Ready(copy, _) => Parsed::Message(Box::new(Message::for_file(workflow.name, &name)), copy),
+            Found::Ready(copy, _) => {
+                let mut message = Message::for_file(workflow, &name);
+                message
+                    .parameters
+                    .extend(date.map(|date| Parameter { name: "BusinessDate".into(), value: date.to_string() }));
+                Parsed::Message(Box::new(message), copy)
+            }
             Found::Unusable(problem) => refusal(&name, Code::BadMessage, &problem),
             Found::Missing | Found::Unfinished => Parsed::Unfinished,
         })

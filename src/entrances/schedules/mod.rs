@@ -1,59 +1,48 @@
-//! Schedules send a stored RTR, or expect a load, at set times. Each is a TOML file in `schedules/`.
+//! Schedules send a stored RTR, start a workflow, or expect a load, at set times. Each is a TOML file in `schedules/`.
 //!
 //! Each tick makes a task whose correlation id is the schedule's name and the time. So every node may try to submit it,
 //! and only one succeeds.
 
 mod clock;
+mod cron_text;
+mod definition;
+mod request;
 mod tick;
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::PathBuf;
 
 use chrono::{DateTime, Utc};
 use include_dir::Dir;
-use serde::Deserialize;
 
 pub use clock::Clock;
+pub use request::Stored;
 
 use crate::delivery::profiles::Profiles;
-use crate::formats::eagleml::{Kind, Message};
-use crate::formats::limits::Limits;
-use crate::formats::soap::{Envelope, Request};
-use crate::formats::xml::Reader;
+use crate::platform::calendar::{BusinessDay, Calendars, DateRule};
 use crate::platform::definitions::{self, Problems};
 use crate::platform::home::{Home, REPLY_FOLDER};
 use crate::platform::users::Role;
+use crate::workflows::Definitions;
+use crate::workflows::expectation::ExpectedLoad;
 use crate::workflows::notify::Destination;
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Definition {
-    cron: Option<String>,
-    #[serde(deserialize_with = "definitions::time_zone")]
-    time_zone: Option<chrono_tz::Tz>,
-    send: Option<String>,
-    role: Option<Role>,
-    expect: Option<String>,
-    #[serde(deserialize_with = "definitions::period")]
-    within: Option<Duration>,
-    notify: Option<String>,
-}
+use definition::Definition;
 
 pub struct Schedule {
     pub name: String,
     pub clock: Clock,
+    rule: DateRule,
     pub action: Action,
 }
 
 pub enum Action {
-    Send { file: PathBuf, role: Role },
-    Expect { load: String, within: Duration, endpoint: Option<String> },
+    Send { request: Stored, role: Role },
+    Expect { load: ExpectedLoad, endpoint: Option<String> },
 }
 
 pub struct Schedules(Vec<Schedule>);
 
 impl Schedules {
-    pub fn load(home: &Home, zone: chrono_tz::Tz, problems: &mut Problems) -> Self {
+    pub fn load(home: &Home, zone: chrono_tz::Tz, calendars: &Calendars, problems: &mut Problems) -> Self {
         let (folder, mut schedules) = (folder(home), Vec::new());
         for (name, definition) in definitions::load::<Definition>(&Dir::new("", &[]), &folder, problems) {
             let place = format!("{}/{name}.toml", folder.display());
@@ -61,9 +50,9 @@ impl Schedules {
             if name.len() > 150 || name.contains(|each: char| each == '\\' || each.is_control()) {
                 report("its name begins the ids of its tasks, so it has at most 150 bytes and no backslash".into());
             }
-            let clock = definition.clock(zone).map_err(&mut report);
-            if let (Ok(clock), Ok(action)) = (clock, definition.action(&folder).map_err(report)) {
-                schedules.push(Schedule { name, clock, action });
+            match definition.into_schedule(name, &folder, zone, calendars) {
+                Ok(schedule) => schedules.push(schedule),
+                Err(found) => found.into_iter().for_each(report),
             }
         }
         Self(schedules)
@@ -96,6 +85,14 @@ impl Schedule {
         self.clock.ticks_until(Utc::now()).next().map(|tick| self.task_id(tick))
     }
 
+    fn day_of(&self, tick: DateTime<Utc>, definitions: &Definitions) -> BusinessDay {
+        BusinessDay::new(tick, definitions.time_zone, definitions.calendars.default.clone()).under(&self.rule)
+    }
+
+    fn owner(&self) -> String {
+        format!("schedule:{}", self.name)
+    }
+
     fn destination(&self, profiles: &Profiles) -> Destination {
         match &self.action {
             Action::Expect { endpoint: Some(name), .. } if profiles.is_callback(name) => {
@@ -107,43 +104,6 @@ impl Schedule {
     }
 }
 
-impl Definition {
-    fn clock(&self, zone: chrono_tz::Tz) -> Result<Clock, String> {
-        let cron = self.cron.as_deref().ok_or("cron is missing. Write such as cron = \"30 6 * * MON-FRI\"")?;
-        Clock::new(cron, self.time_zone.unwrap_or(zone)).map_err(|problem| format!("cron {cron:?}: {problem}"))
-    }
-
-    fn action(self, folder: &Path) -> Result<Action, String> {
-        match self {
-            Self { send: Some(name), role, expect: None, within: None, notify: None, .. } => {
-                let file = folder.join(name.trim().replace('\\', "/"));
-                read_request(&file, &Limits::default(), &mut std::io::sink())
-                    .map_err(|problem| format!("send: {problem}"))?;
-                Ok(Action::Send { file, role: role.unwrap_or(Role::Submit) })
-            }
-            Self { expect: Some(load), within, notify, send: None, role: None, .. } => {
-                let load = Some(load.trim().to_owned()).filter(|load| !load.is_empty() && !load.contains('\0'));
-                let within = within.filter(|within| (1..=400 * 86_400).contains(&within.as_secs()));
-                Ok(Action::Expect {
-                    load: load.ok_or("expect is the file name or the correlationId of a load")?,
-                    // `within` is required, or a load that was late for one tick would count for the next.
-                    within: within.ok_or("within says how long before the tick the load may come, from 1s to 400d")?,
-                    endpoint: notify.map(|name| name.trim().into()),
-                })
-            }
-            _ => Err("a schedule has either send, perhaps with role, or expect and within, perhaps with notify".into()),
-        }
-    }
-}
-
 fn folder(home: &Home) -> PathBuf {
     home.root().join("schedules")
-}
-
-fn read_request(file: &Path, limits: &Limits, bulk: &mut impl std::io::Write) -> Result<Message, String> {
-    let problem = |cause: &dyn std::fmt::Display| format!("{}: {cause}", file.display());
-    let content = std::fs::File::open(file).map(std::io::BufReader::new).map_err(|error| problem(&error))?;
-    let request = Request::read(&mut Reader::new(content, None, limits), &mut Envelope::default(), &mut (), bulk);
-    let message = request.map_err(|error| problem(&error))?.message;
-    if message.kind() == Kind::RunTask { Ok(message) } else { Err(problem(&"it is not a RunTaskRequest")) }
 }

@@ -51,9 +51,16 @@ pub enum Code {
 
     SinkFailed = 400,
     Configured = 401,
+    NothingDelivered = 402,
 
     OtherSide = 500,
     Overtaken = 501,
+
+    StepFailed = 600,
+    StepNotRun = 601,
+    StepWithoutData = 602,
+    BusinessDate = 603,
+    TicksMissed = 604,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,6 +111,10 @@ impl Reason {
             xml.value("reasonCode", self.code);
             xml.text("description", &self.description);
         });
+    }
+
+    pub fn into_error(self) -> Self {
+        Self { severity: Severity::Error, ..self }
     }
 
     pub fn is_error(&self) -> bool {

@@ -64,6 +64,9 @@ pub struct Report {
     pub extract_details: Option<ExtractDetails>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub delivery_details: Vec<SinkOutcome>,
+    /// The steps of a site's workflow. In the XML, each is a further `statusItem`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StatusResponse>,
 }
 
 /// How many records a task has treated in each way.

@@ -40,7 +40,11 @@ impl Reply {
         });
         match self {
             Self::Acknowledgement(acknowledgement) => write_acknowledgement(acknowledgement, xml),
-            Self::Status(response) => xml.parent("statusItem", |xml| write_status(response, xml)),
+            Self::Status(response) => {
+                for item in std::iter::once(response).chain(&response.report.steps) {
+                    xml.parent("statusItem", |xml| write_status(item, xml));
+                }
+            }
         }
         out.push_str("</EagleML>");
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::PgPool;
 
 use super::span;
-use crate::formats::eagleml::{Reason, Report, Status};
+use crate::formats::eagleml::{Code, Reason, Report, Status};
 use crate::queue::history::TaskDetails;
 use crate::queue::{End, Kept, State, TaskStatus};
 use crate::workflows::{Job, Receipt, status_response};
@@ -81,7 +81,10 @@ impl TaskView {
         let (state, detail) = match status.end() {
             _ if is_refusal => (SummaryState::Refused, job.as_ref().map(refusal_reason).unwrap_or_default()),
             Some(End::Failed) => (SummaryState::Failed, first_error(&response.report.reasons)),
-            Some(End::NoData) => (SummaryState::NoData, String::new()),
+            Some(End::NoData) => {
+                let undelivered = response.report.reasons.iter().find(|reason| reason.has(Code::NothingDelivered));
+                (SummaryState::NoData, undelivered.map(|reason| reason.description.clone()).unwrap_or_default())
+            }
             Some(End::Succeeded) => (SummaryState::Success, self.result_text(&response.report)),
             None => self.progress(),
         };
@@ -142,6 +145,12 @@ impl TaskView {
             _ if self.is_paused => (SummaryState::Paused, "Its stream is paused".into()),
             _ if self.awaits_others && self.follows_parent => {
                 (SummaryState::Waiting, "Waiting for the end of its task".into())
+            }
+            _ if self.awaits_others
+                && let Some(Job::Expect(expected)) = self.job() =>
+            {
+                let time_left = span(expected.due - Utc::now());
+                (SummaryState::Waiting, format!("Waiting for a load named {}, for another {time_left}", expected.name))
             }
             _ if self.awaits_others => match &self.step_error {
                 Some(error) => {

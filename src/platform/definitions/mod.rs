@@ -3,6 +3,7 @@
 //! A table with fixed keys is read into a struct by [`interpret`], which collects every problem with its file. Any
 //! other table is read key by key, with [`Keys`].
 
+pub(crate) mod document;
 pub(crate) mod json;
 mod keys;
 mod lenient;

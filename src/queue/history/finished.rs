@@ -11,7 +11,9 @@ use crate::platform::database::with_short_deadline;
 use crate::queue::open_writers::OpenWriters;
 use crate::queue::{State, TaskStatus};
 
-const WRITER_POLL: Duration = Duration::from_millis(20);
+/// The pause between two looks at the open transactions begins short, because most of them end at once.
+const FIRST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
 /// A task's `finished_at` and id, which give its place among the finished tasks.
 pub type Position = (DateTime<Utc>, i64);
@@ -38,9 +40,10 @@ pub struct FinishedJob {
 pub async fn settled_time(pool: &PgPool) -> sqlx::Result<DateTime<Utc>> {
     let list = || with_short_deadline("read ended tasks", OpenWriters::list(pool));
     let first = list().await?;
-    let mut latest = first.clone();
+    let (mut latest, mut pause) = (first.clone(), FIRST_PAUSE);
     while !first.have_ended_by(&latest) {
-        sleep(WRITER_POLL).await;
+        sleep(pause).await;
+        pause = LONGEST_PAUSE.min(pause * 2);
         latest = list().await?;
     }
     Ok(first.listed_at)

@@ -3,18 +3,18 @@ WITH given AS (
     SELECT nextval('task_numbers') AS id, *
     FROM unnest(
         $1::bigint[], $2::boolean[], $3::boolean[], $4::text[], $5::text[], $6::text[], $7::text[],
-        $8::text[], $9::text[], $10::text[], $11::text[], $12::bytea[], $13::text[], $14::boolean[]
+        $8::text[], $9::text[], $10::text[], $11::text[], $12::bytea[], $13::text[], $14::boolean[], $15::boolean[]
     ) AS t(
         parent_id, from_client, in_lane, correlation_id, business_task_id, reply_to, owner,
-        entry_stream, stream, job, request, payload, payload_file, follows_parent
+        entry_stream, stream, job, request, payload, payload_file, follows_parent, needs_data
     )
 ), inserted AS (
     INSERT INTO tasks (
         id, parent_id, turn, from_client, correlation_id, business_task_id, reply_to, owner, entry_stream, stream,
-        follows_parent
+        follows_parent, needs_data
     )
     SELECT id, parent_id, CASE WHEN in_lane THEN id END, from_client, correlation_id, business_task_id, reply_to,
-           owner, entry_stream, stream, follows_parent
+           owner, entry_stream, stream, follows_parent, needs_data
     FROM given
     ON CONFLICT (correlation_id) WHERE from_client DO NOTHING
     RETURNING id

@@ -3,8 +3,8 @@
 SELECT id, job, payload IS NOT NULL OR payload_file IS NOT NULL AS has_payload,
        is_waiting AND isfinite(due_at) AS is_sleeping, is_waiting AND NOT isfinite(due_at) AS wants_turn
 FROM (
-    SELECT id, from_client, due_at, state = 'waiting' AND awaited = 0 AS is_waiting FROM tasks
-    WHERE finished_at IS NULL AND turn IS NULL AND admitted_turn IS NULL AND (from_client OR due_at = 'infinity' AND awaited = 0)
+    SELECT id, from_client, due_at, state = 'waiting' AS is_waiting FROM tasks
+    WHERE finished_at IS NULL AND turn IS NULL AND admitted_turn IS NULL AND awaited = 0 AND (from_client OR due_at = 'infinity')
       AND NOT ARRAY[stream, entry_stream] && ARRAY (SELECT name FROM paused_streams)
     -- OFFSET 0 keeps the planner from reading the whole primary key for the order below.
     OFFSET 0

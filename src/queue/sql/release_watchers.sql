@@ -4,8 +4,10 @@ WITH forgotten AS (
     UPDATE tasks SET watchers = NULL WHERE id = ANY ($2) AND watchers IS NOT NULL
 )
 UPDATE tasks
-SET awaited = awaited - ended.count,
+SET awaited = greatest(awaited - ended.count, 0),
     state = CASE WHEN awaited <= ended.count THEN 'ready' ELSE state END,
     due_at = CASE WHEN awaited <= ended.count THEN now() ELSE due_at END
 FROM (SELECT id, count(*)::integer FROM unnest($1::bigint[]) AS id GROUP BY id) ended
-WHERE tasks.id = ANY ($1) AND tasks.id = ended.id AND state = 'waiting'
+-- The watchers are locked in the order of their ids, so that two batches that share them cannot deadlock.
+WHERE tasks.id = ANY (ARRAY (SELECT id FROM tasks WHERE id = ANY ($1) AND state = 'waiting' ORDER BY id + 0 FOR UPDATE))
+  AND tasks.id = ended.id

@@ -34,8 +34,10 @@ impl Syntax {
     pub fn forms(self) -> &'static str {
         match self {
             Self::List => "a list with commas",
-            Self::Day => "YYYY-MM-DD or YYYYMMDD",
-            Self::PeriodStart | Self::PeriodEnd => "ISO 8601, YYYYMMDD or YYYY-MM-DD HH-MI-SS",
+            Self::Day => "YYYY-MM-DD or YYYYMMDD, or a day such as today or T-1",
+            Self::PeriodStart | Self::PeriodEnd => {
+                "ISO 8601, YYYYMMDD or YYYY-MM-DD HH-MI-SS, or a day such as today or T-1"
+            }
         }
     }
 

@@ -13,14 +13,15 @@ pub static WORKFLOW: Workflow = Workflow { name: "eagle_wrf_distribute", check: 
 async fn check(request: &mut Request<'_>) -> Checked {
     request.require(Role::Submit, "distribute")?;
     let input = Input::take(request).await;
+    request.take_business_date();
     let profile = take_profile(request).await?;
     if profile.is_none() {
         let text = "DistributionProfileName or DistributionProfileJsonDefinition is missing.";
         request.parameters.refuse(Code::MissingParameter, text);
     }
     request.refuse_unknown_parameters();
-    let notes = request.notes();
-    Ok(input.zip(profile).map(|(input, profile)| Job::Distribute(Distribute { input, profile, notes })))
+    let (business_date, notes) = (Some(request.day.date()), request.notes());
+    Ok(input.zip(profile).map(|(input, profile)| Job::Distribute(Distribute { input, profile, business_date, notes })))
 }
 
 /// Takes the profile that the request names or holds, and checks each of its sinks.

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::Context as _;
+use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 
 use crate::delivery::profiles::{OnClash, PLACEHOLDERS, Profile};
+use crate::platform::calendar::placeholders;
 use crate::queue::{self, End, Fault, Lease, Outcome, Step, Task};
 use crate::workflows::Context;
 use crate::workflows::delivery::{Delivery, Receipt};
@@ -17,6 +19,7 @@ pub struct Deliver {
     pub(super) profile: Profile,
     pub(super) sink: String,
     pub(super) file_name: String,
+    pub(super) business_date: Option<NaiveDate>,
 }
 
 impl Deliver {
@@ -28,7 +31,7 @@ impl Deliver {
 
 impl JobKind for Deliver {
     async fn run(self, context: &Arc<Context>, lease: &Lease) -> Result<Step, Fault> {
-        let (Self { profile, sink, file_name }, definitions) = (self, context.definitions());
+        let (Self { profile, sink, file_name, business_date }, definitions) = (self, context.definitions());
         let sink = definitions.with_profiles(move |profiles| {
             let entry = profiles.sink_definitions(&profile)?.into_iter().find(|entry| entry.name == sink);
             profiles.sink(&entry.context("the profile no longer has this sink")?)
@@ -37,7 +40,7 @@ impl JobKind for Deliver {
         let payload = queue::payload(lease.pool(), task.parent_id.unwrap_or_default()).await?;
         let payload = payload.ok_or_else(|| Fault::Permanent("the file is no longer kept".into()))?;
         let name = match &sink.file_name {
-            Some(pattern) => fill_placeholders(pattern, file_name, task, definitions.time_zone),
+            Some(pattern) => fill_placeholders(pattern, file_name, business_date, task, definitions.time_zone),
             None => file_name,
         };
 
@@ -58,7 +61,13 @@ impl JobKind for Deliver {
     }
 }
 
-fn fill_placeholders(pattern: &str, file_name: String, task: &Task, zone: chrono_tz::Tz) -> String {
+fn fill_placeholders(
+    pattern: &str,
+    file_name: String,
+    business_date: Option<NaiveDate>,
+    task: &Task,
+    zone: chrono_tz::Tz,
+) -> String {
     // The date and the time are those of acceptance, so that the name is the same at every attempt.
     let accepted = task.accepted_at.with_timezone(&zone);
     let values = [
@@ -67,10 +76,6 @@ fn fill_placeholders(pattern: &str, file_name: String, task: &Task, zone: chrono
         accepted.format("%Y%m%d").to_string(),
         accepted.format("%H%M%S").to_string(),
     ];
-    // All placeholders are filled in one pass, because a value may look like a placeholder too.
-    let fill_end = |piece: &str| {
-        let filled = |(name, value): (&&str, &String)| Some(piece.strip_suffix(name)?.to_owned() + value);
-        PLACEHOLDERS.iter().zip(&values).find_map(filled).unwrap_or_else(|| piece.to_owned())
-    };
-    pattern.split_inclusive('}').map(fill_end).collect()
+    let value = |name: &str| Some(values[PLACEHOLDERS.iter().position(|each| *each == name)?].clone());
+    placeholders::fill(pattern, business_date.unwrap_or(accepted.date_naive()), value)
 }

@@ -6,6 +6,7 @@ mod deliver;
 
 use std::sync::Arc;
 
+use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 
 pub(super) use check::{WORKFLOW, take_profile};
@@ -26,6 +27,7 @@ pub const STREAM: &str = "eaglegate_deliver";
 pub struct Distribute {
     input: Input,
     profile: Profile,
+    business_date: Option<NaiveDate>,
     /// The reasons of the ACK, which the TSR repeats.
     notes: Vec<Reason>,
 }
@@ -49,10 +51,14 @@ impl JobKind for Distribute {
             return Ok(Step::Sleep(delay));
         }
         let mut report = Report { reasons: self.notes, ..Report::default() };
-        Ok(match to_sinks(context, lease, &self.profile, self.input.file_name(), &mut report).await? {
-            Distribution::Pending(step) => step,
-            Distribution::Ended(end) => Step::Finish(status::outcome(end, &report)?),
-        })
+        Ok(
+            match to_sinks(context, lease, &self.profile, self.input.file_name(), self.business_date, &mut report)
+                .await?
+            {
+                Distribution::Pending(step) => step,
+                Distribution::Ended(end) => Step::Finish(status::outcome(end, &report)?),
+            },
+        )
     }
 
     fn subject(&self) -> String {
@@ -70,13 +76,19 @@ pub(super) async fn to_sinks(
     lease: &Lease,
     profile: &Profile,
     file_name: &str,
+    business_date: Option<NaiveDate>,
     report: &mut Report,
 ) -> Result<Distribution, Fault> {
     let Some(sinks) = lease.progress::<Progress>()?.sinks else {
         let wanted = profile.clone();
         let entries = context.with_profiles(move |profiles| profiles.sink_definitions(&wanted)).await?;
         let sinks: Vec<String> = entries.into_iter().map(|entry| entry.name).collect();
-        let job = |sink: &String| Deliver { profile: profile.clone(), sink: sink.clone(), file_name: file_name.into() };
+        let job = |sink: &String| Deliver {
+            profile: profile.clone(),
+            sink: sink.clone(),
+            file_name: file_name.into(),
+            business_date,
+        };
         let children =
             sinks.iter().map(|sink| Job::Deliver(job(sink)).task_for(&lease.task.identity, STREAM)).collect();
         return Ok(Distribution::Pending(Step::AwaitChildren(

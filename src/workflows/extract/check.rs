@@ -32,8 +32,9 @@ async fn check(request: &mut Request<'_>, is_generic: bool) -> Checked {
     let name_pattern =
         take_name_pattern(request, feeds.first().filter(|_| !is_generic).map_or("EAGLE_ML", |feed| feed.feed_type()));
 
+    request.take_business_date();
     let (parameters, zone) = (&mut request.parameters, request.definitions.time_zone);
-    let (filters, max_rows) = (parameters.filters(zone), parameters.max_rows());
+    let (filters, max_rows) = (parameters.filters(zone, &request.day), parameters.max_rows());
     parameters.check_fields(&filters, &feeds);
     let format = parameters.take("OutputFormat");
     let format = parameters.format(format).unwrap_or(Format::EagleML);
@@ -42,8 +43,10 @@ async fn check(request: &mut Request<'_>, is_generic: bool) -> Checked {
         parameters.reasons.push(Reason::warning(Code::BadParameter, "A generic extract is always a zip."));
     }
     let delta_uid = take_delta_uid(parameters, max_rows.is_some());
-    let (as_of, names) = (request.parameters.as_of(zone), feeds.iter().map(|feed| feed.name.as_str()));
-    if let Some(problem) = as_of_problem(request.pool, &names.collect::<Vec<_>>(), as_of).await? {
+    let (as_of, names) = (request.parameters.as_of(zone, &request.day), feeds.iter().map(|feed| feed.name.as_str()));
+    if let Some(pool) = request.pool
+        && let Some(problem) = as_of_problem(pool, &names.collect::<Vec<_>>(), as_of).await?
+    {
         request.parameters.refuse(Code::BadParameter, problem + ".");
     } else if as_of.is_some() && delta_uid.is_some() {
         request.parameters.refuse(Code::BadParameter, "A delta cannot have asof: it goes on from where it last ended.");
@@ -63,6 +66,7 @@ async fn check(request: &mut Request<'_>, is_generic: bool) -> Checked {
         zip: is_generic || zip == Some(true),
         name_pattern,
         folder,
+        business_date: profile.is_some().then(|| request.day.date()),
         profile,
         notes: request.notes(),
     }))))

@@ -34,8 +34,10 @@ pub async fn feeds_of_types(request: &mut Request<'_>, types: Option<&[String]>)
         return Ok(defined.all().iter().filter(|feed| feed.name != "user").cloned().collect());
     };
     let mut known = defined.all().to_vec();
-    if types.iter().any(|name| !known.iter().any(|feed| feed.is_called(name))) {
-        let stored = records::stored_feeds(request.pool).await?;
+    if types.iter().any(|name| !known.iter().any(|feed| feed.is_called(name)))
+        && let Some(pool) = request.pool
+    {
+        let stored = records::stored_feeds(pool).await?;
         known.extend(stored.iter().map(|name| defined.of(name)).filter(|feed| !feed.is_defined));
     }
     for name in types.iter().filter(|name| !known.iter().any(|feed| feed.is_called(name))).take(10) {

@@ -13,7 +13,7 @@ mod slots;
 
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, NaiveDate, Utc};
 use serde::{Deserialize, Serialize};
 
 pub use check::{ACTION, WORKFLOW};
@@ -28,7 +28,7 @@ use super::hooks::AnyExtractHook;
 use super::job::JobKind;
 use super::{Context, status};
 use crate::delivery::profiles::Profile;
-use crate::formats::eagleml::{Reason, Report};
+use crate::formats::eagleml::{Code, Reason, Report};
 use crate::formats::export::Format;
 use crate::queue::{End, Fault, Lease, Step};
 use crate::records::{Filters, marks};
@@ -52,6 +52,9 @@ pub struct Extract {
     /// The folder under `data/msgcenter` that gets the file.
     pub folder: String,
     pub profile: Option<Profile>,
+    /// For the `file_name` of the profile's sinks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub business_date: Option<NaiveDate>,
     /// The reasons of the ACK, which the TSR repeats.
     pub notes: Vec<Reason>,
 }
@@ -76,7 +79,7 @@ impl JobKind for Extract {
             }
             if let Some(profile) = &self.profile {
                 lease.save(&serde_json::json!({ "is_in_folder": true })).await?;
-                match distribute::to_sinks(context, lease, profile, &name, &mut report).await? {
+                match distribute::to_sinks(context, lease, profile, &name, self.business_date, &mut report).await? {
                     Distribution::Pending(step) => return Ok(step),
                     Distribution::Ended(End::Failed) => {
                         return Ok(Step::Finish(status::outcome(End::Failed, &report)?));
@@ -84,6 +87,10 @@ impl JobKind for Extract {
                     Distribution::Ended(_) => {}
                 }
             }
+        }
+        if let Some(profile) = self.profile.as_ref().filter(|_| payload.is_none()) {
+            let text = format!("There was no record to extract, so nothing was delivered to {}.", profile.name());
+            report.reasons.push(Reason::warning(Code::NothingDelivered, text));
         }
         let end = if payload.is_some() { End::Succeeded } else { End::NoData };
         let mut transaction = lease.begin().await?;

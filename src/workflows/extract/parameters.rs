@@ -7,18 +7,23 @@ use chrono_tz::Tz;
 
 use crate::formats::eagleml::{Code, Reason, value};
 use crate::formats::export::Format;
+use crate::platform::calendar::BusinessDay;
 use crate::platform::definitions::sorted_items;
 use crate::records::{FILTERS, Feed, Filter, Filters, Syntax, time_span};
 use crate::workflows::request::Parameters;
 
 impl<'a> Parameters<'a> {
     /// Takes the parameters of all [`FILTERS`]. A time without an offset is in `zone`.
-    pub fn filters(&mut self, zone: Tz) -> Filters {
+    pub fn filters(&mut self, zone: Tz, day: &BusinessDay) -> Filters {
         self.entity_selection_type();
         let mut filters = Filters::default();
         for Filter { id, names, syntax, .. } in FILTERS {
             let parse = |name: &&'static str| {
-                Some((*name, self.parsed(name, syntax.forms(), |text| syntax.parse(text, zone))?))
+                let parse = |text: &str| match syntax {
+                    Syntax::List => syntax.parse(text, zone),
+                    _ => syntax.parse(&as_date(text, day), zone),
+                };
+                Some((*name, self.parsed(name, syntax.forms(), parse)?))
             };
             let mut given: Vec<_> = names.iter().filter_map(parse).collect();
             if let [(first, _), (second, _), ..] = given[..] {
@@ -42,14 +47,14 @@ impl<'a> Parameters<'a> {
         }
     }
 
-    pub fn effective_date(&mut self) -> Option<NaiveDate> {
-        self.parsed("effectivedate", Syntax::Day.forms(), value::date)
+    pub fn effective_date(&mut self, day: &BusinessDay) -> Option<NaiveDate> {
+        self.parsed("effectivedate", Syntax::Day.forms(), |text| value::date(&as_date(text, day)))
     }
 
     /// Takes `asof`. A date without a time means the end of that day.
-    pub fn as_of(&mut self, zone: Tz) -> Option<DateTime<Utc>> {
+    pub fn as_of(&mut self, zone: Tz, day: &BusinessDay) -> Option<DateTime<Utc>> {
         self.parsed("asof", Syntax::PeriodEnd.forms(), |text| {
-            value::moment(text, &zone).or_else(|| Some(time_span(text, zone)?.1))
+            value::moment(text, &zone).or_else(|| Some(time_span(&as_date(text, day), zone)?.1))
         })
     }
 
@@ -117,4 +122,9 @@ impl<'a> Parameters<'a> {
         }
         parsed
     }
+}
+
+/// Replaces a text such as `today` or `T-1` with its date.
+fn as_date(text: &str, day: &BusinessDay) -> String {
+    day.relative(text).map_or_else(|| text.into(), |date| date.to_string())
 }

@@ -55,8 +55,11 @@ fn check_acquire(request: &mut Request<'_>) -> Checked {
 }
 
 async fn load_of(request: &mut Request<'_>, mut input: Input, options: Load) -> sqlx::Result<Load> {
-    if request.message.content == Content::None && !request.definitions.reuse_archive_names {
-        input.name_key = Some(name_key(request.pool, &input.name).await?);
+    if request.message.content == Content::None
+        && !request.definitions.reuse_archive_names
+        && let Some(pool) = request.pool
+    {
+        input.name_key = Some(name_key(pool, &input.name).await?);
     }
     Ok(Load { input, notes: request.notes(), ..options })
 }

@@ -6,6 +6,8 @@ mod denied;
 mod folders;
 pub mod ids;
 mod parameters;
+pub mod plan;
+mod route;
 
 use std::sync::Arc;
 
@@ -20,7 +22,9 @@ use super::notify::ReplyRoute;
 use super::streams::{Handler, Stream, Streams};
 use super::{Context, Definitions, Job, hooks};
 use crate::formats::eagleml::{Code, Message, Reason, value};
+use crate::platform::calendar::BusinessDay;
 use crate::platform::users::{Role, User};
+use crate::records::Syntax;
 
 /// Something that a request can ask for.
 pub struct Workflow {
@@ -44,7 +48,8 @@ impl PartialEq for Workflow {
 pub struct Request<'a> {
     pub context: &'a Arc<Context>,
     pub definitions: &'a Arc<Definitions>,
-    pub pool: &'a PgPool,
+    /// A rehearsal has none, and leaves out the checks that depend on what is stored.
+    pub pool: Option<&'a PgPool>,
     pub message: &'a Message,
     pub sender: &'a User,
     pub dropped: Option<&'a Dropped>,
@@ -58,6 +63,11 @@ pub struct Request<'a> {
     pub mapping: Option<String>,
     /// A check sets this if the workflow itself decides where the ACK and the TSR go.
     pub reply_route: Option<ReplyRoute>,
+    pub day: BusinessDay,
+    /// The name of the stream by which the request, or the run whose step it is, has entered.
+    pub entry_stream: Option<&'a str>,
+    /// The site's workflows that the request is a step of, the outermost first.
+    pub enclosing_workflows: Vec<String>,
 }
 
 /// A file that was dropped in a stream's folder, or that a stream has collected.
@@ -85,7 +95,7 @@ impl<'a> Request<'a> {
     pub fn new(
         context: &'a Arc<Context>,
         definitions: &'a Arc<Definitions>,
-        pool: &'a PgPool,
+        pool: Option<&'a PgPool>,
         message: &'a Message,
         sender: &'a User,
     ) -> Self {
@@ -101,6 +111,9 @@ impl<'a> Request<'a> {
             ignored_parameters: Vec::new(),
             mapping: None,
             reply_route: None,
+            day: definitions.today(),
+            entry_stream: None,
+            enclosing_workflows: Vec::new(),
         }
     }
 
@@ -138,6 +151,20 @@ impl<'a> Request<'a> {
             return Ok(());
         }
         Err(Denied::Forbidden(format!("the role {} may not {activity}; that takes the role {role}", self.sender.role)))
+    }
+
+    /// Takes the parameter `BusinessDate`, which moves [`Self::day`].
+    pub(super) fn take_business_date(&mut self) {
+        let Some(text) = self.parameters.take_in_any_case("BusinessDate").filter(|text| !text.is_empty()) else {
+            return;
+        };
+        match self.day.relative(text).or_else(|| value::date(text)) {
+            Some(date) => self.day = self.day.clone().for_date(date),
+            None => self.parameters.refuse(
+                Code::BadParameter,
+                format!("BusinessDate is \"{text:.200}\", but must be {}.", Syntax::Day.forms()),
+            ),
+        }
     }
 
     /// Refuses the request if it has a parameter that no check has taken.

@@ -31,6 +31,7 @@ followed! {
     versions_and_undo: "docs/versions.md",
     a_hub_and_a_spoke: "docs/i2i.md",
     the_producer: "docs/producer.md",
+    workflows: "docs/workflows.md",
     schedules: "docs/schedules.md",
     commands: "docs/commands.md",
     operations: "docs/operations.md",

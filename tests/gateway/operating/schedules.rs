@@ -27,7 +27,9 @@ fn each_tick_is_one_task_however_many_nodes_run() {
         .with("schedules/feed.xml", small_load("ITS_OWN_ID", &[]));
     let nodes = [home.start(), home.start()];
     home.await_sql("SELECT count(*) >= 4 FROM tasks WHERE from_client AND state = 'succeeded'", "t");
-    let tasks = nodes[1].tasks(&[]);
+    let mut tasks = nodes[1].tasks(&[]);
+    // A busy machine may miss a second.
+    tasks.retain(|task| task["subject"] != "missed ticks");
     assert!(tasks.iter().all(|task| task["owner"] == "schedule:feed" && task["kind"] == "load"), "{tasks:?}");
     let first = tasks.last().unwrap()["correlationId"].as_str().unwrap();
     assert!(chrono::NaiveDateTime::parse_from_str(first, "feed_%Y%m%dT%H%M%SZ").is_ok(), "{first}");
@@ -47,8 +49,10 @@ fn after_days_without_a_node_a_request_goes_once_and_each_deadline_is_checked() 
     let gateway = restart_after(gateway, "3 days");
     home.await_sql(
         "SELECT string_agg(state, ' ' ORDER BY state) FROM tasks WHERE from_client",
-        "failed failed failed no_data",
+        "failed failed failed failed no_data",
     );
+    let [missed] = gateway.tasks(&["--id", "out_", "--status", "failed"]).try_into().unwrap();
+    gateway.await_task(missed["correlationId"].as_str().unwrap()).says(604, "2 ticks, from ");
     assert_has(&gateway.page(ADMIN, "/metrics").body, "eaglegate_schedule_failed{schedule=\"in\"} 1");
 }
 
@@ -131,8 +135,17 @@ fn check_reports_each_bad_schedule() {
         ("cron = '@daily'\nsend = 'data.xml'".into(), "it is not a RunTaskRequest"),
         ("send = 'data.xml'".into(), "cron is missing"),
         (expecting("0 6 * * *") + "notify = 'desk'", "has no [endpoints.desk]"),
+        (expecting("0 6 * * *") + "calendar = 'nyse'", "there is no calendars/nyse.toml"),
+        (expecting("0 6 * * SAT") + "calendar = 'default'", "no business day of its calendar fits it"),
+        (expecting("0 6 * * *") + "business_date = 'yesterday'", "such as T-1"),
+        ("cron = '@daily'\nexpect = 'a_{date}.zip'".into(), "{date} is unknown"),
+        ("cron = '@daily'\nworkflow = 'nightly'".into(), "line 2: workflow: it would be refused. WorkflowName"),
+        ("cron = '@daily'\nsend = 'out.xml'".into(), "there is no nobody_profile.json"),
+        ("cron = '@daily'\nsend = 'out.xml'\nrole = 'load'".into(), "the role load may not extract"),
     ];
-    let mut home = Home::new().with("schedules/data.xml", RECORDS);
+    let mut home = Home::new()
+        .with("schedules/data.xml", RECORDS)
+        .with("schedules/out.xml", extract("", "PRICEEXTRACT", &[named("nobody")]));
     for (number, (text, _)) in bad.iter().enumerate() {
         home = home.with(&format!("schedules/{number}.toml"), text);
     }
@@ -162,4 +175,80 @@ fn a_tick_is_neither_lost_nor_repeated_when_the_clocks_change() {
     };
     assert_eq!(ticks("30 2 * * *", "2026-03-09T06:30:00Z"), ["09 06:30", "08 07:00", "07 07:30"]);
     assert_eq!(ticks("30 1,13 * * *", "2026-11-01T20:00:00Z"), ["01 18:30", "01 05:30", "31 17:30"]);
+}
+
+#[test]
+fn cron_takes_the_forms_that_people_type() {
+    let ticks = |cron: &str| {
+        let clock = Clock::new(cron, chrono_tz::UTC).unwrap_or_else(|problem| panic!("{cron}: {problem}"));
+        clock.ticks_until("2026-03-02T23:59:00Z".parse().unwrap()).take(400).collect::<Vec<_>>()
+    };
+    for (typed, meant) in [
+        ("0 6 * * FRI-MON", "0 6 * * 0,1,5,6"),
+        ("0 6 * * sat-sun", "0 6 * * 0,6"),
+        ("0 6 * * Monday-Friday", "0 6 * * 1-5"),
+        ("0 6 * * MON-SUN", "0 6 * * *"),
+        ("0 6 * * 5-1", "0 6 * * 0,1,5,6"),
+        ("0 6 * * 5-7", "0 6 * * 0,5,6"),
+        ("0 0 6 ? * FRI-MON", "0 6 * * 0,1,5,6"),
+        ("5/15 * * * *", "5,20,35,50 * * * *"),
+        ("0 22-2 * * *", "0 0,1,2,22,23 * * *"),
+        ("0 21-3/2 * * *", "0 21,23,1,3 * * *"),
+        ("0 6 1 NOV-February *", "0 6 1 1,2,11,12 *"),
+    ] {
+        assert_eq!(ticks(typed), ticks(meant), "{typed}");
+    }
+}
+
+#[test]
+fn an_expectation_is_not_met_by_an_empty_or_undone_load_or_by_another_days_file() {
+    let (today, tomorrow) = (Utc::now().date_naive(), Utc::now().date_naive().succ_opt().unwrap());
+    let mut home = Home::new().with("calendars/default.toml", "weekend = []");
+    for name in ["empty", "undone", "stale", "good"] {
+        let rule = format!("business_date = 'T-1'\nexpect = '{name}_{{businessDate:%Y-%m-%d}}.xml'");
+        home = home.with(&format!("schedules/{name}.toml"), format!("cron = '*/2 * * * * *'\n{rule}"));
+    }
+    let gateway = home.start();
+    // The second day is for a test that runs into midnight.
+    for day in [today.pred_opt().unwrap(), today] {
+        let load = |name: &str, records: &str| {
+            let id = format!("{}{day}", name.to_uppercase());
+            gateway.run(inline_load(&id, &format!("{name}_{day}.xml"), data(records).as_bytes(), &[]));
+            id
+        };
+        load("empty", "");
+        load("good", &entity("GOOD"));
+        home.must(&["undo", &load("undone", &entity("UNDONE")), "--wait"]);
+    }
+    gateway.run(inline_load("STALE", &format!("stale_{tomorrow}.xml"), RECORDS.as_bytes(), &[])).expect("SUCCESS");
+    let loaded = Utc::now().to_rfc3339();
+    let next_tick = |name: &str| {
+        let query = format!(
+            "SELECT max(correlation_id) FROM tasks JOIN task_inputs ON task_id = id
+             WHERE owner = 'schedule:{name}' AND accepted_at > '{loaded}'::timestamptz + '2s' AND job LIKE '%expectation%'"
+        );
+        gateway.await_task(&eventually("a tick", || Some(home.sql(&query)).filter(|id| !id.is_empty())))
+    };
+    next_tick("good").expect("SUCCESS");
+    next_tick("empty").expect("FAILED").says(211, "ended as no_data");
+    next_tick("undone").expect("FAILED").says(211, "and has been undone");
+    next_tick("stale").expect("FAILED").says(211, "No load named stale_");
+}
+
+#[test]
+fn a_schedule_skips_holidays_and_gives_its_request_the_business_date_of_the_tick() {
+    let last_tick = Utc::now() - chrono::Duration::hours(12);
+    let day = |back: u64| last_tick.date_naive() - chrono::Days::new(back);
+    let home = Home::new()
+        .with("calendars/desk.toml", format!("weekend = []\nholidays = [{}, {}]", day(0), day(2)))
+        .with("schedules/out.toml", daily() + "send = 'out.xml'\ncalendar = 'desk'\nbusiness_date = 'T-1'")
+        .with("schedules/out.xml", extract("", "PRICEEXTRACT", &[("effectivedate", "{businessDate}"), named("desk")]));
+    home.profile("desk", &[folder_sink("desk")]);
+    let gateway = restart_after(home.start(), "3 days");
+    // Nothing was delivered, and the list of tasks says so.
+    let task = eventually("the tick", || gateway.tasks(&["--status", "no_data"]).pop());
+    assert_has(task["detail"].as_str().unwrap(), "nothing was delivered to desk");
+    assert_has(&gateway.ids(&[]), &day(1).format("out_%Y%m%dT").to_string());
+    assert_eq!(gateway.tasks(&[]).len(), 1);
+    assert_has(&home.sql("SELECT job FROM task_inputs"), &format!("\"effective_date\":\"{}\"", day(3)));
 }

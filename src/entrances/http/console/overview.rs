@@ -8,7 +8,7 @@ use super::chart::Chart;
 use super::parts::{badge, encoded, number, table, task_page, tasks_page};
 use super::{AdminRequest, Problem};
 use crate::delivery::pgp::KeyInfo;
-use crate::entrances::schedules::{Action, Schedule};
+use crate::entrances::schedules::{Action, Schedule, Stored};
 use crate::operations::attention::{self, KEY_WARNING};
 use crate::operations::history::{
     self, CollectorState, Period, Query, SinkState, StatusFilter, StreamState, SummaryState,
@@ -199,8 +199,11 @@ fn schedule(request: &AdminRequest, (schedule, last): &(&Schedule, Option<TaskSt
             a href=(tasks_page(&[("id", &format!("{}_", schedule.name))])) { (schedule.name) }
             div.quiet {
                 @match &schedule.action {
-                    Action::Send { file, .. } => { "sends " (file.file_name().unwrap_or_default().to_string_lossy()) },
-                    Action::Expect { load, .. } => { "expects " (load) },
+                    Action::Send { request: Stored::File(file), .. } => {
+                        "sends " (file.file_name().unwrap_or_default().to_string_lossy())
+                    },
+                    Action::Send { request: Stored::Workflow(name), .. } => { "starts " (name) },
+                    Action::Expect { load, .. } => { "expects " (load.template) },
                 }
                 " at " (schedule.clock)
             }

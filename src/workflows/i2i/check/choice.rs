@@ -70,7 +70,7 @@ impl RecordChoice {
         Self {
             feed_types,
             lists,
-            effective_date: parameters.effective_date(),
+            effective_date: parameters.effective_date(&request.day),
             forwards: parameters.choice("i2iSecurities", &SECURITIES).flatten(),
             with_alias: parameters.parsed("i2iSendAlias", "YES or NO", value::flag) == Some(true),
             is_delta: parameters.parsed("DeltaBased", "Y or N", value::flag) == Some(true),
@@ -107,6 +107,7 @@ impl RecordChoice {
                 .with_security_options(spoke),
             max_rows: None,
             as_of: None,
+            business_date: None,
             // The line break keeps these marks apart from those of any DeltaBasedUID, which cannot hold one.
             delta_uid: Some(format!("i2i\n{}", sid.to_ascii_uppercase())),
             hook: Some(SpokeRun { is_full: !is_delta, reached }),

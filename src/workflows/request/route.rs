@@ -1,10 +1,10 @@
 //! Finds the workflow that a message asks for, and the stream that runs it.
 
+use super::{Parameters, Workflow};
 use crate::formats::eagleml::{Code, Kind, Message};
 use crate::platform::definitions::suggestion;
-use crate::workflows::request::{Parameters, Workflow};
 use crate::workflows::streams::{self, Handler, Stream, Streams};
-use crate::workflows::{REST_CALL, WORKFLOWS, extract, load};
+use crate::workflows::{Definitions, REST_CALL, WORKFLOWS, extract, load, site};
 
 /// A message enters by the stream that its `sendTo` names, or else by its folder's, or else by the control stream.
 pub(super) fn entry_stream<'a>(streams: &'a Streams, message: &Message, of_folder: Option<&'a Stream>) -> &'a Stream {
@@ -14,16 +14,19 @@ pub(super) fn entry_stream<'a>(streams: &'a Streams, message: &Message, of_folde
 
 /// If this returns `None`, it has added the reason to `parameters`.
 pub(super) fn route<'a>(
-    streams: &'a Streams,
+    definitions: &'a Definitions,
     entry: &'a Stream,
     kind: Kind,
     parameters: &mut Parameters<'_>,
 ) -> Option<(&'a Stream, &'static Workflow)> {
+    let streams = &definitions.streams;
     let (name, action, workflow) =
         (parameters.take("StreamName"), parameters.take("ActionType"), parameters.take("WorkflowName"));
     let named = name.map_or(Some(entry), |name| stream_named(streams, name, parameters));
     let workflow = match (action.map(str::to_ascii_uppercase).as_deref(), workflow) {
-        (None | Some("EXECUTE" | "LOAD" | "EXTRACT"), Some(workflow)) => workflow_named(workflow, parameters),
+        (None | Some("EXECUTE" | "LOAD" | "EXTRACT"), Some(workflow)) => {
+            workflow_named(definitions, workflow, parameters)
+        }
         (None | Some("EXECUTE"), None) if parameters.has("REST") || named?.handler() == Handler::Rest => {
             Some(&REST_CALL)
         }
@@ -35,7 +38,8 @@ pub(super) fn route<'a>(
             Some(&load::WORKFLOW)
         }
         (None | Some("EXECUTE"), None) => {
-            parameters.refuse(Code::MissingParameter, format!("WorkflowName is missing. {}", known_workflows()));
+            parameters
+                .refuse(Code::MissingParameter, format!("WorkflowName is missing. {}", known_workflows(definitions)));
             None
         }
         (Some(other), _) => {
@@ -51,6 +55,7 @@ pub(super) fn route<'a>(
 }
 
 /// A control stream passes a request on to a built-in stream. Any other stream runs the workflow itself, or refuses it.
+/// Every stream passes on a site's workflow.
 fn forward<'a>(
     streams: &'a Streams,
     stream: &'a Stream,
@@ -59,6 +64,7 @@ fn forward<'a>(
     parameters: &mut Parameters<'_>,
 ) -> Option<&'a Stream> {
     let only_does = match stream.handler() {
+        _ if *workflow == site::WORKFLOW => return Some(streams.built_in(site::STREAM)),
         Handler::Control | Handler::Receive => {
             return Some(if *workflow == extract::ACTION {
                 streams.built_in(streams::EXTRACT)
@@ -89,16 +95,18 @@ fn stream_named<'a>(streams: &'a Streams, name: &str, parameters: &mut Parameter
     stream
 }
 
-fn workflow_named(name: &str, parameters: &mut Parameters<'_>) -> Option<&'static Workflow> {
+fn workflow_named(definitions: &Definitions, name: &str, parameters: &mut Parameters<'_>) -> Option<&'static Workflow> {
     let workflow = WORKFLOWS.iter().copied().find(|workflow| workflow.name.eq_ignore_ascii_case(name));
+    let workflow = workflow.or(definitions.workflows.has(name).then_some(&site::WORKFLOW));
     if workflow.is_none() {
-        let text = format!("WorkflowName \"{name:.200}\" is unknown. {}", known_workflows());
+        let text = format!("WorkflowName \"{name:.200}\" is unknown. {}", known_workflows(definitions));
         parameters.refuse(Code::UnknownWorkflow, text);
     }
     workflow
 }
 
-fn known_workflows() -> String {
-    let names: Vec<&str> = WORKFLOWS.iter().map(|workflow| workflow.name).collect();
+fn known_workflows(definitions: &Definitions) -> String {
+    let names: Vec<&str> =
+        WORKFLOWS.iter().map(|workflow| workflow.name).chain(definitions.workflows.names()).collect();
     format!("The workflows are {}.", names.join(", "))
 }
