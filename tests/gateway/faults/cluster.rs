@@ -21,8 +21,14 @@ use crate::support::*;
 pub const LEASE: Duration = Duration::from_secs(2);
 
 /// The streams that run the tasks. No fault may use up their attempts, so every task must succeed.
-const STREAMS: [&str; 4] =
-    ["eagle_ml-2-0_default_cm_execwkfl", "eagle_ml-2-0_default_out_q", "eaglegate_deliver", "eaglegate_notify"];
+const STREAMS: [&str; 6] = [
+    "eagle_ml-2-0_default_cm_execwkfl",
+    "eagle_ml-2-0_default_out_q",
+    "eaglegate_deliver",
+    "eaglegate_notify",
+    "eaglegate_workflow",
+    "eaglegate_expect",
+];
 
 pub struct Cluster {
     pub nodes: Vec<Gateway>,
@@ -92,6 +98,7 @@ impl Cluster {
         let (nodes, addresses) = (Vec::new(), Arc::default());
         let mut cluster = Self { nodes, addresses, database_links, sink_link, sshd, primary, home };
         cluster.configure_partner();
+        super::workflows::define(&cluster.home);
         (0..size).for_each(|node| cluster.start_node(node));
         cluster.home.sql(&format!("SET ROLE gateway; {}", include_str!("steps.sql")));
         cluster

@@ -10,6 +10,7 @@ mod link;
 mod stalls;
 mod verdict;
 mod work;
+mod workflows;
 
 use std::time::Instant;
 
@@ -39,6 +40,7 @@ fn run(seed: u64, tasks: usize, faults: usize) {
     let mut cluster = Cluster::start(3);
     let clients = Clients::start(&cluster, seed);
     let custodian = collecting::Custodian::start(&cluster);
+    let runs = workflows::Runs::start(&cluster);
     for (number, fault) in (1..).zip(plan) {
         clients.allow(tasks * number / faults);
         clients.await_acknowledged(tasks * (number - 1) / faults);
@@ -46,7 +48,8 @@ fn run(seed: u64, tasks: usize, faults: usize) {
         fault.strike(&mut cluster, &clients, &mut random);
     }
     clients.await_acknowledged(tasks);
-    let findings = [custodian.findings(&cluster), verdict::findings(&cluster, clients)].concat();
+    let findings =
+        [custodian.findings(&cluster), runs.findings(&cluster), verdict::findings(&cluster, clients)].concat();
     println!("Seed {seed}, {faults} faults, {:.0?}", started.elapsed());
     assert!(
         findings.is_empty(),
