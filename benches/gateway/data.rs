@@ -19,9 +19,14 @@ pub fn load_request(id: &str, parameters: &[(&str, &str)]) -> String {
 
 /// An RTR with a zip of one transaction.
 pub fn small_load(id: &str, transaction: String) -> String {
+    load_request(id, &[("WorkflowData", "load.zip.base64"), ("Data", &zipped(transaction))])
+}
+
+/// A zip of one transaction, in base64.
+pub fn zipped(transaction: String) -> String {
     let mut zip = Cursor::new(Vec::new());
     write_zip(&mut zip, [transaction].into_iter());
-    load_request(id, &[("WorkflowData", "load.zip.base64"), ("Data", &BASE64_STANDARD.encode(zip.get_ref()))])
+    BASE64_STANDARD.encode(zip.get_ref())
 }
 
 pub fn distribution(parameters: &[(&str, &str)]) -> String {

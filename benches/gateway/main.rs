@@ -21,6 +21,7 @@ mod steady;
 mod tables;
 mod transports;
 mod versions;
+mod workflows;
 
 type Benchmark = fn();
 
@@ -41,6 +42,7 @@ const BENCHMARKS: [(&str, Benchmark); 17] = [
     ("i2i", i2i::run),
     ("producer", producer::run),
     ("history", history::run),
+    ("workflows", workflows::run),
     ("steady", steady::run),
 ];
 

@@ -116,6 +116,21 @@ impl Rig {
         line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() * 1_024 / 1_000_000
     }
 
+    /// The processor time that the gateway and its Postgres have used, with their processes that have ended.
+    pub fn processor_seconds(&self) -> f64 {
+        let read = |path: String| fs::read_to_string(path).unwrap_or_default();
+        // These four fields count hundredths of a second.
+        let used = |process: &str| -> u64 {
+            let status = read(format!("/proc/{process}/stat"));
+            status.rsplit(") ").next().unwrap().split(' ').skip(11).take(4).flat_map(str::parse::<u64>).sum()
+        };
+        let server = fs::read_to_string(self.path("postgres/data/postmaster.pid")).unwrap();
+        let server = server.lines().next().unwrap();
+        let (gateway, backends) =
+            (self.process.id().to_string(), read(format!("/proc/{server}/task/{server}/children")));
+        [&gateway, server].into_iter().chain(backends.split_whitespace()).map(used).sum::<u64>() as f64 / 100.0
+    }
+
     /// A synchronous call, which must succeed. Returns the TSR.
     pub fn run(&self, message: &str) -> String {
         let reply = self.call(message);
