@@ -2,6 +2,7 @@
 
 mod folder;
 mod servers;
+mod workflows;
 
 use std::fs::File;
 use std::path::Path;
