@@ -45,9 +45,9 @@ fn failed(task: &TroubledTask, job: Option<&Job>) -> Option<Finding> {
         None => why::of_report(&report.unwrap_or_default()),
     };
     let (topic, what, advice) = match job {
-        Some(Job::Scheduled(Scheduled::Expectation(expected))) => (
+        Some(Job::Scheduled(Scheduled::Expectation(expected)) | Job::Expect(expected)) => (
             Topic::Expectation,
-            format!("The expected load {} has not come", quoted(&expected.name)),
+            format!("The expected load {} has not come", quoted(&expected.name.to_string())),
             "Ask the sender for the file. Once it is loaded, retry this task.",
         ),
         Some(Job::Load(_)) if status.error.is_none() => (
