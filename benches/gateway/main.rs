@@ -25,7 +25,7 @@ mod workflows;
 
 type Benchmark = fn();
 
-const BENCHMARKS: [(&str, Benchmark); 17] = [
+const BENCHMARKS: [(&str, Benchmark); 18] = [
     ("small-loads", small_loads::run),
     ("interfaces", interfaces::run),
     ("folder", interfaces::folder),
