@@ -17,7 +17,7 @@ pub(super) fn of_finished(task: &TroubledTask) -> impl Iterator<Item = Finding> 
     let ended = match task.status.end() {
         // Someone has chosen to cancel a task. A task whose step has failed is told of through that step.
         Some(End::Failed) if !task.is_cancelled && !task.has_failed_step => failed(task, job.as_ref()),
-        Some(End::NoData) => without_data(task),
+        Some(End::NoData) => without_data(task, job.as_ref()),
         _ => None,
     };
     refused(task, job.as_ref()).into_iter().chain(ended)
@@ -50,6 +50,11 @@ fn failed(task: &TroubledTask, job: Option<&Job>) -> Option<Finding> {
             format!("The expected load {} has not come", quoted(&expected.name.to_string())),
             "Ask the sender for the file. Once it is loaded, retry this task.",
         ),
+        Some(Job::Scheduled(Scheduled::Missed(_))) => (
+            Topic::Failed,
+            format!("The schedule {} has missed ticks", quoted(status.identity.owner.trim_start_matches("schedule:"))),
+            "Find out why no node was running.",
+        ),
         Some(Job::Load(_)) if status.error.is_none() => (
             Topic::Failed,
             format!("{} has failed", work.name),
@@ -62,8 +67,14 @@ fn failed(task: &TroubledTask, job: Option<&Job>) -> Option<Finding> {
     Some(Finding { recovery, ..work.finding(topic, task, &code.to_string(), wording) })
 }
 
-fn without_data(task: &TroubledTask) -> Option<Finding> {
-    let schedule = task.status.identity.owner.strip_prefix("schedule:").filter(|_| task.parent_id.is_none())?;
+fn without_data(task: &TroubledTask, job: Option<&Job>) -> Option<Finding> {
+    // A run is told of through its extracts, since it can succeed while one of them has no data.
+    let is_told = match job {
+        Some(Job::Workflow(_)) => false,
+        Some(Job::Extract(_) | Job::Push(_)) => true,
+        _ => task.parent_id.is_none(),
+    };
+    let schedule = task.status.identity.owner.strip_prefix("schedule:").filter(|_| is_told)?;
     let wording = Wording {
         what: format!("The schedule {} had no data, so nothing was delivered", quoted(schedule)),
         why: "No record matched the request.".into(),

@@ -7,7 +7,7 @@ use crate::formats::eagleml::{Code, Reason, Report};
 use crate::workflows::alert::quoted;
 
 /// The codes whose descriptions hold only names, ids of tasks and times.
-const REPEATED: [Code; 10] = [
+const REPEATED: [Code; 12] = [
     Code::Duplicate,
     Code::UnknownStream,
     Code::UnknownWorkflow,
@@ -18,6 +18,8 @@ const REPEATED: [Code; 10] = [
     Code::NotOffered,
     Code::BadLink,
     Code::Expected,
+    Code::StepWithoutData,
+    Code::TicksMissed,
 ];
 
 const MEANINGS: [(Code, &str); 12] = [
