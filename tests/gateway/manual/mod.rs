@@ -84,6 +84,45 @@ fn a_custodians_encrypted_table_becomes_positions() {
 }
 
 #[test]
+fn a_whole_night() {
+    let (mut desk, sshd, gpg, chat) = (Desk::new(), Partner::sshd(), Gpg::with_our_key(), Partner::chat_hook());
+    for (from, to) in [
+        (gpg.path("acme.asc").into(), "acme.asc"),
+        (gpg.path("fund.asc").into(), "fund.asc"),
+        (sshd.path("id"), "acme_key"),
+    ] {
+        fs::copy::<PathBuf, _>(from, desk.path(to)).unwrap();
+    }
+    let out = sshd.path("files/out");
+    fs::create_dir(&out).unwrap();
+    for day in ["05", "06"] {
+        let table = format!("Fund,CUSIP,As of,Quantity\nF001,000123AB4,2026-03-{day},7{day}\n");
+        fs::write(out.join(format!("holdings_202603{day}.csv.gpg")), gpg.seal("--encrypt -r Fund", table)).unwrap();
+    }
+    let python = std::path::absolute("target/python/bin/python").unwrap();
+    let workbook = "import datetime, openpyxl; book = openpyxl.Workbook(); book.active.append(['CUSIP', 'Date', 'Price']); \
+                    book.active.append(['000123AB4', datetime.date(2026, 3, 5), 101.25]); book.save('prices_20260305.xlsx')";
+    shell(&out, &format!("{} -c \"{workbook}\"", python.display()));
+    desk.read_as("sftp.acme.example", "127.0.0.1");
+    desk.read_as("2222", sshd.port);
+    desk.read_as("SHA256:from-the-partner", sshd.fingerprint("host_ed25519"));
+    desk.read_as("our-account", this_user());
+    desk.read_as("https://chat.example", format!("http://{}", chat.address()));
+    // The test may run just before six.
+    desk.read_as("06:00", "1h");
+    desk.follow("docs/night.md");
+
+    let [name] = sshd.names("incoming").try_into().unwrap();
+    assert_eq!(name, "positions_2026-03-05.csv.gpg");
+    let opened = String::from_utf8(gpg.open(&name, &sshd.read(&format!("files/incoming/{name}")).unwrap())).unwrap();
+    assert!(opened.contains("705") && opened.lines().count() == 2, "{opened}");
+    let [alert] = chat.await_received(1).try_into().unwrap();
+    assert_has(&alert.to_string(), "prices_20260306*");
+    // The failed run gives no cause of its own beside that of its step.
+    assert!(!desk.run("eaglegate alerts list").contains("has failed"));
+}
+
+#[test]
 fn the_clients_fail_with_the_reason_of_a_failed_load_or_a_wrong_password() {
     let desk = Desk::new();
     for client in ["examples/clients/load.sh", "python3 examples/clients/load.py", "java examples/clients/Load.java"] {
@@ -121,7 +160,8 @@ fn the_configuration_that_the_manual_shows_passes_the_check() {
 
 #[test]
 fn no_page_and_no_example_is_left_out() {
-    let followed = [FOLLOWED, &["docs/distribution.md", "docs/alerts.md", "docs/collecting.md"]].concat();
+    let followed =
+        [FOLLOWED, &["docs/distribution.md", "docs/alerts.md", "docs/collecting.md", "docs/night.md"]].concat();
     // These install, measure or restore, and have scripts or tests of their own.
     let others = ["docs/install.md", "docs/performance.md", "docs/backup.md"];
     let mut commands = String::new();
