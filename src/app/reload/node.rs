@@ -135,7 +135,7 @@ impl Node {
                     (found.changes, found.needs_restart) = self.running.compare(&configuration);
                     *self.prepared.lock() = Some((proposed, configuration));
                 }
-                Err(problems) => found.problems = problems.0,
+                Err(problems) => found.problems = problems.0.iter().map(|each| each.replace('\0', " ")).collect(),
             }
             self.progress.send_replace(found);
         }

@@ -89,7 +89,12 @@ impl Concern {
     fn alert(&self, endpoint: &str, occasion: Occasion, after: Option<String>) -> Alert {
         let (found, mut wording) = (&self.latest, self.latest.wording.clone());
         if occasion == Occasion::Recovered {
-            wording = Wording { what: found.recovery.clone(), why: String::new(), advice: String::new(), ..wording };
+            // Of several tasks, the latest may be one that was cancelled, so it is not said to have succeeded.
+            let what = match self.count {
+                1 => found.recovery.clone(),
+                count => format!("All {count} tasks with one cause are settled. The latest was: {}", wording.what),
+            };
+            wording = Wording { what, why: String::new(), advice: String::new(), ..wording };
         }
         Alert {
             endpoint: endpoint.into(),

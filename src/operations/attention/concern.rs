@@ -68,7 +68,8 @@ pub(super) struct Ending {
 
 impl Finding {
     pub(super) fn new(topic: Topic, source: Source, cause: String, wording: Wording) -> Self {
-        let (streams, recovery) = (Vec::new(), String::new());
+        // Postgres cannot store NUL, and one such finding would hold up all others.
+        let (cause, streams, recovery) = (cause.replace('\0', " "), Vec::new(), String::new());
         Self { topic, cause, streams, wording, recovery, source, is_about_alerts: false, silent_endpoint: None }
     }
 }

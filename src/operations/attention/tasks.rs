@@ -2,7 +2,7 @@
 
 use super::concern::{Finding, Source, in_url};
 use super::why;
-use crate::formats::eagleml::Report;
+use crate::formats::eagleml::{Code, Report};
 use crate::queue::history::TroubledTask;
 use crate::queue::{End, Identity};
 use crate::workflows::Job;
@@ -15,9 +15,10 @@ const RETRY: &str = "Correct the cause, and then retry the task in the console o
 pub(super) fn of_finished(task: &TroubledTask) -> impl Iterator<Item = Finding> + use<> {
     let job = serde_json::from_str::<Job>(&task.job).ok();
     let ended = match task.status.end() {
-        // Someone has chosen to cancel a task. A task whose step has failed is told of through that step.
-        Some(End::Failed) if !task.is_cancelled && !task.has_failed_step => failed(task, job.as_ref()),
-        Some(End::NoData) => without_data(task, job.as_ref()),
+        // Someone has chosen to cancel a task, and needs no alert.
+        Some(End::Failed) if !task.is_cancelled => failed(task, job.as_ref()),
+        // A step that needs data fails its run, which is told instead.
+        Some(End::NoData) if !task.needs_data => without_data(task, job.as_ref()),
         _ => None,
     };
     refused(task, job.as_ref()).into_iter().chain(ended)
@@ -39,21 +40,31 @@ pub(super) fn of_unfinished(task: &TroubledTask) -> Option<Finding> {
 
 fn failed(task: &TroubledTask, job: Option<&Job>) -> Option<Finding> {
     let (work, status) = (Work::of(task, job)?, &task.status);
-    let report = status.report.as_deref().and_then(|json| serde_json::from_str::<Report>(json).ok());
+    let mut report: Report =
+        status.report.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+    // A failed step is told of by itself. A workflow's run is told of too only if it has a further cause of its own.
+    report.reasons.retain(|reason| reason.is_error() && !reason.has(Code::StepFailed));
+    if task.has_failed_step && (!matches!(job, Some(Job::Workflow(_))) || report.reasons.is_empty()) {
+        return None;
+    }
     let (code, why) = match &status.error {
         Some(fault) => (0, why::of_fault(fault)),
-        None => why::of_report(&report.unwrap_or_default()),
+        None => why::of_report(&report),
     };
     let (topic, what, advice) = match job {
-        Some(Job::Scheduled(Scheduled::Expectation(expected)) | Job::Expect(expected)) => (
+        Some(Job::Scheduled(Scheduled::Expectation(expected)) | Job::Expect(expected)) if status.error.is_none() => (
             Topic::Expectation,
-            format!("The expected load {} has not come", quoted(&expected.name.to_string())),
-            "Ask the sender for the file. Once it is loaded, retry this task.",
+            format!(
+                "The expected load {} has not come in time for {}",
+                quoted(&expected.name.to_string()),
+                quoted(&task.root_correlation_id)
+            ),
+            "Ask the sender for the file. Once it is loaded, retry the task in the console or with `eaglegate retry`.",
         ),
         Some(Job::Scheduled(Scheduled::Missed(_))) => (
-            Topic::Failed,
+            Topic::MissedTicks,
             format!("The schedule {} has missed ticks", quoted(status.identity.owner.trim_start_matches("schedule:"))),
-            "Find out why no node was running.",
+            "Find out why no node ran, and send the requests that are still needed.",
         ),
         Some(Job::Load(_)) if status.error.is_none() => (
             Topic::Failed,
@@ -63,8 +74,10 @@ fn failed(task: &TroubledTask, job: Option<&Job>) -> Option<Finding> {
         _ => (Topic::Failed, format!("{} has failed", work.name), RETRY),
     };
     let wording = Wording { what, why, advice: advice.into(), ..pointing_to(task) };
-    let recovery = format!("{} has succeeded at a retry, and no other with that cause is left", work.name);
-    Some(Finding { recovery, ..work.finding(topic, task, &code.to_string(), wording) })
+    let recovery = format!("{} has succeeded at a retry", work.name);
+    let found = Finding { recovery, ..work.finding(topic, task, &code.to_string(), wording) };
+    // No retry brings back a tick.
+    Some(if topic == Topic::MissedTicks { Finding { source: Source::Event, ..found } } else { found })
 }
 
 fn without_data(task: &TroubledTask, job: Option<&Job>) -> Option<Finding> {
@@ -134,6 +147,10 @@ impl Work {
         let (name, group) = match job {
             Some(Job::Alert(alert)) if alert.is_about_alerts => return None,
             Some(Job::Alert(alert)) => sending("An alert", alert.endpoint.clone()),
+            // The sender of an inline profile may give its sink a new name each time.
+            Some(Job::Deliver(deliver)) if deliver.is_inline() => {
+                (sending(&format!("The delivery of {id}"), deliver.sink_name()).0, owner.clone())
+            }
             Some(Job::Deliver(deliver)) => sending(&format!("The delivery of {id}"), deliver.sink_name()),
             Some(Job::Notify(notify)) => sending(&format!("The notification of {id}"), notify.places()),
             _ => {

@@ -22,13 +22,14 @@ const REPEATED: [Code; 12] = [
     Code::TicksMissed,
 ];
 
-const MEANINGS: [(Code, &str); 12] = [
+const MEANINGS: [(Code, &str); 13] = [
     (Code::UnresolvedSecurity, "a record names a security that is not known"),
     (Code::UnresolvedEntity, "a record names an entity that is not known"),
     (Code::BadRecord, "a record is not valid"),
     (Code::RepeatedKey, "two records have the same key"),
     (Code::StillReferredTo, "other records still refer to a record that was to be deleted"),
     (Code::BatchKept, "a batch was left as it was"),
+    (Code::TooFewRows, "a table has too few rows, so it may be cut short"),
     (Code::DamagedFile, "a file is damaged, or cannot be read to its end"),
     (Code::LimitExceeded, "it goes past one of the gateway's limits"),
     (Code::BadMessage, "it is not a message that this folder takes"),

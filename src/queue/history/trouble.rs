@@ -16,6 +16,7 @@ pub struct TroubledTask {
     /// One of the tasks that it has waited for has failed too.
     pub has_failed_step: bool,
     pub is_cancelled: bool,
+    pub needs_data: bool,
     /// The streams that the task and the tasks above it entered by and run on.
     pub streams: Vec<String>,
     /// The correlation id of the topmost task above it, or else its own.

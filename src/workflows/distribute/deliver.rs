@@ -23,6 +23,10 @@ pub struct Deliver {
 }
 
 impl Deliver {
+    pub fn is_inline(&self) -> bool {
+        matches!(self.profile, Profile::Inline(_))
+    }
+
     /// The name under which operators see the sink.
     pub fn sink_name(&self) -> String {
         format!("{}/{}", self.profile.name(), self.sink)

@@ -1,6 +1,7 @@
 //! Alerts, as a chat hook and a mail server receive them.
 
 mod conditions;
+mod schedules;
 mod sending;
 mod tasks;
 

@@ -79,7 +79,7 @@ impl Settings for MailSettings {
     }
 }
 
-/// Only the operator lists addresses, in `to` and `allowed_recipients`. With `recipients`, a message chooses among them.
+/// Only the operator lists addresses, in `to` and `allowed_recipients`. A message chooses with `recipients`.
 fn recipients(cfg: &mut Cfg<'_>) -> anyhow::Result<Vec<Mailbox>> {
     cfg.refuse_inline("to").context("an inline profile may include a MAIL sink, and choose with recipients")?;
     let (to, allowed) = (mailboxes(cfg, "to")?, mailboxes(cfg, "allowed_recipients")?);

@@ -2,7 +2,7 @@
 -- look-up by key or by parent. As joins, they may read all tasks.
 SELECT task.id, task.parent_id, correlation_id, business_task_id, reply_to, owner, from_client, follows_parent, stream,
        state, kept, accepted_at, failures, error, CASE WHEN state = 'failed' THEN report END AS report, job, lineage.*,
-       coalesce(starts_with(error, 'it was cancelled by '), false) AS is_cancelled,
+       coalesce(starts_with(error, 'it was cancelled by '), false) AS is_cancelled, needs_data,
        EXISTS (
            SELECT FROM (SELECT * FROM tasks WHERE parent_id = task.id OFFSET 0) step
            WHERE step.state = 'failed' AND NOT step.follows_parent
