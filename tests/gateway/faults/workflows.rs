@@ -16,7 +16,7 @@ use crate::support::*;
 const WORKFLOW: &str = "
     [steps]
     load = { input = 'workflow', parameters.ActionType = 'LOAD' }
-    wait = { expect = 'For{correlationId}', until = '12h', within = '12h' }
+    wait = { expect = 'For{correlationId}', until = '12h', within = '24h' }
     send = { input = 'extract', parameters = { WorkflowName = 'eagle_wrf_distribute', DistributionProfileName = 'runs' } }
     [steps.extract]
     after = ['load', 'wait']
