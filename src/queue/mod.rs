@@ -97,6 +97,11 @@ pub trait Worker: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Vec<Footprint>, Fault>> + Send {
         std::future::ready(Ok(vec![Footprint::Everything; tasks.len()]))
     }
+
+    /// Returns a text that changes whenever the footprint of a task may change.
+    fn footprint_rules(&self, _lane: &mut PgConnection) -> impl Future<Output = sqlx::Result<String>> + Send {
+        std::future::ready(Ok(String::new()))
+    }
 }
 
 pub struct Options {

@@ -48,10 +48,14 @@ impl Feeds {
         self.rules_hash = blake3::hash([&self.rules_hash, text].concat().as_bytes()).to_string();
     }
 
-    /// Whether the stored records are keyed by these definitions. They are not if a reload or the start of another
-    /// node has since brought other definitions.
-    pub async fn match_stored_rules(&self, db: impl PgExecutor<'_>) -> sqlx::Result<bool> {
-        let query = sqlx::query_scalar("SELECT rules IS NOT DISTINCT FROM $1 FROM record_store WHERE only_row");
-        query.bind(&self.rules_hash).fetch_one(db).await
+    /// The hash of the definitions that the stored records are keyed by.
+    pub async fn stored_rules(db: impl PgExecutor<'_>) -> sqlx::Result<String> {
+        sqlx::query_scalar("SELECT coalesce(rules, '') FROM record_store WHERE only_row").fetch_one(db).await
+    }
+
+    /// Whether these definitions have the [stored rules](Self::stored_rules). They do not if a reload or the start of
+    /// another node has since brought other definitions.
+    pub fn have_rules(&self, stored: &str) -> bool {
+        self.rules_hash == stored
     }
 }

@@ -12,6 +12,7 @@ use super::request::Workflow;
 use super::*;
 use crate::formats::eagleml::{Reason, Report};
 use crate::queue::{Fault, Footprint, Identity, Lease, NewTask, Outcome, Step, Task, Worker};
+use crate::records::Feeds;
 
 /// Makes [`Job`] and [`WORKFLOWS`] from one list, and passes each method of [`JobKind`] on to the kinds.
 macro_rules! jobs {
@@ -143,5 +144,9 @@ impl Worker for Arc<Context> {
 
     async fn footprints(&self, pool: &PgPool, tasks: &[&Task]) -> Result<Vec<Footprint>, Fault> {
         lane::footprints(self, pool, tasks).await
+    }
+
+    async fn footprint_rules(&self, lane: &mut PgConnection) -> sqlx::Result<String> {
+        Feeds::stored_rules(lane).await
     }
 }

@@ -15,8 +15,10 @@ const RETRY: &str = "Correct the cause, and then retry the task in the console o
 pub(super) fn of_finished(task: &TroubledTask) -> impl Iterator<Item = Finding> + use<> {
     let job = serde_json::from_str::<Job>(&task.job).ok();
     let ended = match task.status.end() {
-        // Someone has chosen to cancel a task, and needs no alert.
-        Some(End::Failed) if !task.is_cancelled => failed(task, job.as_ref()),
+        // Whoever cancels a task or starts a dry run sees the outcome, and needs no alert.
+        Some(End::Failed) if !task.is_cancelled && !matches!(&job, Some(Job::Load(load)) if load.is_dry_run) => {
+            failed(task, job.as_ref())
+        }
         // A step that needs data fails its run, which is told instead.
         Some(End::NoData) if !task.needs_data => without_data(task, job.as_ref()),
         _ => None,

@@ -132,7 +132,7 @@ impl<W: Worker> Lane<W> {
         if !locks::try_lock_batches(&mut transaction).await? {
             return Ok(transaction.rollback().await.map(|()| Pause::For(LOCK_RETRY))?);
         }
-        let has_scanned = self.scanner.store(&mut transaction).await?;
+        let has_scanned = self.scanner.store(&mut transaction, &*self.worker).await?;
         let limit = if self.run_singly > 0 { 1 } else { self.batch_size };
         let Choice { batch: tasks, was_interrupted, has_admitted, has_more, needs_scan } =
             choice::choose(&mut transaction, &self.queue.pool, &*self.worker, min_turn, limit).await?;

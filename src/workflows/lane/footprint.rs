@@ -53,14 +53,13 @@ pub async fn footprints(context: &Arc<Context>, pool: &PgPool, tasks: &[&Task]) 
         }
         all_known.push(known);
     }
-    let (context, definitions, abandoned) = (context.clone(), context.definitions(), CancellationToken::new());
+    // After a reload, this waits for the node to take up the definitions that the store has.
+    let definitions = with_short_deadline("compare the feeds", context.definitions_of_store(pool)).await?;
+    let Some(definitions) = definitions else { return Ok(vec![Footprint::Everything; tasks.len()]) };
+    let (context, abandoned) = (context.clone(), CancellationToken::new());
     let _stops_the_thread = abandoned.clone().drop_guard();
-    let used = definitions.clone();
-    let complete = move |known: Known| known.complete(&context, &used, &abandoned);
-    let footprints = tokio::task::spawn_blocking(move || all_known.into_iter().map(complete).collect()).await?;
-    // A reload may just have brought feeds that refer to others.
-    let is_current = with_short_deadline("compare the feeds", definitions.feeds.match_stored_rules(pool)).await?;
-    Ok(if is_current { footprints } else { vec![Footprint::Everything; tasks.len()] })
+    let complete = move |known: Known| known.complete(&context, &definitions, &abandoned);
+    Ok(tokio::task::spawn_blocking(move || all_known.into_iter().map(complete).collect()).await?)
 }
 
 impl Known {

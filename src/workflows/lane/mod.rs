@@ -6,7 +6,8 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::{PgConnection, PgPool};
+use sqlx::{PgConnection, PgExecutor, PgPool};
+use tokio::time::timeout;
 
 pub(super) use footprint::footprints;
 
@@ -14,7 +15,7 @@ use super::load::{self, Load};
 use super::undo::Undo;
 use super::{Context, Definitions, Job};
 use crate::queue::{self, Fault, Outcome, Task};
-use crate::records::{Run, Writer, rekey};
+use crate::records::{Feeds, Run, Writer, rekey};
 
 /// After a reload has rekeyed the records, a load waits this long for its node to take up the new definitions.
 const RELOAD_WAIT: Duration = Duration::from_millis(700);
@@ -39,7 +40,9 @@ pub(super) async fn apply(
     pool: &PgPool,
     tasks: &[Task],
 ) -> Result<Vec<Outcome>, Fault> {
-    let definitions = &context.definitions_of_store(db).await?;
+    let outdated =
+        || Fault::Outage("another node has other feed definitions or mappings; run `eaglegate reload`".into());
+    let definitions = &context.definitions_of_store(&mut *db).await?.ok_or_else(outdated)?;
     let mut writer = context.writer(definitions);
     let (mut outcomes, mut loads) = (Vec::with_capacity(tasks.len()), Vec::new());
     for task in tasks {
@@ -80,7 +83,7 @@ impl Context {
     /// Gives the stored records the keys that `definitions` define, in the caller's transaction. It waits for the loads
     /// that are running on any node, and holds up all others.
     pub async fn rekey(&self, db: &mut PgConnection, definitions: &Definitions) -> sqlx::Result<()> {
-        if definitions.feeds.match_stored_rules(&mut *db).await? {
+        if definitions.feeds.have_rules(&Feeds::stored_rules(&mut *db).await?) {
             return Ok(());
         }
         queue::lock_lane(db).await?;
@@ -89,19 +92,10 @@ impl Context {
     }
 
     /// Returns this node's definitions, provided that the stored records are keyed by them.
-    async fn definitions_of_store(&self, db: &mut PgConnection) -> Result<Arc<Definitions>, Fault> {
-        let mut current = self.current_definitions.clone();
-        loop {
-            let definitions = current.borrow_and_update().clone();
-            if definitions.feeds.match_stored_rules(&mut *db).await? {
-                return Ok(definitions);
-            }
-            if !matches!(tokio::time::timeout(RELOAD_WAIT, current.changed()).await, Ok(Ok(()))) {
-                return Err(Fault::Outage(
-                    "another node has other feed definitions or mappings; run `eaglegate reload`".into(),
-                ));
-            }
-        }
+    async fn definitions_of_store(&self, db: impl PgExecutor<'_>) -> sqlx::Result<Option<Arc<Definitions>>> {
+        let (rules, mut current) = (Feeds::stored_rules(db).await?, self.current_definitions.clone());
+        let matching = timeout(RELOAD_WAIT, current.wait_for(|definitions| definitions.feeds.have_rules(&rules))).await;
+        Ok(matching.ok().and_then(Result::ok).map(|definitions| definitions.clone()))
     }
 
     fn writer(&self, definitions: &Definitions) -> Writer {

@@ -52,7 +52,7 @@ pub struct Load {
     pub(super) object_type: Option<String>,
     /// A dry run only reports what it would do.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(super) is_dry_run: bool,
+    pub is_dry_run: bool,
 }
 
 impl Load {

@@ -115,3 +115,16 @@ fn a_rule_is_narrowed_to_streams_and_a_cancelled_task_is_no_news() {
     assert_eq!(states(&chat.received()), ["refused raised", "failed raised"]);
     assert_eq!(chat.received()[1]["alert"]["correlationId"], "HERE");
 }
+
+#[test]
+fn a_failed_dry_run_is_not_told() {
+    let chat = Partner::chat_hook();
+    let gateway = Home::new().with("eaglegate.toml", chat_settings(&chat, "on = 'failed'")).start();
+    let file = data(&position("F", "S1", 1));
+    gateway.run(inline_load("DRY", "positions.xml", file.as_bytes(), &[("DryRun", "Y")])).expect("FAILED");
+    gateway.run(failing_load("REAL", "positions.xml")).expect("FAILED");
+    gateway.home.await_alerts();
+    let alerts = chat.await_received(1);
+    assert_eq!((alerts.len(), &alerts[0]["alert"]["correlationId"]), (1, &"REAL".into()));
+    assert_eq!(alerts[0]["alert"]["count"], 1);
+}
