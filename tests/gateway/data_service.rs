@@ -134,6 +134,7 @@ fn the_openapi_description_has_every_rest_route_and_resource() {
     routes.retain(|route| route.starts_with('/') && !route.ends_with("EagleMLWebService20"));
     let mut described: Vec<&str> = description["paths"].as_object().unwrap().keys().map(String::as_str).collect();
     routes.sort_unstable();
+    routes.dedup();
     described.sort_unstable();
     assert_eq!(described, routes);
 

@@ -56,13 +56,21 @@ enum Pause {
     UntilWoken,
 }
 
+/// The tasks that run one at a time, so that a fault or a crash is counted against the task that causes it.
+#[derive(Clone, Copy, PartialEq)]
+enum Suspects {
+    None,
+    /// Those of the next batch. After a start, one of them may be what crashed the previous process.
+    NextBatch,
+    /// Those up to this turn. Other nodes may apply them meanwhile, which clears them too.
+    UpTo(Option<i64>),
+}
+
 struct Lane<W> {
     queue: Arc<Queue>,
     worker: Arc<W>,
     connection: DedicatedConnection,
-    /// The number of tasks that must still run one at a time. After a batch has failed, this finds the task that caused
-    /// the fault. It also applies after a start, because one of the first tasks may have crashed the previous process.
-    run_singly: usize,
+    suspects: Suspects,
     /// The size is halved when a batch takes too long, and grows again with each success.
     batch_size: usize,
     min_turn: MinOpenTurn,
@@ -78,7 +86,7 @@ pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop)
         connection: DedicatedConnection::new(&queue.pool, queue.options.lease),
         queue: queue.clone(),
         worker,
-        run_singly: MAX_BATCH,
+        suspects: Suspects::NextBatch,
         batch_size: MAX_BATCH,
         min_turn: MinOpenTurn::default(),
         scanner: scan::Scanner::default(),
@@ -122,6 +130,12 @@ pub(super) async fn run(queue: Arc<Queue>, worker: Arc<impl Worker>, stop: Stop)
     }
 }
 
+impl Suspects {
+    fn of(batch: &[Task]) -> Self {
+        Self::UpTo(batch.iter().filter_map(|task| task.turn).max())
+    }
+}
+
 impl<W: Worker> Lane<W> {
     /// Applies one batch, and says how long to wait before the next.
     async fn run_once(&mut self) -> Result<Pause, Fault> {
@@ -133,9 +147,13 @@ impl<W: Worker> Lane<W> {
             return Ok(transaction.rollback().await.map(|()| Pause::For(LOCK_RETRY))?);
         }
         let has_scanned = self.scanner.store(&mut transaction, &*self.worker).await?;
-        let limit = if self.run_singly > 0 { 1 } else { self.batch_size };
-        let Choice { batch: tasks, was_interrupted, has_admitted, has_more, needs_scan } =
+        let limit = if matches!(self.suspects, Suspects::UpTo(_)) { 1 } else { self.batch_size };
+        let Choice { batch: mut tasks, was_interrupted, has_admitted, mut has_more, needs_scan } =
             choice::choose(&mut transaction, &self.queue.pool, &*self.worker, min_turn, limit).await?;
+        if self.suspects == Suspects::NextBatch && !tasks.is_empty() && !was_interrupted {
+            (self.suspects, has_more) = (Suspects::of(&tasks), true);
+            tasks.truncate(1);
+        }
         match needs_scan {
             true => self.scanner.begin(&mut transaction, &self.queue, &self.worker).await?,
             false => self.scanner.stop(),
@@ -154,7 +172,7 @@ impl<W: Worker> Lane<W> {
                 self.queue.signals.wake_runner();
             }
             if tasks.is_empty() && !has_more {
-                self.run_singly = 0;
+                self.suspects = Suspects::None;
             }
             return Ok(match interrupted {
                 Some(_) => Pause::None,
@@ -164,10 +182,12 @@ impl<W: Worker> Lane<W> {
         };
         self.current = Some(first.id);
         // The task is shown as running before it starts, so that the attempt counts even if it crashes the process.
-        if self.run_singly > 0 || first.failures > 0 {
+        if self.suspects != Suspects::None || first.failures > 0 {
             show_running(&self.queue, first).await?;
         }
-        self.run_singly = self.run_singly.saturating_sub(1);
+        if matches!(self.suspects, Suspects::UpTo(last) if first.turn >= last) {
+            self.suspects = Suspects::None;
+        }
 
         let applied = async {
             let apply = self.worker.apply(&mut transaction, &self.queue.pool, &tasks);
@@ -210,7 +230,7 @@ impl<W: Worker> Lane<W> {
         let [task] = tasks else {
             match fault {
                 Fault::Large => self.batch_size = tasks.len() / 2,
-                _ => self.run_singly = tasks.len(),
+                _ => self.suspects = Suspects::of(tasks),
             }
             return Ok(());
         };
@@ -238,7 +258,7 @@ impl<W: Worker> Lane<W> {
             let ready = sqlx::query(include_str!("sql/hand_back.sql"));
             self.connection.run("hand back a load", async |db| ready.bind(id).execute(db).await).await?;
         } else {
-            self.run_singly = MAX_BATCH;
+            self.suspects = Suspects::NextBatch;
         }
         (self.current, self.outages) = (None, (id, outages));
         Ok(())

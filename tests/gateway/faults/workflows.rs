@@ -16,7 +16,7 @@ use crate::support::*;
 const WORKFLOW: &str = "
     [steps]
     load = { input = 'workflow', parameters.ActionType = 'LOAD' }
-    wait = { expect = 'For{correlationId}', until = '12h', within = '24h' }
+    wait = { expect = 'For{correlationId}', until = '12h', within = '12h 2m' }
     send = { input = 'extract', parameters = { WorkflowName = 'eagle_wrf_distribute', DistributionProfileName = 'runs' } }
     [steps.extract]
     after = ['load', 'wait']
